@@ -1,0 +1,1 @@
+"""Arithmetic beyond doubles: exact matrices, and values held as sums of doubles."""

@@ -1,0 +1,189 @@
+"""Exact fixed-point arrays whose products run on BLAS.
+
+Ozaki, Ogita, Oishi and Rump (2012), "Error-free transformations of matrix multiplication".
+
+Invariant: a value is Σ limbs[k] · 2^(20·(top − k)), and every limb is a whole number no larger than
+1.02 · 2¹⁹. Products of two limbs can then be summed 30,000 at a time with no rounding at all.
+Sums and products are exact; only `of` and `rounded` drop bits, and they are told how many to keep.
+"""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Integers
+
+BITS = 20
+BASE = float(1 << BITS)
+EXACT_TERMS = 30_000
+_RISING = BASE ** np.arange(50)
+
+
+class Fixed:
+    __slots__ = ("limbs", "top")
+
+    def __init__(self, limbs: Floats, top: int) -> None:
+        self.limbs = limbs
+        self.top = top
+
+    @classmethod
+    def of(cls, values: Floats, bits: int) -> "Fixed":
+        """Finite values, kept to at least `bits` binary places."""
+        powers = np.frexp(values)[1]
+        largest = float(max(values.max(initial=0.0), -values.min(initial=0.0)))
+        top = -(-(math.frexp(largest)[1] + 1) // BITS) - 1
+        last = max(-bits, int(powers.min(initial=0)) - 53) // BITS
+        if not largest or last > top:
+            return cls(np.zeros((1, *values.shape)), 0)
+        limbs = np.multiply.outer(_RISING[: top - last + 1] * BASE**-top, values)
+        np.rint(limbs, out=limbs)
+        limbs[1:] -= limbs[:-1] * BASE
+        return cls(limbs, top)._trimmed()
+
+    @classmethod
+    def near(cls, values: Floats) -> "Fixed":
+        """To 60 bits of the largest value in each row."""
+        largest = np.abs(values).max(axis=-1, initial=0.0)
+        return cls.of(values, min(60 - int(np.frexp(largest)[1].min(initial=1000)), 600))
+
+    @classmethod
+    def of_sum(cls, parts: Sequence[Floats], bits: int) -> "Fixed":
+        total = cls.of(parts[0], bits)
+        for part in parts[1:]:
+            total = total + cls.of(part, bits)
+        return total
+
+    @classmethod
+    def of_sums(cls, sums: Integers, top: int) -> "Fixed":
+        """From limbs that have grown to any size an int64 holds."""
+        limbs = np.zeros((len(sums) + 3, *sums.shape[1:]))
+        limbs[3:] = sums & ((1 << BITS) - 1)
+        limbs[2:-1] += sums >> BITS
+        return cls(_carry(limbs, 2), top + 3)._trimmed()
+
+    @classmethod
+    def joined(cls, grid: Sequence[Sequence["Fixed"]]) -> "Fixed":
+        """One matrix from rows of blocks."""
+        top = max(part.top for row in grid for part in row)
+        count = max(top - part.top + len(part.limbs) for row in grid for part in row)
+
+        def aligned(part: Fixed) -> Floats:
+            return np.pad(part.limbs, [(top - part.top, count - (top - part.top) - len(part.limbs)), (0, 0), (0, 0)])
+
+        return cls(np.block([[aligned(part) for part in row] for row in grid]), top)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.limbs.shape[1:]
+
+    @property
+    def T(self) -> "Fixed":
+        return Fixed(self.limbs.swapaxes(-1, -2), self.top)
+
+    def __getitem__(self, index: Any) -> "Fixed":
+        return Fixed(self.limbs[(slice(None), *(index if isinstance(index, tuple) else (index,)))], self.top)
+
+    def __neg__(self) -> "Fixed":
+        return Fixed(-self.limbs, self.top)
+
+    def __add__(self, other: "Fixed") -> "Fixed":
+        return self.plus_rows(slice(None), other)
+
+    def plus_rows(self, rows: Any, other: "Fixed") -> "Fixed":
+        top = max(self.top, other.top) + 1
+        mine, theirs = top - self.top, top - other.top
+        limbs = np.zeros((max(mine + len(self.limbs), theirs + len(other.limbs)), *self.shape))
+        limbs[mine : mine + len(self.limbs)] = self.limbs
+        limbs[theirs : theirs + len(other.limbs), rows] += other.limbs
+        return Fixed(_carry(limbs, 1), top)._trimmed()
+
+    def __sub__(self, other: "Fixed") -> "Fixed":
+        return self + -other
+
+    def __mul__(self, other: "Fixed") -> "Fixed":
+        """Element by element; both must have the same number of axes."""
+        short, long = sorted((self.limbs, other.limbs), key=len)
+        limbs = np.zeros((len(short) + len(long) + 1, *np.broadcast_shapes(self.shape, other.shape)))
+        for k, limb in enumerate(short, 2):
+            limbs[k : k + len(long)] += limb * long
+        return Fixed(_carry(limbs, 2), self.top + other.top + 2)._trimmed()
+
+    def inner(self, other: "Fixed") -> "Fixed":
+        """self @ other.T, for rows of up to EXACT_TERMS entries."""
+        count, height, length = other.limbs.shape
+        stacked = other.limbs.reshape(count * height, length)
+        limbs = np.zeros((len(self.limbs) + count + 1, height, self.shape[0]))
+        carry_every = EXACT_TERMS // max(length, 1)
+        for k, limb in enumerate(self.limbs):
+            if k and k % carry_every == 0:
+                _carry(limbs, 2)
+            limbs[k + 2 : k + 2 + count] += (stacked @ limb.T).reshape(count, height, len(limb))
+        return Fixed(_carry(limbs, 2).swapaxes(1, 2), self.top + other.top + 2)._trimmed()
+
+    def __matmul__(self, other: "Fixed") -> "Fixed":
+        return self.inner(other.T)
+
+    def masked(self, keep: Any) -> "Fixed":
+        return Fixed(self.limbs * keep, self.top)
+
+    def rounded(self, bits: int) -> "Fixed":
+        """Kept to at least `bits` binary places."""
+        count = self.top + -(-bits // BITS) + 1
+        return Fixed(self.limbs[:count], self.top) if count > 0 else Fixed(np.zeros((1, *self.shape)), 0)
+
+    def floats(self) -> Floats:
+        """Within two units in the last place."""
+        limbs = self.limbs[: len(_RISING)]
+        if limbs[0].size < 256:
+            return (limbs.T @ (BASE**self.top / _RISING[: len(limbs)])).T
+        total = limbs[-1].copy()
+        for limb in limbs[-2::-1]:
+            total *= 1 / BASE
+            total += limb
+        total *= BASE**self.top
+        return total
+
+    def integers(self) -> tuple[list[int], int]:
+        """The entries in row order as whole numbers, and the power of two that they count."""
+        entries = []
+        for limbs in self.limbs.reshape(len(self.limbs), -1).T.tolist():
+            whole = 0
+            for limb in limbs:
+                whole = (whole << BITS) + int(limb)
+            entries.append(whole)
+        return entries, BITS * (self.top - len(self.limbs) + 1)
+
+    def fractions(self) -> list[Fraction]:
+        entries, power = self.integers()
+        return [Fraction(whole << max(power, 0), 1 << max(-power, 0)) for whole in entries]
+
+    def expansion(self, terms: int) -> Floats:
+        """A vector as `terms` rows of doubles that add up to it. The first is correctly rounded."""
+        entries, power = self.integers()
+        rows = []
+        for _ in range(terms):
+            rows.append([float(whole) for whole in entries])
+            entries = [whole - int(part) for whole, part in zip(entries, rows[-1], strict=True)]
+        return np.ldexp(rows, power)
+
+    def _trimmed(self) -> "Fixed":
+        first, last = 0, len(self.limbs)
+        while last > 1 and not np.count_nonzero(self.limbs[last - 1] != 0):
+            last -= 1
+        while first < last - 1 and not np.count_nonzero(self.limbs[first] != 0):
+            first += 1
+        return Fixed(self.limbs[first:last], self.top - first)
+
+
+def _carry(limbs: Floats, passes: int) -> Floats:
+    """Each pass takes 20 bits off the largest limb. The leading limbs must have room."""
+    for _ in range(passes):
+        carried = limbs[1:] * (1 / BASE)
+        np.rint(carried, out=carried)
+        limbs[:-1] += carried
+        carried *= BASE
+        limbs[1:] -= carried
+    return limbs

@@ -1,0 +1,50 @@
+"""How many threads leastwise may use, and running work on them."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_allowance: ContextVar[int | None] = ContextVar("leastwise_threads", default=None)
+
+
+@cache
+def _container_quota() -> float:
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return math.ceil(int(quota) / int(period))
+    except (OSError, ValueError):  # no control group, or "max"
+        return math.inf
+
+
+def thread_count() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    setting = os.environ.get("LEASTWISE_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    asked = _allowance.get() or (int(setting) if setting.isdecimal() else 0) or usable
+    return int(min(asked, usable, _container_quota()))
+
+
+@contextmanager
+def thread_allowance(count: int | None) -> Iterator[None]:
+    token = _allowance.set(count)
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """One thread an item. No pool outlives the call, so a fork is safe."""
+    if len(items) == 1:
+        return [work(items[0])]
+    with ThreadPoolExecutor(len(items) - 1) as pool:
+        others = [pool.submit(work, item) for item in items[1:]]
+        return [work(items[0]), *(other.result() for other in others)]

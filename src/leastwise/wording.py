@@ -1,0 +1,38 @@
+"""The wording that messages and tables share."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c in "\u00a0\u200c\u200d\u3000" else ascii(c)[1:-1] for c in str(text))
+
+
+def quoted(text: object) -> str:
+    shown = str(text)
+    return f"'{printable(shown if len(shown) <= 80 else shown[:77] + '...')}'"
+
+
+def listed(words: Sequence[str], most: int = 8) -> str:
+    if len(words) > most:
+        return f"{', '.join(words[:most])} and {len(words) - most:,} more"
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(word: str, known: Iterable[str], plural: str) -> str:
+    """The nearest known word as a question, or else the list to choose from."""
+    folded = {name.casefold()[:200]: name for name in known}
+    if nearest := difflib.get_close_matches(word.casefold()[:200], folded, n=1):
+        return f"Did you mean {quoted(folded[nearest[0]])}?"
+    return f"The {plural} are {listed([quoted(name) for name in folded.values()], 12) or 'none'}."
+
+
+def display_width(text: str) -> int:
+    """In the cells of a terminal."""
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)

@@ -1,0 +1,61 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["MPLBACKEND"] = "agg"
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=1500)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+CASES = ROOT.parent / "shared" / "cases"
+
+
+@pytest.fixture
+def shared_data():
+    if not CASES.is_dir():
+        pytest.skip("the reference data in ../shared is absent")
+    return CASES / "data"
+
+
+@pytest.fixture
+def altitude():
+    return ROOT / "examples" / "altitude.csv"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def command():
+    """Runs the real command in a process of its own."""
+
+    def run(*arguments, **options):
+        line = [sys.executable, "-m", "leastwise", *map(str, arguments)]
+        return subprocess.run(line, **{"capture_output": True, "encoding": "utf-8", "timeout": 120} | options)
+
+    return run
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Makes a few hundred rows many batches, in every source."""
+    monkeypatch.setattr("leastwise.sources.delimited.PIECE", 256)
+    monkeypatch.setattr("leastwise.sources.batch.BATCH_CELLS", 1)
+    monkeypatch.setattr("leastwise.design.tables._MOST_ENLARGED", 1)
+    monkeypatch.setattr("leastwise.design.arrays._BLOCK_CELLS", 300)

@@ -1,0 +1,44 @@
+from fractions import Fraction
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from leastwise.arithmetic import expansion
+from leastwise.arithmetic.fixed import BASE, Fixed
+
+values = st.floats(-1e12, 1e12).filter(lambda x: x == 0 or abs(x) > 1e-12)
+matrices = arrays(float, (3, 3), elements=values)
+as_fractions = np.vectorize(Fraction, otypes=[object])
+
+
+@given(matrices, matrices)
+def test_fixed_sums_and_products_are_exact(a, b):
+    x, y, p, q = Fixed.of(a, 200), Fixed.of(b, 200), as_fractions(a), as_fractions(b)
+    for got, want in ((x, p), (x + y, p + q), (x - y, p - q), (x * y, p * q), (x @ y @ x, p @ q @ p)):
+        assert got.fractions() == want.ravel().tolist()
+        assert np.abs(got.limbs).max() <= 0.51 * BASE
+        np.testing.assert_allclose(got.floats(), want.astype(float), rtol=5e-16)
+        assert got[0].expansion(1)[0].tolist() == want[0].astype(float).tolist()
+
+
+def test_long_products_of_the_largest_limbs_are_exact():
+    row = Fixed(np.full((9, 1, 10_001), 2.0**19 + 10_001), 0)
+    assert row.inner(row).fractions() == [row[:, :1].fractions()[0] ** 2 * 10_001]
+
+
+@given(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1, max_size=5))
+def test_integers_are_held_exactly(whole):
+    assert sum(map(as_fractions, expansion.of(np.array(whole)))).tolist() == whole
+    assert Fixed.of_sums(np.array([whole]), 0).fractions() == whole
+
+
+@given(values.filter(bool), values.filter(bool), st.sampled_from([2, 4]))
+def test_expansions_keep_their_bits(a, b, terms):
+    x, y = (np.array([a]),), (np.array([b]),)
+    value, exact = expansion.divide(x, y, terms), Fraction(a) / Fraction(b)
+    for _ in range(8):
+        value, exact = expansion.multiply(value, x, terms), exact * Fraction(a)
+    value = expansion.add(value, value, terms)
+    assert abs(sum(Fraction(part[0]) for part in value) / (2 * exact) - 1) < 2.0 ** (-50 * terms)
