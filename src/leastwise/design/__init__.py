@@ -1,0 +1,1 @@
+"""Design: columns to blocks of the design matrix, and the coding of categories."""

@@ -1,0 +1,51 @@
+"""What a pass learns about the rows besides their moments."""
+
+from dataclasses import dataclass, field
+
+from leastwise.columns import Kind, TimesAppear
+from leastwise.errors import LeastwiseError
+from leastwise.wording import quoted
+
+_NOTES_KEPT = 12
+
+
+@dataclass(frozen=True)
+class Census:
+    rows: int = 0
+    skipped: int = 0
+    weightless: int = 0
+    missing: dict[str, int] = field(default_factory=dict)  # skipped rows, by column
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    levels: dict[str, frozenset[str]] = field(default_factory=dict)
+    declared: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def merge(self, other: "Census") -> "Census":
+        for name, kind in other.kinds.items():
+            if (mine := self.kinds.get(name, kind)) != kind:
+                if {mine, kind} == {"date", "datetime"}:
+                    raise TimesAppear(name)
+                raise LeastwiseError(
+                    f"Column {quoted(name)} is a {mine} in one part of the data and a {kind} in another. "
+                    "Give it one type throughout, or wrap it in C() if it is a category."
+                )
+        ranges = dict(self.ranges)
+        for name, (low, high) in other.ranges.items():
+            my_low, my_high = ranges.get(name, (low, high))
+            ranges[name] = min(low, my_low), max(high, my_high)
+        return Census(
+            self.rows + other.rows,
+            self.skipped + other.skipped,
+            self.weightless + other.weightless,
+            self.missing | {name: count + self.missing.get(name, 0) for name, count in other.missing.items()},
+            self.kinds | other.kinds,
+            ranges,
+            self.levels | {name: seen.union(self.levels.get(name, ())) for name, seen in other.levels.items()},
+            self.declared | {name: _joined(self.declared.get(name, ()), seen) for name, seen in other.declared.items()},
+            _joined(self.notes, other.notes)[:_NOTES_KEPT],
+        )
+
+
+def _joined(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(first + second))

@@ -1,0 +1,58 @@
+"""Refuses a design that is too wide, before memory is taken for it."""
+
+import math
+
+from leastwise import limits
+from leastwise.design.census import Census
+from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import Factor
+from leastwise.formula.terms import Formula
+from leastwise.wording import printable, quoted
+
+_FEWEST_IDENTIFIERS = 8
+
+
+def check_columns(count: int, limit: int, culprit: str = "") -> None:
+    if count > limit:
+        remedy = "Use fewer columns"
+        if limit == limits.COLUMNS:
+            remedy += ", or stochastic descent: --method sgd, or method=lw.StochasticDescent() in Python"
+        raise LeastwiseError(f"The model needs {count:,} columns or more{culprit}; the limit is {limit:,}. {remedy}.")
+
+
+def is_category(factor: Factor, census: Census) -> bool:
+    return factor.categorical or census.kinds.get(factor.column or "") in ("category", "boolean")
+
+
+def check_width(formula: Formula, census: Census, limit: int) -> None:
+    """By the fewest columns that the levels seen so far can be coded as."""
+
+    def width(factor: Factor) -> int:
+        if is_category(factor, census):
+            return len(census.levels.get(factor.column or "", "?")) - 1
+        return factor.degree or 1
+
+    count = sum(math.prod(map(width, term)) for term in formula.terms)
+    if count > limit:
+        name, levels = max(census.levels.items(), key=lambda item: len(item[1]), default=("", frozenset()))
+        culprit = f", because column {quoted(name)} has at least {len(levels):,} levels" if levels else ""
+        if 2 * len(levels) > census.rows:
+            culprit += " and looks like a column of identifiers, which should be left out"
+        check_columns(count, limit, culprit)
+
+
+def identifiers(formula: Formula, census: Census) -> LeastwiseError | None:
+    """The error for a column of text with a different value on nearly every row. C() says that it is meant."""
+    for factor in formula.factors:
+        count = len(census.levels.get(factor.column or "", ()))
+        if (
+            is_category(factor, census)
+            and not factor.categorical
+            and count >= max(0.95 * census.rows, _FEWEST_IDENTIFIERS)
+        ):
+            name = printable(factor.label)
+            return LeastwiseError(
+                f"Column {quoted(name)} has {count:,} different values in {census.rows:,} rows, so it looks like a "
+                f"column of identifiers. Leave it out (with '.', write '. - {name}'), or write C({name}) to keep it."
+            )
+    return None

@@ -1,0 +1,44 @@
+"""The levels of a category. A level has one spelling whatever it was read from: 4, 4.0 and "4" are all "4"."""
+
+import datetime as dt
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+_NUMBER = re.compile(r"[+-]?(?:0|[1-9][0-9]*)(?:\.[0-9]*)?(?:[eE][+-]?[0-9]{1,3})?")  # 007 is a code, not a number
+_TRUTHS = {"true": "True", "false": "False"}
+
+
+def level_of(value: Any) -> str:
+    if isinstance(value, float | Decimal):
+        return str(int(value)) if math.isfinite(value) and value == int(value) else str(float(value))
+    if isinstance(value, dt.datetime) and value.time() == dt.time():
+        return str(value.date())
+    text = unicodedata.normalize("NFC", str(value).strip())
+    if len(text) < 40 and _NUMBER.fullmatch(text):
+        exact = Decimal(text)
+        if (exact == exact.to_integral_value() and exact.adjusted() < 40) or exact == Decimal(repr(float(text))):
+            return level_of(exact)
+    return _TRUTHS.get(text.lower(), text)
+
+
+def declared_levels(values: Iterable[Any]) -> list[Any]:
+    return [None if value is None else level_of(value) for value in values]
+
+
+def value_of(level: str) -> Decimal | None:
+    text = level.replace(",", ".")
+    return Decimal(text) if re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?", text) else None
+
+
+def in_order(levels: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
+    """By code point, or by value if all are numbers. A declared order comes first."""
+    ordered = sorted(levels)
+    values = {level: value for level in ordered if (value := value_of(level)) is not None}
+    if len(values) == len(ordered):
+        ordered.sort(key=values.__getitem__)
+    rank = {level: k for k, level in enumerate(declared)}
+    return sorted(ordered, key=lambda level: rank.get(level, len(rank)))

@@ -1,0 +1,47 @@
+"""Parquet files, a slice of rows at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from leastwise import progress
+from leastwise.errors import LeastwiseError
+from leastwise.places import Places
+from leastwise.sources.batch import Batch, Request
+from leastwise.sources.header import locate
+from leastwise.wording import printable
+
+
+class ParquetTable:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with self._explained():
+            self.scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            self.header = self.scan.collect_schema().names()
+            self.height = int(self.scan.select(pl.len()).collect().item())
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        positions = locate(request.names, self.header, self.path)
+        read = list(range(len(self.header))) if request.whole_rows else sorted(set(positions))
+        scan = self.scan.select(pl.nth(read))
+        for start, size in request.ranges(self.height, len(read)):
+            with self._explained():
+                frame = scan.slice(start, size).collect()
+            progress.report(f"Reading {self.path}", start + frame.height, self.height)
+            cells = {name: frame[self.header[k]] for name, k in zip(request.names, positions, strict=True)}
+            yield Batch(
+                pl.DataFrame(cells, height=frame.height),
+                Places.of_rows(self.path, start, frame.height),
+                whole=frame if request.whole_rows else None,
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            cause = printable(str(error).partition("\n")[0])
+            raise LeastwiseError(
+                f"{printable(self.path)} is a damaged or truncated Parquet file ({cause}). Get it again."
+            ) from None

@@ -1,0 +1,238 @@
+"""Turns a part's batches into numbers and labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from leastwise.arithmetic import expansion
+from leastwise.arrays import Mask
+from leastwise.columns import Kind, Labels, Numbers, TimesAppear
+from leastwise.errors import LeastwiseError
+from leastwise.levels import level_of
+from leastwise.options import ReadOptions
+from leastwise.places import Places
+from leastwise.sources import totals
+from leastwise.sources.batch import Batch, Part, Request
+from leastwise.sources.kinds import kind_of_text, kind_of_type
+from leastwise.sources.spelling import MISSING, Spelling, fitting, number_spellings, present
+from leastwise.wording import printable, quoted
+
+_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_DAY = 86_400
+_DESCRIPTION = {"number": "numbers", "date": "dates", "datetime": "dates", "boolean": "true and false"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """How each column is used. One in neither set is used bare, and is whatever its kind makes it."""
+
+    names: tuple[str, ...]
+    as_numbers: frozenset[str]
+    as_labels: frozenset[str]
+    labels_only: frozenset[str]  # never interpreted, so a stray word is just a level
+
+
+@dataclass(frozen=True)
+class TypedBatch:
+    numbers: dict[str, Numbers]
+    labels: dict[str, Labels]
+    places: Places
+    ignored: Mask  # blank rows and totals rows
+    notes: tuple[str, ...]
+    whole: pl.DataFrame | None
+
+
+@dataclass
+class Interpreter:
+    """Reads one part. `kinds` is shared between parts, and is filled in as columns show their first values."""
+
+    part: Part
+    wanted: Wanted
+    options: ReadOptions
+    kinds: dict[str, Kind]
+    restartable: bool = False
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+
+    def batches(self, request: Request) -> Iterator[TypedBatch]:
+        running = totals.RunningTotals(self.wanted.names)
+        for batch in self.part.batches(request):
+            yield self._interpret(batch, request, running)
+
+    def _interpret(self, batch: Batch, request: Request, running: totals.RunningTotals) -> TypedBatch:
+        numbers, labels = {}, {}
+        size = len(batch.places)
+        mislabelled = np.zeros(size, bool)
+        for name, cells in zip(self.wanted.names, batch.cells, strict=True):
+            kind = "category" if name in self.wanted.labels_only else self._kind(name, cells, batch)
+            if kind == "category" and name in self.wanted.as_numbers:
+                if not cells.is_null().all():
+                    raise self._not_numbers(name, cells, batch)
+                kind = None
+            if kind in ("category", "boolean") or name in self.wanted.as_labels:
+                labels[name] = _labels(cells, batch.written)
+            if kind == "boolean":
+                numbers[name] = _truths(name, labels[name], batch.places)
+            elif kind is None:
+                numbers[name] = Numbers((np.full(size, np.nan),), 0.0)
+            elif kind != "category":
+                if cells.dtype == pl.String:
+                    if batch.totals_labels is not None:
+                        is_label = cells.str.contains(totals.LABEL).fill_null(False) & pl.Series(
+                            batch.totals_labels > 0
+                        )
+                        mislabelled |= is_label.to_numpy()
+                        cells = cells.set(is_label, None)
+                    cells = self._parse(name, kind, cells, batch, request)
+                numbers[name] = self._numbers(name, kind, cells, batch.places)
+
+        ignored, notes = np.zeros(size, bool), batch.notes
+        if batch.blank is not None:
+            amounts = {name: column.parts[0] for name, column in numbers.items() if self.kinds.get(name) == "number"}
+            filled = np.flatnonzero(~batch.blank) if batch.final else ()
+            with np.errstate(all="ignore"):
+                found = running.find(amounts, batch.totals_labels, mislabelled, filled[-1] if len(filled) else None)
+            ignored = batch.blank | found
+            notes += _totals_notes(batch, found)
+        return TypedBatch(numbers, labels, batch.places, ignored, notes, batch.whole)
+
+    def _kind(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
+        """None while the column has shown no value."""
+        if name not in self.kinds and cells.null_count() < len(cells):
+            if cells.dtype != pl.String:
+                if not (cells.dtype.is_float() and cells.is_nan().all()):  # pandas' way to say "all missing"
+                    self.kinds[name] = kind_of_type(cells)
+            elif len(values := present(cells, MISSING if batch.written else ("",)).drop_nulls()):
+                if batch.totals_labels is not None and not (is_label := values.str.contains(totals.LABEL)).all():
+                    values = values.filter(~is_label)
+                if name not in self.wanted.as_numbers or present(values).count():
+                    self.kinds[name] = kind_of_text(values, self.part.look_ahead(name), self.options)
+        return self.kinds.get(name)
+
+    def _not_numbers(self, name: str, cells: pl.Series, batch: Batch) -> LeastwiseError:
+        text = present(cells.cast(pl.String))
+        words = (text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()).arg_true()
+        row = words[0] if len(words) else cells.is_not_null().arg_true()[0]
+        return LeastwiseError(
+            f"Column {quoted(name)} is used as numbers, but it holds text or categories, such as {quoted(cells[row])} "
+            f"on {batch.places.name(row)}. Use another column, or convert this one to numbers."
+        )
+
+    def _parse(self, name: str, kind: Kind, cells: pl.Series, batch: Batch, request: Request) -> pl.Series:
+        if name not in self.spellings:
+            self.spellings[name] = Spelling(name, kind, self.options)
+        spelling = self.spellings[name]
+        if spelling.is_number and "point" in spelling.candidates:
+            plain = spelling.candidates["point"](cells) if batch.point_first or len(spelling.candidates) == 1 else None
+            if plain is not None and not cells.str.contains("[^0-9.eE+-]").any() and plain.count() == cells.count():
+                if plain.dtype == pl.Float64 and name not in self.wanted.as_labels:
+                    request.plain.add(name)
+                if cells.str.contains(".", literal=True).any():
+                    spelling.keep(["point"])
+                return plain
+        return spelling.read(present(cells), batch.places, partial(self._settle, batch))
+
+    def _settle(self, batch: Batch, spelling: Spelling) -> None:
+        if spelling.is_number:
+            if batch.point_first:
+                spelling.keep(["point"])
+                return
+            # One file has one decimal mark, so another column may show it.
+            others = [present(cells) for cells in batch.cells if cells.dtype == pl.String]
+            shown = {next(iter(fit)) for cells in others if len(fit := fitting(number_spellings({}), cells)) == 1}
+            shown |= {mark for other in self.spellings.values() if other.is_number for mark in _settled(other)}
+            if len(shown) == 1:
+                spelling.keep(shown)
+                return
+        spelling.rule_out(self.part.look_ahead(spelling.column))
+
+    def _numbers(self, name: str, kind: Kind, cells: pl.Series, places: Places) -> Numbers:
+        if cells.null_count() == len(cells) or (cells.dtype.is_float() and kind != "number" and cells.is_nan().all()):
+            return Numbers((np.full(len(cells), np.nan),), 0.0)
+        found = kind_of_type(cells)
+        if _DESCRIPTION.get(found) != _DESCRIPTION[kind]:
+            row = cells.is_not_null().arg_true()[0]
+            raise LeastwiseError(
+                f"Column {quoted(name)} should hold {_DESCRIPTION[kind]}, but has {quoted(cells[row])} "
+                f"({printable(cells.dtype)}) on {places.name(row)}. Give it one type throughout."
+            )
+        if cells.dtype.is_numeric():
+            if cells.dtype.is_float():
+                return Numbers.of(cells.to_numpy())
+            if not cells.dtype.is_integer() or cells.dtype in (pl.Int128, pl.UInt128):
+                return Numbers.of(cells.cast(pl.Float64).to_numpy())
+            return _ticks(cells, 1, 1)
+        unit = _DAY if kind == "date" else 1
+        if cells.dtype == pl.Date:
+            return _ticks(cells.to_physical().cast(pl.Int64), _DAY // unit, 1)
+        per_unit = _PER_SECOND[getattr(cells.dtype, "time_unit", "ns")] * unit
+        if kind == "date" and self.restartable and (cells.to_physical() % per_unit != 0).any():
+            raise TimesAppear(name)
+        return _ticks(cells.to_physical(), 1, per_unit)
+
+
+def _settled(spelling: Spelling) -> list[str]:
+    return list(spelling.candidates) if len(spelling.candidates) == 1 else []
+
+
+def _ticks(cells: pl.Series, multiplier: int, divisor: int) -> Numbers:
+    """Integers times a ratio, with no rounding that a fit could notice."""
+    whole = cells.fill_null(0).to_numpy()
+    if divisor > 1:
+        whole, remainder = np.divmod(whole, divisor)
+    parts = expansion.of(whole * multiplier if multiplier > 1 else whole)
+    if divisor > 1 and remainder.any():
+        terms = expansion.PRECISE_TERMS
+        fraction = expansion.divide(expansion.of(remainder), (np.array([float(divisor)]),), terms)
+        parts = expansion.add(parts, fraction, terms)
+    if cells.null_count():
+        parts = (np.where(cells.is_null().to_numpy(), np.nan, parts[0]), *parts[1:])
+    return Numbers(parts, 0.0)
+
+
+def _labels(cells: pl.Series, written: bool) -> Labels:
+    if isinstance(cells.dtype, pl.Enum):
+        spelt = [level_of(level) for level in cells.dtype.categories]
+        codes = cells.to_physical().cast(pl.Int64)
+    else:
+        if cells.dtype == pl.Categorical:
+            cells = cells.cast(pl.String)
+        elif cells.dtype.is_float():
+            cells = cells.fill_nan(None)
+            if cells.dtype != pl.Float64:  # by its shortest text, so that a float32 0.1 is the level 0.1
+                cells = cells.cast(pl.String)
+        elif cells.dtype not in (pl.String, pl.Null):
+            kind_of_type(cells)
+        values = cells.drop_nulls().unique()
+        spelt = list(map(str if cells.dtype.is_integer() else level_of, values.to_list()))
+        codes = cells.replace_strict(values, np.arange(len(values)), default=None) if spelt else cells.cast(pl.Int64)
+    missing = set(MISSING if written else ("",))
+    levels = {level: k for k, level in enumerate(dict.fromkeys(level for level in spelt if level not in missing))}
+    recode = np.array([*(levels.get(level, -1) for level in spelt), -1])
+    return Labels(recode[codes.fill_null(-1).to_numpy()], tuple(levels), isinstance(cells.dtype, pl.Enum))
+
+
+def _truths(name: str, labels: Labels, places: Places) -> Numbers:
+    values = np.array([*({"False": 0.0, "True": 1.0}.get(level, np.inf) for level in labels.levels), np.nan])
+    numbers = values[labels.codes]
+    for row in np.flatnonzero(np.isinf(numbers))[:1]:
+        raise LeastwiseError(
+            f"Column {quoted(name)} has {quoted(labels.levels[labels.codes[row]])} on {places.name(row)}, which is "
+            f"neither true nor false. Correct it, or write C({printable(name)}) if the column is a category."
+        )
+    return Numbers((numbers,), 0.0)
+
+
+def _totals_notes(batch: Batch, found: Mask) -> tuple[str, ...]:
+    notes = [f"The totals row on {batch.places.name(row)} was left out." for row in np.flatnonzero(found)[:3]]
+    if (more := int(found.sum()) - len(notes)) > 0:
+        notes.append(f"So were {more:,} more totals rows after it.")
+    if batch.totals_labels is not None:
+        for row in np.flatnonzero((batch.totals_labels == totals.EXACT) & ~found)[:1]:
+            notes.append(
+                f"The row on {batch.places.name(row)} is labelled as a total, but its numbers are not the sums of "
+                "the rows above, so it was kept. Delete it if it is not an observation."
+            )
+    return tuple(notes)
