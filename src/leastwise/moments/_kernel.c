@@ -1,0 +1,242 @@
+/* Cross-products of columns to about 100 bits: the Python binding and the choice of instruction set.
+ * The arithmetic is in _kernel_body.h, compiled here once for each set. */
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2 || defined(__FAST_MATH__)
+#error "the kernel needs every operation rounded once, to a double"
+#endif
+
+/* Vectors summed before the running sums move to the wide totals. The error bound grows with its square. */
+#define STEPS 64
+#define CACHE_LINE 64
+/* Columns that stay in the second-level cache while the others pass them. A multiple of every TILE. */
+#define BAND 96
+
+typedef enum { F64, F32, I8, I16, I32, I64, U8, U16, U32, U64, BOOL } Type;
+
+typedef struct {
+    const char *data;
+    Py_ssize_t stride;
+    Type type;
+    double shift, scale;
+} Column;
+
+typedef struct {
+    const Column *columns, *weights; /* weights may be NULL */
+    Py_ssize_t count, start, stop;
+    double *totals;   /* count × count pairs (high, low), of which the upper triangle is added to */
+    double *extremes; /* count pairs (least, most) */
+} Job;
+
+typedef enum { DONE, NOT_A_NUMBER, NO_MEMORY } Status;
+
+#define CONVERT(kind, type, expression)                  \
+    case kind:                                           \
+        for (Py_ssize_t i = 0; i < rows; i++) {          \
+            type value;                                  \
+            memcpy(&value, from + i * stride, sizeof value); \
+            out[i] = (double)(expression);               \
+        }                                                \
+        break;
+
+static inline __attribute__((always_inline)) void convert(const Column *column, Py_ssize_t start, Py_ssize_t rows,
+                                                          double *out) {
+    const Py_ssize_t stride = column->stride;
+    const char *from = column->data + start * stride;
+    switch (column->type) {
+        CONVERT(F64, double, value)
+        CONVERT(F32, float, value)
+        CONVERT(I8, int8_t, value)
+        CONVERT(I16, int16_t, value)
+        CONVERT(I32, int32_t, value)
+        CONVERT(I64, int64_t, value)
+        CONVERT(U8, uint8_t, value)
+        CONVERT(U16, uint16_t, value)
+        CONVERT(U32, uint32_t, value)
+        CONVERT(U64, uint64_t, value)
+        CONVERT(BOOL, uint8_t, value != 0)
+    }
+}
+
+/* Adds high + low to a total held as two doubles. */
+static inline __attribute__((always_inline)) void add_to_total(double *total, double high, double low) {
+    const double sum = total[0] + high, from_high = sum - total[0];
+    const double rest = ((total[0] - (sum - from_high)) + (high - from_high)) + (total[1] + low);
+    total[0] = sum + rest;
+    total[1] = rest - (total[0] - sum);
+}
+
+/* Walks the memory of the next block, so that it arrives while this block is multiplied. */
+typedef struct {
+    const Job *job;
+    Py_ssize_t column, start, rows, offset;
+    const char *idle;
+} Lookahead;
+
+static inline const char *next_stretch(Lookahead *ahead) {
+    const Job *job = ahead->job;
+    while (ahead->column < job->count + (job->weights != NULL)) {
+        const Column *column = &job->columns[ahead->column];
+        const uintptr_t gap = ahead->column ? (uintptr_t)column->data - (uintptr_t)column[-1].data : UINTPTR_MAX;
+        const int shares_rows = column->stride > 0 && gap < (uintptr_t)column->stride;
+        const int mostly_unused = column->stride > 16 * job->count + CACHE_LINE;
+        if (!shares_rows && !mostly_unused && ahead->offset < ahead->rows * column->stride) {
+            ahead->offset += STEPS * CACHE_LINE;
+            return column->data + ahead->start * column->stride + ahead->offset - STEPS * CACHE_LINE;
+        }
+        ahead->column++;
+        ahead->offset = 0;
+    }
+    return ahead->idle;
+}
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define NAME(name) name##_avx512
+#define TARGET __attribute__((target("avx512f,fma")))
+#define LANES 8
+#define TILE 3
+#define FMA _mm512_fmadd_pd
+#define LEAST _mm512_min_pd
+#define MOST _mm512_max_pd
+#define SUM _mm512_reduce_add_pd
+#include "_kernel_body.h"
+
+#define NAME(name) name##_avx2
+#define TARGET __attribute__((target("avx2,fma")))
+#define LANES 4
+#define TILE 2
+#define FMA _mm256_fmadd_pd
+#define LEAST _mm256_min_pd
+#define MOST _mm256_max_pd
+#define SUM(v) (((v)[0] + (v)[2]) + ((v)[1] + (v)[3]))
+#include "_kernel_body.h"
+#endif
+
+#define NAME(name) name##_portable
+#define TARGET
+#define LANES 2
+#define TILE 3
+#define FMA(a, b, c) ((Vector){fma((a)[0], (b)[0], (c)[0]), fma((a)[1], (b)[1], (c)[1])})
+#define LEAST(a, b) ((Vector){fmin((a)[0], (b)[0]), fmin((a)[1], (b)[1])})
+#define MOST(a, b) ((Vector){fmax((a)[0], (b)[0]), fmax((a)[1], (b)[1])})
+#define SUM(v) ((v)[0] + (v)[1])
+#include "_kernel_body.h"
+
+typedef struct {
+    const char *name;
+    int lanes;
+    Status (*run)(const Job *);
+} Kernel;
+
+/* Those that this processor runs, fastest first. */
+static int usable_kernels(Kernel *kernels) {
+    int count = 0;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512f")) kernels[count++] = (Kernel){"avx512", 8, run_avx512};
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        kernels[count++] = (Kernel){"avx2", 4, run_avx2};
+#endif
+    kernels[count++] = (Kernel){"portable", 2, run_portable};
+    return count;
+}
+
+static PyObject *instruction_sets(PyObject *module, PyObject *unused) {
+    Kernel kernels[3];
+    const int count = usable_kernels(kernels);
+    PyObject *names = PyTuple_New(count);
+    for (int k = 0; names && k < count; k++) {
+        PyObject *entry = Py_BuildValue("(si)", kernels[k].name, kernels[k].lanes);
+        if (!entry || PyTuple_SetItem(names, k, entry) < 0) Py_CLEAR(names);
+    }
+    return names;
+}
+
+static int describe(const Py_buffer *view, Py_ssize_t rows, Column *column) {
+    const char *format = view->format + (view->format[0] == '=' || view->format[0] == '@');
+    const int width = view->itemsize == 1 ? 0 : view->itemsize == 2 ? 1 : view->itemsize == 4 ? 2 : 3;
+    if (view->ndim != 1 || view->shape[0] < rows || strlen(format) != 1 || !strchr("df?bhilqBHILQ", *format)) {
+        PyErr_SetString(PyExc_ValueError, "a column must be one-dimensional, long enough and of a native real type");
+        return -1;
+    }
+    column->data = view->buf;
+    column->stride = view->strides[0];
+    column->type = *format == 'd'   ? F64
+                   : *format == 'f' ? F32
+                   : *format == '?' ? BOOL
+                                    : (Type)((strchr("bhilq", *format) ? I8 : U8) + width);
+    return 0;
+}
+
+static PyObject *accumulate(PyObject *module, PyObject *args) {
+    const char *name;
+    PyObject *inputs, *result = NULL;
+    int weighted;
+    Py_ssize_t start, stop, held = 0;
+    Py_buffer frame, totals, extremes;
+    if (!PyArg_ParseTuple(args, "sO!pnny*w*w*", &name, &PyTuple_Type, &inputs, &weighted, &start, &stop, &frame,
+                          &totals, &extremes))
+        return NULL;
+
+    const Py_ssize_t given = PyTuple_Size(inputs), count = given - weighted, pair = 2 * sizeof(double);
+    Py_buffer *views = calloc(given + 1, sizeof *views);
+    Column *columns = calloc(given + 1, sizeof *columns);
+    Kernel kernels[3];
+    int chosen = usable_kernels(kernels) - 1;
+    while (chosen >= 0 && strcmp(kernels[chosen].name, name)) chosen--;
+
+    if (!views || !columns) {
+        PyErr_NoMemory();
+        goto release;
+    }
+    if (chosen < 0 || count < 1 || start < 0 || stop < start || frame.len != given * pair ||
+        totals.len != count * count * pair || extremes.len != count * pair) {
+        PyErr_SetString(PyExc_ValueError, "unknown instruction set, or sizes that do not match");
+        goto release;
+    }
+    for (Py_ssize_t j = 0; j < given; j++) {
+        if (PyObject_GetBuffer(PyTuple_GetItem(inputs, j), &views[j], PyBUF_RECORDS_RO) < 0) goto release;
+        held++;
+        if (describe(&views[j], stop, &columns[j]) < 0) goto release;
+        columns[j].shift = ((const double *)frame.buf)[2 * j];
+        columns[j].scale = ((const double *)frame.buf)[2 * j + 1];
+    }
+
+    const Job job = {columns, weighted ? &columns[count] : NULL, count, start, stop, totals.buf, extremes.buf};
+    Status status;
+    Py_BEGIN_ALLOW_THREADS
+    status = kernels[chosen].run(&job);
+    Py_END_ALLOW_THREADS
+    result = status == NO_MEMORY ? PyErr_NoMemory() : PyBool_FromLong(status == DONE);
+
+release:
+    while (held) PyBuffer_Release(&views[--held]);
+    free(views);
+    free(columns);
+    PyBuffer_Release(&frame);
+    PyBuffer_Release(&totals);
+    PyBuffer_Release(&extremes);
+    return result;
+}
+
+static PyMethodDef methods[] = {
+    {"instruction_sets", instruction_sets, METH_NOARGS, "The (name, lanes) of each usable kernel, fastest first."},
+    {"accumulate", accumulate, METH_VARARGS, "Adds the cross-products of a range of rows. See _kernel.pyi."},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__kernel(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddIntConstant(module, "STEPS", STEPS) < 0) Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,119 @@
+"""The summary from which every fit is made.
+
+Invariant: with uⱼ = √w · xⱼ / 2^scaleⱼ, `gram` holds the products uᵢ·uⱼ. Among the columns less their `shift`,
+entry (i, j) is off by at most radiusᵢ · radiusⱼ. Merging is exact, so the order of merges does not matter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.arrays import Floats, Integers
+from leastwise.design.block import Key
+
+GRAM_BITS = 240
+PRECISE_RADIUS = 2.0**-100  # of a column's norm: what is left when products are exact
+EMPTY_SCALE = -5000  # of a column of zeros: below any other, so that any other prevails in a merge
+
+
+@dataclass(frozen=True)
+class Moments:
+    keys: tuple[Key, ...]  # the column of ones first
+    gram: Fixed
+    scale: Integers
+    shift: Floats  # in the data's units
+    radius: Floats
+    rounding: Floats  # how finely each column's inputs were stored
+    rows: int
+    log_weights: float = 0.0
+
+    @cached_property
+    def floats(self) -> Floats:
+        return self.gram.floats()
+
+    @cached_property
+    def norms(self) -> Floats:
+        return np.sqrt(np.maximum(self.floats.diagonal(), 0))
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """Norms about the means; for the column of ones, its norm."""
+        each, sums = np.arange(len(self.keys)), self.gram[0]
+        squares = (self.gram[each, each] * sums[:1] - sums * sums).floats() / self.floats[0, 0]
+        return np.append(self.norms[0], np.sqrt(np.maximum(squares[1:], 0)))
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return np.ldexp(self.shift, self.scale[0] - self.scale)
+
+    @property
+    def is_precise(self) -> bool:
+        return bool((self.radius <= 1024 * PRECISE_RADIUS * self.norms).all())
+
+    def noise(self, combinations: Floats) -> Floats:
+        """For combinations a and b of the columns, the computed a·b is off by at most noise(a) · noise(b)."""
+        sizes = np.abs(combinations)
+        if not self.shift.any():
+            return sizes @ self.radius
+        constant = np.abs(combinations[..., 0] + combinations @ self._centre)
+        doubt = 2.0**-49 * (sizes @ np.abs(self._centre))  # that sum cancels
+        return sizes[..., 1:] @ self.radius[1:] + (constant + doubt) * self.radius[0]
+
+    def select(self, keys: Sequence[Key]) -> "Moments":
+        """These columns in this order. One that was never seen is a column of zeros."""
+        if keys == self.keys:
+            return self
+        known = {key: position for position, key in enumerate(self.keys)}
+        index = np.array([known.get(key, -1) for key in keys])
+        seen = index >= 0
+        limbs = self.gram.limbs.take(index, axis=1).take(index, axis=2)
+        limbs[:, ~seen] = limbs[:, :, ~seen] = 0
+        return replace(
+            self,
+            keys=tuple(keys),
+            gram=Fixed(limbs, self.gram.top),
+            scale=np.where(seen, self.scale[index], EMPTY_SCALE),
+            shift=self.shift[index] * seen,
+            radius=self.radius[index] * seen,
+            rounding=self.rounding[index] * seen,
+        )
+
+    def merge(self, other: "Moments") -> "Moments":
+        keys = self.keys if self.keys == other.keys else tuple(dict.fromkeys(self.keys + other.keys))
+        a, b = self.select(keys), other.select(keys)
+        scale = np.maximum(a.scale, b.scale)
+        a, b = sorted((a._rescaled(scale), b._rescaled(scale)), key=lambda part: -part.radius[0])
+        # b's bound is restated for a's shift; by Cauchy–Schwarz the two then add in quadrature.
+        radius = np.hypot(a.radius, b.radius + np.abs(a._centre - b._centre) * b.radius[0])
+        gram = (a.gram + b.gram).rounded(GRAM_BITS)
+        rounding = np.maximum(a.rounding, b.rounding)
+        return Moments(keys, gram, scale, a.shift, radius, rounding, a.rows + b.rows, a.log_weights + b.log_weights)
+
+    def _rescaled(self, scale: Integers) -> "Moments":
+        shrink = np.where(self.scale == EMPTY_SCALE, 1.0, np.ldexp(1.0, self.scale - scale))
+        if (shrink == 1).all():
+            return replace(self, scale=scale)
+        factor = Fixed.of(shrink, GRAM_BITS + 40)
+        gram = ((self.gram * factor[None]).rounded(GRAM_BITS + 20) * factor[:, None]).rounded(GRAM_BITS)
+        return replace(self, gram=gram, scale=scale, radius=self.radius * shrink)
+
+
+def shifted(gram: Fixed, offsets: Floats) -> Fixed:
+    """The cross-products once each column has had its offset times the first column added to it."""
+    offset = Fixed.of(offsets, GRAM_BITS)
+    gram = gram + offset[:, None] * gram[:1]
+    return gram + gram[:, :1] * offset[None]
+
+
+def log_sum(weights: Floats, least: float, most: float) -> float:
+    """Σ log w, taking one logarithm for every 16 weights where their product cannot overflow."""
+    total = 0.0
+    for start in range(0, len(weights), 1 << 16):
+        chunk = weights[start : start + (1 << 16)].astype(float, copy=False)
+        if least > 2.0**-60 and most < 2.0**60 and not len(chunk) % 16:
+            chunk = chunk.reshape(16, -1).prod(axis=0)
+        total += float(np.log(chunk).sum())
+    return total

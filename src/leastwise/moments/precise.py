@@ -1,0 +1,113 @@
+"""The precise route: columns are cut into 20-bit slices, whose products have no rounding at all.
+
+Ozaki, Ogita, Oishi and Rump (2012). The only error is in bits more than 220 places below a column's largest value.
+"""
+
+import numpy as np
+
+from leastwise.arithmetic.expansion import PRECISE_TERMS
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.arrays import Array, Floats, Integers
+from leastwise.design.block import Block, Scattered
+from leastwise.moments.kernel import TAIL_ERROR
+from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, log_sum
+
+_DATA_BITS = 220
+_CHUNK_ROWS = 4096
+
+
+def precise_moments(block: Block) -> Moments:
+    # A weight is rest · 4^half. Both sides of a product take 2^half exactly, and one side takes the rest.
+    half = None if block.weights is None else (np.frexp(block.weights)[1] - 1) // 2
+    rest = None if half is None or block.weights is None else np.ldexp(block.weights, -2 * half)
+    if half is None:
+        scale = _powers(np.abs(block.values).max(axis=1))
+    else:
+        scale = (_powers(block.values) + half * (block.values != 0)).max(axis=1)
+    sparse = _SlicedEntries(block.scattered, half, rest) if block.scattered else None
+
+    gram = cross = None
+    for start in range(0, len(block), _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        slices = _sliced(block, rows, -scale[:, None] if half is None else half[rows] - scale[:, None])
+        weighted = slices if rest is None else slices * Fixed.of(rest[None, rows], 60)
+        gram = _plus(gram, weighted.inner(slices))
+        cross = _plus(cross, sparse.times_dense(slices, rows)) if sparse else None
+    assert gram is not None
+
+    keys, rounding = block.keys, block.rounding
+    if sparse and cross:
+        gram = Fixed.joined([[gram, cross.T], [cross, sparse.times_itself()]])
+        keys, rounding = keys + sparse.entries.keys, np.concatenate([rounding, sparse.entries.rounding])
+        scale = np.concatenate([scale, sparse.scale])
+    has_tails = block.tails or (block.scattered and len(block.scattered.values) > 1)
+    radius = np.sqrt(TAIL_ERROR) if has_tails and block.terms < PRECISE_TERMS else PRECISE_RADIUS
+    diagonal = np.arange(len(keys))
+    return Moments(
+        keys,
+        gram.rounded(GRAM_BITS),
+        scale,
+        np.zeros(len(keys)),
+        radius * np.sqrt(gram[diagonal, diagonal].floats()),
+        rounding,
+        len(block),
+        0.0 if block.weights is None else log_sum(block.weights, block.weights.min(), block.weights.max()),
+    )
+
+
+def _powers(values: Floats) -> Integers:
+    """The powers of two that bring values under a half, where they fill the first slice."""
+    return np.where(values != 0, np.frexp(values)[1] + 1, EMPTY_SCALE).astype(np.int32)
+
+
+def _sliced(block: Block, rows: slice, power: Integers) -> Fixed:
+    slices = Fixed.of(np.ldexp(block.values[:, rows], power, order="C"), _DATA_BITS)
+    if not block.tails:
+        return slices
+    wide = list(block.tails)
+    tails = np.zeros((max(map(len, block.tails.values())), len(wide), slices.shape[1]))
+    for k, tail in enumerate(block.tails.values()):
+        tails[: len(tail), k] = [part[rows] for part in tail]
+    return slices.plus_rows(wide, Fixed.of_sum(list(np.ldexp(tails, power[wide])), _DATA_BITS))
+
+
+def _plus(total: Fixed | None, more: Fixed) -> Fixed:
+    return more if total is None else total + more
+
+
+class _SlicedEntries:
+    """The same slicing for sparse columns: each slice is a sparse matrix with the one pattern."""
+
+    def __init__(self, entries: Scattered, half: Integers | None, rest: Floats | None) -> None:
+        self.entries = entries
+        owners = entries.rows
+        raised = 0 if half is None else half[owners] * (entries.values[0] != 0)
+        self.scale = np.full(len(entries.keys), EMPTY_SCALE, np.int32)
+        np.maximum.at(self.scale, entries.columns, _powers(entries.values[0]) + raised)
+        power = raised - self.scale[entries.columns]
+        self.plain = Fixed.of_sum([np.ldexp(part, power) for part in entries.values], _DATA_BITS)
+        self.weighted = self.plain if rest is None else self.plain * Fixed.of(rest[owners], 60)
+        self.matrices = [entries.matrix(limb) for limb in self.weighted.limbs]
+
+    def times_dense(self, slices: Fixed, rows: slice) -> Fixed:
+        count, width, height = slices.limbs.shape
+        stacked = np.ascontiguousarray(slices.limbs.reshape(count * width, height).T)
+        sums = self._sums(count, width)
+        for k, matrix in enumerate(self.matrices):
+            products = (matrix[rows].T @ stacked).reshape(-1, count, width)
+            sums[k : k + count] += products.swapaxes(0, 1).astype(np.int64)
+        return Fixed.of_sums(sums, self.weighted.top + slices.top)
+
+    def times_itself(self) -> Fixed:
+        """In 64-bit integers, which hold the sums for a whole block."""
+        sums = self._sums(len(self.plain.limbs), len(self.entries.keys))
+        plain = [self.entries.matrix(limb.astype(np.int64)) for limb in self.plain.limbs]
+        for k, matrix in enumerate(self.matrices):
+            transposed = matrix.astype(np.int64).T.tocsr()
+            for level, other in enumerate(plain, k):
+                product = (transposed @ other).tocoo()
+                sums[level, product.row, product.col] += product.data
+        return Fixed.of_sums(sums, self.weighted.top + self.plain.top)
+
+    def _sums(self, limbs: int, width: int) -> Array:
+        return np.zeros((len(self.matrices) + limbs - 1, len(self.entries.keys), width), np.int64)

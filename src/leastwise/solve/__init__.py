@@ -1,0 +1,1 @@
+"""Solve: moments, or rows, to coefficients. One solver a file."""

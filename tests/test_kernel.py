@@ -1,0 +1,141 @@
+"""Every instruction set that this machine runs, against rational arithmetic. .ci/run repeats these under sanitizers."""
+
+import os
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from truth import dot, rational
+
+import leastwise as lw
+from leastwise.design.block import ONE, Key
+from leastwise.moments import kernel
+
+if not kernel.instruction_sets():
+    pytest.skip("the C kernel was not compiled", allow_module_level=True)
+
+from leastwise.moments import _kernel
+
+
+@pytest.fixture(params=list(kernel.instruction_sets()), autouse=True, scope="module")
+def instruction_set(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LEASTWISE_KERNEL", request.param)
+        yield request.param
+
+
+def moments_of(columns, weights=None):
+    keys = (ONE, *map(Key, range(len(columns))))
+    return kernel.kernel_moments(keys, columns, {}, weights, np.zeros(len(keys)))
+
+
+def check_within_bound(columns, weights=None):
+    moments, low, high = moments_of(columns, weights)
+    assert low[1:].tolist() == [column.min() for column in columns]
+    assert high[1:].tolist() == [column.max() for column in columns]
+    w = [1] * len(columns[0]) if weights is None else rational(weights)
+    units = [Fraction(2) ** -int(scale) for scale in moments.scale]
+    exact = [[Fraction(1)] * len(w), *map(rational, columns)]
+    noise, found = moments.noise(np.eye(len(exact))), moments.gram.fractions()
+    for i, a in enumerate(exact):
+        for j, b in enumerate(exact[: i + 1]):
+            error = abs(found[i * len(exact) + j] - dot(a, b, w) * units[i] * units[j])
+            assert error <= noise[i] * noise[j] <= 2.0**-87 * moments.norms[i] * moments.norms[j]
+
+
+@pytest.mark.parametrize("rows", [1, 2, 7, 8, 9, 127, 128, 129, 255, 257, 511, 512, 513, 1030])
+def test_ragged_tails(rows):
+    random = np.random.default_rng(rows)
+    columns = [random.normal(size=rows) for _ in range(rows % 4 + 1)]
+    check_within_bound(columns)
+    check_within_bound(columns, random.lognormal(0, 5, rows))
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0, 1e3, 1e12]), st.integers(-250, 250), st.booleans())
+def test_the_error_bound_holds(seed, offset, magnitude, weighted):
+    random = np.random.default_rng(seed)
+    rows = int(random.integers(1, 300))
+    columns = [(offset + random.normal(size=rows)) * 10.0**magnitude, random.standard_cauchy(rows) ** 3]
+    check_within_bound(columns, random.lognormal(magnitude, 10, rows) if weighted else None)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
+@pytest.mark.parametrize("step", [1, 3, -1])
+def test_types_and_strides(dtype, step):
+    values = (np.random.default_rng(0).random(1800) * 200 - 100 * (dtype[0] in "fi")) // (100 if dtype == "?" else 1)
+    check_within_bound([values.astype(dtype)[::step][:600]])
+
+
+def test_unaligned_input():
+    packed = np.zeros(600, [("flag", "u1"), ("value", "f8")])
+    packed["value"] = np.random.default_rng(0).normal(size=600)
+    check_within_bound([packed["value"]])
+
+
+@pytest.mark.parametrize("stray", [0.0, -1e9, 1e250])
+def test_a_value_that_the_sample_misses(stray):
+    column = 1e9 + np.random.default_rng(0).normal(size=700)
+    column[1] = stray
+    check_within_bound([column])
+
+
+@pytest.mark.parametrize("width", [95, 96, 97, 200])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_wide_input_crosses_bands(width, weighted):
+    random = np.random.default_rng(0)
+    X, w = random.integers(-1000, 1000, (600, width)), random.integers(1, 9, 600) if weighted else np.ones(600, int)
+    moments = moments_of(list(X.astype(float).T), w if weighted else None)[0]
+    found = np.ldexp(moments.floats, moments.scale[:, None] + moments.scale)
+    assert np.array_equal(found[1:, 1:], X.T @ (X * w[:, None]))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("row", [0, 1, 599])
+def test_declines_what_is_not_finite(bad, row):
+    column = np.arange(600.0)
+    column[row] = bad
+    assert moments_of([column]) is None
+
+
+def accumulate(name, inputs, start, stop, count=1):
+    totals = np.zeros((count, count, 2))
+    assert _kernel.accumulate(
+        name, inputs, False, start, stop, np.array([[0.0, 1]] * count), totals, np.zeros((count, 2))
+    )
+    return totals
+
+
+def test_empty_input(instruction_set):
+    assert not accumulate(instruction_set, (np.empty(0),), 0, 0).any()
+    assert not accumulate(instruction_set, (np.ones(5),), 5, 5).any()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ((np.ones(4),), 0, 5),
+        ((np.ones(4),), -1, 2),
+        ((np.ones((2, 2)),), 0, 2),
+        ((np.ones(4, complex),), 0, 4),
+        ((np.ones(4),), 0, 4, 2),
+        ((), 0, 0),
+    ],
+)
+def test_refuses_buffers_that_do_not_match(instruction_set, arguments):
+    with pytest.raises(ValueError):
+        accumulate(instruction_set, *arguments)
+
+
+def test_threads_stay_within_the_usable_processors(monkeypatch):
+    from leastwise.threads import thread_allowance, thread_count
+
+    monkeypatch.setenv("LEASTWISE_THREADS", "4096")
+    assert 1 <= thread_count() <= os.cpu_count()
+    with thread_allowance(1):
+        assert thread_count() == 1
+
+
+def test_the_kernel_in_use_is_named(instruction_set):
+    assert lw.kernel_name() == instruction_set
