@@ -1,0 +1,3 @@
+from leastwise.command import main
+
+main()

@@ -1,0 +1,72 @@
+"""The process around a command: its streams, signals, progress and exit status."""
+
+import io
+import os
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from leastwise import progress
+from leastwise.errors import LeastwiseError
+from leastwise.wording import printable
+
+_PATIENCE_SECONDS = 0.5
+
+
+def run(app: Callable[..., object]) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors="backslashreplace")
+    # An orderly exit removes a half-written file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.showwarning = lambda message, *_, **__: print(f"Note: {printable(message)}", file=sys.stderr)
+    try:
+        try:
+            app(prog_name="leastwise")
+        finally:
+            sys.stdout.flush()
+    except LeastwiseError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("There is not enough memory for this model. Use fewer columns, or --method sgd.")
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        _fail(f"The result cannot be written: {error.strerror or printable(error)}.")
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)
+
+
+def typed(argument: str) -> str:
+    """An argument as it was typed, even under an ASCII locale."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """On a terminal only, and only once the work has proved slow."""
+    started, bar = time.monotonic(), list[Any]()
+
+    def listen(activity: str, done: float, total: float | None) -> None:
+        if not bar and time.monotonic() - started > _PATIENCE_SECONDS:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+            columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+            display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            bar.extend([stack.enter_context(display), display.add_task("", total=None)])
+        if bar:
+            bar[0].tasks[0].total = total
+            bar[0].update(bar[1], description=printable(activity), completed=done)
+
+    with ExitStack() as stack:
+        stack.callback(progress.listener.reset, progress.listener.set(listen if sys.stderr.isatty() else None))
+        yield

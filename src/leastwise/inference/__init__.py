@@ -1,0 +1,1 @@
+"""Inference beyond the coefficient table. What needs the rows again is one more fold over their blocks."""

@@ -1,0 +1,55 @@
+"""The type II ANOVA table: each term after all the others that do not contain it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.design.design import Term
+from leastwise.model.distributions import f_tail
+from leastwise.model.model import Model
+from leastwise.solve.basis import find_basis, polished
+from leastwise.solve.system import System
+
+
+@dataclass(frozen=True)
+class AnovaRow:
+    term: str
+    df: int
+    sum_sq: float
+    f: float
+    p: float
+
+
+def anova(model: Model) -> list[AnovaRow]:
+    system = model.solved_system("The ANOVA table")
+    terms = model.design.terms
+    crossed = [term for term in terms if len(term.factors) > 1]
+    loadings = system.orthonormal.floats()
+    # A column that is part of no dependency is tested by its own coefficient, with no second solve.
+    entangled = (
+        (system.dependencies.values != 0).any(axis=0) if len(system.aliased) else np.zeros(loadings.shape[1], bool)
+    )
+    rows = []
+    for term in terms:
+        containing = [other for other in crossed if term.factors < other.factors]
+        if len(term.positions) == 1 and not containing and not entangled[position := term.positions[0]]:
+            length = np.linalg.norm(loadings[:, position])
+            directions, values = loadings[None, :, position] / length, -system.fitted.values[:, position] / length
+        else:
+            added = _added_directions(system, term, containing).inner(system.moments.gram)
+            directions = added.inner(system.orthonormal).floats()
+            values = added.inner(Fixed.of(system.deviation[None], 200)).floats()[:, 0]
+        f, df = model.wald(directions, values), len(values)
+        sum_sq = model.unscaled(float(values @ values), 2) if df else math.nan
+        rows.append(AnovaRow(term.label, df, sum_sq, f, f_tail(f, df, model.df_tests)))
+    return rows
+
+
+def _added_directions(system: System, term: Term, containing: list[Term]) -> Fixed:
+    later = [position for other in (term, *containing) for position in other.positions]
+    columns = np.array([*np.setdiff1d(system.design.columns, later), *term.positions], int)
+    basis = polished(find_basis(system.rule, columns), system.moments)
+    assert basis.exact
+    return basis.exact[np.isin(basis.kept, term.positions)]

@@ -1,0 +1,237 @@
+"""Tests of the Gaussian model's assumptions, and what they mean in plain words.
+
+A finding needs both a small p and a sizeable effect: on millions of rows every test rejects.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.design.rows import Rows
+from leastwise.inference.anova import AnovaRow, anova
+from leastwise.inference.influence import check_fitted_rows
+from leastwise.inference.residual_sums import InfluentialRow, ResidualSummer, ResidualSums
+from leastwise.model.distributions import chi_square_tail, f_tail
+from leastwise.model.model import Model
+from leastwise.wording import listed, printable
+
+_UNLIKELY = 0.002
+_SIZEABLE_SHARE = 0.01
+_SIZEABLE_CORRELATION = 0.1
+_SIZEABLE_SKEW, _SIZEABLE_KURTOSIS = 0.5, 1.0
+_LARGE_INFLATION = 10
+_DEPENDENT = 1e-11  # of a helper column's square, left after the others
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str  # curvature, unequal_variance, autocorrelation, non_normal, collinearity, influence or leverage
+    sentence: str
+
+    def __str__(self) -> str:
+        return self.sentence
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    durbin_watson: float
+    breusch_pagan: float
+    breusch_pagan_p: float
+    jarque_bera: float
+    jarque_bera_p: float
+    reset: float
+    reset_p: float
+    skewness: float
+    excess_kurtosis: float
+    max_leverage: float
+    max_cooks: float
+    loo_rmse: float
+    vif: dict[str, float]
+    influential: tuple[InfluentialRow, ...]
+    findings: tuple[Finding, ...]
+    anova: tuple[AnovaRow, ...]
+
+
+class _Test(NamedTuple):
+    statistic: float = math.nan
+    p: float = math.nan
+    share: float = math.nan  # of the variation that the tested pattern explains
+
+    @property
+    def matters(self) -> bool:
+        return self.p < _UNLIKELY and self.share > _SIZEABLE_SHARE
+
+
+def diagnose(model: Model, rows: Rows) -> Diagnosis:
+    summer = ResidualSummer(model)
+    sums = rows.fold(summer, ResidualSums.merge, summer.measure.precise)
+    check_fitted_rows(model, int(sums.powers[0]) if sums else 0, sums.powers[2] * summer.unit**2 if sums else 0)
+    assert sums
+    testable = model.is_testable
+    spread, curve = (_breusch_pagan(model, sums), _reset(model, sums)) if testable else (_Test(), _Test())
+    skewness, kurtosis = _shape(sums) if testable else (math.nan, math.nan)
+    jarque_bera = model.n / 6 * (skewness**2 + kurtosis**2 / 4)
+    durbin_watson = float(sums.steps / sums.powers[2]) if testable else math.nan
+    normal_p, vif = chi_square_tail(jarque_bera, 2), _inflation(model)
+    findings = (
+        *_pattern_findings(model, curve, spread, durbin_watson),
+        *_shape_findings(normal_p, skewness, kurtosis),
+        *_column_findings(model, vif),
+        *_row_findings(model, sums),
+    )
+    return Diagnosis(
+        durbin_watson,
+        spread.statistic,
+        spread.p,
+        jarque_bera,
+        normal_p,
+        curve.statistic,
+        curve.p,
+        skewness,
+        kurtosis,
+        sums.max_leverage,
+        sums.influential[0].cooks if sums.influential else math.nan,
+        math.nan if sums.fitted_exactly else model.unscaled(summer.unit * math.sqrt(sums.left_out / model.n)),
+        vif,
+        sums.influential,
+        tuple(Finding(kind, printable(sentence)) for kind, sentence in findings),
+        tuple(anova(model)),
+    )
+
+
+def _explained(products: np.ndarray, targets: np.ndarray, scale: float) -> tuple[float, int]:
+    """The sum of squares that helper columns explain, and how many of them are independent."""
+    sizes, axes = np.linalg.eigh(products)
+    usable = sizes > _DEPENDENT * scale
+    return float(((targets @ axes[:, usable]) ** 2 / sizes[usable]).sum()), int(usable.sum())
+
+
+def _breusch_pagan(model: Model, sums: ResidualSums) -> _Test:
+    """Koenker's studentised form: n times the R² of the squared residuals on the columns."""
+    centred = (sums.spread - np.outer(sums.spread[0], sums.spread[0]) / model.n)[1:, 1:]
+    explained, df = _explained(centred[:-1, :-1], centred[-1, :-1], sums.spread.diagonal()[:-1].max())
+    if not df or centred[-1, -1] <= _DEPENDENT * sums.spread[-1, -1]:
+        return _Test()
+    share = explained / float(centred[-1, -1])
+    return _Test(model.n * share, chi_square_tail(model.n * share, df), share)
+
+
+def _reset(model: Model, sums: ResidualSums) -> _Test:
+    along, own, targets = np.split(sums.curves, [model.rank, model.rank + 2], axis=1)
+    if not own.diagonal().all():
+        return _Test()
+    unit = 1 / np.sqrt(own.diagonal())
+    explained, df = _explained((own - along @ along.T) * np.outer(unit, unit), targets[:, 0] * unit, 1.0)
+    total, df_left = float(sums.powers[2]), model.df_resid - df
+    if not df or df_left < 1:
+        return _Test()
+    f = explained / df / (max(total - explained, 1e-16 * total) / df_left)
+    return _Test(f, f_tail(f, df, df_left), explained / total)
+
+
+def _shape(sums: ResidualSums) -> tuple[float, float]:
+    _, mean, second, third, fourth = (sums.powers / sums.powers[0]).tolist()
+    if (variance := second - mean**2) <= _DEPENDENT * second:
+        return math.nan, math.nan
+    skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
+    return skewness, (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
+
+
+def _inflation(model: Model) -> dict[str, float]:
+    system = model.solved_system("Diagnosis")
+    sizes = system.moments.spreads if model.design.intercept else system.moments.norms
+    inflation = (system.orthonormal.floats() ** 2).sum(axis=0) * sizes**2
+    inflation[system.aliased] = np.nan
+    return {model.design.name_at(k): float(inflation[k]) for k in model.design.columns if k}
+
+
+def _pattern_findings(model: Model, curve: _Test, spread: _Test, durbin_watson: float) -> Iterator[tuple[str, str]]:
+    if curve.matters:
+        yield (
+            "curvature",
+            (
+                f"The residuals bend with the fitted values (RESET p = {curve.p:.1g}, {curve.share:.0%} of their variance), "
+                "so the relation is not linear in these terms: try poly(x, 2), a logarithm or an interaction."
+            ),
+        )
+    if spread.matters:
+        remedy = (
+            "the robust errors in use allow for that, and weights or the logarithm of the response may sharpen the fit"
+        )
+        if not model.robust:
+            remedy = "the standard errors are unreliable: try --errors hc3, weights or the logarithm of the response"
+        yield (
+            "unequal_variance",
+            f"The residuals' spread changes with the predictors (Breusch–Pagan p = {spread.p:.1g}); {remedy}.",
+        )
+    correlation = 1 - durbin_watson / 2
+    if abs(correlation) > max(_SIZEABLE_CORRELATION, 3.1 / math.sqrt(model.n)):
+        remedy = "the errors in use allow for that, and a missing trend or group term may explain it"
+        if model.errors not in ("hac", "cluster"):
+            remedy = (
+                "the standard errors are unreliable: try --errors hac for a time series, or --errors cluster for groups"
+            )
+        yield (
+            "autocorrelation",
+            (
+                f"Neighbouring rows' residuals are correlated (about {correlation:.2f}, Durbin–Watson {durbin_watson:.2f}); {remedy}."
+            ),
+        )
+
+
+def _shape_findings(p: float, skewness: float, kurtosis: float) -> Iterator[tuple[str, str]]:
+    if p < _UNLIKELY / 4 and (abs(skewness) > _SIZEABLE_SKEW or abs(kurtosis) > _SIZEABLE_KURTOSIS):
+        shape = "skewed" if abs(skewness) > _SIZEABLE_SKEW else "heavy-tailed" if kurtosis > 0 else "short-tailed"
+        yield (
+            "non_normal",
+            (
+                f"The residuals are {shape}, not normal (skewness {skewness:.2f}, excess kurtosis {kurtosis:.2f}), so "
+                "prediction intervals are unreliable: look for outliers, or try a transform of the response such as log()."
+            ),
+        )
+
+
+def _column_findings(model: Model, vif: dict[str, float]) -> Iterator[tuple[str, str]]:
+    """Powers, levels and interactions overlap by construction, which is no cause for advice."""
+    design = model.design
+    uses = Counter(factor for term in design.terms for factor in term.factors)
+    bases = Counter(base for base, _ in design.powers.values())
+    plain = [
+        design.name_at(term.positions[0])
+        for term in design.terms
+        if len(term.positions) == 1
+        and all(uses[f] == 1 for f in term.factors)
+        and bases[design.powers.get(term.positions[0], (None,))[0]] < 2
+    ]
+    if inflated := sorted((name for name in plain if vif[name] > _LARGE_INFLATION), key=lambda name: -vif[name]):
+        yield (
+            "collinearity",
+            (
+                f"The other columns nearly determine {listed(inflated)} (variance inflation up to {vif[inflated[0]]:,.0f}), "
+                "so their separate effects are uncertain: drop or combine some, unless you only need predictions."
+            ),
+        )
+
+
+def _row_findings(model: Model, sums: ResidualSums) -> Iterator[tuple[str, str]]:
+    if sums.fitted_exactly and model.df_resid:
+        yield (
+            "leverage",
+            (
+                f"The observation on {sums.fitted_exactly} has leverage 1, so one estimate rests on it alone: "
+                "merge rare levels, or remove the term that singles it out."
+            ),
+        )
+    for row in sums.influential[:1]:
+        if row.cooks > (1.0 if model.n < 100 else 0.5):
+            yield (
+                "influence",
+                (
+                    f"The observation on {row.place} moves the estimates a long way by itself (Cook's distance "
+                    f"{row.cooks:.2g}): check it, and compare a fit without it."
+                ),
+            )

@@ -1,0 +1,49 @@
+"""Each row's residual, leverage and Cook's distance."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.design.block import Block
+from leastwise.errors import LeastwiseError
+from leastwise.inference.robust import FULL_LEVERAGE
+from leastwise.model.coordinates import Whitened, Whitener
+from leastwise.model.model import Model
+
+
+class RowMeasures(NamedTuple):
+    chunk: Whitened
+    observed: Floats
+    residual: Floats  # observed minus fitted, in the response's units
+    leverage: Floats
+    standardised: Floats  # NaN at leverage 1, as is Cook's distance
+    cooks: Floats
+
+
+class Measurer:
+    def __init__(self, model: Model, purpose: str) -> None:
+        self.whiten = Whitener(model, purpose)
+        self.precise = len(self.whiten.combine.hard) > 0
+        self.rank, self.power = model.rank, model.estimate.squares.power
+        self.variance = model.scaled_variance if model.is_testable else np.nan
+
+    def __call__(self, block: Block) -> Iterator[RowMeasures]:
+        for chunk in self.whiten(block):
+            leverage = np.minimum(chunk.leverage, 1)
+            room = np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)
+            standardised = chunk.residuals / np.sqrt(self.variance * room)
+            residual = np.ldexp(chunk.residuals / (1 if chunk.root_weights is None else chunk.root_weights), self.power)
+            cooks = standardised**2 * leverage / (room * (self.rank or np.nan))
+            yield RowMeasures(chunk, block.values[-1, chunk.rows], residual, leverage, standardised, cooks)
+
+
+def check_fitted_rows(model: Model, count: int, square: float) -> None:
+    """`square` is the scaled sum of squares of the residuals found."""
+    squares = model.estimate.squares
+    if count != model.n or not (squares.perfect or abs(square - squares.residual) <= 1e-8 * squares.residual):
+        raise LeastwiseError(
+            f"This is not the data that the model was fitted to: it has {count:,} usable rows, and the fit had "
+            f"{model.n:,}{'' if count != model.n else ' with other values'}. Give the same data; for new data, use score()."
+        )

@@ -1,0 +1,1 @@
+"""Output: a model as text, JSON, tables, scored files, plots and a report."""

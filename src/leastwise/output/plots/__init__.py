@@ -1,0 +1,1 @@
+"""Plots. Each function draws on axes that it is given."""

@@ -1,0 +1,120 @@
+"""Which panels make up a plot, and putting them on axes or in a file."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, BinaryIO
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leastwise.errors import LeastwiseError
+from leastwise.inference.influence import check_fitted_rows
+from leastwise.model.model import Model
+from leastwise.model.points import Point
+from leastwise.output.atomic import PathLike
+from leastwise.output.plots import descent, fitted, residuals
+from leastwise.output.plots.sample import Sample, axis_and_group
+from leastwise.output.plots.style import MissingGlyphs
+from leastwise.solve.methods import GradientDescent, check_whole
+from leastwise.solve.textbook import largest_stable_rate
+from leastwise.wording import quoted
+
+Panel = Callable[[Axes], None]
+
+_PANEL_INCHES = (5.2, 4.1)
+
+
+def fit_panels(model: Model, sample: Sample, at: Sequence[Point]) -> list[Panel]:
+    axis, group = axis_and_group(model.design)
+    few_levels = group is None or len(model.design.variables[group].levels) <= fitted.MOST_LINES
+    if few_levels and (axis or group):
+        return [partial(fitted.line_plot if axis else fitted.levels_plot, model=model, sample=sample, at=at)]
+    return [
+        partial(fitted.observed_plot, model=model, sample=sample, at=at),
+        partial(fitted.coefficient_plot, model=model),
+    ]
+
+
+def diagnostic_panels(model: Model, sample: Sample) -> list[Panel]:
+    model.solved_system("A diagnostic plot")
+    check_fitted_rows(model, sample.total, sample.square)
+    return [
+        partial(panel, sample=sample) for panel in (residuals.PANELS if model.is_testable else residuals.PANELS[:1])
+    ]
+
+
+def descent_panels(model: Model) -> list[Panel]:
+    if model.descent is None:
+        raise LeastwiseError("This fit took no steps. Fit with method=lw.GradientDescent() to plot a descent.")
+    panels: list[Panel] = [partial(descent.loss_plot, descent=model.descent)]
+    if model.system and descent.has_contours(model):
+        panels.append(partial(descent.path_plot, system=model.system, descent=model.descent))
+    return panels
+
+
+def rate_panels(model: Model, rates: Sequence[float] | None, steps: int) -> list[Panel]:
+    if model.system is None:
+        raise LeastwiseError("Stochastic descent forms no moments to replay other rates on. Fit with another method.")
+    check_whole("number of steps", steps, 1)
+    rates = (
+        [share * largest_stable_rate(model.system) for share in descent.SHARES_OF_STABLE] if rates is None else rates
+    )
+    checked = [GradientDescent(rate).learning_rate or 0.0 for rate in rates]
+    return [partial(descent.rate_plot, model=model, system=model.system, rate=rate, steps=steps) for rate in checked]
+
+
+def _laid_out(figure: Figure, count: int) -> list[Axes]:
+    columns = 2 if count == 4 else min(count, 3)
+    rows = -(-count // columns)
+    figure.set_size_inches((6.4, 4.6) if count == 1 else (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows))
+    return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+
+
+def on_axes(panels: Sequence[Panel], ax: Any) -> Any:
+    """Returns what it was given, or new pyplot axes: one, or an array of them. Given too few, draws the first panels."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        axes = _laid_out(pyplot.figure(layout="constrained"), len(panels))
+        ax = axes[0] if len(axes) == 1 else np.array(axes)
+    axes = list(np.ravel(ax))
+    if not all(isinstance(each, Axes) for each in axes):
+        raise LeastwiseError(f"ax must be Matplotlib axes, or a list of up to {len(panels)} of them.")
+    for panel, each in zip(panels, axes, strict=False):
+        panel(each)
+    return ax
+
+
+def format_of(path: PathLike) -> str:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix not in (".png", ".svg", ".pdf"):
+        raise LeastwiseError(
+            f"A plot cannot be saved as {quoted(os.fspath(path))}. End the name in .png, .svg or .pdf."
+        )
+    return suffix[1:]
+
+
+def write(
+    panels: Sequence[Panel], file: BinaryIO, image_format: str, inches: tuple[float, float] | None = None
+) -> None:
+    with _file_settings(image_format):
+        figure = Figure(layout="constrained")
+        on_axes(panels, _laid_out(figure, len(panels)))
+        if inches:
+            figure.set_size_inches(inches)
+        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(image_format)
+        figure.savefig(file, format=image_format, dpi=150, metadata=undated)
+
+
+@contextmanager
+def _file_settings(image_format: str) -> Iterator[None]:
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "leastwise"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once, by us
+        if image_format == "svg":  # the text stays text, and the viewer's fonts draw it
+            warnings.simplefilter("ignore", MissingGlyphs)
+        yield

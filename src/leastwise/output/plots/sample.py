@@ -1,0 +1,106 @@
+"""The rows to draw: all of a small table, or a seeded sample of a large one together with its extreme rows."""
+
+import zlib
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from leastwise.arrays import Array, Integers
+from leastwise.design.block import Block
+from leastwise.design.design import Design
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.inference.influence import Measurer
+from leastwise.model.model import Model
+from leastwise.model.prediction import Predictor
+from leastwise.places import Places
+
+SIZE = 2000
+EXTREMES = 10  # at each end of each measure
+_MEASURES = ("x", "observed", "fitted", "residual", "standardised", "leverage", "cooks")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Each row draws a `lot` from its place alone, so the sample does not depend on how the data is batched."""
+
+    total: int
+    square: float  # the scaled sum of squared residuals of all the rows
+    columns: dict[str, Array]
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    @property
+    def random_rows(self) -> Integers:
+        return np.argsort(self["lot"])[:SIZE]
+
+    @property
+    def caption(self) -> str:
+        return f"A random {SIZE:,} of {self.total:,} rows, plus the extremes" if self.total > len(self["lot"]) else ""
+
+    def thinned(self) -> "Sample":
+        if len(self["lot"]) <= SIZE:
+            return self
+        keep = [np.argpartition(self["lot"], SIZE)[:SIZE]]
+        for values in (self[name] for name in _MEASURES if name in self.columns):
+            keep += [np.argpartition(side, EXTREMES)[:EXTREMES] for side in (values, -values)]
+        rows = np.unique(np.concatenate(keep))
+        return Sample(self.total, self.square, {name: values[rows] for name, values in self.columns.items()})
+
+    def merge(self, other: "Sample") -> "Sample":
+        columns = {name: np.concatenate([values, other[name]]) for name, values in self.columns.items()}
+        return Sample(self.total + other.total, self.square + other.square, columns).thinned()
+
+
+def axis_and_group(design: Design) -> tuple[str | None, str | None]:
+    """The one numeric predictor and the one category, if the model has no more than that."""
+    numeric = [name for name, variable in design.variables.items() if not variable.levels]
+    groups = [name for name, variable in design.variables.items() if variable.levels]
+    if len(numeric) > 1 or len(groups) > 1 or any(design.variables[name].low is None for name in numeric):
+        return None, None
+    return next(iter(numeric), None), next(iter(groups), None)
+
+
+def draw_sample(model: Model, rows: Rows, seed: int) -> Sample:
+    measure = Measurer(model, "A plot") if model.has_inference else Predictor(model)
+    sample = rows.fold(
+        partial(_block_sample, model.design, measure, seed), Sample.merge, getattr(measure, "precise", False)
+    )
+    if sample is None:
+        raise LeastwiseError("The data has no complete rows to draw. If it is an iterator, the fit has used it up.")
+    return sample
+
+
+def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, block: Block) -> Sample:
+    places, (axis, group) = block.kept_places, axis_and_group(design)
+    columns = {"lot": _lots(places, seed), "line": places.numbers, "observed": block.values[-1]}
+    if axis:
+        columns["x"] = block.inputs[axis]
+    if group:
+        design.check_levels(block)
+        labels, known = block.labels[group], {level: k for k, level in enumerate(design.variables[group].levels)}
+        columns["group"] = np.array([known[level] for level in labels.levels])[labels.codes]
+    if isinstance(measure, Predictor):
+        return Sample(len(block), np.nan, columns | {"fitted": measure(block)[0, block.kept]}).thinned()
+    pieces = (
+        Sample(
+            len(m.residual),
+            float(m.chunk.residuals @ m.chunk.residuals),
+            {name: values[m.chunk.rows] for name, values in columns.items()}
+            | {"fitted": m.observed - m.residual}
+            | {name: getattr(m, name) for name in ("residual", "standardised", "leverage", "cooks")},
+        )
+        for m in measure(block)
+    )
+    return reduce(Sample.merge, pieces).thinned()
+
+
+def _lots(places: Places, seed: int) -> Array:
+    """A hash of each place, by the finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    start = np.random.default_rng([seed, zlib.crc32(ascii(places.origin).encode())]).integers(1 << 63, dtype=np.uint64)
+    lots = places.numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        lots = (lots ^ (lots >> np.uint64(shift))) * np.uint64(multiplier)
+    return lots ^ (lots >> np.uint64(31))

@@ -1,0 +1,96 @@
+"""The report: one HTML file that needs no network and runs no script."""
+
+import base64
+import io
+import shlex
+from collections.abc import Sequence
+from importlib.resources import files
+
+import jinja2
+
+from leastwise.inference.diagnostics import Diagnosis
+from leastwise.model.model import Model
+from leastwise.model.points import Point
+from leastwise.options import ReadOptions
+from leastwise.output import summary
+from leastwise.output.meanings import meanings
+from leastwise.output.plots import figures
+from leastwise.output.plots.sample import Sample
+from leastwise.output.record import all_notes
+from leastwise.version import VERSION
+from leastwise.wording import printable
+
+
+def report_html(
+    model: Model, sample: Sample, diagnosis: Diagnosis | None, points: Sequence[Point], command: str
+) -> str:
+    template = files("leastwise.output").joinpath("report.html").read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.from_string(template).render(
+        formula=printable(model.formula),
+        equation=summary.equation(model),
+        meanings=meanings(model),
+        coefficients=summary.shown_coefficients(model),
+        statistics=summary.statistics(model),
+        predictions=summary.prediction_table(model, points),
+        notes=all_notes(model, points),
+        findings=summary.findings(diagnosis) if diagnosis else [],
+        diagnostics=summary.diagnostic_tables(diagnosis) if diagnosis else [],
+        fit_plots=_images(figures.fit_panels(model, sample, points)),
+        diagnostic_plots=_images(figures.diagnostic_panels(model, sample) if diagnosis else []),
+        descent_plots=_images(figures.descent_panels(model) if model.descent else []),
+        command="\n".join(map(printable, command.splitlines())),
+        version=VERSION,
+    )
+
+
+def _images(panels: Sequence[figures.Panel]) -> list[tuple[str, str]]:
+    """Each panel by itself, so that they stack on a phone: its title, and its SVG in base 64."""
+    images, titles = [], list[str]()
+    for panel in panels:
+
+        def titled(ax: figures.Axes, panel: figures.Panel = panel) -> None:
+            panel(ax)
+            titles.append(ax.get_title("left"))
+
+        figures.write([titled], svg := io.BytesIO(), "svg", (5.6, 4.3) if len(panels) == 1 else (4.8, 3.7))
+        images.append(base64.b64encode(svg.getvalue()).decode())
+    return list(zip(titles, images, strict=True))
+
+
+def command_for(model: Model, data: str | None, output: str, points: Sequence[Point], options: ReadOptions) -> str:
+    """What makes the report again: a command if the data is a file, else Python."""
+    robust, descent = model.robust, model.descent
+    settings = {
+        "weights": model.design.weights,
+        "errors": robust and robust.kind,
+        "cluster": robust and robust.cluster,
+        "lags": robust and robust.lags,
+        "level": None if model.level == 0.95 else model.level,
+        **options,
+    }
+    steps = (
+        {"learning_rate": descent.learning_rate, "max_steps": None if descent.converged else descent.steps}
+        if descent
+        else {}
+    )
+    settings, steps = ({name: value for name, value in each.items() if value is not None} for each in (settings, steps))
+    is_stochastic = descent is not None and descent.method == "stochastic"
+    if data and model.design.formula:
+        flags = settings | steps | ({"method": "sgd" if is_stochastic else "gd"} if descent else {})
+        words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+        at = [word for point in points for word in ("--at", ",".join(f"{k}={v}" for k, v in point.at.items()))]
+        return shlex.join(["leastwise", "fit", data, model.formula, *words, *at, "--report", output])
+    arrays = () if model.design.formula else ("weights", "cluster")
+    arguments = [f"{name}={name if name in arrays else repr(value)}" for name, value in settings.items()]
+    if descent:
+        given = ", ".join(f"{name}={value!r}" for name, value in steps.items())
+        arguments.append(f"method=lw.{'Stochastic' if is_stochastic else 'Gradient'}Descent({given})")
+    call, rows = f"fit({model.formula!r}, data", "data"
+    if not model.design.formula:
+        call, rows = (
+            "fit_xy(X, y" + ", intercept=False" * (not model.design.intercept),
+            "(X, y, weights)" if model.design.weights else "(X, y)",
+        )
+    where = f", at={[point.at for point in points]!r}" if points else ""
+    return f"import leastwise as lw\nfit = lw.{', '.join([call, *arguments])})\nfit.report({rows}, {output!r}{where})"

@@ -1,0 +1,29 @@
+"""Residuals, leverage and Cook's distance by row, as frames."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from leastwise.design.rows import Rows
+from leastwise.inference.influence import Measurer, check_fitted_rows
+from leastwise.model.model import Model
+
+
+def row_frames(model: Model, rows: Rows) -> Iterator[pl.DataFrame]:
+    measure, count, square = Measurer(model, "Leverage"), 0, 0.0
+    for block in rows.blocks(measure.precise):
+        for measures in measure(block) if len(block) else ():
+            places = block.kept_places.take(measures.chunk.rows)
+            count, square = count + len(places), square + float(measures.chunk.residuals @ measures.chunk.residuals)
+            yield pl.DataFrame(
+                {
+                    "source": pl.repeat(places.origin, len(places), eager=True),
+                    "line": places.numbers,
+                    "fitted": measures.observed - measures.residual,
+                    "residual": measures.residual,
+                    "standardised": measures.standardised,
+                    "leverage": measures.leverage,
+                    "cooks": measures.cooks,
+                }
+            )
+    check_fitted_rows(model, count, square)

@@ -1,0 +1,75 @@
+"""What the estimators share: scikit-learn's input checks, its shapes and types, and prediction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from leastwise.arrays import Floats
+from leastwise.design.matrices import is_sparse
+from leastwise.errors import LeastwiseError
+
+_LARGEST_CANCELLATION = 1e3
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    fit_intercept: bool
+
+    def _checked(
+        self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True, multi_output: bool = True
+    ) -> tuple[Any, Any, Any]:
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise LeastwiseError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, multi_output=multi_output, reset=reset)
+        if sample_weight is None:
+            return X, y, None
+        weights = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
+        weights = check_array(weights, ensure_2d=False, ensure_non_negative=True, input_name="sample_weight")
+        if weights.shape != (len(y),):
+            raise LeastwiseError(
+                f"sample_weight has shape {weights.shape}. Give one weight for each of the {len(y):,} rows."
+            )
+        return X, y, weights
+
+    def _names(self) -> list[str]:
+        default = [f"x{k}" for k in range(1, self.n_features_in_ + 1)] if self.n_features_in_ > 1 else ["x"]
+        names = list(getattr(self, "feature_names_in_", default))
+        return names if len(set(names)) == len(names) else default
+
+    def _store(self, estimates: Sequence[Floats], X: Any, y: Any) -> None:
+        """`estimates` has a vector for each target, with the intercept first if there is one."""
+        values = np.array(estimates, np.float32 if X.dtype == np.float32 else float)
+        values = values[0] if y.ndim == 1 else values
+        self.coef_ = values[..., int(self.fit_intercept) :].copy()
+        self.intercept_ = values[..., 0].copy()[()] if self.fit_intercept else 0.0
+
+    def predict(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+        estimates = X @ self.coef_.T + self.intercept_
+        fits = getattr(self, "fit_", None)
+        fits = fits if isinstance(fits, list) else [fits]
+        if is_sparse(X) or not all(map(self._cancels, fits, np.atleast_2d(self.coef_))):
+            return estimates
+        exact = np.column_stack([fit.predict(X) for fit in fits])
+        return exact.reshape(estimates.shape).astype(estimates.dtype)
+
+    def _cancels(self, fit: Any, coef: Floats) -> bool:
+        """Whether X @ coef_ would lose digits that the fit can keep, provided the user has not replaced coef_."""
+        if (
+            fit is None
+            or fit.system is None
+            or not np.array_equal(fit.coef[int(self.fit_intercept) :].astype(coef.dtype), coef)
+        ):
+            return False
+        if self.fit_intercept and coef.dtype.type(fit.coef[0]) not in np.atleast_1d(self.intercept_):
+            return False
+        norms = fit.system.moments.norms
+        return bool(np.abs(fit.system.fitted.values[0]) @ norms > _LARGEST_CANCELLATION * norms[-1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,44 @@
+"""The cases in ../shared, through the command's own option parsing."""
+
+import json
+import math
+
+import pytest
+from conftest import CASES
+from typer.testing import CliRunner
+
+import leastwise as lw
+from leastwise.command.app import app
+
+FOUND = [
+    pytest.param(case, id=f"{file.stem}/{case['name']}")
+    for file in sorted(CASES.glob("*.json"))
+    for case in json.loads(file.read_text("utf-8"))
+]
+ABSENT = pytest.param(None, marks=pytest.mark.skip(reason="the reference cases in ../shared are absent"))
+
+
+def flattened(value):
+    return value if isinstance(value, list) else [value]
+
+
+@pytest.mark.parametrize("case", FOUND or [ABSENT])
+def test_case(case):
+    data, *rest = case["args"]
+    run = CliRunner().invoke(app, ["fit", str(CASES / data), *rest, "--json"])
+    if "refused" in case:
+        assert isinstance(run.exception, lw.LeastwiseError)
+        message = str(run.exception).replace(str(CASES / data), "").casefold()
+        assert [word for word in case["refused"] if word.casefold() not in message] == []
+        return
+    assert run.exception is None
+    result = json.loads(run.stdout)
+    for path, expected in case["expect"].items():
+        section, _, key = path.partition(".")
+        found = [entry[key] for entry in flattened(result[section])] if key else [result[section]]
+        for got, want in zip(found, flattened(expected), strict=True):
+            if isinstance(want, float):
+                assert math.fabs(got - want) <= 10.0 ** -case["digits"] * (abs(want) or 1), path
+            else:
+                assert got == want, path
+    assert all(word.casefold() in " ".join(result["notes"]).casefold() for word in case.get("notes", []))
