@@ -64,6 +64,7 @@ class DelimitedTable:
         label_positions = {0, next((k for k, cell in enumerate(self.header) if cell.strip()), 0)}
         read = list(range(self.width)) if request.whole_rows else sorted({*positions.values(), *label_positions})
         size = PIECE // 8  # a short first piece settles the columns' kinds, and the rest parse faster for it
+        self.text.put_back(self.text.line() or "\n")  # a table with no rows still has a batch, to carry its header
         while piece := self.text.lines(size):
             final, size = len(piece) < size, PIECE * request.enlarge
             as_text = {k for name, k in positions.items() if name not in request.plain}

@@ -55,7 +55,7 @@ def histogram(ax: Axes, sample: Sample) -> None:
     reach = max(3.5, float(np.abs(values).max(initial=0)))
     if len(values):
         bins = int(np.clip(len(values) ** (1 / 3) * reach, 7, 80))
-        ax.hist(values, bins, (-reach, reach), density=True, color=style.SKY, edgecolor="white", linewidth=0.4)
+        ax.hist(values, bins, range=(-reach, reach), density=True, color=style.SKY, edgecolor="white", linewidth=0.4)
     grid = np.linspace(-reach, reach, 400)
     ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), color=style.BLACK, linewidth=1.4)
     caption = f"A random {SIZE:,} of {sample.total:,} rows" if sample.total > SIZE else ""

@@ -1,0 +1,123 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from truth import digits, exact_fit, hard_tables
+
+from leastwise.sklearn import DescentRegressor, LinearRegression
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(60, 6)) + 1
+Y = X @ RANDOM.normal(size=(6, 3)) + RANDOM.normal(size=(60, 3))
+W = RANDOM.random(60)
+DESIGNS = {
+    "tall": X,
+    "dependent": np.column_stack([X, X[:, 0] * 2 + 1, X[:, 1] - X[:, 2], np.ones(60), np.zeros(60)]),
+    "one-hot": np.eye(4)[np.arange(60) % 4],
+    "wide": RANDOM.normal(size=(60, 90)),
+    "very wide": RANDOM.normal(size=(60, 6000)),
+}
+
+
+@parametrize_with_checks([LinearRegression(), LinearRegression(positive=True), DescentRegressor()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("y", "weights"), [(Y, W), (Y[:, 0], None), (Y[:, :1], 2.0)])
+def test_the_originals_results(design, intercept, y, weights):
+    x = DESIGNS[design]
+    ours, theirs = (
+        kind(fit_intercept=intercept).fit(x, y, weights) for kind in (LinearRegression, linear_model.LinearRegression)
+    )
+    assert ours.get_params() == theirs.get_params()
+    for name in ("coef_", "intercept_", "rank_", "singular_"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-10, strict=name != "rank_")
+    np.testing.assert_allclose(ours.predict(x), theirs.predict(x), atol=1e-10, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("guess", ["scipy", "none"])
+def test_positive(seed, guess, monkeypatch):
+    if guess == "none":
+        monkeypatch.setattr("leastwise.solve.nonnegative._guess", lambda system: np.zeros(0, int))
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(40, 8)) @ random.normal(size=(8, 8))
+    y = x @ random.normal(size=(8, 2)) + random.normal(size=(40, 2))
+    ours, theirs = (
+        kind(positive=True, fit_intercept=bool(seed % 2)).fit(x, y)
+        for kind in (LinearRegression, linear_model.LinearRegression)
+    )
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-10)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", hard_tables())
+def test_hard_tables_are_exact_at_once_or_in_parts(name):
+    x, y = hard_tables()[name]
+    exact, whole, parts = exact_fit(x.T, y), LinearRegression(tol=0.5).fit(x, y), LinearRegression()
+    for rows in np.split(np.arange(60), [1, 20]):
+        parts.partial_fit(x[rows], y[rows])
+    assert digits([whole.intercept_, *whole.coef_], exact.coef) >= 15
+    assert digits([parts.intercept_, *parts.coef_], exact.coef) >= 15
+    np.testing.assert_allclose(whole.predict(x), whole.fit_.predict(x), atol=1e-12 * np.abs(y).max())
+
+
+@pytest.mark.parametrize(("rows", "width"), [(300, 20), (3000, 1200), (200, 50_000)])
+def test_sparse_input(rows, width):
+    random = np.random.default_rng(0)
+    x, y, w = (
+        scipy.sparse.random_array((rows, width), density=10 / width, rng=random),
+        random.normal(size=rows),
+        random.random(rows),
+    )
+    ours = LinearRegression().fit(x, y, w)
+    used = np.unique(x.col)
+    theirs = linear_model.LinearRegression().fit(x.tocsc()[:, used].toarray(), y, w)
+    np.testing.assert_allclose([ours.intercept_, *ours.coef_[used]], [theirs.intercept_, *theirs.coef_], atol=1e-8)
+    assert not np.delete(ours.coef_, used).any()
+
+
+def test_wide_sparse_columns_in_unlike_units():
+    random = np.random.default_rng(0)
+    x = scipy.sparse.random_array((6000, 1100), density=0.01, rng=random).tocsr()
+    units, planted = 10.0 ** random.integers(-6, 9, 1100), random.normal(size=1100)
+    np.testing.assert_allclose(LinearRegression().fit(x * units, x @ planted + 3).coef_ * units, planted, atol=1e-9)
+
+
+def test_names_types_and_missing_values():
+    frame = pd.DataFrame(X[:, :2], columns=["gdp", "y"], dtype="float32")
+    model = LinearRegression().fit(frame, Y[:, 0].astype("f4"))
+    assert (model.coef_.dtype, model.predict(frame).dtype) == (np.float32, np.float32)
+    assert model.fit_.names[1:] == model.feature_names_in_.tolist() == ["gdp", "y"]
+    with pytest.raises(ValueError, match="NaN"):
+        LinearRegression().fit([[1], [np.nan]], [1, 2])
+
+
+@pytest.mark.parametrize("estimator", [LinearRegression(), DescentRegressor(), DescentRegressor("sgd")])
+def test_pipelines_searches_and_pickles(estimator):
+    pipeline = make_pipeline(PolynomialFeatures(include_bias=False), clone(estimator))
+    search = GridSearchCV(pipeline, {"polynomialfeatures__degree": [1, 2]}, cv=3).fit(X[:, :1], X[:, 0] ** 2 + W / 10)
+    assert search.best_params_ == {"polynomialfeatures__degree": 2}
+    assert pickle.loads(pickle.dumps(search)).predict(X[:, :1]).tolist() == search.predict(X[:, :1]).tolist()
+
+
+def test_a_missing_extra_is_named():
+    run = subprocess.run(
+        [sys.executable, "-c", "import sys; sys.modules['sklearn'] = None; import leastwise.sklearn"],
+        capture_output=True,
+        text=True,
+    )
+    assert '".[sklearn]"' in run.stderr
