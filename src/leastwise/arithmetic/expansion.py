@@ -15,6 +15,8 @@ FAST_TERMS = 2
 PRECISE_TERMS = 4
 LARGEST_WHOLE = 2.0**53
 
+_STRETCH = 1 << 13
+
 
 def of(values: Array) -> Expansion:
     """Any real array, exactly. Only 64-bit integers and long doubles can need a second part."""
@@ -56,6 +58,21 @@ def add(a: Expansion, b: Expansion, terms: int) -> Expansion:
 
 
 def multiply(a: Expansion, b: Expansion, terms: int) -> Expansion:
+    """A stretch at a time, so that the dozens of temporaries stay in the cache."""
+    size = len(a[0])
+    if size <= _STRETCH or len(b[0]) != size:
+        return _multiply(a, b, terms)
+    parts, used = np.zeros((terms, size)), 1
+    for start in range(0, size, _STRETCH):
+        rows = slice(start, start + _STRETCH)
+        product = _multiply(tuple(part[rows] for part in a), tuple(part[rows] for part in b), terms)
+        used = max(used, len(product))
+        for k, part in enumerate(product):
+            parts[k, rows] = part
+    return tuple(parts[:used])
+
+
+def _multiply(a: Expansion, b: Expansion, terms: int) -> Expansion:
     levels: list[list[Floats]] = [[] for _ in range(terms)]
     for i, left in enumerate(a[:terms]):
         for level, right in enumerate(b[: terms - i], i):

@@ -8,7 +8,7 @@ Sums and products are exact; only `of` and `rounded` drop bits, and they are tol
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -19,6 +19,8 @@ from leastwise.arrays import Floats, Integers
 BITS = 20
 BASE = float(1 << BITS)
 EXACT_TERMS = 30_000
+_ONE_CALL = 1 << 18  # entries in a product of all the limbs at once
+_FEW = 32
 _RISING = BASE ** np.arange(50)
 
 
@@ -32,22 +34,25 @@ class Fixed:
     @classmethod
     def of(cls, values: Floats, bits: int) -> "Fixed":
         """Finite values, kept to at least `bits` binary places."""
-        powers = np.frexp(values)[1]
-        largest = float(max(values.max(initial=0.0), -values.min(initial=0.0)))
-        top = -(-(math.frexp(largest)[1] + 1) // BITS) - 1
-        last = max(-bits, int(powers.min(initial=0)) - 53) // BITS
-        if not largest or last > top:
-            return cls(np.zeros((1, *values.shape)), 0)
-        limbs = np.multiply.outer(_RISING[: top - last + 1] * BASE**-top, values)
-        np.rint(limbs, out=limbs)
-        limbs[1:] -= limbs[:-1] * BASE
-        return cls(limbs, top)._trimmed()
+        least, most = _powers_spanned(values)
+        return cls._sliced(values, most, max(-bits, least - 53))
 
     @classmethod
     def near(cls, values: Floats) -> "Fixed":
         """To 60 bits of the largest value in each row."""
-        largest = np.abs(values).max(axis=-1, initial=0.0)
-        return cls.of(values, min(60 - int(np.frexp(largest)[1].min(initial=1000)), 600))
+        least, most = _powers_spanned(values)
+        smallest_row = most if len(values) == 1 else _powers_spanned(np.abs(values).max(axis=-1, initial=0.0))[0]
+        return cls._sliced(values, most, max(smallest_row - 60, least - 53, -600))
+
+    @classmethod
+    def _sliced(cls, values: Floats, highest_power: int, lowest_power: int) -> "Fixed":
+        top, last = highest_power // BITS, lowest_power // BITS
+        if last > top:
+            return cls(np.zeros((1, *values.shape)), 0)
+        limbs = np.multiply.outer(_RISING[: top - last + 1] * BASE**-top, values)
+        np.rint(limbs, out=limbs)
+        limbs[1:] -= limbs[:-1] * BASE
+        return _trimmed(limbs, top)
 
     @classmethod
     def of_sum(cls, parts: Sequence[Floats], bits: int) -> "Fixed":
@@ -62,7 +67,7 @@ class Fixed:
         limbs = np.zeros((len(sums) + 3, *sums.shape[1:]))
         limbs[3:] = sums & ((1 << BITS) - 1)
         limbs[2:-1] += sums >> BITS
-        return cls(_carry(limbs, 2), top + 3)._trimmed()
+        return _trimmed(_carry(limbs, 2), top + 3)
 
     @classmethod
     def joined(cls, grid: Sequence[Sequence["Fixed"]]) -> "Fixed":
@@ -86,6 +91,9 @@ class Fixed:
     def __getitem__(self, index: Any) -> "Fixed":
         return Fixed(self.limbs[(slice(None), *(index if isinstance(index, tuple) else (index,)))], self.top)
 
+    def diagonal(self) -> "Fixed":
+        return Fixed(self.limbs.diagonal(axis1=1, axis2=2), self.top)
+
     def __neg__(self) -> "Fixed":
         return Fixed(-self.limbs, self.top)
 
@@ -98,7 +106,7 @@ class Fixed:
         limbs = np.zeros((max(mine + len(self.limbs), theirs + len(other.limbs)), *self.shape))
         limbs[mine : mine + len(self.limbs)] = self.limbs
         limbs[theirs : theirs + len(other.limbs), rows] += other.limbs
-        return Fixed(_carry(limbs, 1), top)._trimmed()
+        return _trimmed(_carry(limbs, 1), top)
 
     def __sub__(self, other: "Fixed") -> "Fixed":
         return self + -other
@@ -109,19 +117,23 @@ class Fixed:
         limbs = np.zeros((len(short) + len(long) + 1, *np.broadcast_shapes(self.shape, other.shape)))
         for k, limb in enumerate(short, 2):
             limbs[k : k + len(long)] += limb * long
-        return Fixed(_carry(limbs, 2), self.top + other.top + 2)._trimmed()
+        return _trimmed(_carry(limbs, 2), self.top + other.top + 2)
 
     def inner(self, other: "Fixed") -> "Fixed":
         """self @ other.T, for rows of up to EXACT_TERMS entries."""
-        count, height, length = other.limbs.shape
+        (my_count, my_height, length), (count, height, _) = self.limbs.shape, other.limbs.shape
         stacked = other.limbs.reshape(count * height, length)
-        limbs = np.zeros((len(self.limbs) + count + 1, height, self.shape[0]))
-        carry_every = EXACT_TERMS // max(length, 1)
-        for k, limb in enumerate(self.limbs):
+        products: Iterable[Floats] = ((limb @ stacked.T).reshape(my_height, count, height) for limb in self.limbs)
+        if my_count * my_height * len(stacked) <= _ONE_CALL:  # and for a matrix with itself, BLAS does half the work
+            mine = stacked if other is self else self.limbs.reshape(my_count * my_height, length)
+            products = (mine @ stacked.T).reshape(my_count, my_height, count, height)
+        limbs = np.zeros((my_count + count + 1, my_height, height))
+        by_row, carry_every = limbs.swapaxes(0, 1), EXACT_TERMS // max(length, 1)
+        for k, product in enumerate(products):
             if k and k % carry_every == 0:
                 _carry(limbs, 2)
-            limbs[k + 2 : k + 2 + count] += (stacked @ limb.T).reshape(count, height, len(limb))
-        return Fixed(_carry(limbs, 2).swapaxes(1, 2), self.top + other.top + 2)._trimmed()
+            by_row[:, k + 2 : k + 2 + count] += product
+        return _trimmed(_carry(limbs, 2), self.top + other.top + 2)
 
     def __matmul__(self, other: "Fixed") -> "Fixed":
         return self.inner(other.T)
@@ -137,7 +149,7 @@ class Fixed:
     def floats(self) -> Floats:
         """Within two units in the last place."""
         limbs = self.limbs[: len(_RISING)]
-        if limbs[0].size < 256:
+        if limbs.size <= 100 * _FEW:
             return (limbs.T @ (BASE**self.top / _RISING[: len(limbs)])).T
         total = limbs[-1].copy()
         for limb in limbs[-2::-1]:
@@ -169,13 +181,23 @@ class Fixed:
             entries = [whole - int(part) for whole, part in zip(entries, rows[-1], strict=True)]
         return np.ldexp(rows, power)
 
-    def _trimmed(self) -> "Fixed":
-        first, last = 0, len(self.limbs)
-        while last > 1 and not np.count_nonzero(self.limbs[last - 1] != 0):
-            last -= 1
-        while first < last - 1 and not np.count_nonzero(self.limbs[first] != 0):
-            first += 1
-        return Fixed(self.limbs[first:last], self.top - first)
+
+def _powers_spanned(values: Floats) -> tuple[int, int]:
+    """A lower bound on the binary exponents of the values that are not zero, and the largest of them."""
+    if values.size <= _FEW:  # Python is quicker than NumPy's reductions
+        powers = [math.frexp(value)[1] for value in values.ravel().tolist() if value] or [0]
+        return min(powers), max(powers)
+    return int(np.frexp(values)[1].min()), math.frexp(max(values.max(), -values.min()))[1]
+
+
+def _trimmed(limbs: Floats, top: int) -> Fixed:
+    is_used = np.count_nonzero if limbs.size <= 100 * _FEW else np.any
+    first, last = 0, len(limbs)
+    while last > 1 and not is_used(limbs[last - 1]):
+        last -= 1
+    while first < last - 1 and not is_used(limbs[first]):
+        first += 1
+    return Fixed(limbs[first:last], top - first)
 
 
 def _carry(limbs: Floats, passes: int) -> Floats:

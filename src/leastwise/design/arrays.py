@@ -11,13 +11,14 @@ from leastwise import limits
 from leastwise.arithmetic import expansion
 from leastwise.arrays import Array, Floats, Integers, Mask
 from leastwise.columns import stored_rounding
-from leastwise.design.block import ONE, Block, Clusters, Key, Scattered, response_key
+from leastwise.design.block import ONE, Block, Key, Scattered, response_key
 from leastwise.design.census import Census
 from leastwise.design.design import Design, Variable, array_design
 from leastwise.design.matrices import Matrices
 from leastwise.design.screening import refuse_infinite, usable_rows
 from leastwise.design.width import check_columns
 from leastwise.errors import LeastwiseError
+from leastwise.levels import level_of
 from leastwise.places import Places
 
 _BLOCK_CELLS = 1 << 19
@@ -110,7 +111,7 @@ class ArrayReader:
             places,
             kept,
             inputs={} if part.is_sparse else dict(zip(self.names, values[1:], strict=False)),
-            clusters=None if clusters is None else _clusters(clusters[kept]),
+            clusters=None if clusters is None else _sortable(clusters[kept]),
         )
 
     def _scattered(self, sparse: Any, kept: Integers | slice, places: Places) -> Scattered:
@@ -144,9 +145,5 @@ def _unlabelled(clusters: Array) -> Mask:
     return clusters != clusters
 
 
-def _clusters(clusters: Array) -> Clusters:
-    if clusters.dtype.kind == "O":
-        numbers: dict[object, int] = {}
-        return Clusters(np.array([numbers.setdefault(name, len(numbers)) for name in clusters], int), list(numbers))
-    names, codes = np.unique(clusters, return_inverse=True)
-    return Clusters(codes, names.tolist())
+def _sortable(clusters: Array) -> Array:
+    return np.array(list(map(level_of, clusters)), str) if clusters.dtype.kind == "O" else clusters

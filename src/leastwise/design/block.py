@@ -52,11 +52,6 @@ class Scattered:
         return csr_array((values, self.columns, self.starts), shape=(len(self.starts) - 1, len(self.keys)))
 
 
-class Clusters(NamedTuple):
-    codes: Integers
-    names: list[Any]
-
-
 @dataclass(frozen=True)
 class Block:
     keys: tuple[Key, ...]  # ONE first, responses last
@@ -71,11 +66,15 @@ class Block:
     kept: Integers | slice  # which of those are in the block
     inputs: Mapping[str, Floats] = field(default_factory=dict)
     labels: Mapping[str, Labels] = field(default_factory=dict)
-    clusters: Clusters | None = None
+    clusters: Array | None = None  # anything that sorts
     whole: Any = None  # every column of every row read, as a polars frame, if asked for
 
     def __len__(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def width(self) -> int:
+        return len(self.keys) + (len(self.scattered.keys) if self.scattered else 0)
 
     @property
     def kept_places(self) -> Places:

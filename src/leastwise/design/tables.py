@@ -1,5 +1,6 @@
 """Reads tables through a formula."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -8,9 +9,9 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arithmetic.expansion import FAST_TERMS, PRECISE_TERMS
-from leastwise.columns import Kind, Labels, Numbers
+from leastwise.columns import Kind, Numbers
 from leastwise.design import width
-from leastwise.design.block import ONE, RESPONSE, Block, Clusters
+from leastwise.design.block import ONE, RESPONSE, Block
 from leastwise.design.census import Census
 from leastwise.design.coding import coded_design
 from leastwise.design.design import Design, Variable
@@ -65,12 +66,10 @@ class TableReader:
         responses = list(names_in(self.formula.response.expression)) if self.with_response else []
         as_numbers = {name for f in factors if f.column is None for name in names_in(f.expression)}
         as_numbers |= {*responses, *filter(None, [self.weights])}
-        as_labels = {f.column for f in factors if f.categorical and f.column} | set(filter(None, [self.cluster]))
-        bare = {f.column for f in factors if not f.categorical}
+        as_labels = {f.column for f in factors if f.categorical and f.column}
         names = dict.fromkeys([*responses, *self.formula.predictors, *filter(None, [self.weights, self.cluster])])
-        return Wanted(
-            tuple(names), frozenset(as_numbers), frozenset(as_labels), frozenset(as_labels - as_numbers - bare)
-        )
+        uninterpreted = names.keys() - as_numbers - {f.column for f in factors if not f.categorical}
+        return Wanted(tuple(names), frozenset(as_numbers), frozenset(as_labels), frozenset(uninterpreted), self.cluster)
 
     def check(self, census: Census) -> None:
         width.check_width(self.formula, census, self.limit)
@@ -99,15 +98,19 @@ class TableReader:
             refusal = survey and self.alone and is_first and width.identifiers(self.formula, block.census)
             if refusal and (following := next(batches, None)) is None:
                 raise refusal
-            columns = len(block.keys) + (len(block.scattered.keys) if block.scattered else 0)
-            if survey and self.limit == limits.COLUMNS and 4 * columns**2 > len(batch.places) * len(block.keys):
+            if survey and self.limit == limits.COLUMNS and 4 * block.width**2 > len(batch.places) * len(block.keys):
                 request.enlarge = min(2 * request.enlarge, _MOST_ENLARGED)
             is_first = False
             yield block
 
     def _block(self, batch: TypedBatch, terms: int, survey: bool) -> Block:
-        missing = {name: np.isnan(column.parts[0]) for name, column in batch.numbers.items()}
+        # A column's extremes are needed anyway, and show at no further cost whether it is all finite.
+        ranges = {name: _extremes(column) for name, column in batch.numbers.items()}
+        suspects = [name for name, (low, high) in ranges.items() if not -math.inf < low <= high < math.inf]
+        missing = {name: np.isnan(batch.numbers[name].parts[0]) for name in suspects}
         missing |= {name: column.codes < 0 for name, column in batch.labels.items() if name not in missing}
+        if self.cluster and batch.clusters:
+            missing.setdefault(self.cluster, batch.clusters[1])
         weights = batch.numbers[self.weights].parts[0] if self.weights else None
         kept, census = usable_rows(missing, weights, batch.ignored, batch.places)
         census = replace(census, kinds=dict(self.kinds), notes=batch.notes)
@@ -119,13 +122,12 @@ class TableReader:
 
         places = batch.places.take(kept)
         numbers = {name: column.take(kept) for name, column in batch.numbers.items()}
-        ranges = {name: (float(c.parts[0].min()), float(c.parts[0].max())) for name, c in numbers.items()}
-        for name, extremes in ranges.items():
-            if not np.isfinite(extremes).all():
-                refuse_infinite(name, numbers[name].parts[0], places)
-        every_label = {name: column.take(kept).used() for name, column in batch.labels.items()}
+        for name in suspects:
+            refuse_infinite(name, numbers[name].parts[0], places)
+        if census.rows < len(batch.places):
+            ranges = {name: _extremes(column) for name, column in numbers.items()}
         categories = {f.column for f in self.formula.factors if width.is_category(f, census)}
-        labels = {name: column for name, column in every_label.items() if name in categories}
+        labels = {name: column.take(kept).used() for name, column in batch.labels.items() if name in categories}
         census = replace(
             census,
             ranges=ranges,
@@ -153,13 +155,13 @@ class TableReader:
             kept=kept,
             inputs={name: column.parts[0] for name, column in numbers.items()},
             labels=labels,
-            clusters=_clusters(every_label[self.cluster]) if self.cluster else None,
+            clusters=batch.clusters[0][kept] if batch.clusters else None,
             whole=batch.whole,
         )
 
 
-def _clusters(labels: Labels) -> Clusters:
-    return Clusters(labels.codes, list(labels.levels))
+def _extremes(column: Numbers) -> tuple[float, float]:
+    return float(column.parts[0].min(initial=math.inf)), float(column.parts[0].max(initial=-math.inf))
 
 
 def column_name(value: object, purpose: str) -> str | None:

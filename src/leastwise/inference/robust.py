@@ -6,12 +6,13 @@ MacKinnon and White (1985) for HC0 to HC3; Liang and Zeger (1986) for clusters; 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise import limits
-from leastwise.arrays import Floats, Integers
+from leastwise.arrays import Array, Floats
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
@@ -22,6 +23,8 @@ from leastwise.wording import counted, listed, quoted
 
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac")
 FULL_LEVERAGE = 1 - 1e-11
+
+_CHUNKS_TOGETHER = 16
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def robust_errors(model: Model, rows: Rows, errors: Errors) -> Robust:
     precise, per_df = len(whiten.combine.hard) > 0, 1 / model.df_resid
     if errors.kind == "cluster":
         pieces = rows.fold(partial(_cluster_sums, whiten), _merge_clusters, precise)
-        count, sums = _same_rows(model, pieces and sum(piece.rows for piece in pieces)), _compacted(pieces or ()).sums
+        count, sums = _same_rows(model, pieces and sum(piece.rows for piece in pieces)), _compacted(pieces or ()).sums.T
         if (groups := len(sums)) < 2:
             raise LeastwiseError(
                 f"Every row is in the same cluster of {quoted(errors.cluster)}, and clustered errors need two or more. "
@@ -111,37 +114,44 @@ def _squares(whiten: Whitener, kind: str, block: Block) -> _Squares:
 
 class _ClusterSums(NamedTuple):
     rows: int
-    names: list[Any]
-    sums: Floats  # clusters × rank
+    names: Array
+    sums: Floats  # rank × clusters
 
-
-def _grouped(codes: Integers, scores: Floats, count: int) -> Floats:
-    return np.array([np.bincount(codes, row, count) for row in scores]).reshape(len(scores), count).T
+    @classmethod
+    def of(cls, rows: int, names: Array, scores: Floats) -> "_ClusterSums":
+        """Adds up the scores that share a name."""
+        if names.dtype.kind == "i" and (span := int(names.max()) - (first := int(names.min()))) < len(names):
+            codes = names.astype(np.intp) - first  # small whole numbers need no sorting
+            seen = np.flatnonzero(np.bincount(codes))
+            sums = np.array([np.bincount(codes, row, span + 1) for row in scores])
+            return cls(rows, seen + first, sums if len(seen) > span else sums[:, seen])
+        names, codes = np.unique(names, return_inverse=True)
+        return cls(rows, names, np.array([np.bincount(codes, row) for row in scores]))
 
 
 def _cluster_sums(whiten: Whitener, block: Block) -> tuple[_ClusterSums, ...]:
-    assert block.clusters
-    codes, names = block.clusters
-    sums = np.zeros((0, 0))
-    for chunk in whiten(block):
-        more = _grouped(codes[chunk.rows], chunk.coordinates * chunk.residuals, len(names))
-        sums = sums + more if len(sums) else more
-    return (_ClusterSums(len(block), names, sums),)
+    assert block.clusters is not None
+    pieces, chunks = tuple[_ClusterSums, ...](), whiten(block)
+    while several := list(islice(chunks, _CHUNKS_TOGETHER)):
+        names = block.clusters[several[0].rows.start : several[-1].rows.stop]
+        scores, start = np.empty((len(several[0].coordinates), len(names))), several[0].rows.start
+        for chunk in several:
+            np.multiply(
+                chunk.coordinates, chunk.residuals, scores[:, chunk.rows.start - start : chunk.rows.stop - start]
+            )
+        pieces = _merge_clusters(pieces, (_ClusterSums.of(len(names), names, scores),))
+    return pieces
 
 
 def _merge_clusters(a: tuple[_ClusterSums, ...], b: tuple[_ClusterSums, ...]) -> tuple[_ClusterSums, ...]:
-    """Later pieces wait until they outweigh the first, so that the work stays linear however many clusters there are."""
+    """Later pieces wait until they outweigh the first, so the work stays linear however many clusters there are."""
     first, *waiting = pieces = a + b
-    return (_compacted(pieces),) if sum(len(piece.names) for piece in waiting) > 2 * len(first.names) else pieces
+    return (_compacted(pieces),) if sum(len(piece.names) for piece in waiting) > len(first.names) else pieces
 
 
 def _compacted(pieces: Sequence[_ClusterSums]) -> _ClusterSums:
-    numbers: dict[Any, int] = {}
-    codes = [[numbers.setdefault(name, len(numbers)) for name in piece.names] for piece in pieces]
-    sums = np.zeros((len(numbers), pieces[0].sums.shape[1]))
-    for places, piece in zip(codes, pieces, strict=True):
-        sums[places] += piece.sums
-    return _ClusterSums(sum(piece.rows for piece in pieces), list(numbers), sums)
+    rows, names, sums = zip(*pieces, strict=True)
+    return _ClusterSums.of(sum(rows), np.concatenate(names), np.hstack(sums))
 
 
 class _Windows(NamedTuple):

@@ -51,7 +51,7 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, weighted: boo
 def _is_positional(design: Design, data: Any) -> bool:
     if isinstance(data, list | tuple):
         return not data or isinstance(data[0], numbers.Number | list | tuple | np.ndarray | type(None))
-    if hasattr(data, "columns") and hasattr(data, "shape"):  # a frame, for a fit whose columns had no names
+    if hasattr(data, "shape") and hasattr(data, "columns"):  # a frame, for a fit whose columns had no names
         has_own_names = next(iter(design.variables), "x") not in ("x", "x1")
         return design.formula is None and not has_own_names and not set(design.variables) & set(map(str, data.columns))
     is_array = hasattr(data, "shape") and not getattr(getattr(data, "dtype", None), "names", None)

@@ -73,10 +73,11 @@ static inline __attribute__((always_inline)) void add_to_total(double *total, do
     total[1] = rest - (total[0] - sum);
 }
 
-/* Walks the memory of the next block, so that it arrives while this block is multiplied. */
+/* Walks the memory of the next block, so that it arrives while this block is worked on. Each loop of STEPS takes a
+ * stretch of it, `pace` bytes a step, which spreads the reading evenly over the work. */
 typedef struct {
     const Job *job;
-    Py_ssize_t column, start, rows, offset;
+    Py_ssize_t pace, start, rows, column, offset;
     const char *idle;
 } Lookahead;
 
@@ -88,14 +89,17 @@ static inline const char *next_stretch(Lookahead *ahead) {
         const int shares_rows = column->stride > 0 && gap < (uintptr_t)column->stride;
         const int mostly_unused = column->stride > 16 * job->count + CACHE_LINE;
         if (!shares_rows && !mostly_unused && ahead->offset < ahead->rows * column->stride) {
-            ahead->offset += STEPS * CACHE_LINE;
-            return column->data + ahead->start * column->stride + ahead->offset - STEPS * CACHE_LINE;
+            const char *stretch = column->data + ahead->start * column->stride + ahead->offset;
+            ahead->offset += STEPS * ahead->pace;
+            return stretch;
         }
         ahead->column++;
         ahead->offset = 0;
     }
     return ahead->idle;
 }
+
+#define PREFETCH(stretch, bytes) __builtin_prefetch((const void *)((uintptr_t)(stretch) + (bytes)), 0, 2)
 
 #if defined(__x86_64__)
 #include <immintrin.h>

@@ -19,9 +19,9 @@ typedef struct {
     double norm;
 } Packed;
 
-INLINE Vector NAME(load)(const char *from, Py_ssize_t stride, Type type) {
+INLINE Vector NAME(load)(const char *from, Py_ssize_t stride) {
     Vector values;
-    if (type == F64 && stride == sizeof(double)) {
+    if (stride == sizeof(double)) {
         memcpy(&values, from, sizeof values);
         return values;
     }
@@ -35,14 +35,18 @@ INLINE Vector NAME(load)(const char *from, Py_ssize_t stride, Type type) {
     return values;
 }
 
-INLINE void NAME(fill)(Packed *out, const Column *column, const char *from, Py_ssize_t stride, const Vector *root) {
+INLINE void NAME(fill)(Packed *out, const Column *column, const char *from, Py_ssize_t stride, const Vector *root,
+                       Lookahead *ahead) {
+    const char *stretch = next_stretch(ahead);
+    const Py_ssize_t pace = ahead->pace;
     const double shift = column->shift, scale = column->scale;
     /* Two of each, to halve the chains of dependent operations. */
     Vector least[2] = {out->least, out->least}, most[2] = {out->most, out->most}, squares[2] = {{0}, {0}};
     for (int i = 0; i < STEPS; i += 2) {
 #pragma GCC unroll 2
         for (int k = 0; k < 2; k++) {
-            const Vector raw = NAME(load)(from + (i + k) * LANES * stride, stride, F64);
+            PREFETCH(stretch, (i + k) * pace);
+            const Vector raw = NAME(load)(from + (i + k) * LANES * stride, stride);
             const Vector value = (raw - shift) * scale * root[i + k];
             least[k] = LEAST(least[k], raw);
             most[k] = MOST(most[k], raw);
@@ -56,7 +60,8 @@ INLINE void NAME(fill)(Packed *out, const Column *column, const char *from, Py_s
     out->norm = sqrt(SUM(squares[0]));
 }
 
-INLINE void NAME(pack)(Packed *out, const Column *column, Py_ssize_t start, Py_ssize_t rows, const Vector *root) {
+INLINE void NAME(pack)(Packed *out, const Column *column, Py_ssize_t start, Py_ssize_t rows, const Vector *root,
+                       Lookahead *ahead) {
     const char *from = column->data + start * column->stride;
     Py_ssize_t stride = column->stride;
     if (column->type != F64 || rows < ROWS) {
@@ -67,9 +72,9 @@ INLINE void NAME(pack)(Packed *out, const Column *column, Py_ssize_t start, Py_s
         stride = sizeof(double);
     }
     if (stride == sizeof(double))
-        NAME(fill)(out, column, from, sizeof(double), root);
+        NAME(fill)(out, column, from, sizeof(double), root, ahead);
     else
-        NAME(fill)(out, column, from, stride, root);
+        NAME(fill)(out, column, from, stride, root, ahead);
 }
 
 /* Splits each weight as rest · root², with root a power of two and rest in [1, 4). Both sides of a product then
@@ -103,7 +108,8 @@ INLINE void NAME(weigh)(const Packed *plain, const Vector *rest, Packed *high, P
 /* The cross-products of TILE columns from i with TILE columns from j. `left_low` is NULL without weights. */
 INLINE void NAME(tile)(const Job *job, const Packed *left, const Packed *left_low, const Packed *right, Py_ssize_t i,
                        Py_ssize_t j, const int diagonal, const int weighted, Lookahead *ahead) {
-    const char *first = next_stretch(ahead), *second = next_stretch(ahead);
+    const char *stretch = next_stretch(ahead);
+    const Py_ssize_t pace = ahead->pace;
     Vector sum[TILE][TILE], low[TILE][TILE];
     double offset[TILE][TILE];
     EACH_PAIR {
@@ -112,8 +118,7 @@ INLINE void NAME(tile)(const Job *job, const Packed *left, const Packed *left_lo
         sum[a][b] = low[a][b] + offset[a][b];
     }
     for (int step = 0; step < STEPS; step++) {
-        __builtin_prefetch((const void *)((uintptr_t)first + step * CACHE_LINE), 0, 2);
-        __builtin_prefetch((const void *)((uintptr_t)second + step * CACHE_LINE), 0, 2);
+        PREFETCH(stretch, step * pace);
         EACH_PAIR {
             const Vector x = left[i + a].values[step], y = right[j + b].values[step];
             const Vector next = FMA(x, y, sum[a][b]), gap = sum[a][b] - next;
@@ -149,6 +154,9 @@ static TARGET Status NAME(run)(const Job *job) {
     Packed *plain = (Packed *)(memory + (CACHE_LINE - (uintptr_t)memory % CACHE_LINE));
     Vector root[STEPS], rest[STEPS];
     Status status = DONE;
+    const Py_ssize_t loops = count - 1 + padded / TILE * (padded / TILE + 1) / 2;
+    Py_ssize_t pace = sizeof(Vector);
+    while (pace > 1 && pace / 2 * loops >= (count - 1) * (Py_ssize_t)sizeof(Vector)) pace /= 2;
 
     for (int i = 0; i < STEPS; i++) root[i] = (Vector){0} + 1.0;
     for (Py_ssize_t j = 0; j < count; j++) {
@@ -157,12 +165,12 @@ static TARGET Status NAME(run)(const Job *job) {
     }
     for (Py_ssize_t start = job->start; start < job->stop && status == DONE; start += ROWS) {
         const Py_ssize_t left = job->stop - start, rows = left < ROWS ? left : ROWS;
-        Lookahead ahead = {job, 0, start + rows, left - rows < ROWS ? left - rows : ROWS, 0, (const char *)plain};
+        Lookahead ahead = {job, pace, start + rows, left - rows < ROWS ? left - rows : ROWS, 0, 0, (const char *)root};
         if (job->weights) NAME(split_weights)(job->weights, start, rows, root, rest);
         for (Py_ssize_t i = rows; i < ROWS; i++) ((double *)root)[i] = 0;
         for (Py_ssize_t j = 0; j < count; j++) {
             const int already_packed = !job->columns[j].stride && !job->weights && start > job->start && rows == ROWS;
-            if (!already_packed) NAME(pack)(&plain[j], &job->columns[j], start, rows, root);
+            if (!already_packed) NAME(pack)(&plain[j], &job->columns[j], start, rows, root, &ahead);
             if (job->weights) NAME(weigh)(&plain[j], rest, &plain[padded + j], &plain[2 * padded + j]);
             if (isnan(plain[j].norm)) status = NOT_A_NUMBER;
         }

@@ -41,8 +41,8 @@ class Moments:
     @cached_property
     def spreads(self) -> Floats:
         """Norms about the means; for the column of ones, its norm."""
-        each, sums = np.arange(len(self.keys)), self.gram[0]
-        squares = (self.gram[each, each] * sums[:1] - sums * sums).floats() / self.floats[0, 0]
+        sums = self.gram[0]
+        squares = (self.gram.diagonal() * sums[:1] - sums * sums).floats() / self.floats[0, 0]
         return np.append(self.norms[0], np.sqrt(np.maximum(squares[1:], 0)))
 
     @cached_property

@@ -3,6 +3,8 @@
 Ozaki, Ogita, Oishi and Rump (2012). The only error is in bits more than 220 places below a column's largest value.
 """
 
+from itertools import chain
+
 import numpy as np
 
 from leastwise.arithmetic.expansion import PRECISE_TERMS
@@ -20,35 +22,43 @@ def precise_moments(block: Block) -> Moments:
     # A weight is rest · 4^half. Both sides of a product take 2^half exactly, and one side takes the rest.
     half = None if block.weights is None else (np.frexp(block.weights)[1] - 1) // 2
     rest = None if half is None or block.weights is None else np.ldexp(block.weights, -2 * half)
+    # Each tail is a column of its own, and is folded into its owner afterwards.
+    owners = [row for row, tail in block.tails.items() for _ in tail]
+    values = np.vstack([block.values, *chain(*block.tails.values())]) if owners else block.values
     if half is None:
-        scale = _powers(np.abs(block.values).max(axis=1))
+        scale = _powers(np.maximum(values.max(axis=1), -values.min(axis=1)))
     else:
-        scale = (_powers(block.values) + half * (block.values != 0)).max(axis=1)
+        scale = (_powers(values) + half * (values != 0)).max(axis=1)
     sparse = _SlicedEntries(block.scattered, half, rest) if block.scattered else None
 
     gram = cross = None
     for start in range(0, len(block), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
-        slices = _sliced(block, rows, -scale[:, None] if half is None else half[rows] - scale[:, None])
+        power = -scale[:, None] if half is None else half[rows] - scale[:, None]
+        slices = Fixed.of(np.ldexp(values[:, rows], power, order="C"), _DATA_BITS)
         weighted = slices if rest is None else slices * Fixed.of(rest[None, rows], 60)
         gram = _plus(gram, weighted.inner(slices))
         cross = _plus(cross, sparse.times_dense(slices, rows)) if sparse else None
     assert gram is not None
 
     keys, rounding = block.keys, block.rounding
+    if owners:
+        shares = np.eye(len(keys), len(values))
+        shares[owners, range(len(keys), len(values))] = np.ldexp(1.0, scale[len(keys) :] - scale[owners])
+        fold, scale = Fixed.of(shares, GRAM_BITS), scale[: len(keys)]
+        gram, cross = fold.inner(gram).inner(fold), cross and cross.inner(fold)
     if sparse and cross:
         gram = Fixed.joined([[gram, cross.T], [cross, sparse.times_itself()]])
         keys, rounding = keys + sparse.entries.keys, np.concatenate([rounding, sparse.entries.rounding])
         scale = np.concatenate([scale, sparse.scale])
-    has_tails = block.tails or (block.scattered and len(block.scattered.values) > 1)
+    has_tails = owners or (block.scattered and len(block.scattered.values) > 1)
     radius = np.sqrt(TAIL_ERROR) if has_tails and block.terms < PRECISE_TERMS else PRECISE_RADIUS
-    diagonal = np.arange(len(keys))
     return Moments(
         keys,
         gram.rounded(GRAM_BITS),
         scale,
         np.zeros(len(keys)),
-        radius * np.sqrt(gram[diagonal, diagonal].floats()),
+        radius * np.sqrt(gram.diagonal().floats()),
         rounding,
         len(block),
         0.0 if block.weights is None else log_sum(block.weights, block.weights.min(), block.weights.max()),
@@ -57,18 +67,7 @@ def precise_moments(block: Block) -> Moments:
 
 def _powers(values: Floats) -> Integers:
     """The powers of two that bring values under a half, where they fill the first slice."""
-    return np.where(values != 0, np.frexp(values)[1] + 1, EMPTY_SCALE).astype(np.int32)
-
-
-def _sliced(block: Block, rows: slice, power: Integers) -> Fixed:
-    slices = Fixed.of(np.ldexp(block.values[:, rows], power, order="C"), _DATA_BITS)
-    if not block.tails:
-        return slices
-    wide = list(block.tails)
-    tails = np.zeros((max(map(len, block.tails.values())), len(wide), slices.shape[1]))
-    for k, tail in enumerate(block.tails.values()):
-        tails[: len(tail), k] = [part[rows] for part in tail]
-    return slices.plus_rows(wide, Fixed.of_sum(list(np.ldexp(tails, power[wide])), _DATA_BITS))
+    return np.where(values, np.frexp(values)[1] + 1, EMPTY_SCALE)
 
 
 def _plus(total: Fixed | None, more: Fixed) -> Fixed:

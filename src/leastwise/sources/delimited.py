@@ -64,13 +64,15 @@ class DelimitedTable:
         label_positions = {0, next((k for k, cell in enumerate(self.header) if cell.strip()), 0)}
         read = list(range(self.width)) if request.whole_rows else sorted({*positions.values(), *label_positions})
         size = PIECE // 8  # a short first piece settles the columns' kinds, and the rest parse faster for it
-        self.text.put_back(self.text.line() or "\n")  # a table with no rows still has a batch, to carry its header
+        first_line = self.text.line()
+        self.text.put_back(first_line or "\n")  # a table with no rows still has a batch, to carry its header
         while piece := self.text.lines(size):
             final, size = len(piece) < size, PIECE * request.enlarge
             as_text = {k for name, k in positions.items() if name not in request.plain}
             numeric = set() if request.whole_rows else set(positions.values()) - as_text
             cells, lines, blank, empty, last_row = self._regular(piece, read, numeric) or self._irregular(piece, read)
-            if request.whole_rows and self.width > 1:  # a row of bare separators is a row; an empty line is not
+            # A row of bare separators is a row. An empty line is one only in a table of one column.
+            if request.whole_rows and (self.width > 1 or not first_line):
                 cells, lines, blank = cells.filter(~empty), lines[~empty], blank[~empty]
             yield Batch(
                 pl.DataFrame([cells[str(k)].alias(name) for name, k in positions.items()], height=cells.height),

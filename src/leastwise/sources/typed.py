@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from leastwise.arithmetic import expansion
-from leastwise.arrays import Mask
+from leastwise.arrays import Integers, Mask
 from leastwise.columns import Kind, Labels, Numbers, TimesAppear
 from leastwise.errors import LeastwiseError
-from leastwise.levels import level_of
 from leastwise.options import ReadOptions
 from leastwise.places import Places
 from leastwise.sources import totals
 from leastwise.sources.batch import Batch, Part, Request
+from leastwise.sources.categories import as_clusters, as_labels, as_truths
 from leastwise.sources.kinds import kind_of_text, kind_of_type
 from leastwise.sources.spelling import MISSING, Spelling, fitting, number_spellings, present
 from leastwise.wording import printable, quoted
@@ -32,13 +32,15 @@ class Wanted:
     names: tuple[str, ...]
     as_numbers: frozenset[str]
     as_labels: frozenset[str]
-    labels_only: frozenset[str]  # never interpreted, so a stray word is just a level
+    uninterpreted: frozenset[str]  # only ever labels, so a stray word is just one more
+    cluster: str | None
 
 
 @dataclass(frozen=True)
 class TypedBatch:
     numbers: dict[str, Numbers]
     labels: dict[str, Labels]
+    clusters: tuple[Integers, Mask] | None
     places: Places
     ignored: Mask  # blank rows and totals rows
     notes: tuple[str, ...]
@@ -66,15 +68,17 @@ class Interpreter:
         size = len(batch.places)
         mislabelled = np.zeros(size, bool)
         for name, cells in zip(self.wanted.names, batch.cells, strict=True):
-            kind = "category" if name in self.wanted.labels_only else self._kind(name, cells, batch)
+            if name in self.wanted.uninterpreted and name not in self.wanted.as_labels:
+                continue
+            kind = "category" if name in self.wanted.uninterpreted else self._kind(name, cells, batch)
             if kind == "category" and name in self.wanted.as_numbers:
                 if not cells.is_null().all():
                     raise self._not_numbers(name, cells, batch)
                 kind = None
             if kind in ("category", "boolean") or name in self.wanted.as_labels:
-                labels[name] = _labels(cells, batch.written)
+                labels[name] = as_labels(cells, batch.written)
             if kind == "boolean":
-                numbers[name] = _truths(name, labels[name], batch.places)
+                numbers[name] = as_truths(name, labels[name], batch.places)
             elif kind is None:
                 numbers[name] = Numbers((np.full(size, np.nan),), 0.0)
             elif kind != "category":
@@ -96,7 +100,8 @@ class Interpreter:
                 found = running.find(amounts, batch.totals_labels, mislabelled, filled[-1] if len(filled) else None)
             ignored = batch.blank | found
             notes += _totals_notes(batch, found)
-        return TypedBatch(numbers, labels, batch.places, ignored, notes, batch.whole)
+        clusters = as_clusters(batch.cells[self.wanted.cluster], batch.written) if self.wanted.cluster else None
+        return TypedBatch(numbers, labels, clusters, batch.places, ignored, notes, batch.whole)
 
     def _kind(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
         """None while the column has shown no value."""
@@ -127,7 +132,7 @@ class Interpreter:
         if spelling.is_number and "point" in spelling.candidates:
             plain = spelling.candidates["point"](cells) if batch.point_first or len(spelling.candidates) == 1 else None
             if plain is not None and not cells.str.contains("[^0-9.eE+-]").any() and plain.count() == cells.count():
-                if plain.dtype == pl.Float64 and name not in self.wanted.as_labels:
+                if plain.dtype == pl.Float64 and name not in {*self.wanted.as_labels, self.wanted.cluster}:
                     request.plain.add(name)
                 if cells.str.contains(".", literal=True).any():
                     spelling.keep(["point"])
@@ -190,39 +195,6 @@ def _ticks(cells: pl.Series, multiplier: int, divisor: int) -> Numbers:
     if cells.null_count():
         parts = (np.where(cells.is_null().to_numpy(), np.nan, parts[0]), *parts[1:])
     return Numbers(parts, 0.0)
-
-
-def _labels(cells: pl.Series, written: bool) -> Labels:
-    if isinstance(cells.dtype, pl.Enum):
-        spelt = [level_of(level) for level in cells.dtype.categories]
-        codes = cells.to_physical().cast(pl.Int64)
-    else:
-        if cells.dtype == pl.Categorical:
-            cells = cells.cast(pl.String)
-        elif cells.dtype.is_float():
-            cells = cells.fill_nan(None)
-            if cells.dtype != pl.Float64:  # by its shortest text, so that a float32 0.1 is the level 0.1
-                cells = cells.cast(pl.String)
-        elif cells.dtype not in (pl.String, pl.Null):
-            kind_of_type(cells)
-        values = cells.drop_nulls().unique()
-        spelt = list(map(str if cells.dtype.is_integer() else level_of, values.to_list()))
-        codes = cells.replace_strict(values, np.arange(len(values)), default=None) if spelt else cells.cast(pl.Int64)
-    missing = set(MISSING if written else ("",))
-    levels = {level: k for k, level in enumerate(dict.fromkeys(level for level in spelt if level not in missing))}
-    recode = np.array([*(levels.get(level, -1) for level in spelt), -1])
-    return Labels(recode[codes.fill_null(-1).to_numpy()], tuple(levels), isinstance(cells.dtype, pl.Enum))
-
-
-def _truths(name: str, labels: Labels, places: Places) -> Numbers:
-    values = np.array([*({"False": 0.0, "True": 1.0}.get(level, np.inf) for level in labels.levels), np.nan])
-    numbers = values[labels.codes]
-    for row in np.flatnonzero(np.isinf(numbers))[:1]:
-        raise LeastwiseError(
-            f"Column {quoted(name)} has {quoted(labels.levels[labels.codes[row]])} on {places.name(row)}, which is "
-            f"neither true nor false. Correct it, or write C({printable(name)}) if the column is a category."
-        )
-    return Numbers((numbers,), 0.0)
 
 
 def _totals_notes(batch: Batch, found: Mask) -> tuple[str, ...]:
