@@ -7,7 +7,7 @@ import time
 import numpy as np
 import polars as pl
 
-IDLE_SECONDS = 0.3  # BLAS threads spin for a while after their work
+IDLE_SECONDS = 0.2  # BLAS threads spin for a while after their work
 
 # A child inherits its parent's peak, so a small process in between does the measuring.
 WATCHER = """import os, subprocess, sys, time
@@ -21,8 +21,10 @@ sys.exit(bool(status))"""
 def best(work, seconds=1.5):
     """The least time of several runs, after one that is not timed, and the result."""
     result, times = work(), []
-    time.sleep(IDLE_SECONDS)
-    while sum(times) < seconds and len(times) < 2000:
+    deadline = time.perf_counter() + seconds
+    while time.perf_counter() < deadline or (len(times) < 3 and sum(times) < 5):
+        if not times or times[-1] > 0.1:
+            time.sleep(IDLE_SECONDS)
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

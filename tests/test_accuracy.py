@@ -43,9 +43,7 @@ def test_millions_of_rows_in_any_order_batching_and_threads(name, monkeypatch):
     monkeypatch.setenv("LEASTWISE_THREADS", "1")
     table = {f"x{j}": column[by_response] for j, column in enumerate(X.T)} | {"y": y[by_response]}
     edges = [0, 1, 1000, 77_777, 1_500_001, n * copies]
-    fits.append(
-        lw.fit("y ~ .", [{name: v[a:b] for name, v in table.items()} for a, b in pairwise(edges)])
-    )
+    fits.append(lw.fit("y ~ .", [{name: v[a:b] for name, v in table.items()} for a, b in pairwise(edges)]))
     for fit in fits:
         assert digits(fit.coef, exact.coef) >= fit.digits == 15
         assert digits(fit.stderr, stderr) >= 14.5

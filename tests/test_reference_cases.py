@@ -5,10 +5,10 @@ import math
 
 import pytest
 from conftest import CASES
-from typer.testing import CliRunner
 
 import leastwise as lw
-from leastwise.command.app import app
+from leastwise.command.actions import perform
+from leastwise.command.arguments import parse_arguments
 
 FOUND = [
     pytest.param(case, id=f"{file.stem}/{case['name']}")
@@ -23,16 +23,17 @@ def flattened(value):
 
 
 @pytest.mark.parametrize("case", FOUND or [ABSENT])
-def test_case(case):
+def test_case(case, capsys):
     data, *rest = case["args"]
-    run = CliRunner().invoke(app, ["fit", str(CASES / data), *rest, "--json"])
+    given = parse_arguments(["fit", str(CASES / data), *rest, "--json"])
     if "refused" in case:
-        assert isinstance(run.exception, lw.LeastwiseError)
-        message = str(run.exception).replace(str(CASES / data), "").casefold()
+        with pytest.raises(lw.LeastwiseError) as error:
+            perform(given, [])
+        message = str(error.value).replace(str(CASES / data), "").casefold()
         assert [word for word in case["refused"] if word.casefold() not in message] == []
         return
-    assert run.exception is None
-    result = json.loads(run.stdout)
+    perform(given, [])
+    result = json.loads(capsys.readouterr().out)
     for path, expected in case["expect"].items():
         section, _, key = path.partition(".")
         found = [entry[key] for entry in flattened(result[section])] if key else [result[section]]

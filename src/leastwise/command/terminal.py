@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -17,7 +17,9 @@ from leastwise.wording import printable
 _PATIENCE_SECONDS = 0.5
 
 
-def run(app: Callable[..., object]) -> None:
+@contextmanager
+def as_a_process() -> Iterator[None]:
+    """Turns every way that a command can end into a message and an exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors="backslashreplace")
@@ -26,11 +28,13 @@ def run(app: Callable[..., object]) -> None:
     warnings.showwarning = lambda message, *_, **__: print(f"Note: {printable(message)}", file=sys.stderr)
     try:
         try:
-            app(prog_name="leastwise")
+            yield
         finally:
             sys.stdout.flush()
     except LeastwiseError as error:
         _fail(str(error))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except MemoryError:
         _fail("There is not enough memory for this model. Use fewer columns, or --method sgd.")
     except OSError as error:
@@ -45,14 +49,11 @@ def _fail(message: str) -> None:
     sys.exit(1)
 
 
-def typed(argument: str) -> str:
-    """An argument as it was typed, even under an ASCII locale."""
-    return argument.encode(errors="surrogateescape").decode(errors="replace")
-
-
 @contextmanager
-def showing_progress() -> Iterator[None]:
-    """On a terminal only, and only once the work has proved slow."""
+def long_work() -> Iterator[None]:
+    """Can be interrupted, and shows its progress on a terminal once it has proved slow."""
+    # polars' own handler, set when it was imported, would let a read from a pipe sleep through Ctrl-C.
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
     started, bar = time.monotonic(), list[Any]()
 
     def listen(activity: str, done: float, total: float | None) -> None:

@@ -14,7 +14,7 @@ LARGEST_BATCH = 1 << 20
 
 
 def batch_rows(width: int) -> int:
-    return min(max(BATCH_CELLS // max(width, 1), 256), 1 << 18)
+    return min(max(BATCH_CELLS // max(width, 1), 256), 1 << 19)
 
 
 @dataclass

@@ -12,6 +12,8 @@ from leastwise.sources.batch import Batch, Request
 from leastwise.sources.header import locate
 from leastwise.wording import printable
 
+_BATCHES_A_SLICE = 2
+
 
 class ParquetTable:
     def __init__(self, path: str) -> None:
@@ -25,16 +27,17 @@ class ParquetTable:
         positions = locate(request.names, self.header, self.path)
         read = list(range(len(self.header))) if request.whole_rows else sorted(set(positions))
         scan = self.scan.select(pl.nth(read))
-        for start, size in request.ranges(self.height, len(read)):
+        # A slice that ends inside a row group decodes much of it for nothing, so slices are longer than batches.
+        for start, size in request.ranges(self.height, -(-len(read) // _BATCHES_A_SLICE)):
             with self._explained():
-                frame = scan.slice(start, size).collect()
-            progress.report(f"Reading {self.path}", start + frame.height, self.height)
-            cells = {name: frame[self.header[k]] for name, k in zip(request.names, positions, strict=True)}
-            yield Batch(
-                pl.DataFrame(cells, height=frame.height),
-                Places.of_rows(self.path, start, frame.height),
-                whole=frame if request.whole_rows else None,
-            )
+                rows = scan.slice(start, size).collect()
+            progress.report(f"Reading {self.path}", start + size, self.height)
+            for offset, count in request.ranges(size, 2 * len(read)):
+                frame = rows.slice(offset, count)
+                cells = {name: frame[self.header[k]] for name, k in zip(request.names, positions, strict=True)}
+                places = Places.of_rows(self.path, start + offset, count)
+                yield Batch(pl.DataFrame(cells, height=count), places, whole=frame if request.whole_rows else None)
+            del rows, frame, cells  # before the next slice is read
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.wording import printable
 
+_LITTLE = 1 << 12
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",  # starts with UTF-16's mark, so it comes first
@@ -21,41 +22,76 @@ _MARKS = {
 
 
 class Text:
-    """Whole lines, each ending in a line feed. What was read too far can be put back."""
+    """Whole lines of UTF-8, each ending in a line feed. What was read too far can be put back.
+
+    UTF-8 passes through as bytes, to be checked by whoever parses it; decoding it here would double a file's time.
+    """
 
     def __init__(self, binary: io.BufferedReader, origin: str, encoding: str | None) -> None:
         self.origin = printable(origin)
         self.encoding = encoding or "UTF-8"
-        self._put_back = io.StringIO()
         with self._explained():
             content = gzip.GzipFile(fileobj=binary) if binary.peek(2).startswith(b"\x1f\x8b") else binary
             start = content.peek(4)
-            self.encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), self.encoding)
-        self._stream = io.TextIOWrapper(content, self.encoding)
+        self.encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), self.encoding)
+        self._content = content
+        self._recoded = None
+        if codecs.lookup(self.encoding).name not in ("utf-8", "utf-8-sig"):
+            self._recoded = io.TextIOWrapper(content, self.encoding)
+        elif start.startswith(codecs.BOM_UTF8):
+            content.read(len(codecs.BOM_UTF8))
+        self._ahead = io.BytesIO()  # whole lines that were read but not yet taken
+        self._unfinished = b""  # the start of the line after them
 
     def line(self) -> str:
         """Empty at the end."""
-        if line := self._put_back.readline():
-            return line
-        with self._explained():
-            line = self._stream.readline(limits.LINE_BYTES)
-        if len(line) == limits.LINE_BYTES:
-            raise LeastwiseError(
-                f"{self.origin} has a line longer than the limit of {limits.LINE_BYTES >> 20} MB. "
-                "Check that it is a table with one row a line."
-            )
-        return line if line.endswith("\n") or not line else line + "\n"
+        if not (line := self._ahead.readline()):
+            self.put_back(self.lines(_LITTLE))
+            line = self._ahead.readline()
+        return self.decoded(line)
 
-    def lines(self, size: int) -> str:
-        """At least `size` characters, unless the text ends first."""
-        start = self._put_back.read()
-        with self._explained():
-            middle = self._stream.read(size)
-        end = "" if not middle or middle.endswith("\n") else self.line() or "\n"
-        return "".join((start, middle, end))
+    def lines(self, size: int) -> bytes:
+        """About `size` bytes. Empty at the end."""
+        pieces, unfinished = [self._ahead.read(), self._unfinished], len(self._unfinished)
+        self._unfinished = b""
+        while more := self._read(size):
+            if unfinished + (more.find(b"\n") + 1 or len(more)) > limits.LINE_BYTES:
+                raise LeastwiseError(
+                    f"{self.origin} has a line longer than the limit of {limits.LINE_BYTES >> 20} MB. "
+                    "Check that it is a table with one row a line."
+                )
+            if end := more.rfind(b"\n") + 1:
+                self._unfinished = more[end:]
+                return b"".join([*pieces, memoryview(more)[:end]])
+            pieces.append(more)
+            unfinished += len(more)
+        return b"".join([*pieces, b"\n" if unfinished else b""])
 
-    def put_back(self, lines: str) -> None:
-        self._put_back = io.StringIO(lines + self._put_back.read())
+    def at_end(self) -> bool:
+        self.put_back(rest := self.lines(_LITTLE))
+        return not rest.strip()
+
+    def put_back(self, lines: bytes) -> None:
+        self._ahead = io.BytesIO(lines + self._ahead.read())
+
+    def decoded(self, lines: bytes) -> str:
+        with self._explained():
+            return lines.decode()
+
+    def _read(self, size: int) -> bytes:
+        with self._explained():
+            more = self._recoded.read(size).encode() if self._recoded else self._read_bytes(size)
+            if more.endswith(b"\r") and self._content.peek(1).startswith(b"\n"):
+                more += self._content.read(1)
+        return more.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in more else more
+
+    def _read_bytes(self, size: int) -> bytes:
+        """In steps, so that Ctrl-C is heard while a pipe is slow to fill."""
+        pieces = []
+        while size > 0 and (piece := self._content.read1(size)):
+            pieces.append(piece)
+            size -= len(piece)
+        return b"".join(pieces)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

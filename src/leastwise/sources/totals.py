@@ -15,6 +15,11 @@ LOOSE, EXACT = 1, 2
 _ROUNDING = 2e-3  # totals are often shown rounded
 
 
+def label_positions(header: Sequence[str]) -> set[int]:
+    """Where a label is looked for on every row: the first column, and the first that has a name."""
+    return {0, next((k for k, cell in enumerate(header) if cell.strip()), 0)}
+
+
 def label_strength(columns: Sequence[pl.Series], last_row: Sequence[str], blank: Mask) -> Array | None:
     """For each row, whether a label column (or in the last row, any cell) says "Total" or, loosely, "East total"."""
     strength = np.zeros(len(blank), np.int8)
@@ -64,7 +69,7 @@ class RunningTotals:
                 total = np.nansum(values) if np.isnan(total) else total
                 self.overall[k] += total
                 self.recent[k] += total
-                self.largest[k] = np.fmax.reduce([self.largest[k], np.fmax.reduce(values), -np.fmin.reduce(values)])
+                self.largest[k] = np.fmax.reduce(np.abs(values[:: len(values) // 2000 + 1]), initial=self.largest[k])
         self.rows += stop - start
         self.recent_rows += stop - start
 

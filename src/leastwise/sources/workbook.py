@@ -17,7 +17,7 @@ from leastwise.places import Places
 from leastwise.sources.batch import Batch, Request, batch_rows
 from leastwise.sources.header import folded, header_position, locate, missing_header, unique_names
 from leastwise.sources.objects import from_objects
-from leastwise.sources.totals import label_strength
+from leastwise.sources.totals import label_positions, label_strength
 from leastwise.wording import listed, printable, quoted, suggestion
 
 _CELL_WITH_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
@@ -59,13 +59,14 @@ class WorkbookTable:
 
     def batches(self, request: Request) -> Iterator[Batch]:
         positions = locate(request.names, self.header, self.origin)
-        label_positions = {0, next((k for k, cell in enumerate(self.header) if cell.strip()), 0)}
         size = batch_rows(4 * len(self.header))
         while rows := list(islice(self.rows, size)):
             places = Places.of_rows(self.origin, self.rows_read, len(rows))
             self.rows_read += len(rows)
             blank = np.array([all(isinstance(cell, str) and not cell.strip() for cell in row) for row in rows])
-            labels = [pl.Series([_spelt(row[k]) for row in rows], dtype=pl.String) for k in label_positions]
+            labels = [
+                pl.Series([_spelt(row[k]) for row in rows], dtype=pl.String) for k in label_positions(self.header)
+            ]
             last = [str(cell) for cell in rows[len(rows) - 1 - np.argmin(blank[::-1])]]
             cells = [from_objects([None if row[k] == "" else row[k] for row in rows]) for k in positions]
             yield Batch(
