@@ -1,4 +1,4 @@
-"""Categories and robust errors, from a pandas frame."""
+"""Categories and robust errors."""
 
 import warnings
 
@@ -30,19 +30,29 @@ def main():
         lambda: smf.ols(f"{FORMULA} + g", levels).fit().bse,
     )
     data = frame(5_000_000).to_pandas().assign(firm=random.integers(0, 10_000, 5_000_000))
-    design, y, firm = sm.add_constant(data[NAMES].to_numpy()), data.y.to_numpy(), data.firm.to_numpy()
-    compare(
-        "5M × 10, HC3",
-        lambda: lw.fit(FORMULA, data, errors="hc3").stderr,
-        lambda: sm.OLS(y, design).fit(cov_type="HC3").bse,
-        lambda: pyfixest.feols(FORMULA, data, vcov="HC3").se(),
-    )
-    compare(
-        "5M × 10, 10,000 clusters",
-        lambda: lw.fit(FORMULA, data, cluster="firm").stderr,
-        lambda: sm.OLS(y, design).fit(cov_type="cluster", cov_kwds={"groups": firm}).bse,
-        lambda: pyfixest.feols(FORMULA, data, vcov={"CRV1": "firm"}).se(),
-    )
+    X, y, firm = data[NAMES].to_numpy(), data.y.to_numpy(), data.firm.to_numpy()
+    design = sm.add_constant(X)
+    for work, ours, theirs, vcov in (
+        ("HC3", {"errors": "hc3"}, {"cov_type": "HC3"}, "HC3"),
+        (
+            "10,000 clusters",
+            {"cluster": "firm"},
+            {"cov_type": "cluster", "cov_kwds": {"groups": firm}},
+            {"CRV1": "firm"},
+        ),
+    ):
+        compare(
+            f"5M × 10, {work}, by formula",
+            lambda ours=ours: lw.fit(FORMULA, data, **ours).stderr,
+            lambda theirs=theirs: smf.ols(FORMULA, data).fit(**theirs).bse,
+            lambda vcov=vcov: pyfixest.feols(FORMULA, data, vcov=vcov).se(),
+        )
+        on_arrays = {"cluster": firm} if "cluster" in ours else ours
+        compare(
+            f"5M × 10, {work}, on arrays",
+            lambda ours=on_arrays: lw.fit_xy(X, y, **ours).stderr,
+            lambda theirs=theirs: sm.OLS(y, design).fit(**theirs).bse,
+        )
 
 
 main()

@@ -1,7 +1,8 @@
 """Reads arrays and sparse matrices as they are: a column of X is a column of the design."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -73,8 +74,13 @@ class ArrayReader:
         clusters = None if part.clusters is None else part.clusters[rows]
         names = ["", *(() if part.is_sparse else self.names), *[self.response] * self.responses]
 
-        with np.errstate(all="ignore"):
-            suspects = np.flatnonzero(~np.isfinite(values @ values[0])).tolist()
+        # A survey needs each column's extremes, which show at no further cost whether it is all finite.
+        extremes = (values.min(axis=1), values.max(axis=1)) if survey else (np.einsum("ij->i", values),)
+        suspects = [
+            row
+            for row, ends in enumerate(zip(*map(np.ndarray.tolist, extremes), strict=True))
+            if not math.isfinite(sum(ends))
+        ]
         missing = {names[row]: np.isnan(values[row]) for row in suspects}
         if weights is not None:
             missing["weights"] = np.isnan(weights)
@@ -98,7 +104,8 @@ class ArrayReader:
             if survey:
                 rounding[row] = stored_rounding(values[row], column.dtype)
         if survey and census.rows and sparse is None:
-            census = replace(census, ranges=self.ranges(values.min(axis=1), values.max(axis=1)))
+            low, high = extremes if isinstance(kept, slice) else (values.min(axis=1), values.max(axis=1))
+            census.ranges.update(self.ranges(low, high))
         return Block(
             keys,
             values,

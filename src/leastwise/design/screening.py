@@ -23,6 +23,8 @@ def usable_rows(
             )
         weightless = int(np.count_nonzero((weights == 0) & ~ignored))
         ignored = ignored | (weights == 0)
+    if not missing and not np.count_nonzero(ignored):
+        return slice(None), Census(len(ignored))
     gaps = {name: gap & ~ignored for name, gap in missing.items() if gap.any()}
     left_out = np.logical_or.reduce([ignored, *gaps.values()]) if gaps else ignored
     dropped = int(np.count_nonzero(left_out))

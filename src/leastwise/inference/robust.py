@@ -120,13 +120,16 @@ class _ClusterSums(NamedTuple):
     @classmethod
     def of(cls, rows: int, names: Array, scores: Floats) -> "_ClusterSums":
         """Adds up the scores that share a name."""
-        if names.dtype.kind == "i" and (span := int(names.max()) - (first := int(names.min()))) < len(names):
-            codes = names.astype(np.intp) - first  # small whole numbers need no sorting
-            seen = np.flatnonzero(np.bincount(codes))
-            sums = np.array([np.bincount(codes, row, span + 1) for row in scores])
-            return cls(rows, seen + first, sums if len(seen) > span else sums[:, seen])
-        names, codes = np.unique(names, return_inverse=True)
-        return cls(rows, names, np.array([np.bincount(codes, row) for row in scores]))
+        if names.dtype.kind == "i" and int(names.max()) - (first := int(names.min())) < len(names):
+            offsets = names.astype(np.intp) - first  # small whole numbers need no sorting
+            seen = np.bincount(offsets) > 0
+            names, codes = np.flatnonzero(seen) + first, offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
+        else:
+            names, codes = np.unique(names, return_inverse=True)
+        sums = np.zeros((len(scores), len(names)))
+        for total, row in zip(sums, scores, strict=True):
+            np.add.at(total, codes, row)
+        return cls(rows, names, sums)
 
 
 def _cluster_sums(whiten: Whitener, block: Block) -> tuple[_ClusterSums, ...]:

@@ -90,22 +90,26 @@ INLINE void NAME(split_weights)(const Column *weights, Py_ssize_t start, Py_ssiz
     }
 }
 
+/* rest · plain, exactly, as high + low. */
 INLINE void NAME(weigh)(const Packed *plain, const Vector *rest, Packed *high, Packed *low) {
-    Vector squares = {0};
+    Vector squares[TILE] = {{0}};
     for (int i = 0; i < STEPS; i++) {
-        const Vector value = plain->values[i], product = value * rest[i];
-        high->values[i] = product;
-        low->values[i] = FMA(value, rest[i], -product);
-        squares = FMA(product, product, squares);
+#pragma GCC unroll 3
+        for (int a = 0; a < TILE; a++) {
+            const Vector value = plain[a].values[i], product = value * rest[i];
+            high[a].values[i] = product;
+            low[a].values[i] = FMA(value, rest[i], -product);
+            squares[a] = FMA(product, product, squares[a]);
+        }
     }
-    high->norm = sqrt(SUM(squares));
+    for (int a = 0; a < TILE; a++) high[a].norm = sqrt(SUM(squares[a]));
 }
 
 #define EACH_PAIR                                                   \
     _Pragma("GCC unroll 3") for (int a = 0; a < TILE; a++)          \
         _Pragma("GCC unroll 3") for (int b = 0; b < TILE; b++) if (!diagonal || a <= b)
 
-/* The cross-products of TILE columns from i with TILE columns from j. `left_low` is NULL without weights. */
+/* The cross-products of TILE columns from i with TILE columns from j. `left_low` is used only with weights. */
 INLINE void NAME(tile)(const Job *job, const Packed *left, const Packed *left_low, const Packed *right, Py_ssize_t i,
                        Py_ssize_t j, const int diagonal, const int weighted, Lookahead *ahead) {
     const char *stretch = next_stretch(ahead);
@@ -113,17 +117,17 @@ INLINE void NAME(tile)(const Job *job, const Packed *left, const Packed *left_lo
     Vector sum[TILE][TILE], low[TILE][TILE];
     double offset[TILE][TILE];
     EACH_PAIR {
-        offset[a][b] = 2.002 * left[i + a].norm * right[j + b].norm;
+        offset[a][b] = 2.002 * left[a].norm * right[b].norm;
         low[a][b] = (Vector){0};
         sum[a][b] = low[a][b] + offset[a][b];
     }
     for (int step = 0; step < STEPS; step++) {
         PREFETCH(stretch, step * pace);
         EACH_PAIR {
-            const Vector x = left[i + a].values[step], y = right[j + b].values[step];
+            const Vector x = left[a].values[step], y = right[b].values[step];
             const Vector next = FMA(x, y, sum[a][b]), gap = sum[a][b] - next;
             Vector lost = FMA(x, y, gap);
-            if (weighted) lost = FMA(left_low[i + a].values[step], y, lost);
+            if (weighted) lost = FMA(left_low[a].values[step], y, lost);
             low[a][b] += lost;
             sum[a][b] = next;
         }
@@ -135,21 +139,24 @@ INLINE void NAME(tile)(const Job *job, const Packed *left, const Packed *left_lo
     }
 }
 
-INLINE void NAME(multiply)(const Job *job, const Packed *left, const Packed *left_low, const Packed *right,
+/* `scratch` has room for two tiles of columns. */
+INLINE void NAME(multiply)(const Job *job, const Packed *plain, const Vector *rest, Packed *scratch,
                            const int weighted, Lookahead *ahead) {
     for (Py_ssize_t band = 0; band < job->count; band += BAND) {
         const Py_ssize_t end = band + BAND < job->count ? band + BAND : job->count;
         for (Py_ssize_t i = 0; i < end; i += TILE) {
-            if (i >= band) NAME(tile)(job, left, left_low, right, i, i, 1, weighted, ahead);
+            const Packed *left = weighted ? scratch : plain + i, *left_low = scratch + TILE;
+            if (weighted) NAME(weigh)(plain + i, rest, scratch, scratch + TILE);
+            if (i >= band) NAME(tile)(job, left, left_low, plain + i, i, i, 1, weighted, ahead);
             for (Py_ssize_t j = i < band ? band : i + TILE; j < end; j += TILE)
-                NAME(tile)(job, left, left_low, right, i, j, 0, weighted, ahead);
+                NAME(tile)(job, left, left_low, plain + j, i, j, 0, weighted, ahead);
         }
     }
 }
 
 static TARGET Status NAME(run)(const Job *job) {
     const Py_ssize_t count = job->count, padded = (count + TILE - 1) / TILE * TILE;
-    char *memory = calloc((job->weights ? 3 : 1) * padded * sizeof(Packed) + CACHE_LINE, 1);
+    char *memory = calloc((padded + 2 * TILE) * sizeof(Packed) + CACHE_LINE, 1);
     if (!memory) return NO_MEMORY;
     Packed *plain = (Packed *)(memory + (CACHE_LINE - (uintptr_t)memory % CACHE_LINE));
     Vector root[STEPS], rest[STEPS];
@@ -171,13 +178,12 @@ static TARGET Status NAME(run)(const Job *job) {
         for (Py_ssize_t j = 0; j < count; j++) {
             const int already_packed = !job->columns[j].stride && !job->weights && start > job->start && rows == ROWS;
             if (!already_packed) NAME(pack)(&plain[j], &job->columns[j], start, rows, root, &ahead);
-            if (job->weights) NAME(weigh)(&plain[j], rest, &plain[padded + j], &plain[2 * padded + j]);
             if (isnan(plain[j].norm)) status = NOT_A_NUMBER;
         }
         if (job->weights)
-            NAME(multiply)(job, plain + padded, plain + 2 * padded, plain, 1, &ahead);
+            NAME(multiply)(job, plain, rest, plain + padded, 1, &ahead);
         else
-            NAME(multiply)(job, plain, NULL, plain, 0, &ahead);
+            NAME(multiply)(job, plain, rest, plain + padded, 0, &ahead);
     }
     for (Py_ssize_t j = 0; j < count; j++) {
         for (int lane = 0; lane < LANES; lane++) {

@@ -12,7 +12,7 @@ from leastwise.arithmetic.fixed import Fixed
 from leastwise.arrays import Array, Floats
 from leastwise.design.block import Key
 from leastwise.errors import LeastwiseError
-from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, log_sum, shifted
+from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, shifted, survey_weights
 from leastwise.threads import in_parallel, thread_count
 from leastwise.wording import listed, quoted
 
@@ -60,7 +60,7 @@ def kernel_moments(
     inputs = [np.broadcast_to(1.0, len(columns[0])), *columns]
     if not all(_is_native(array) for array in (*inputs, *([] if weights is None else [weights]))):
         return None
-    least, most = (1.0, 1.0) if weights is None else (float(weights.min()), float(weights.max()))
+    least, most, log_weights = (1.0, 1.0, 0.0) if weights is None else survey_weights(weights)
     if not (2.0**-900 < least <= most < 2.0**900 and least > most * 2.0**-300):
         return None
     weight_power = int(np.frexp(most)[1]) // 2
@@ -92,7 +92,7 @@ def kernel_moments(
         np.sqrt(error) * spread + 2 * PRECISE_RADIUS * norms,
         rounding,
         len(inputs[0]),
-        0.0 if weights is None else log_sum(weights, least, most),
+        log_weights,
     )
     return moments, extremes[:, 0], extremes[:, 1]
 

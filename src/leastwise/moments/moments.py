@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Floats, Integers
+from leastwise.arrays import Array, Floats, Integers
 from leastwise.design.block import Key
 
 GRAM_BITS = 240
@@ -108,12 +108,14 @@ def shifted(gram: Fixed, offsets: Floats) -> Fixed:
     return gram + gram[:, :1] * offset[None]
 
 
-def log_sum(weights: Floats, least: float, most: float) -> float:
-    """Σ log w, taking one logarithm for every 16 weights where their product cannot overflow."""
-    total = 0.0
-    for start in range(0, len(weights), 1 << 16):
-        chunk = weights[start : start + (1 << 16)].astype(float, copy=False)
-        if least > 2.0**-60 and most < 2.0**60 and not len(chunk) % 16:
+def survey_weights(weights: Array) -> tuple[float, float, float]:
+    """The least, the greatest and Σ log w, in one pass. The sum means nothing unless the least is positive."""
+    found = []
+    for start in range(0, len(weights), 1 << 17):
+        chunk = weights[start : start + (1 << 17)].astype(float, copy=False)
+        least, most = chunk.min(), chunk.max()
+        if least > 2.0**-60 and most < 2.0**60 and not len(chunk) % 16:  # one logarithm serves 16 of these
             chunk = chunk.reshape(16, -1).prod(axis=0)
-        total += float(np.log(chunk).sum())
-    return total
+        found.append((least, most, np.log(chunk).sum() if least > 0 else 0.0))
+    lows, highs, logs = np.transpose(found)
+    return float(lows.min()), float(highs.max()), float(logs.sum())

@@ -12,7 +12,7 @@ from leastwise.arithmetic.fixed import Fixed
 from leastwise.arrays import Array, Floats, Integers
 from leastwise.design.block import Block, Scattered
 from leastwise.moments.kernel import TAIL_ERROR
-from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, log_sum
+from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, survey_weights
 
 _DATA_BITS = 220
 _CHUNK_ROWS = 4096
@@ -61,7 +61,7 @@ def precise_moments(block: Block) -> Moments:
         radius * np.sqrt(gram.diagonal().floats()),
         rounding,
         len(block),
-        0.0 if block.weights is None else log_sum(block.weights, block.weights.min(), block.weights.max()),
+        0.0 if block.weights is None else survey_weights(block.weights)[2],
     )
 
 

@@ -114,8 +114,7 @@ def _defect(directions: Floats, norms: Floats) -> float:
 
 def _inverse_cholesky(gram: Floats) -> Floats | None:
     try:
-        with np.errstate(all="ignore"):
-            inverse = _triangular_inverse(np.linalg.cholesky(gram))
+        inverse = _triangular_inverse(np.linalg.cholesky(gram))
     except np.linalg.LinAlgError:
         return None
     return inverse if np.abs(inverse).max(initial=0) < 1e100 else None
@@ -129,7 +128,8 @@ def _triangular_inverse(lower: Floats) -> Floats:
     inverse = np.zeros_like(lower)
     inverse[:half, :half] = first = _triangular_inverse(lower[:half, :half])
     inverse[half:, half:] = second = _triangular_inverse(lower[half:, half:])
-    inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
+    with np.errstate(all="ignore"):  # the caller checks the result
+        inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
     return inverse
 
 

@@ -55,17 +55,20 @@ class Estimate:
 def coefficients_of(system: System, residual: Fixed, defined: Integers) -> Floats:
     """In the data's units, from y − Xθ as a combination of the scaled columns."""
     design = system.design
-    scaled = (-residual[0, defined]).expansion(COEFFICIENT_TERMS)
-    coefficients = np.full((COEFFICIENT_TERMS, len(design.layout)), np.nan)
-    with np.errstate(over="ignore"):
-        coefficients[:, defined] = np.ldexp(scaled, system.units[defined]) + 0.0
-    sizes = np.abs(coefficients[0, defined])
-    for position in defined[(sizes > 1e308) | ((sizes < 2.3e-308) & (np.abs(scaled[0]) > DOUBLE_ROUNDING))][:1]:
-        raise LeastwiseError(
-            f"The estimate for {quoted(design.name_at(position))} is beyond the range of floating point. "
-            "Rescale that column or the response."
-        )
-    return coefficients[:, design.columns]
+    scaled = residual[0].expansion(COEFFICIENT_TERMS).take(defined, axis=1)
+    coefficients = np.empty((COEFFICIENT_TERMS, len(design.layout)))
+    coefficients.fill(np.nan)
+    powers = np.frexp(scaled[0])[1] + (units := system.units[defined])
+    if any(abs(power) > 1020 for power in powers.tolist()):
+        for position in defined[
+            (powers > 1023) & (scaled[0] != 0) | (powers < -1021) & (np.abs(scaled[0]) > DOUBLE_ROUNDING)
+        ][:1]:
+            raise LeastwiseError(
+                f"The estimate for {quoted(design.name_at(position))} is beyond the range of floating point. "
+                "Rescale that column or the response."
+            )
+    coefficients[:, defined] = 0.0 - np.ldexp(scaled, units)
+    return coefficients[:, design.columns[0] : -1]
 
 
 def digits_of(system: System, values: Floats, errors: Floats) -> int:
@@ -82,9 +85,10 @@ def digits_of(system: System, values: Floats, errors: Floats) -> int:
 def squares_of(system: System, values: Floats, residual: Fraction, noise: float) -> Squares:
     """`values` is y − Xθ as a combination, and `residual` its square, known to within noise²."""
     moments, centred = system.moments, system.spans_constant
-    ones, response_sum, total = moments.gram[[0, 0, -1], [0, -1, -1]].fractions()
-    if centred:
-        total -= response_sum**2 / ones
+    ends = slice(None, None, len(values) - 1)
+    (ones, response_sum, _, square), power = moments.gram[ends, ends].integers()
+    above, below = (square * ones - response_sum**2, ones) if centred else (square, 1)
+    total = Fraction(above << max(power, 0), below << max(-power, 0))
     total_noise = float(moments.noise(system.deviation))
     grain = 2 * moments.rounding * moments.norms
     is_constant = float(total) <= (grain[-1] + 2 * total_noise) ** 2

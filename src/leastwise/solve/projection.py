@@ -30,36 +30,35 @@ class Projection:
 
 
 def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
-    each = np.arange(len(targets))
-    start = np.zeros((1, len(targets), len(moments.keys)))
-    start[0, each, targets] = 1
-    residuals = Fixed(start, 0)
-    along = basis.coordinates(moments.gram[targets])
-    reach = np.sqrt((basis.directions**2).sum(axis=0))
+    own = np.arange(len(targets)), targets
+    start = np.zeros((len(targets), len(moments.keys)))
+    start[own] = 1
+    if basis.exact:
+        residuals = Fixed(start[None], 0) + basis.combination(-basis.coordinates(moments.gram[targets]))
+    else:
+        residuals = Fixed.near(start - moments.floats[targets] @ basis.directions.T @ basis.directions)
+    reach = np.sqrt(np.add.reduce(basis.directions**2))
     doubt = moments.noise(basis.directions)
     for _ in range(_STEPS):
-        residuals = (residuals - basis.combination(along)).rounded(GRAM_BITS)
-        products = residuals.inner(moments.gram)
+        products, values = residuals.inner(moments.gram), residuals.floats()
         along = basis.coordinates(products)
-        values = residuals.floats()
-        size = np.sqrt((along**2).sum(axis=1))
-        remaining, noise = 2 * basis.defect * size, moments.noise(values)
+        residuals = (residuals + basis.combination(-along)).rounded(GRAM_BITS)
+        size, noise = np.sqrt(np.add.reduce(along**2, axis=1)), moments.noise(values)
+        remaining = 2 * basis.defect * size
         # The sum of squares is the target's own product, with corrections that must be small enough for doubles.
         shares = values * products.floats()
-        square, shares[each, targets] = np.abs(shares[each, targets]), 0
-        is_settled = (remaining[:, None] * reach <= _ENOUGH * np.abs(values)).all(axis=1)
-        is_settled &= (np.abs(shares).sum(axis=1) <= 2.0**-10 * square) & (remaining**2 <= _ENOUGH**2 * square)
-        if (is_settled | (size <= noise * doubt.max(initial=0))).all():
+        square, shares[own] = np.abs(shares[own]), 0
+        unsure = 2.0**-51 * np.abs(shares).sum(axis=1) + remaining * size
+        unsolved = remaining[:, None] * reach
+        is_settled = (unsolved <= _ENOUGH * np.abs(values)).all(axis=1)
+        is_settled &= unsure + remaining**2 / _ENOUGH <= 8 * _ENOUGH * square
+        if is_settled.all() or (is_settled | (size <= noise * doubt.max(initial=0))).all():
             break
-    corrections = shares.sum(axis=1) - size**2
-    squares = [
-        own + Fraction(rest)
-        for own, rest in zip(products[each, targets].fractions(), corrections.tolist(), strict=True)
-    ]
-    residuals = residuals - basis.combination(along)
+    corrections = (shares.sum(axis=1) - size**2).tolist()
+    squares = [part + Fraction(rest) for part, rest in zip(products[own].fractions(), corrections, strict=True)]
     values = residuals.floats()
-    errors = remaining[:, None] * reach + 2 * noise[:, None] * (doubt @ np.abs(basis.directions))
-    noise = np.sqrt(noise**2 + 2.0**-51 * np.abs(shares).sum(axis=1) + remaining * size)
+    errors = unsolved + 2 * noise[:, None] * (doubt @ np.abs(basis.directions))
+    noise = np.sqrt(noise**2 + unsure)
     # What cannot be told from zero is zero.
     if (unresolved := (np.abs(values) <= errors) & (values != 0)).any():
         residuals, values, errors = residuals.masked(~unresolved), values * ~unresolved, errors * (1 + unresolved)
