@@ -60,7 +60,8 @@ def main():
             elapsed, worst = time.perf_counter() - start, np.abs((fit.coef - [0.5, *PLANTED]) / fit.stderr).max()
             row(
                 f"{fit.n:,} generated rows × 10",
-                f"{duration(elapsed)}; {max(client.run(peak).values()):.0f} MB a worker; within {worst:.1f} standard errors of the planted values",
+                f"{duration(elapsed)}; {max(client.run(peak).values()):.0f} MB a worker; "
+                f"within {worst:.1f} standard errors of the planted values",
             )
 
 

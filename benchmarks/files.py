@@ -14,7 +14,8 @@ POLARS = """import sys, polars as pl, polars_ds
 d = (pl.scan_csv if sys.argv[1].endswith("csv") else pl.scan_parquet)(sys.argv[1])
 print(d.select(polars_ds.lin_reg(*(f"x{k}" for k in range(10)), target="y", add_bias=True)).collect())"""
 STATSMODELS = """import sys, pandas as pd, statsmodels.formula.api as smf
-fit = smf.ols("temperature ~ height", pd.read_csv(sys.argv[1])).fit(); print(fit.summary(), fit.predict({"height": [8000]}))"""
+fit = smf.ols("temperature ~ height", pd.read_csv(sys.argv[1])).fit()
+print(fit.summary(), fit.predict({"height": [8000]}))"""
 
 
 def cell(result):

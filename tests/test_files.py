@@ -138,6 +138,8 @@ REFUSALS = {
     "impossible date": (saved(with_cell(20, 4, "2024-02-30")), "'2024-02-30' on line 22 "),
     "extra field": (saved([*ROWS[:20], [*ROWS[20], 5], *ROWS[21:]]), "6 fields on line 22 "),
     "extra empty field": (saved([*ROWS[:20], ["h", 1, 200, 5, "Ayr", ""], *ROWS[21:]]), "6 fields on line 22 "),
+    "a level in capitals": (saved(with_cell(27, 3, "AYR")), r"'AYR' and 'Ayr'.*C\(town\)"),
+    "a level with a full stop": (saved(with_cell(27, 3, "Ayr.")), "'Ayr' and 'Ayr.'"),
     "open quote": (saved().replace("h20,", '"h20,'), "line 22 .*quote"),
     "twin columns": (saved(header=["area", *HEADER[1:]]), "more than one column 'area'"),
     "misspelt": (
@@ -227,6 +229,12 @@ def test_large_integers_late_in_a_file_are_exact(write, small_batches):
 def test_c_takes_numbers_and_words_alike(write):
     fit = lw.fit("y ~ C(g)", write("y,g\n1,1\n2,1.0\n3,2\n4,3+\n5,007\n"))
     assert fit.names == ["Intercept", "C(g)[1]", "C(g)[2]", "C(g)[3+]"]
+
+
+def test_short_codes_may_differ_by_case(write):
+    fit = lw.fit("y ~ g", write("y,g\n1,aa\n2,Aa\n3,AA\n5,aa\0\n"))
+    assert fit.names[1:] == ["g[Aa]", "g[aa]"]
+    assert "look alike" in fit.notes[0]
 
 
 def test_true_and_false(write):

@@ -68,7 +68,8 @@ def test_pandas_needs_no_pyarrow():
     script = """
 import sys; sys.modules["pyarrow"] = None
 import pandas as pd, leastwise as lw
-frame = pd.DataFrame({"y": [1, 2, 4, 9, 3, 5, 7], "x": pd.array([1, 2, 3, 5, 4, 9, None], "Int64"), "g": list("ababbaa")})
+frame = pd.DataFrame({"y": [1, 2, 4, 9, 3, 5, 7], "x": pd.array([1, 2, 3, 5, 4, 9, None], "Int64")})
+frame["g"] = list("ababbaa")
 frame["day"] = pd.date_range("2024-01-01", periods=7)
 print(lw.fit("y ~ .", frame).names, lw.fit("y ~ g", frame.astype({"g": "category"})).n)
 """

@@ -37,7 +37,7 @@ def test_one_predictor(altitude):
     assert ax is given
     assert legend(ax) == ["observed", "fitted", "95% confidence", "95% prediction", "extrapolated", "predicted"]
     assert ax.collections[0].get_offsets().tolist() == pd.read_csv(altitude).to_numpy().tolist()
-    solid, _, dashed = ax.lines[:3]
+    solid, dashed = ax.lines[:2]
     assert solid.get_xdata()[np.isfinite(solid.get_ydata())].max() == 4000
     assert (dashed.get_linestyle(), dashed.get_xydata()[-1].tolist()) == ("--", [8000, pytest.approx(-39.832)])
     assert ax.collections[2].get_paths()[0].vertices[:, 1].min() == pytest.approx(-41.8098929925778)
@@ -45,11 +45,11 @@ def test_one_predictor(altitude):
 
 def test_a_line_for_each_level_over_dates():
     fit = lw.fit("y ~ poly(day, 2) * g", DATA)
-    ax = fit.plot(DATA)
+    ax, starts = fit.plot(DATA), ["2024-01-01", "2024-01-02", "2024-01-03"]
     assert legend(ax)[:3] == ["a", "b", "c"]
-    assert [dates.num2date(line.get_xdata()[0]).date().isoformat() for line in ax.lines] == ["2024-01-01"] * 3
+    assert [dates.num2date(line.get_xdata()[0]).date().isoformat() for line in ax.lines] == starts
     np.testing.assert_allclose(
-        [line.get_ydata()[0] for line in ax.lines], fit.predict({"day": "2024-01-01", "g": list("abc")})
+        [line.get_ydata()[0] for line in ax.lines], fit.predict({"day": starts, "g": list("abc")})
     )
 
 

@@ -24,7 +24,9 @@ def in_chromium(page, profile):
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if not browser:
         pytest.skip("Chromium is not installed")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --enable-logging=stderr --window-size=500,800 --dump-dom".split()  # noqa: SIM905
+    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
+    flags = ["--headless", "--no-first-run", "--enable-logging=stderr", "--window-size=500,800", "--dump-dom"]
+    flags += [f"--disable-{feature}" for feature in quiet]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     run = subprocess.run(
         [browser, *flags, f"--user-data-dir={profile}", page.as_uri()],
@@ -82,7 +84,7 @@ def test_each_kind_of_coefficient_gets_a_true_sentence():
     assert sentences[1].startswith("Where a is 1% higher, y is 0.995 higher on average, other things")
     assert "includes zero" in sentences[2]
     assert sentences[3].startswith("Rows where g is 2 have y 5 higher on average than rows where it is 1")
-    assert "only make sense together" in sentences[4]
+    assert "when what it interacts with is zero" in sentences[4]
     assert "interaction" in sentences[6]
 
 

@@ -17,9 +17,14 @@ def table(rows):
     k = np.arange(rows)
     x = 1.7e9 + k * 37 % 101
     return {
-        "y": np.sin(k) + k % 3, "x": x, "twin": 2 * x, "g": np.array(["a", "海", "c"])[k % 3], "w": 1 + k % 4, "firm": k % 7,
+        "y": np.sin(k) + k % 3,
+        "x": x,
+        "twin": 2 * x,
+        "g": np.array(["a", "海", "c"])[k % 3],
+        "w": 1 + k % 4,
+        "firm": k % 7,
         "day": np.datetime64("2024-01-01") + k * k % 53,
-    }  # fmt: skip
+    }
 
 
 DATA = table(50)

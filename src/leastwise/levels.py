@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -17,7 +18,7 @@ def level_of(value: Any) -> str:
         return str(int(value)) if math.isfinite(value) and value == int(value) else str(float(value))
     if isinstance(value, dt.datetime) and value.time() == dt.time():
         return str(value.date())
-    text = unicodedata.normalize("NFC", str(value).strip())
+    text = unicodedata.normalize("NFC", str(value).rstrip("\0").strip())
     if len(text) < 40 and _NUMBER.fullmatch(text):
         exact = Decimal(text)
         if (exact == exact.to_integral_value() and exact.adjusted() < 40) or exact == Decimal(repr(float(text))):
@@ -42,3 +43,11 @@ def in_order(levels: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
         ordered.sort(key=values.__getitem__)
     rank = {level: k for k, level in enumerate(declared)}
     return sorted(ordered, key=lambda level: rank.get(level, len(rank)))
+
+
+def look_alikes(levels: Iterable[str]) -> list[list[str]]:
+    """Groups that differ only in letter case, character width, spacing or a closing full stop."""
+    groups = defaultdict(list)
+    for level in sorted(levels):
+        groups[" ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".。")].append(level)
+    return [group for group in groups.values() if group[1:]]

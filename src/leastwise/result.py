@@ -106,7 +106,7 @@ class Fit(Model):
         return predict_at(self, values, options)
 
     def _points(self, at: At) -> list[Point]:
-        given = at if isinstance(at, list | tuple) else [at]
+        given = at if isinstance(at, Sequence) else [at]
         return [point if isinstance(point, Point) else self.at(point) for point in given]
 
     def write_predictions(
@@ -210,7 +210,7 @@ class Fit(Model):
         seed: int = 0,
         **options: Unpack[ReadOptions],
     ) -> None:
-        """Write `plot` as PNG, SVG or PDF, beside the descent's panels if there was one, and with `diagnose` those too."""
+        """Write `plot` as PNG, SVG or PDF, with the descent's panels if any, and with `diagnose` those too."""
         from leastwise.output.plots import figures
 
         image_format, rows = figures.format_of(path), rows_observed(self.design, data, options)

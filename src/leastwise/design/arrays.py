@@ -50,7 +50,7 @@ class ArrayReader:
             raise LeastwiseError("X has no columns and there is no intercept, so there is nothing to estimate.")
 
     def design(self, census: Census) -> Design:
-        variables = {name: Variable("number", *census.ranges.get(name, (None, None))) for name in self.names}
+        variables = {name: Variable("number", *census.range_of(name)) for name in self.names}
         return array_design(variables, self.response, self.intercept, self.weighted)
 
     def ranges(self, low: Floats, high: Floats) -> dict[str, tuple[float, float]]:
@@ -75,7 +75,7 @@ class ArrayReader:
         names = ["", *(() if part.is_sparse else self.names), *[self.response] * self.responses]
 
         # A survey needs each column's extremes, which show at no further cost whether it is all finite.
-        extremes = (values.min(axis=1), values.max(axis=1)) if survey else (np.einsum("ij->i", values),)
+        extremes = [values.min(axis=1), values.max(axis=1)] if survey else [np.einsum("ij->i", values)]
         suspects = [
             row
             for row, ends in enumerate(zip(*map(np.ndarray.tolist, extremes), strict=True))

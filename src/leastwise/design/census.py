@@ -20,6 +20,10 @@ class Census:
     levels: dict[str, frozenset[str]] = field(default_factory=dict)
     declared: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    written: bool = False  # some rows came from a text file or a workbook
+
+    def range_of(self, name: str) -> tuple[float | None, float | None]:
+        return self.ranges.get(name, (None, None))
 
     def merge(self, other: "Census") -> "Census":
         for name, kind in other.kinds.items():
@@ -44,6 +48,7 @@ class Census:
             self.levels | {name: seen.union(self.levels.get(name, ())) for name, seen in other.levels.items()},
             self.declared | {name: _joined(self.declared.get(name, ()), seen) for name, seen in other.declared.items()},
             _joined(self.notes, other.notes)[:_NOTES_KEPT],
+            self.written or other.written,
         )
 
 

@@ -94,7 +94,7 @@ def real(data: Any, name: str) -> Array:
     """An array of real numbers, with NaN for whatever marks a missing value."""
     try:
         if isinstance(data, np.ma.MaskedArray) and data.dtype.kind in "biuf":
-            return data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+            return np.where(data.mask, np.nan, data.data) if data.mask.any() else data.data
         values = np.asarray(data)
         if values.dtype.kind == "O":
             if hasattr(data, "isna"):

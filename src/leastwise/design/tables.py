@@ -18,6 +18,7 @@ from leastwise.design.design import Design, Variable
 from leastwise.design.evaluation import Evaluator
 from leastwise.design.interactions import term_columns
 from leastwise.design.screening import refuse_infinite, usable_rows
+from leastwise.design.suspect_levels import identifiers, misspelt_levels
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Syntax, names_in
 from leastwise.formula.terms import Formula, expand
@@ -75,13 +76,13 @@ class TableReader:
         width.check_width(self.formula, census, self.limit)
 
     def design(self, census: Census) -> Design:
-        if refusal := width.identifiers(self.formula, census):
+        if refusal := identifiers(self.formula, census) or misspelt_levels(self.formula, census):
             raise refusal
         variables = {
             name: Variable(
                 census.kinds.get(name, "category"),
-                *census.ranges.get(name, (None, None)),
-                levels=tuple(in_order(census.levels.get(name, ()), census.declared.get(name, ()))),
+                *census.range_of(name),
+                tuple(in_order(census.levels.get(name, ()), census.declared.get(name, ()))),
             )
             for name in self.formula.predictors
         }
@@ -95,7 +96,7 @@ class TableReader:
         following, is_first = None, True
         while batch := following or next(batches, None):
             block, following = self._block(batch, PRECISE_TERMS if precise else FAST_TERMS, survey), None
-            refusal = survey and self.alone and is_first and width.identifiers(self.formula, block.census)
+            refusal = survey and self.alone and is_first and identifiers(self.formula, block.census)
             if refusal and (following := next(batches, None)) is None:
                 raise refusal
             if survey and self.limit == limits.COLUMNS and 4 * block.width**2 > len(batch.places) * len(block.keys):
@@ -113,7 +114,7 @@ class TableReader:
             missing.setdefault(self.cluster, batch.clusters[1])
         weights = batch.numbers[self.weights].parts[0] if self.weights else None
         kept, census = usable_rows(missing, weights, batch.ignored, batch.places)
-        census = replace(census, kinds=dict(self.kinds), notes=batch.notes)
+        census = replace(census, kinds=dict(self.kinds), notes=batch.notes, written=batch.written)
         if not census.rows:
             nothing = np.empty((1, 0))
             return Block(

@@ -7,9 +7,7 @@ from leastwise.design.census import Census
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Factor
 from leastwise.formula.terms import Formula
-from leastwise.wording import printable, quoted
-
-_FEWEST_IDENTIFIERS = 8
+from leastwise.wording import quoted
 
 
 def check_columns(count: int, limit: int, culprit: str = "") -> None:
@@ -39,20 +37,3 @@ def check_width(formula: Formula, census: Census, limit: int) -> None:
         if 2 * len(levels) > census.rows:
             culprit += " and looks like a column of identifiers, which should be left out"
         check_columns(count, limit, culprit)
-
-
-def identifiers(formula: Formula, census: Census) -> LeastwiseError | None:
-    """The error for a column of text with a different value on nearly every row. C() says that it is meant."""
-    for factor in formula.factors:
-        count = len(census.levels.get(factor.column or "", ()))
-        if (
-            is_category(factor, census)
-            and not factor.categorical
-            and count >= max(0.95 * census.rows, _FEWEST_IDENTIFIERS)
-        ):
-            name = printable(factor.label)
-            return LeastwiseError(
-                f"Column {quoted(name)} has {count:,} different values in {census.rows:,} rows, so it looks like a "
-                f"column of identifiers. Leave it out (with '.', write '. - {name}'), or write C({name}) to keep it."
-            )
-    return None

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.design.rows import Rows
 from leastwise.inference.anova import AnovaRow, anova
 from leastwise.inference.influence import check_fitted_rows
@@ -98,12 +99,12 @@ def diagnose(model: Model, rows: Rows) -> Diagnosis:
         math.nan if sums.fitted_exactly else model.unscaled(summer.unit * math.sqrt(sums.left_out / model.n)),
         vif,
         sums.influential,
-        tuple(Finding(kind, printable(sentence)) for kind, sentence in findings),
+        findings,
         tuple(anova(model)),
     )
 
 
-def _explained(products: np.ndarray, targets: np.ndarray, scale: float) -> tuple[float, int]:
+def _explained(products: Floats, targets: Floats, scale: float) -> tuple[float, int]:
     """The sum of squares that helper columns explain, and how many of them are independent."""
     sizes, axes = np.linalg.eigh(products)
     usable = sizes > _DEPENDENT * scale
@@ -149,89 +150,71 @@ def _inflation(model: Model) -> dict[str, float]:
     return {model.design.name_at(k): float(inflation[k]) for k in model.design.columns if k}
 
 
-def _pattern_findings(model: Model, curve: _Test, spread: _Test, durbin_watson: float) -> Iterator[tuple[str, str]]:
+def _pattern_findings(model: Model, curve: _Test, spread: _Test, durbin_watson: float) -> Iterator[Finding]:
     if curve.matters:
-        yield (
+        yield Finding(
             "curvature",
-            (
-                f"The residuals bend with the fitted values (RESET p = {curve.p:.1g}, {curve.share:.0%} of their variance), "
-                "so the relation is not linear in these terms: try poly(x, 2), a logarithm or an interaction."
-            ),
+            f"The residuals bend with the fitted values (RESET explains {curve.share:.0%} of their variance), so the "
+            "relation is not linear in these terms: try poly(x, 2), a logarithm or an interaction.",
         )
     if spread.matters:
-        remedy = (
-            "the robust errors in use allow for that, and weights or the logarithm of the response may sharpen the fit"
-        )
-        if not model.robust:
-            remedy = "the standard errors are unreliable: try --errors hc3, weights or the logarithm of the response"
-        yield (
+        remedy = "the standard errors are unreliable: try --errors hc3, weights or the logarithm of the response"
+        if model.robust:
+            remedy = "the errors in use allow for that, and weights or the logarithm of the response may help"
+        yield Finding(
             "unequal_variance",
-            f"The residuals' spread changes with the predictors (Breusch–Pagan p = {spread.p:.1g}); {remedy}.",
+            f"The residuals' variance changes with the predictors (Breusch–Pagan {spread.statistic:.3g}); {remedy}.",
         )
     correlation = 1 - durbin_watson / 2
     if abs(correlation) > max(_SIZEABLE_CORRELATION, 3.1 / math.sqrt(model.n)):
-        remedy = "the errors in use allow for that, and a missing trend or group term may explain it"
-        if model.errors not in ("hac", "cluster"):
-            remedy = (
-                "the standard errors are unreliable: try --errors hac for a time series, or --errors cluster for groups"
-            )
-        yield (
+        remedy = "the standard errors are unreliable: try --errors hac for a time series, or cluster for groups"
+        if model.errors in ("hac", "cluster"):
+            remedy = "the errors in use allow for that, and a missing trend or group term may explain it"
+        yield Finding(
             "autocorrelation",
-            (
-                f"Neighbouring rows' residuals are correlated (about {correlation:.2f}, Durbin–Watson {durbin_watson:.2f}); {remedy}."
-            ),
+            f"Neighbouring rows' residuals are correlated (about {correlation:.2f}, Durbin–Watson "
+            f"{durbin_watson:.2f}); {remedy}.",
         )
 
 
-def _shape_findings(p: float, skewness: float, kurtosis: float) -> Iterator[tuple[str, str]]:
+def _shape_findings(p: float, skewness: float, kurtosis: float) -> Iterator[Finding]:
     if p < _UNLIKELY / 4 and (abs(skewness) > _SIZEABLE_SKEW or abs(kurtosis) > _SIZEABLE_KURTOSIS):
         shape = "skewed" if abs(skewness) > _SIZEABLE_SKEW else "heavy-tailed" if kurtosis > 0 else "short-tailed"
-        yield (
+        yield Finding(
             "non_normal",
-            (
-                f"The residuals are {shape}, not normal (skewness {skewness:.2f}, excess kurtosis {kurtosis:.2f}), so "
-                "prediction intervals are unreliable: look for outliers, or try a transform of the response such as log()."
-            ),
+            f"The residuals are {shape}, not normal (skewness {skewness:.2f}, excess kurtosis {kurtosis:.2f}), so "
+            "prediction intervals are unreliable: look for outliers, or try the logarithm of the response.",
         )
 
 
-def _column_findings(model: Model, vif: dict[str, float]) -> Iterator[tuple[str, str]]:
+def _column_findings(model: Model, vif: dict[str, float]) -> Iterator[Finding]:
     """Powers, levels and interactions overlap by construction, which is no cause for advice."""
     design = model.design
     uses = Counter(factor for term in design.terms for factor in term.factors)
     bases = Counter(base for base, _ in design.powers.values())
-    plain = [
-        design.name_at(term.positions[0])
-        for term in design.terms
-        if len(term.positions) == 1
-        and all(uses[f] == 1 for f in term.factors)
-        and bases[design.powers.get(term.positions[0], (None,))[0]] < 2
-    ]
+    powers = {position for position, (base, _) in design.powers.items() if bases[base] > 1}
+    alone = [term.positions for term in design.terms if all(uses[factor] == 1 for factor in term.factors)]
+    plain = [design.name_at(positions[0]) for positions in alone if len(positions) == 1 and positions[0] not in powers]
     if inflated := sorted((name for name in plain if vif[name] > _LARGE_INFLATION), key=lambda name: -vif[name]):
-        yield (
+        yield Finding(
             "collinearity",
-            (
-                f"The other columns nearly determine {listed(inflated)} (variance inflation up to {vif[inflated[0]]:,.0f}), "
-                "so their separate effects are uncertain: drop or combine some, unless you only need predictions."
-            ),
+            f"The other columns nearly determine {printable(listed(inflated))} (variance inflation up to "
+            f"{vif[inflated[0]]:,.0f}), so their separate effects are uncertain: drop or combine some, unless you "
+            "only need predictions.",
         )
 
 
-def _row_findings(model: Model, sums: ResidualSums) -> Iterator[tuple[str, str]]:
+def _row_findings(model: Model, sums: ResidualSums) -> Iterator[Finding]:
     if sums.fitted_exactly and model.df_resid:
-        yield (
+        yield Finding(
             "leverage",
-            (
-                f"The observation on {sums.fitted_exactly} has leverage 1, so one estimate rests on it alone: "
-                "merge rare levels, or remove the term that singles it out."
-            ),
+            f"The observation on {sums.fitted_exactly} has leverage 1, so one estimate rests on it alone: "
+            "merge rare levels, or remove the term that singles it out.",
         )
     for row in sums.influential[:1]:
         if row.cooks > (1.0 if model.n < 100 else 0.5):
-            yield (
+            yield Finding(
                 "influence",
-                (
-                    f"The observation on {row.place} moves the estimates a long way by itself (Cook's distance "
-                    f"{row.cooks:.2g}): check it, and compare a fit without it."
-                ),
+                f"The observation on {printable(row.place)} moves the estimates a long way by itself (Cook's "
+                f"distance {row.cooks:.2g}): check it, and compare a fit without it.",
             )

@@ -133,7 +133,7 @@ class _Parser:
             while self.take("="):
                 self.take("=")
                 sides.append(self.side())
-            for left, right in pairwise(sides if sides[1:] else [*sides, [{}]]):
+            for left, right in pairwise(sides + [[{}]] * (len(sides) == 1)):
                 if len(left) != len(right) and 1 not in (len(left), len(right)):
                     raise fault(
                         self.text, self.place, "These terms have different numbers of columns. Name the columns."
@@ -163,7 +163,7 @@ class _Parser:
         return [total]
 
     def product(self) -> tuple[Fraction, list[int]]:
-        factor, indices, operator = Fraction(1), [], "*"
+        factor, indices, operator = Fraction(1), list[int](), "*"
         while operator:
             self.take("")
             start, operand = self.place, self.operand()

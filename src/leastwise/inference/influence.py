@@ -45,5 +45,6 @@ def check_fitted_rows(model: Model, count: int, square: float) -> None:
     if count != model.n or not (squares.perfect or abs(square - squares.residual) <= 1e-8 * squares.residual):
         raise LeastwiseError(
             f"This is not the data that the model was fitted to: it has {count:,} usable rows, and the fit had "
-            f"{model.n:,}{'' if count != model.n else ' with other values'}. Give the same data; for new data, use score()."
+            f"{model.n:,}{'' if count != model.n else ' with other values'}. Give the same data; for new "
+            "data, use score()."
         )

@@ -69,7 +69,7 @@ class ResidualSummer:
         self.measure = Measurer(model, "Diagnosis")
         self.unit = np.sqrt(model.estimate.squares.residual / model.n) or 1.0
         self.root_weight = np.ldexp(system.moments.norms[0], system.moments.scale[0])  # of all the rows together
-        # The fitted values, centred and scaled. Their powers span the same columns as the raw ones', without cancelling.
+        # The fitted values, centred and scaled. Their powers span what the raw ones' do, without cancelling.
         along = Fixed.of(system.deviation[None], 200).inner(system.moments.gram).inner(system.orthonormal).floats()[0]
         self.fitted = along / (np.linalg.norm(along) or 1.0)
 

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from leastwise.arrays import Integers
 from leastwise.design.census import Census
 from leastwise.design.design import Design, Variable
+from leastwise.levels import look_alikes
 from leastwise.solve.estimate import MOST_DIGITS, Estimate
 from leastwise.solve.projection import project
 from leastwise.solve.system import System
@@ -47,11 +47,8 @@ def _columns(design: Design) -> Iterator[str]:
             yield f"{name} counts {_UNITS[variable.kind]} since 1970-01-01."
         if len(variable.levels) == 1:
             yield f"{name} has only one level in the rows used, {variable.levels[0]}, so it tells no rows apart."
-        alike = defaultdict(list)
-        for level in variable.levels:
-            alike[level.casefold()].append(level)
-        for levels in [levels for levels in alike.values() if levels[1:]][:1]:
-            yield f"{name} has levels that differ only in letter case, such as {listed(levels)}; they count as different."
+        for alike in look_alikes(variable.levels)[:1]:
+            yield f"{name} has levels that look alike, such as {listed(alike)}; they count as different."
 
 
 def _aliases(design: Design, estimate: Estimate, system: System | None) -> Iterator[str]:

@@ -53,8 +53,11 @@ class Predictor:
 
     def outside(self, block: Block) -> dict[str, Mask]:
         """By input column, the block's rows that lie outside the fitted range."""
-        ranges = {name: v for name, v in self.design.variables.items() if v.low is not None and name in block.inputs}
-        return {name: (block.inputs[name] < v.low) | (block.inputs[name] > v.high) for name, v in ranges.items()}
+        return {
+            name: (block.inputs[name] < variable.low) | (block.inputs[name] > variable.high)
+            for name, variable in self.design.variables.items()
+            if variable.low is not None and variable.high is not None and name in block.inputs
+        }
 
     def _complete_rows(self, block: Block) -> Floats:
         starts = range(0, len(block), _CHUNK_ROWS)

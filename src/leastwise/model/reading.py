@@ -37,7 +37,7 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, weighted: boo
     """With the response. For a fit made from arrays, `data` is (X, y) or (X, y, weights)."""
     weighted = weighted and design.weights is not None
     if design.formula is None and isinstance(data, tuple) and len(data) in (2, 3) and not isinstance(data[1], Mapping):
-        X, y, weights = (*data, None)[:3]
+        X, y, weights = data[0], data[1], data[2] if data[2:] else None
         if weighted and weights is None:
             raise LeastwiseError("This fit was weighted. Give its data as (X, y, weights).")
         if hasattr(X, "columns") and set(design.variables) <= set(X.columns):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 import jinja2
+from matplotlib.axes import Axes
 
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.model.model import Model
@@ -49,7 +50,7 @@ def _images(panels: Sequence[figures.Panel]) -> list[tuple[str, str]]:
     images, titles = [], list[str]()
     for panel in panels:
 
-        def titled(ax: figures.Axes, panel: figures.Panel = panel) -> None:
+        def titled(ax: Axes, panel: figures.Panel = panel) -> None:
             panel(ax)
             titles.append(ax.get_title("left"))
 
@@ -69,7 +70,7 @@ def command_for(model: Model, data: str | None, output: str, points: Sequence[Po
         "level": None if model.level == 0.95 else model.level,
         **options,
     }
-    steps = (
+    steps: dict[str, object] = (
         {"learning_rate": descent.learning_rate, "max_steps": None if descent.converged else descent.steps}
         if descent
         else {}

@@ -132,7 +132,7 @@ def _defused(column: pl.Series) -> pl.Series:
 def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     """By way of temporary files, since a column of text is known to be numbers only after its last row."""
     with tempfile.TemporaryDirectory(prefix="leastwise-") as folder:
-        pieces, types = [], dict[str, list[pl.DataType]]()
+        pieces, types = list[str](), dict[str, list[pl.DataType]]()
         for frame in frames:
             pieces.append(os.path.join(folder, f"{len(pieces)}.arrow"))
             with open(pieces[-1], "wb") as piece:

@@ -9,7 +9,7 @@ from leastwise.inference.diagnostics import Diagnosis
 from leastwise.model.model import Model
 from leastwise.model.points import Point
 from leastwise.output.record import all_notes, term_columns
-from leastwise.output.tables import Table
+from leastwise.output.tables import NO_MATHS, Table
 from leastwise.wording import counted, printable
 
 _EQUATION_TERMS = 12
@@ -79,12 +79,12 @@ def shown_coefficients(model: Model) -> Table:
 
 def statistics(model: Model) -> list[tuple[str, str]]:
     centring = "" if model.estimate.squares.centred else " (uncentred)"
-    f_test = f"{number(model.f)} on {model.df_model:,} and {model.df_tests:,} df, p {'' if model.f_p < 1e-300 else '= '}{p_value(model.f_p)}"
+    f_test = f"{number(model.f)} on {model.df_model:,} and {model.df_tests:,} df, p = {p_value(model.f_p)}"
     entries = [
         ("Rows", f"{model.n:,}" + (f" ({model.n_skipped:,} skipped)" if model.n_skipped else "")),
         ("Residual σ", f"{number(model.sigma)} on {model.df_resid:,} df (maximum likelihood {number(model.sigma_ml)})"),
         (f"R²{centring}", f"{number(model.r2)} (adjusted {number(model.adj_r2)})"),
-        ("F", "NaN" if math.isnan(model.f) else f_test),
+        ("F", "NaN" if math.isnan(model.f) else f_test.replace("= <", "< ")),
         ("Log-likelihood", f"{number(model.loglik)} (AIC {number(model.aic)}, BIC {number(model.bic)})"),
     ]
     if model.design.weights:
@@ -183,6 +183,6 @@ def summary_text(model: Model, points: Sequence[Point], diagnosis: Diagnosis | N
 def summary_html(model: Model) -> str:
     lines = [f"{name}: {value}" for name, value in statistics(model)] + model.notes
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><code>{html.escape(equation(model))}</code></p>'
+        f'<div class="{NO_MATHS}"><p><code>{html.escape(equation(model))}</code></p>'
         f"{shown_coefficients(model).html()}<p>{'<br>'.join(map(html.escape, lines))}</p></div>"
     )

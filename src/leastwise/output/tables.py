@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from leastwise.wording import display_width, printable
 
+NO_MATHS = "tex2jax_ignore mathjax_ignore"  # classes that keep a notebook from typesetting a name such as $x$
+
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -53,11 +55,10 @@ class Table:
         return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
 
     def html(self) -> str:
-        # The classes keep a notebook's MathJax from typesetting a name such as $x$.
         header, *rows = ([html.escape(cell) for cell in line] for line in self._lines)
         head = "".join(f'<th scope="col">{cell}</th>' for cell in header)
         body = (
             f'<tr><th scope="row">{name}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
             for name, *cells in rows
         )
-        return f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead><tbody>{"".join(body)}</tbody></table>'
+        return f'<table class="{NO_MATHS}"><thead><tr>{head}</tr></thead><tbody>{"".join(body)}</tbody></table>'

@@ -37,6 +37,8 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
     `fit_` is the full leastwise fit, a list of them for several targets, or None for very wide data.
     """
 
+    fit_: Fit | list[Fit] | None
+
     def __init__(
         self,
         *,
@@ -114,7 +116,9 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
             return system
         moments, count = system.moments, len(system.design.variables)
         triangle = system.orthonormal.inner(moments.gram).floats()[system.design.intercept :, 1:-1]
-        found = np.linalg.svd(np.ldexp(triangle, moments.scale[1:-1]), compute_uv=False) if len(triangle) else []
+        found = (
+            np.linalg.svd(np.ldexp(triangle, moments.scale[1:-1]), compute_uv=False) if len(triangle) else np.zeros(0)
+        )
         return np.append(found, np.zeros(min(moments.rows, count) - len(found))).astype(self.coef_.dtype)
 
 

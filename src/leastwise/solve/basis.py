@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Floats, Integers
+from leastwise.arrays import Array, Floats, Integers, Mask
 from leastwise.errors import LeastwiseError
 from leastwise.moments.moments import Moments
 
@@ -120,7 +120,7 @@ def _inverse_cholesky(gram: Floats) -> Floats | None:
     return inverse if np.abs(inverse).max(initial=0) < 1e100 else None
 
 
-def _triangular_inverse(lower: Floats) -> Floats:
+def _triangular_inverse(lower: Array) -> Array:
     """NumPy has only the general inverse, at three times the work, and SciPy's takes long to import."""
     if len(lower) <= 64:
         return np.linalg.inv(lower.T).T  # an upper triangle needs no pivoting, so its zeros stay zeros
@@ -151,7 +151,7 @@ def _by_rounds(rule: AliasRule, kept: Integers) -> Basis:
         dropped, kept = kept[~survivors], kept[survivors]
         directions = (Fixed.of(step[survivors], 60) @ directions).rounded(bits)
         # A direction that leant on a dropped column starts again as its own column.
-        stale = directions[:, dropped].limbs.any(axis=(0, 2))
+        stale = np.count_nonzero(directions[:, dropped].limbs, axis=(0, 2)) > 0
         if stale.any():
             directions = directions.masked(~stale[:, None]) + Fixed(
                 np.eye(len(moments.keys))[None, kept] * stale[:, None], 0
@@ -161,7 +161,7 @@ def _by_rounds(rule: AliasRule, kept: Integers) -> Basis:
     raise LeastwiseError("The columns are too nearly dependent to tell apart. Remove some, or centre them.")
 
 
-def _sweep(rule: AliasRule, overlap: Floats, directions: Fixed, columns: Integers) -> tuple[Floats, np.ndarray, bool]:
+def _sweep(rule: AliasRule, overlap: Floats, directions: Fixed, columns: Integers) -> tuple[Floats, Mask, bool]:
     """One round in doubles: how to recombine the directions, which survive, and whether all of those were settled."""
     count, rough = len(overlap), directions.floats()
     survivors = np.ones(count, bool)

@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from leastwise.errors import LeastwiseError
 from leastwise.wording import listed, printable, quoted, suggestion
@@ -15,7 +15,7 @@ def folded(name: str) -> str:
 
 def locate(names: Sequence[str], header: Sequence[str], origin: str) -> list[int]:
     """Each name's position: by exact match, else trimmed, else case-folded too."""
-    spellings = (str, str.strip, folded)
+    spellings: tuple[Callable[[str], str], ...] = (str, str.strip, folded)
     indexes = [defaultdict[str, list[int]](list) for _ in spellings]
     for position, cell in enumerate(header):
         for spell, index in zip(spellings, indexes, strict=True):

@@ -50,7 +50,7 @@ class RunningTotals:
     def find(self, numbers: Mapping[str, Floats], strength: Array | None, certain: Mask, last: int | None) -> Mask:
         """Which rows of the next batch are totals. `certain` marks rows with a label in place of a number."""
         found, start = certain.copy(), 0
-        for row in np.flatnonzero(strength) if strength is not None else ():
+        for row in np.flatnonzero(strength).tolist() if strength is not None else ():
             assert strength is not None
             self._add(numbers, start, row)
             values = np.array([numbers[name][row] if name in numbers else np.nan for name in self.names])

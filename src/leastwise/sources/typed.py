@@ -44,6 +44,7 @@ class TypedBatch:
     places: Places
     ignored: Mask  # blank rows and totals rows
     notes: tuple[str, ...]
+    written: bool
     whole: pl.DataFrame | None
 
 
@@ -95,13 +96,13 @@ class Interpreter:
         ignored, notes = np.zeros(size, bool), batch.notes
         if batch.blank is not None:
             amounts = {name: column.parts[0] for name, column in numbers.items() if self.kinds.get(name) == "number"}
-            filled = np.flatnonzero(~batch.blank) if batch.final else ()
+            filled = np.flatnonzero(~batch.blank & batch.final)
             with np.errstate(all="ignore"):
                 found = running.find(amounts, batch.totals_labels, mislabelled, filled[-1] if len(filled) else None)
             ignored = batch.blank | found
             notes += _totals_notes(batch, found)
         clusters = as_clusters(batch.cells[self.wanted.cluster], batch.written) if self.wanted.cluster else None
-        return TypedBatch(numbers, labels, clusters, batch.places, ignored, notes, batch.whole)
+        return TypedBatch(numbers, labels, clusters, batch.places, ignored, notes, batch.written, batch.whole)
 
     def _kind(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
         """None while the column has shown no value."""

@@ -53,7 +53,8 @@ def path_plot(ax: Axes, system: System, descent: Descent, title: str = "Path ove
     style.label(
         ax,
         title,
-        *system.design.names,
+        system.design.names[0],
+        system.design.names[1],
         caption=f"Loss {descent.loss:.4g} after {descent.steps:,} steps; least {least:.4g}",
     )
     ax.grid(False)

@@ -17,7 +17,7 @@ from leastwise.inference.influence import check_fitted_rows
 from leastwise.model.model import Model
 from leastwise.model.points import Point
 from leastwise.output.atomic import PathLike
-from leastwise.output.plots import descent, fitted, residuals
+from leastwise.output.plots import descent, fitted, residuals, several
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import MissingGlyphs
 from leastwise.solve.methods import GradientDescent, check_whole
@@ -35,8 +35,8 @@ def fit_panels(model: Model, sample: Sample, at: Sequence[Point]) -> list[Panel]
     if few_levels and (axis or group):
         return [partial(fitted.line_plot if axis else fitted.levels_plot, model=model, sample=sample, at=at)]
     return [
-        partial(fitted.observed_plot, model=model, sample=sample, at=at),
-        partial(fitted.coefficient_plot, model=model),
+        partial(several.observed_plot, model=model, sample=sample, at=at),
+        partial(several.coefficient_plot, model=model),
     ]
 
 
@@ -76,7 +76,7 @@ def _laid_out(figure: Figure, count: int) -> list[Axes]:
 
 
 def on_axes(panels: Sequence[Panel], ax: Any) -> Any:
-    """Returns what it was given, or new pyplot axes: one, or an array of them. Given too few, draws the first panels."""
+    """Returns what it was given, or new pyplot axes: one, or an array. Given too few, draws the first panels."""
     if ax is None:
         from matplotlib import pyplot
 

@@ -1,16 +1,18 @@
-"""The picture of a fit: the line through the points, or for several predictors the fitted values and coefficients."""
+"""The picture of a fit with one predictor: the line through the points, or the mean of each level."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib import dates
+from matplotlib import colormaps, dates
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from leastwise.arrays import Floats
+from leastwise.design.design import Variable
 from leastwise.errors import LeastwiseError
 from leastwise.model.model import Model
 from leastwise.model.points import Point
@@ -21,20 +23,26 @@ from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.summary import number, percent
 
 MOST_LINES = 60
-_MOST_COEFFICIENTS = 20
 _GRID = 160
+
+Entries = list[tuple[Any, str]]
 
 
 def _curve(model: Model, columns: dict[str, Any], kind: str) -> Floats:
-    """Estimates and interval ends, with dates given as the numbers that the model counts them in."""
-    design = model.design
-    as_numbers = {
-        name: v._replace(kind="number") if v.kind.startswith("date") and not v.levels else v
-        for name, v in design.variables.items()
+    """Estimates and interval ends. Dates are given as the numbers that the model counts them in, or as levels."""
+    variables = {
+        name: v._replace(kind="category" if v.levels else "number") if v.kind.startswith("date") else v
+        for name, v in model.design.variables.items()
     }
-    as_labels = {name: v._replace(kind="category") for name, v in as_numbers.items() if v.kind.startswith("date")}
-    rows = rows_to_predict(replace(design, variables=as_numbers | as_labels), columns, {})
+    rows = rows_to_predict(replace(model.design, variables=variables), columns, {})
     return np.hstack([Predictor(model, Interval(kind, model.level))(block) for block in rows.blocks()])
+
+
+def _placed(variable: Variable, x: Any) -> Any:
+    """Matplotlib counts dates in days from an epoch of its own."""
+    if not variable.kind.startswith("date"):
+        return x
+    return dates.date2num(np.datetime64(0, "s")) + np.divide(x, 86_400 if variable.kind == "datetime" else 1)
 
 
 def line_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> None:
@@ -42,86 +50,100 @@ def line_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> No
     assert axis
     variable = model.design.variables[axis]
     levels: Sequence[str | None] = model.design.variables[group].levels if group else [None]
-    is_date = variable.kind.startswith("date")
-
-    def place(x: Any) -> Any:
-        return (
-            dates.date2num(np.datetime64(0, "s")) + np.divide(x, 86_400 if variable.kind == "datetime" else 1)
-            if is_date
-            else x
-        )
-
-    assert variable.low is not None and variable.high is not None
-    wanted = [variable.low, variable.high, *(float(point.values[axis]) for point in at)]
-    grid = np.union1d(
-        np.union1d(np.linspace(variable.low, variable.high, _GRID), np.linspace(min(wanted), max(wanted), _GRID)),
-        wanted,
-    )
-    entries: list[tuple[Any, str]] = []
+    few = len(levels) <= len(style.COLOURS)
+    names: Entries = []
+    parts: dict[str, Any] = {}
     for k, level in enumerate(levels):
-        few = len(levels) <= len(style.COLOURS)
-        colour = style.COLOURS[k] if few else matplotlib.colors.to_hex(matplotlib.colormaps["viridis"](k / len(levels)))
-        mine = sample["group"] == k if group else slice(None)
+        colour = style.COLOURS[k] if few else to_hex(colormaps["viridis"](k / len(levels)))
+        mine, marker = sample["group"] == k if group else slice(None), style.MARKERS[k % len(style.MARKERS)]
         dots = style.points(
-            ax, place(sample["x"][mine]), sample["observed"][mine], colour, style.MARKERS[k % 8], sample.total
+            ax, _placed(variable, sample["x"][mine]), sample["observed"][mine], colour, marker, sample.total
         )
-        others = {group: level} if group else {}
-        try:
-            mean = _curve(model, {axis: grid} | others, "confidence")
-        except LeastwiseError:  # a transform is undefined somewhere between the observed values
-            grid = np.union1d(sample["x"], wanted)
-            mean = _curve(model, {axis: grid} | others, "confidence")
-        ink = colour if group else style.BLACK
-        (line,) = ax.plot(
-            place(grid),
-            np.where((grid >= variable.low) & (grid <= variable.high), mean[0], np.nan),
-            color=ink,
-            linewidth=1.6,
-            zorder=3,
-        )
-        if min(wanted) < variable.low or max(wanted) > variable.high:
-            for beyond in (grid <= variable.low, grid >= variable.high):
-                ax.plot(place(grid[beyond]), mean[0, beyond], color=ink, linewidth=1.4, linestyle="--", zorder=3)
-        entries += [((dots, line), level)] * few if level is not None else [(dots, "observed"), (line, "fitted")]
-        if few and not np.isnan(mean[1]).all():
-            new = _curve(model, {axis: grid} | others, "prediction")
-            bands = [
-                ax.fill_between(place(grid), *ends[1:], color=colour, alpha=alpha, linewidth=0)
-                for ends, alpha in ((mean, 0.28), (new, 0.07 if group else 0.11))
-            ]
-            if k == len(levels) - 1:
-                entries += zip(
-                    bands, (f"{percent(model.level)} confidence", f"{percent(model.level)} prediction"), strict=True
-                )
-    if min(wanted) < variable.low or max(wanted) > variable.high:
-        entries.append((Line2D([], [], color=style.BLACK, linestyle="--"), "extrapolated"))
-    entries += _mark(ax, at, [place(point.values[axis]) for point in at])
-    if is_date:
+        # A level's line runs where its own rows are, if enough of them were drawn to tell.
+        is_seen = len(sample["x"][mine]) >= (30 if sample.caption else 1)
+        x = sample["x"][mine] if group and is_seen else sample["x"]
+        beyond = [float(point.values[axis]) for point in at if not group or point.values[group] == level]
+        parts |= _draw_line(ax, model, axis, {group: level} if group else {}, x, beyond, colour, with_bands=few)
+        if level is None:
+            names += [(dots, "observed"), (Line2D([], [], color=style.BLACK), "fitted")]
+        elif few:
+            names.append((Line2D([], [], color=colour, marker=marker, markersize=5), level))
+    marks = mark_predictions(ax, at, [_placed(variable, point.values[axis]) for point in at])
+    if variable.kind.startswith("date"):
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         ax.locator_params(axis="x", nbins=6)
     title = f"{model.design.response} against {axis}" + (f", by {group}" if group else "")
     style.label(ax, title, axis, model.design.response, sample.caption)
-    if entries:
+    if entries := [*names, *((handle, name) for name, handle in parts.items()), *marks]:
         style.legend(ax, entries)
 
 
-def _mark(ax: Axes, at: Sequence[Point], positions: Sequence[Any]) -> list[tuple[Any, str]]:
+def _draw_line(
+    ax: Axes,
+    model: Model,
+    axis: str,
+    others: dict[str, Any],
+    x: Floats,
+    beyond: list[float],
+    colour: str,
+    with_bands: bool,
+) -> dict[str, Any]:
+    """Solid across `x`, and dashed out to the points `beyond`. Returns legend keys for what was drawn."""
+    low, high = x.min(), x.max()
+    ends = min([low, *beyond]), max([high, *beyond])
+    grid = np.union1d(np.linspace(low, high, _GRID), np.linspace(*ends, _GRID))
+    try:
+        mean = _curve(model, {axis: grid} | others, "confidence")
+    except LeastwiseError:  # a transform is undefined somewhere between the observed values
+        grid = np.union1d(x, beyond)
+        mean = _curve(model, {axis: grid} | others, "confidence")
+    places, ink, keys = _placed(model.design.variables[axis], grid), colour if others else style.BLACK, dict[str, Any]()
+    if with_bands and not np.isnan(mean[1]).all():
+        new = _curve(model, {axis: grid} | others, "prediction")
+        for kind, band, alpha in (("confidence", mean, 0.28), ("prediction", new, 0.1)):
+            ax.fill_between(places, band[1], band[2], color=colour, alpha=alpha, linewidth=0)
+            keys[f"{percent(model.level)} {kind}"] = Patch(facecolor=style.GREY if others else colour, alpha=alpha)
+    inside = (grid >= low) & (grid <= high)
+    ax.plot(places[inside], mean[0, inside], color=ink, linewidth=1.5, zorder=3)
+    for outside in (grid <= low, grid >= high):
+        if outside.sum() > 1:
+            ax.plot(places[outside], mean[0, outside], color=ink, linewidth=1.4, linestyle="--", zorder=3)
+            keys["extrapolated"] = Line2D([], [], color=style.BLACK, linestyle="--")
+    return keys
+
+
+def mark_predictions(ax: Axes, at: Sequence[Point], positions: Sequence[Any]) -> Entries:
     if not at:
         return []
     estimates, low, high = np.array([(point.estimate, point.low, point.high) for point in at]).T
     marks = ax.errorbar(
-        positions, estimates, [estimates - low, high - estimates], fmt="D", color=style.BLACK,
-        markerfacecolor=style.ORANGE, markersize=6, capsize=3, linewidth=1, zorder=4,
-    )  # fmt: skip
+        positions,
+        estimates,
+        [estimates - low, high - estimates],
+        fmt="D",
+        color=style.BLACK,
+        markerfacecolor=style.ORANGE,
+        markersize=6,
+        capsize=3,
+        linewidth=1,
+        zorder=4,
+    )
     middle = np.mean(ax.get_xlim())
     for x, y in zip(positions[:6], estimates, strict=False):
         side = -1 if x > middle else 1
         ax.annotate(
-            number(y, 5), (x, y), (10 * side, 0), textcoords="offset points", ha="right" if side < 0 else "left", va="center",
-            fontsize=9, zorder=5, bbox={"facecolor": "white", "alpha": 0.85, "edgecolor": "none", "pad": 1},
-        )  # fmt: skip
+            number(y, 5),
+            (x, y),
+            (10 * side, 0),
+            textcoords="offset points",
+            ha="right" if side < 0 else "left",
+            va="center",
+            fontsize=9,
+            zorder=5,
+            bbox={"facecolor": "white", "alpha": 0.85, "edgecolor": "none", "pad": 1},
+        )
     return [(marks, "predicted")]
 
 
@@ -136,7 +158,7 @@ def levels_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> 
         np.arange(len(levels)), mean, [mean - low, high - mean], fmt="s", color=style.BLACK, capsize=4, zorder=3
     )
     entries = [(dots, "observed"), (marks, f"mean, {percent(model.level)} interval")]
-    entries += _mark(ax, at, [levels.index(str(point.values[group])) + 0.3 for point in at])
+    entries += mark_predictions(ax, at, [levels.index(str(point.values[group])) + 0.3 for point in at])
     names = [style.shortened(level, 16) for level in levels]
     crowded = max(map(len, names)) * len(names) > 50
     ax.set_xticks(range(len(levels)), names, rotation=90 if crowded else 0, fontsize=7 if len(levels) > 20 else 9)
@@ -145,40 +167,3 @@ def levels_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> 
     style.label(ax, f"{model.design.response} by {group}", group, model.design.response, sample.caption)
     if not crowded:
         style.legend(ax, entries)
-
-
-def observed_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> None:
-    style.points(ax, sample["fitted"], sample["observed"], total=sample.total)
-    middle = float(np.median(sample["observed"]))
-    ax.axline((middle, middle), slope=1, color=style.BLACK, linewidth=1)
-    _mark(ax, at, [point.estimate for point in at])
-    ax.locator_params(axis="x", nbins=6)
-    response = model.design.response
-    style.label(ax, "Observed against fitted", f"fitted {response}", f"observed {response}", sample.caption)
-
-
-def coefficient_plot(ax: Axes, model: Model) -> None:
-    design = model.design
-    shown = np.flatnonzero(~np.isnan(model.coef) & ((design.columns > 0) | (model.rank == 1)))
-    strength = np.abs(model.t if model.is_testable else model.coef)[shown]
-    caption = f"The {_MOST_COEFFICIENTS} strongest of {len(shown):,}" if len(shown) > _MOST_COEFFICIENTS else ""
-    shown = np.sort(shown[np.argsort(-strength)[:_MOST_COEFFICIENTS]])
-    estimates, margins = model.coef[shown], (model.conf_int()[:, 1] - model.coef)[shown]
-    reach, meaning = np.abs(estimates) + np.nan_to_num(margins), f"change in {design.response} per unit"
-    if model.system and len(shown) and reach.max() > 100 * reach.min():  # in unlike units, most would vanish
-        moments, columns = model.system.moments, design.columns[shown]
-        deviations = np.ldexp(moments.spreads[columns] / moments.norms[0], moments.scale[columns] - moments.scale[0])
-        estimates, margins, meaning = (
-            estimates * deviations,
-            margins * deviations,
-            f"change in {design.response} per standard deviation",
-        )
-    ax.errorbar(estimates, np.arange(len(shown)), xerr=margins, fmt="o", color=style.BLUE, capsize=3)
-    ax.axvline(0, color=style.GREY, linewidth=1)
-    ax.set_yticks(range(len(shown)), [style.shortened(design.names[k]) for k in shown], fontsize=9)
-    ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
-    ax.locator_params(axis="x", nbins=5)
-    for text in ax.get_yticklabels():
-        style.as_typed(text)
-    title = f"Coefficients, {percent(model.level)} intervals" if model.has_inference else "Coefficients"
-    style.label(ax, title, meaning, "", caption)

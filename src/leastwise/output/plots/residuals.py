@@ -84,9 +84,14 @@ def leverage(ax: Axes, sample: Sample) -> None:
         height = max(y[row], height + 0.06 * (ceiling - bottom))
         side = -1 if x[row] > (left + right) / 2 else 1
         ax.text(
-            x[row] + side * 0.03 * (right - left), height, f"{sample['line'][row]}", fontsize=8, va="center",
-            ha="right" if side < 0 else "left", bbox={"facecolor": "white", "alpha": 0.7, "edgecolor": "none", "pad": 0.5},
-        )  # fmt: skip
+            x[row] + side * 0.03 * (right - left),
+            height,
+            f"{sample['line'][row]}",
+            fontsize=8,
+            va="center",
+            ha="right" if side < 0 else "left",
+            bbox={"facecolor": "white", "alpha": 0.7, "edgecolor": "none", "pad": 0.5},
+        )
     style.label(ax, "Leverage, with influential rows numbered", "leverage", "standardised residual", sample.caption)
 
 

@@ -15,8 +15,15 @@ from leastwise.wording import printable
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness. Markers differ too.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY = COLOURS = (
-    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777",
-)  # fmt: skip
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#000000",
+    "#777777",
+)
 MARKERS = "os^Dv<>P"
 
 
@@ -52,10 +59,18 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
     names = [shortened(name) for _, name in entries]
     below = ax.transAxes + ScaledTranslation(0, -0.45 - 0.16 * ax.get_xlabel().count("\n"), ax.figure.dpi_scale_trans)
     box = ax.legend(
-        [handle for handle, _ in entries], names, title=title and shortened(title), loc="upper center",
-        bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=3 if max(map(len, names)) < 22 else 2,
-        frameon=False, fontsize=8, title_fontsize=8, columnspacing=1.2,
-    )  # fmt: skip
+        [handle for handle, _ in entries],
+        names,
+        title=title and shortened(title),
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+        ncols=3 if max(map(len, names)) < 22 else 2,
+        frameon=False,
+        fontsize=8,
+        title_fontsize=8,
+        columnspacing=1.2,
+    )
     for text in (*box.get_texts(), box.get_title()):
         as_typed(text)
 
@@ -63,7 +78,9 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
 def points(ax: Axes, x: Any, y: Any, colour: str = BLUE, marker: str = "o", total: int | None = None) -> Any:
     crowded = (total or len(x)) > 300
     size, alpha = (8, 0.4) if crowded else (22, 0.85)
-    return ax.scatter(x, y, size, colour, marker=marker, alpha=alpha, linewidths=0, rasterized=crowded, zorder=2)
+    return ax.scatter(
+        x, y, size, colour, marker=marker, alpha=alpha, linewidths=0, rasterized=crowded, zorder=2 if crowded else 3.5
+    )
 
 
 def as_typed(text: Text) -> None:

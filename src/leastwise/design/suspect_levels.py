@@ -1,0 +1,41 @@
+"""Columns of text that would make a wrong category. Wrapping one in C() says that it is meant."""
+
+from collections.abc import Iterator
+
+from leastwise.design.census import Census
+from leastwise.errors import LeastwiseError
+from leastwise.formula.terms import Formula
+from leastwise.levels import look_alikes
+from leastwise.wording import listed, printable, quoted
+
+_FEWEST_IDENTIFIERS = 8
+_LONGEST_CODE = 2  # a and A, or AA and Aa, differ on purpose
+
+
+def _bare_categories(formula: Formula, census: Census) -> Iterator[tuple[str, frozenset[str]]]:
+    for factor in formula.factors:
+        if not factor.categorical and census.kinds.get(factor.column or "") == "category":
+            yield factor.label, census.levels.get(factor.label, frozenset())
+
+
+def identifiers(formula: Formula, census: Census) -> LeastwiseError | None:
+    for name, levels in _bare_categories(formula, census):
+        if len(levels) >= max(0.95 * census.rows, _FEWEST_IDENTIFIERS):
+            return LeastwiseError(
+                f"Column {quoted(name)} has {len(levels):,} different values in {census.rows:,} rows, so it looks "
+                f"like a column of identifiers. Leave it out (with '.', write '. - {printable(name)}'), or write "
+                f"C({printable(name)}) to keep it."
+            )
+    return None
+
+
+def misspelt_levels(formula: Formula, census: Census) -> LeastwiseError | None:
+    """In a file that people type into, "Ayr" and "AYR" are more likely one level than two."""
+    for name, levels in _bare_categories(formula, census) if census.written else ():
+        for alike in look_alikes(levels):
+            if min(map(len, alike)) > _LONGEST_CODE:
+                return LeastwiseError(
+                    f"Column {quoted(name)} has {listed([quoted(level) for level in alike])}, which may be one level "
+                    f"spelt in different ways. Spell it one way, or write C({printable(name)}) if they do differ."
+                )
+    return None
