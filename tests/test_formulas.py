@@ -36,6 +36,7 @@ DATA = {name: RANDOM.random(ROWS) + 0.5 for name in "yabc"} | {
         ("y ~ C(k)", "Intercept C(k)[2] C(k)[10]"),
         ("y ~ C(k, baseline=10) + C(g, Treatment('v'))", "Intercept C(k)[1] C(k)[2] C(g)[W] C(g)[u]"),
         ("y ~ 0 + a + f + g", "a f[p] f[q] g[u] g[v]"),
+        ("y ~ a:f + a:g - 1", "a:f[p] a:f[q] a:g[u] a:g[v]"),
         ("y ~ a * g", "Intercept a g[u] g[v] a:g[u] a:g[v]"),
         ("y ~ f + f:g", "Intercept f[q] f[p]:g[u] f[q]:g[u] f[p]:g[v] f[q]:g[v]"),
         ("y ～ （a ＋ b）＊c － 1", "a b c a:c b:c"),

@@ -163,6 +163,9 @@ def test_anova_is_of_type_two():
         anova_lm(smf.ols("y ~ a * g + b", DATA).fit(), typ=2).loc[table["term"].to_list()],
     )
     assert lw.fit("y ~ a + b + I(2*a)", DATA).anova()["df"].to_list() == [0, 1, 0]
+    rounded = lw.fit("y ~ a + w + b + c", DATA.assign(c=DATA.a + DATA.b)).anova()
+    assert rounded["df"].to_list() == [0, 1, 0, 0]
+    close(rounded["f"][1], lw.fit("y ~ a + w + b", DATA).t[2] ** 2)
 
 
 def test_the_likelihood_falls_when_any_estimate_is_nudged():

@@ -202,10 +202,14 @@ def _trimmed(limbs: Floats, top: int) -> Fixed:
 
 def _carry(limbs: Floats, passes: int) -> Floats:
     """Each pass takes 20 bits off the largest limb. The leading limbs must have room."""
-    for _ in range(passes):
-        carried = limbs[1:] * (1 / BASE)
+    steps = [(limbs[:-1], limbs[1:])] * passes
+    if limbs.size > _ONE_CALL // 4:  # from the last limb up, one pass is enough, and needs no copy of them all
+        steps = [(limbs[k - 1 : k], limbs[k : k + 1]) for k in range(len(limbs) - 1, 0, -1)]
+    carried = None
+    for higher, lower in steps:
+        carried = np.multiply(lower, 1 / BASE, out=carried)
         np.rint(carried, out=carried)
-        limbs[:-1] += carried
+        higher += carried
         carried *= BASE
-        limbs[1:] -= carried
+        lower -= carried
     return limbs

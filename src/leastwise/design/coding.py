@@ -27,11 +27,10 @@ def coded_design(
         for factor in term:
             if levels := _levels(factor, variables):
                 # The baseline is dropped if an earlier term covers the rest of this one. With no intercept, the
-                # first category that would drop it stands in for the constant instead.
+                # first category keeps all its levels, to stand in for the constant.
                 others = [containing[other] for other in term if other != factor]
                 covered = not others or bool(set.intersection(*others))
-                keeps_all = not covered or needs_constant
-                needs_constant &= not covered
+                keeps_all, needs_constant = needs_constant or not covered, False
                 choices.append([(f"{factor.label}[{level}]", level) for level in levels[not keeps_all :]])
             else:
                 choices.append([(name, power) for power, name in enumerate(_numeric_names(factor))])

@@ -10,6 +10,7 @@ from leastwise.design.design import Term
 from leastwise.model.distributions import f_tail
 from leastwise.model.model import Model
 from leastwise.solve.basis import find_basis, polished
+from leastwise.solve.projection import involved_columns
 from leastwise.solve.system import System
 
 
@@ -27,16 +28,17 @@ def anova(model: Model) -> list[AnovaRow]:
     terms = model.design.terms
     crossed = [term for term in terms if len(term.factors) > 1]
     loadings = system.orthonormal.floats()
-    # A column that is part of no dependency is tested by its own coefficient, with no second solve.
-    entangled = (
-        (system.dependencies.values != 0).any(axis=0) if len(system.aliased) else np.zeros(loadings.shape[1], bool)
-    )
+    entangled = set(system.aliased.tolist())
+    if entangled:
+        entangled.update(np.flatnonzero(involved_columns(system.moments, system.dependencies).any(axis=0)).tolist())
     rows = []
     for term in terms:
         containing = [other for other in crossed if term.factors < other.factors]
-        if len(term.positions) == 1 and not containing and not entangled[position := term.positions[0]]:
-            length = np.linalg.norm(loadings[:, position])
-            directions, values = loadings[None, :, position] / length, -system.fitted.values[:, position] / length
+        if len(term.positions) == 1 and not containing:
+            # No second solve: a column is tested by its own coefficient, or adds nothing if others can replace it.
+            tested = [position for position in term.positions if position not in entangled]
+            lengths = np.linalg.norm(loadings[:, tested], axis=0)
+            directions, values = (loadings[:, tested] / lengths).T, -system.fitted.values[0, tested] / lengths
         else:
             added = _added_directions(system, term, containing).inner(system.moments.gram)
             directions = added.inner(system.orthonormal).floats()

@@ -1,7 +1,6 @@
 """The sentences that tell a user what was done with their data, and what could not be known."""
 
 import datetime as dt
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +10,7 @@ from leastwise.design.census import Census
 from leastwise.design.design import Design, Variable
 from leastwise.levels import look_alikes
 from leastwise.solve.estimate import MOST_DIGITS, Estimate
-from leastwise.solve.projection import project
+from leastwise.solve.projection import involved_columns, project
 from leastwise.solve.system import System
 from leastwise.wording import counted, listed, printable
 
@@ -62,13 +61,9 @@ def _aliases(design: Design, estimate: Estimate, system: System | None) -> Itera
 
 
 def _dependencies(system: System, aliased: Integers) -> Iterator[str]:
-    found = project(system.moments, system.basis, aliased)
-    for position, values, square in zip(aliased, found.values, found.squares, strict=True):
-        effects = np.abs(values) * system.moments.spreads
-        effects[position:] = 0
-        # Rounding in the inputs leaves traces of columns that have no part in the dependency.
-        trace = max(10 * math.sqrt(abs(square)), 1e-12 * effects[1:].max())
-        involved = np.flatnonzero(effects > min(trace, effects.max() / 2))
+    parts = involved_columns(system.moments, project(system.moments, system.basis, aliased))
+    for position, has_part in zip(aliased, parts, strict=True):
+        involved = np.flatnonzero(has_part[:position])
         if not len(involved):
             yield "it is zero on every row"
         elif not involved.any():

@@ -96,8 +96,7 @@ class Moments:
         shrink = np.where(self.scale == EMPTY_SCALE, 1.0, np.ldexp(1.0, self.scale - scale))
         if (shrink == 1).all():
             return replace(self, scale=scale)
-        factor = Fixed.of(shrink, GRAM_BITS + 40)
-        gram = ((self.gram * factor[None]).rounded(GRAM_BITS + 20) * factor[:, None]).rounded(GRAM_BITS)
+        gram = (self.gram * Fixed.of(np.outer(shrink, shrink), GRAM_BITS + 40)).rounded(GRAM_BITS)
         return replace(self, gram=gram, scale=scale, radius=self.radius * shrink)
 
 

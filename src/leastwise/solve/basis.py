@@ -22,7 +22,7 @@ Powers = Mapping[int, tuple[object, int]]
 
 _UNIT = 2.0**-53
 _SPREADSHEET_ROUNDING = 1e-14  # they write 15 digits
-_LARGEST_DEFECT = 1e-4
+_LARGEST_DEFECT = 1e-5  # for each column, since the bound overstates the truth by about their number
 _WEAKEST_PIVOT = 1e-10
 _ROUNDS = 100
 
@@ -85,7 +85,7 @@ def find_basis(rule: AliasRule, columns: Integers) -> Basis:
     if factor is not None:
         directions[:, kept] = factor
         defect = _defect(directions, moments.norms)
-        if defect < _LARGEST_DEFECT and rule.allowance(directions).max(initial=0) < 0.5:
+        if defect < _LARGEST_DEFECT * max(len(kept), 10) and rule.allowance(directions).max(initial=0) < 0.5:
             return Basis(kept, directions, None, defect)
     return _by_rounds(rule, kept)
 

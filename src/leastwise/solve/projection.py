@@ -6,11 +6,12 @@ is bounded along with the error of the moments.
 
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Floats, Integers
+from leastwise.arrays import Floats, Integers, Mask
 from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.solve.basis import Basis
 
@@ -63,3 +64,39 @@ def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
     if (unresolved := (np.abs(values) <= errors) & (values != 0)).any():
         residuals, values, errors = residuals.masked(~unresolved), values * ~unresolved, errors * (1 + unresolved)
     return Projection(residuals, values, errors, squares, noise)
+
+
+def project_many(moments: Moments, basis: Basis, targets: Integers) -> Projection:
+    """With far more targets than kept columns, as when rows are few, a group needs only a corner of the moments."""
+    size = max(2 * len(basis.kept), 64)
+    if len(targets) <= size:
+        return project(moments, basis, targets)
+
+    def widened(values: Floats, columns: Integers) -> Floats:
+        wide = np.zeros((*values.shape[:-1], len(moments.keys)))
+        wide[..., columns] = values
+        return wide
+
+    pieces = []
+    for group in np.array_split(targets, -(-len(targets) // size)):
+        columns = np.union1d([0, *basis.kept], group)
+        kept, exact = np.searchsorted(columns, basis.kept), basis.exact and basis.exact[:, columns]
+        corner = moments.select([moments.keys[k] for k in columns])
+        found = project(
+            corner, Basis(kept, basis.directions[:, columns], exact, basis.defect), np.searchsorted(columns, group)
+        )
+        residuals = found.residuals.rounded(GRAM_BITS // 2)
+        wide = Fixed(widened(residuals.limbs, columns), residuals.top)
+        pieces.append(
+            ([wide], widened(found.values, columns), widened(found.errors, columns), found.squares, found.noise)
+        )
+    rows, values, errors, squares, noise = zip(*pieces, strict=True)
+    return Projection(Fixed.joined(rows), np.vstack(values), np.vstack(errors), list(chain(*squares)), np.hstack(noise))
+
+
+def involved_columns(moments: Moments, dependencies: Projection) -> Mask:
+    """For each dependency, the columns that have a part in it. Rounded inputs leave traces of the others too."""
+    effects = np.abs(dependencies.values) * moments.spreads
+    left_over = np.sqrt(np.abs(np.array(dependencies.squares, float)))
+    trace = np.maximum(10 * left_over, 1e-12 * effects[:, 1:].max(axis=1))
+    return effects > np.minimum(trace, effects.max(axis=1) / 2)[:, None]

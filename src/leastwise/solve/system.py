@@ -12,7 +12,7 @@ from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.solve.basis import AliasRule, Basis, find_basis, polished
-from leastwise.solve.projection import Projection, project
+from leastwise.solve.projection import Projection, project, project_many
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class System:
     @cached_property
     def dependencies(self) -> Projection:
         """For each aliased column, the combination with the kept ones that comes to nothing."""
-        return project(self.moments, self.basis, self.aliased)
+        return project_many(self.moments, self.basis, self.aliased)
 
     @cached_property
     def spans_constant(self) -> bool:

@@ -110,6 +110,10 @@ class Interpreter:
             if cells.dtype != pl.String:
                 if not (cells.dtype.is_float() and cells.is_nan().all()):  # pandas' way to say "all missing"
                     self.kinds[name] = kind_of_type(cells)
+            elif not self.options.get("date_format") and 2 * cells.cast(
+                pl.Float64, strict=False
+            ).is_finite().sum() > len(cells):
+                self.kinds[name] = "number"  # the usual case, in one step
             elif len(values := present(cells, MISSING if batch.written else ("",)).drop_nulls()):
                 if batch.totals_labels is not None and not (is_label := values.str.contains(totals.LABEL)).all():
                     values = values.filter(~is_label)
