@@ -118,6 +118,15 @@ def test_an_unreachable_scheduler(command, altitude):
     assert run.stderr.startswith("Error: No Dask scheduler answers")
 
 
+def test_a_scheduler_with_no_workers(altitude, monkeypatch):
+    monkeypatch.setattr("leastwise.cluster._WORKER_SECONDS", 0.2)
+    idle = LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_kwargs={"dashboard": False}
+    )
+    with idle, pytest.raises(lw.LeastwiseError, match="no workers"):
+        lw.fit("temperature ~ height", altitude, scheduler=idle.scheduler_address)
+
+
 def test_a_missing_extra_is_named(altitude, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(lw.LeastwiseError, match=r"\[dask\]"):

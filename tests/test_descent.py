@@ -147,6 +147,7 @@ def test_stochastic_descent_passes_the_column_limit():
 def test_stochastic_descent_on_degenerate_data():
     fit = lw.fit_xy(np.column_stack([X[:, 0], np.full(100, 0.3), 2 * X[:, 0]]), Y, method="sgd")
     assert np.isnan(fit.coef[2])
+    assert np.isnan(fit.predict([[1, 0.3, 2], [1, 0.4, 2]])).tolist() == [False, True]
     assert fit.loss() == pytest.approx(lw.fit_xy(X[:, 0], Y).loss())
     assert lw.fit_xy(X, np.full(100, 0.1), method="sgd").coef.tolist() == pytest.approx([0.1, 0, 0, 0])
 

@@ -56,6 +56,15 @@ def test_every_kind_of_table_gives_the_same_fit_and_predictions(kind):
     assert np.isnan(predictions).tolist() == [k < 4 for k in range(24)]
 
 
+@pytest.mark.parametrize("name", ["^a$", "*"])
+def test_a_name_is_never_a_pattern(name, tmp_path):
+    data = {"y": [1, 2, 4], name: ["1,5", "2", "4"]}
+    fit = lw.fit("y ~ .", data)
+    for path in (tmp_path / "a.csv", tmp_path / "a.parquet"):
+        fit.write_predictions(data, path)
+        assert lw.fit("y ~ . - prediction", path).coef.tolist() == fit.coef.tolist()
+
+
 def test_any_arrow_stream():
     class Stream:
         def __arrow_c_stream__(self, requested_schema=None):
@@ -119,6 +128,9 @@ def test_prediction_goes_by_name_and_takes_single_values():
         (pl.LazyFrame({"y": ["a"], "x": [1]}).cast(pl.Int64), "query fails"),
         (pd.DataFrame([[1, 2, 3]], columns=["y", "x", "x"]), "more than one"),
         ([{"y": [1], "x": [1]}, {"y": [2], "x": ["a"]}], "'a' on row 2"),
+        ([{"y": [1], "x": ["pending"]}, {"y": [2, 3, 4], "x": [1, 2, 3]}], "3 different numbers, and also 'pending'"),
+        ({"y": [1, 2], "x": iter([1, 2])}, "one value a row"),
+        ({"y": [1, 2], "x": [[1], [2]]}, "one value a row"),
         (iter([]), "no rows"),
         ([1, 2, 3], "A batch must be"),
         (np.ones((3, 2)), "fit_xy"),

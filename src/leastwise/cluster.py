@@ -1,9 +1,11 @@
 """The fold on Dask: one task a part, then a tree of merges. Dask schedules and retries; only summaries travel."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from leastwise.errors import LeastwiseError
@@ -13,6 +15,7 @@ from leastwise.wording import printable
 
 _BRANCHES = 8
 _CONNECT_SECONDS = 4
+_WORKER_SECONDS = 20
 
 
 def is_dask(data: object) -> bool:
@@ -74,25 +77,30 @@ class DaskParts(Parts[Item]):
         if self.scheduler is None:
             yield None
             return
-        from distributed import Client
-
+        connect = _extra("distributed").Client
         try:
-            client = Client(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = connect(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise LeastwiseError(
                 f"No Dask scheduler answers at {printable(self.scheduler)} ({printable(error)}). "
                 "Check the address, or start one with 'dask scheduler'."
             ) from None
         with client:
+            try:
+                client.wait_for_workers(1, _WORKER_SECONDS)
+            except TimeoutError:
+                raise LeastwiseError(
+                    f"The Dask scheduler at {printable(self.scheduler)} has no workers. Start one with 'dask worker'."
+                ) from None
             yield client
 
 
 def _delayed(function: Callable[..., Any], name: str) -> Any:
+    return _extra("dask").delayed(function, name=f"{name}-{os.urandom(16).hex()}", pure=False, traverse=False)
+
+
+def _extra(module: str) -> Any:
     try:
-        import dask
-        import distributed  # noqa: F401
+        return import_module(module)
     except ImportError:
         raise LeastwiseError('Dask is not installed. Install the extra: pip install ".[dask]" in a clone.') from None
-    from uuid import uuid4
-
-    return dask.delayed(function, name=f"{name}-{uuid4().hex}", pure=False, traverse=False)

@@ -62,7 +62,7 @@ def stored_rounding(values: Floats, dtype: np.dtype[np.generic]) -> float:
 class Labels:
     codes: Integers  # −1 where missing
     levels: tuple[str, ...]
-    declared: bool = False  # the levels are in an order that the data states
+    declared: tuple[str, ...] | None = None  # for a column typed as a category, the order that it states, if any
 
     def take(self, rows: Array | slice) -> "Labels":
         return replace(self, codes=self.codes[rows])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from leastwise.design.census import Census
 from leastwise.errors import LeastwiseError
 from leastwise.formula.terms import Formula
-from leastwise.levels import look_alikes
+from leastwise.levels import look_alikes, value_of
 from leastwise.wording import listed, printable, quoted
 
 _FEWEST_IDENTIFIERS = 8
@@ -16,6 +16,19 @@ def _bare_categories(formula: Formula, census: Census) -> Iterator[tuple[str, fr
     for factor in formula.factors:
         if not factor.categorical and census.kinds.get(factor.column or "") == "category":
             yield factor.label, census.levels.get(factor.label, frozenset())
+
+
+def numbers_among_words(formula: Formula, census: Census) -> LeastwiseError | None:
+    """Measurements may follow a first batch of "pending", or be outnumbered by "<0.5"."""
+    for name, levels in _bare_categories(formula, census):
+        words = sorted(level for level in levels if value_of(level) is None)
+        if words and name not in census.declared and len(levels) > 3 * len(words):
+            return LeastwiseError(
+                f"Column {quoted(name)} has {len(levels) - len(words):,} different numbers, and also "
+                f"{listed([quoted(word) for word in words], 3)}. Correct those or leave them empty, or write "
+                f"C({printable(name)}) if the column is a category."
+            )
+    return None
 
 
 def identifiers(formula: Formula, census: Census) -> LeastwiseError | None:

@@ -18,7 +18,7 @@ from leastwise.design.design import Design, Variable
 from leastwise.design.evaluation import Evaluator
 from leastwise.design.interactions import term_columns
 from leastwise.design.screening import refuse_infinite, usable_rows
-from leastwise.design.suspect_levels import identifiers, misspelt_levels
+from leastwise.design.suspect_levels import identifiers, misspelt_levels, numbers_among_words
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Syntax, names_in
 from leastwise.formula.terms import Formula, expand
@@ -76,8 +76,9 @@ class TableReader:
         width.check_width(self.formula, census, self.limit)
 
     def design(self, census: Census) -> Design:
-        if refusal := identifiers(self.formula, census) or misspelt_levels(self.formula, census):
-            raise refusal
+        for check in (numbers_among_words, identifiers, misspelt_levels):
+            if refusal := check(self.formula, census):
+                raise refusal
         variables = {
             name: Variable(
                 census.kinds.get(name, "category"),
@@ -133,7 +134,7 @@ class TableReader:
             census,
             ranges=ranges,
             levels={name: frozenset(column.levels) for name, column in labels.items()},
-            declared={name: batch.labels[name].levels for name in labels if batch.labels[name].declared},
+            declared={name: order for name in labels if (order := batch.labels[name].declared) is not None},
         )
         if survey:
             self.check(census)

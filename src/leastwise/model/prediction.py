@@ -1,6 +1,5 @@
 """Predictions for a block of rows, with their intervals."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.model.coordinates import Combinations
 from leastwise.model.distributions import t_critical
+from leastwise.model.estimable import Dependencies, constants_changed
 from leastwise.model.model import Model
-from leastwise.solve.basis import alias_tolerance
 from leastwise.wording import quoted
 
 _CHUNK_ROWS = 1 << 13
@@ -40,6 +39,10 @@ class Predictor:
         self.coefficients = np.zeros((len(given), len(self.design.layout) + 1))  # the extra one is a baseline's
         self.coefficients[:, self.design.columns] = np.where(np.isnan(given), 0, given)
         self.has_aliases = bool(np.isnan(model.coef).any())
+        self.whiten = self.dependencies = None
+        if (system := model.system) and (interval or self.has_aliases):
+            self.whiten = Combinations(system.moments, system.orthonormal, np.ones(model.rank))
+            self.dependencies = Dependencies(system) if self.has_aliases else None
 
     def __call__(self, block: Block) -> Floats:
         """For every row read: the estimate, then the interval's ends if one was asked for. NaN where undefined."""
@@ -63,17 +66,17 @@ class Predictor:
         starts = range(0, len(block), _CHUNK_ROWS)
         estimates = np.concatenate([self._estimates(block, slice(start, start + _CHUNK_ROWS)) for start in starts])
         margins = np.full(len(block), np.nan)
-        if self.model.has_inference and (self.interval or self.has_aliases):
-            for chunk in self.design.chunks(block):
-                coordinates = self._coordinates(chunk)
-                if self.has_aliases:
-                    tolerance = self._alias_slack @ np.abs(chunk.parts[0])
-                    tolerance += self._alias_residuals[:, None] * np.linalg.norm(coordinates, axis=0)
-                    estimates[chunk.rows][(np.abs(self._dependencies(chunk)) > tolerance).any(axis=0)] = np.nan
-                if self.interval:
-                    own = self.model.scaled_variance / self.interval.weight * (self.interval.kind == "prediction")
-                    spread = np.sqrt(self.model.variances(coordinates) + own)
-                    margins[chunk.rows] = self.critical * np.ldexp(spread, self.model.estimate.squares.power)
+        if self.has_aliases and not self.model.system:
+            estimates[constants_changed(self.model, block)] = np.nan
+        for chunk in self.design.chunks(block) if self.whiten else ():
+            assert self.whiten
+            coordinates = self.whiten(chunk)
+            if self.dependencies:
+                estimates[chunk.rows][self.dependencies.broken(chunk, coordinates)] = np.nan
+            if self.interval and self.model.has_inference:
+                own = self.model.scaled_variance / self.interval.weight * (self.interval.kind == "prediction")
+                spread = np.sqrt(self.model.variances(coordinates) + own)
+                margins[chunk.rows] = self.critical * np.ldexp(spread, self.model.estimate.squares.power)
         return np.array([estimates, estimates - margins, estimates + margins][: 3 if self.interval else 1])
 
     def _estimates(self, block: Block, rows: slice) -> Floats:
@@ -96,31 +99,3 @@ class Predictor:
             for k in range(starts[1] - starts[0]):
                 total = expansion.add(total, tuple(part.reshape(count, -1)[:, k] for part in products), terms)
         return total[0]
-
-    @cached_property
-    def _coordinates(self) -> Combinations:
-        system = self.model.solved_system("An interval")
-        return Combinations(system.moments, system.orthonormal, np.ones(self.model.rank))
-
-    @cached_property
-    def _dependencies(self) -> Combinations:
-        """A row that breaks a dependency among the columns asks what the data cannot answer."""
-        system = self.model.solved_system("A prediction")
-        return Combinations(system.moments, system.dependencies.residuals, np.full(len(system.aliased), np.inf))
-
-    @cached_property
-    def _alias_slack(self) -> Floats:
-        system = self.model.solved_system("A prediction")
-        combination = self._dependencies
-        rounding = np.abs(np.ldexp(system.dependencies.values, -combination.scale)) * (
-            alias_tolerance(system.moments.rounding) + 1e-15
-        )
-        slack = rounding + 1e-14 * np.abs(combination.plain)
-        slack[:, 0] += 1e-15 * np.abs(combination.plain) @ np.abs(combination.centre[:, 0])
-        return slack
-
-    @cached_property
-    def _alias_residuals(self) -> Floats:
-        """A dependency that held only to rounding is itself known no better."""
-        dependencies = self.model.solved_system("A prediction").dependencies
-        return 8 * (np.sqrt(np.abs(np.array(dependencies.squares, float))) + dependencies.noise)

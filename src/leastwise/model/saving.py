@@ -43,6 +43,7 @@ def to_text(model: Model) -> str:
         "variables": [{"name": name, **variable._asdict()} for name, variable in design.variables.items()],
         "names": design.names,
         "coefficients": np.where(np.isnan(estimate.coefficients), None, estimate.coefficients.astype(object)).tolist(),  # type: ignore[call-overload]
+        "constants": None if estimate.constants is None else estimate.constants.tolist(),
         "digits": estimate.digits,
         "squares": asdict(estimate.squares),
         "n": model.n,
@@ -160,7 +161,9 @@ def _model(content: dict[str, Any]) -> Model:
         bool(saved["perfect"]),
     )
     descent = None if content["descent"] is None else _descent(content["descent"])
-    estimate = Estimate(coefficients, _whole(content["digits"], 0, 15), squares, descent)
+    aliased = (int(np.isnan(coefficients[0]).sum()),)
+    constants = _numbers(content["constants"], aliased, -math.inf, math.inf) if content["moments"] is None else None
+    estimate = Estimate(coefficients, _whole(content["digits"], 0, 15), squares, descent, constants)
     system = robust = None
     if content["moments"] is not None:
         system = System(design, _moments(content["moments"], design, n, log_weights))

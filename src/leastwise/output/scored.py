@@ -108,7 +108,7 @@ def _write_text(frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str) 
         if not number:
             names = _defused(pl.Series(frame.columns)).to_frame().transpose()
             file.write(names.write_csv(include_header=False, separator=separator).encode())
-        columns = [_defused(column) for column in frame]
+        columns = [_defused(column).alias(str(k)) for k, column in enumerate(frame)]
         file.write(pl.DataFrame(columns).write_csv(include_header=False, separator=separator).encode())
 
 
@@ -118,6 +118,7 @@ def _defused(column: pl.Series) -> pl.Series:
         raise LeastwiseError(
             f"Column {quoted(column.name)} holds {printable(column.dtype)}, which CSV cannot. Write Parquet."
         )
+    column = column.alias("")  # polars takes some names for patterns
     if column.dtype == pl.Duration:
         return column.dt.to_string()
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -140,7 +141,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
             for column in frame:
                 if column.dtype == pl.String:
                     types[column.name] = [
-                        t for t in types.get(column.name, [pl.Int64(), pl.Float64()]) if _holds(column, t)
+                        t for t in types.get(column.name, [pl.Int64(), pl.Float64()]) if _holds(column.alias(""), t)
                     ]
         try:
             table = (

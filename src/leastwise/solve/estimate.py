@@ -50,6 +50,7 @@ class Estimate:
     digits: int
     squares: Squares
     descent: Descent | None = None
+    constants: Floats | None = None  # with no moments to tell: the one value that each aliased column had
 
 
 def coefficients_of(system: System, residual: Fixed, defined: Integers) -> Floats:

@@ -166,7 +166,9 @@ def descend(rows: Rows, design: Design, method: StochasticDescent) -> tuple[Esti
     square *= size**2
     squares = Squares(square, total - square, total, power, design.intercept, square <= 1e-26 * total)
     coefficients = _coefficients(design, frame, residual)[None]
-    return Estimate(coefficients, 0, squares, history.descent("stochastic", bool(converged))), spread.log_weights
+    descent = history.descent("stochastic", bool(converged))
+    constants = spread.means[design.columns][np.isnan(coefficients[0])]
+    return Estimate(coefficients, 0, squares, descent, constants), spread.log_weights
 
 
 def _coefficients(design: Design, frame: Frame, residual: Floats) -> Floats:

@@ -8,6 +8,7 @@ import polars as pl
 
 from leastwise.arrays import Array, Mask
 from leastwise.places import Places
+from leastwise.wording import quoted
 
 BATCH_CELLS = 1 << 21
 LARGEST_BATCH = 1 << 20
@@ -40,7 +41,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Batch:
-    cells: pl.DataFrame  # the requested columns under the requested names; text is not yet interpreted
+    cells: dict[str, pl.Series]  # by the requested names; text is not yet interpreted
     places: Places
     written: bool = False  # from a text file or workbook, where NA means missing
     point_first: bool = True  # "1,234" and "1.234" are read with a decimal point
@@ -49,6 +50,10 @@ class Batch:
     final: bool = False
     whole: pl.DataFrame | None = None
     notes: tuple[str, ...] = ()
+
+    def column(self, name: str) -> pl.Series:
+        """Named as messages quote it. Under its bare name, polars would take a column such as ^x$ for a pattern."""
+        return self.cells[name].alias(quoted(name))
 
 
 class Part(ABC):
@@ -67,4 +72,4 @@ class Part(ABC):
         """A column from the start, as far as it can be read without being used up."""
         if self.repeatable:
             for batch in self.batches(Request((name,))):
-                yield batch.cells.to_series()
+                yield batch.column(name)

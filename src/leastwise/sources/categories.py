@@ -14,6 +14,7 @@ from leastwise.wording import printable, quoted
 
 
 def as_labels(cells: pl.Series, written: bool) -> Labels:
+    dtype = cells.dtype
     if isinstance(cells.dtype, pl.Enum):
         spelt = [level_of(level) for level in cells.dtype.categories]
         codes = cells.to_physical().cast(pl.Int64)
@@ -32,7 +33,8 @@ def as_labels(cells: pl.Series, written: bool) -> Labels:
     missing = set(MISSING if written else ("",))
     levels = {level: k for k, level in enumerate(dict.fromkeys(level for level in spelt if level not in missing))}
     recode = np.array([*(levels.get(level, -1) for level in spelt), -1])
-    return Labels(recode[codes.fill_null(-1).to_numpy()], tuple(levels), isinstance(cells.dtype, pl.Enum))
+    declared = tuple(levels) if dtype == pl.Enum else () if dtype == pl.Categorical else None
+    return Labels(recode[codes.fill_null(-1).to_numpy()], tuple(levels), declared)
 
 
 def as_truths(name: str, labels: Labels, places: Places) -> Numbers:

@@ -68,7 +68,7 @@ class DelimitedTable:
             if request.whole_rows and (self.width > 1 or not first_line):
                 cells, lines, blank = cells.filter(~empty), lines[~empty], blank[~empty]
             yield Batch(
-                pl.DataFrame([cells[str(k)].alias(name) for name, k in positions.items()], height=cells.height),
+                {name: cells[str(k)] for name, k in positions.items()},
                 Places(self.origin, "line", lines),
                 written=True,
                 point_first=self.separator == ",",

@@ -76,17 +76,27 @@ class ColumnsPart(Part):
             cells = {k: _convert(column, start, count, self.names[k]) for k, column in columns.items()}
             named = zip(unique_names(self.names), cells.values(), strict=True)
             yield Batch(
-                pl.DataFrame({name: cells[k] for name, k in zip(request.names, positions, strict=True)}, height=count),
+                {name: cells[k] for name, k in zip(request.names, positions, strict=True)},
                 Places.of_rows(self.origin, start, count),
                 whole=pl.DataFrame(dict(named)) if request.whole_rows else None,
             )
 
 
 def _convert(column: Any, start: int, count: int, name: str) -> pl.Series:
+    try:
+        return _slice_of(column, start, count)
+    except (TypeError, UnicodeError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise LeastwiseError(
+            f"Column {quoted(name)} is not a list of numbers, dates or text ({printable(error)}). "
+            "Give it one value a row."
+        ) from None
+
+
+def _slice_of(column: Any, start: int, count: int) -> pl.Series:
     if _is_scalar(column):
         return from_objects([column.item() if isinstance(column, np.ndarray) else column] * count)
     if isinstance(column, Mapping | set | frozenset) or getattr(column, "ndim", 1) > 1:
-        raise LeastwiseError(f"Column {quoted(name)} is not a list of values. Give it one value a row.")
+        raise TypeError(f"it is a {type(column).__name__}")
     values = (column.iloc if is_pandas(column, "Series") else column)[start : start + count]
     if isinstance(values, pl.Series):
         return values

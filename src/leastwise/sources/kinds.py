@@ -26,7 +26,7 @@ def kind_of_type(cells: pl.Series) -> Kind:
     if dtype in (pl.Categorical, pl.Enum):
         return "category"
     raise LeastwiseError(
-        f"Column {quoted(cells.name)} holds values of type {printable(dtype)}, which cannot enter a regression. "
+        f"Column {cells.name} holds values of type {printable(dtype)}, which cannot enter a regression. "
         "Convert it to numbers, dates or text."
     )
 
@@ -56,9 +56,8 @@ def _kind_of_values(values: pl.Series, options: ReadOptions) -> Kind:
     if numeric:
         return "number"
     if unit := shared_unit(values):
-        name = printable(values.name)
         raise LeastwiseError(
-            f"Column {quoted(name)} has a unit typed beside its numbers, as in {quoted(values[0])}. "
-            f"Remove {quoted(unit)} from the cells, or write C({name}) if the column is a category."
+            f"Column {values.name} has a unit typed beside its numbers, as in {quoted(values[0])}. "
+            f"Remove {quoted(unit)} from the cells, or write C({values.name[1:-1]}) if the column is a category."
         )
     return "category"

@@ -47,5 +47,5 @@ def shared_unit(cells: pl.Series) -> str | None:
     """The unit that most cells carry after a number, as in "12 kg"."""
     units = cells.str.extract(_WITH_UNIT).drop_nulls()
     if len(units) and 2 * (units == (unit := units.mode().sort()[0])).sum() > len(cells):
-        return None if unit in ("st", "nd", "rd", "th") or unit[0] in "-–/+" else unit
+        return None if unit in ("st", "nd", "rd", "th") or unit[0] in "-–/+:" else unit
     return None

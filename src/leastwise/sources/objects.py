@@ -2,7 +2,7 @@
 
 import datetime as dt
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -46,6 +46,10 @@ def _plain(value: Any) -> Any:
         return value.astype(f"{type(value).__name__}[us]").item()
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, complex | Iterable) and not isinstance(value, str):
+        raise TypeError(f"it holds a {type(value).__name__}")
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, Decimal | numbers.Real) and not isinstance(value, int):

@@ -34,9 +34,11 @@ class ParquetTable:
             progress.report(f"Reading {self.path}", start + size, self.height)
             for offset, count in request.ranges(size, 2 * len(read)):
                 frame = rows.slice(offset, count)
-                cells = {name: frame[self.header[k]] for name, k in zip(request.names, positions, strict=True)}
+                cells = {
+                    name: frame.get_column(self.header[k]) for name, k in zip(request.names, positions, strict=True)
+                }
                 places = Places.of_rows(self.path, start + offset, count)
-                yield Batch(pl.DataFrame(cells, height=count), places, whole=frame if request.whole_rows else None)
+                yield Batch(cells, places, whole=frame if request.whole_rows else None)
             del rows, frame, cells  # before the next slice is read
 
     @contextmanager

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-import polars as pl
-
 from leastwise.errors import LeastwiseError
 from leastwise.sources.batch import Batch, Part, Request
 from leastwise.sources.header import locate
@@ -37,9 +35,11 @@ class SpooledPart(Part):
                 self._keep(batch)
             else:
                 return
-            positions = locate(request.names, batch.cells.columns, batch.places.origin)
-            cells = {name: batch.cells.to_series(k) for name, k in zip(request.names, positions, strict=True)}
-            yield replace(batch, cells=pl.DataFrame(cells, height=len(batch.places)))
+            kept = list(batch.cells)
+            positions = locate(request.names, kept, batch.places.origin)
+            yield replace(
+                batch, cells={name: batch.cells[kept[k]] for name, k in zip(request.names, positions, strict=True)}
+            )
 
     def _keep(self, batch: Batch) -> None:
         offset, content = self.file.seek(0, 2), memoryview(pickle.dumps(batch))

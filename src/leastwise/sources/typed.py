@@ -68,7 +68,8 @@ class Interpreter:
         numbers, labels = {}, {}
         size = len(batch.places)
         mislabelled = np.zeros(size, bool)
-        for name, cells in zip(self.wanted.names, batch.cells, strict=True):
+        for name in self.wanted.names:
+            cells = batch.column(name)
             if name in self.wanted.uninterpreted and name not in self.wanted.as_labels:
                 continue
             kind = "category" if name in self.wanted.uninterpreted else self._kind(name, cells, batch)
@@ -101,7 +102,7 @@ class Interpreter:
                 found = running.find(amounts, batch.totals_labels, mislabelled, filled[-1] if len(filled) else None)
             ignored = batch.blank | found
             notes += _totals_notes(batch, found)
-        clusters = as_clusters(batch.cells[self.wanted.cluster], batch.written) if self.wanted.cluster else None
+        clusters = as_clusters(batch.column(self.wanted.cluster), batch.written) if self.wanted.cluster else None
         return TypedBatch(numbers, labels, clusters, batch.places, ignored, notes, batch.written, batch.whole)
 
     def _kind(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
@@ -150,7 +151,7 @@ class Interpreter:
                 spelling.keep(["point"])
                 return
             # One file has one decimal mark, so another column may show it.
-            others = [present(cells) for cells in batch.cells if cells.dtype == pl.String]
+            others = [present(cells) for cells in map(batch.column, batch.cells) if cells.dtype == pl.String]
             shown = {next(iter(fit)) for cells in others if len(fit := fitting(number_spellings({}), cells)) == 1}
             shown |= {mark for other in self.spellings.values() if other.is_number for mark in _settled(other)}
             if len(shown) == 1:

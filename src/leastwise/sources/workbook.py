@@ -33,7 +33,7 @@ class WorkbookTable:
                 book = CalamineWorkbook.from_filelike(file)
             sheets = [entry.name for entry in book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
             self._find(book, path, sheets if sheet is None else [_chosen(sheet, sheets, path)], names)
-        except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError) as error:
             raise LeastwiseError(
                 f"{printable(path)} is not a readable workbook ({printable(error)}). If it is damaged, truncated or "
                 "locked, save it again; if it is an archive, unpack it."
@@ -70,7 +70,7 @@ class WorkbookTable:
             last = [str(cell) for cell in rows[len(rows) - 1 - np.argmin(blank[::-1])]]
             cells = [from_objects([None if row[k] == "" else row[k] for row in rows]) for k in positions]
             yield Batch(
-                pl.DataFrame(dict(zip(request.names, cells, strict=True)), height=len(rows)),
+                dict(zip(request.names, cells, strict=True)),
                 places,
                 written=True,
                 point_first=False,
