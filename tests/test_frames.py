@@ -1,4 +1,5 @@
 import datetime as dt
+import multiprocessing
 import pickle
 import subprocess
 import sys
@@ -140,6 +141,14 @@ def test_prediction_goes_by_name_and_takes_single_values():
 def test_refusals(data, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit("y ~ x", data)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")
+def test_a_forked_child_is_refused_and_does_not_hang():
+    lw.fit(FORMULA, DATA)
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(lw.LeastwiseError, match="spawn"):
+        pool.apply_async(lw.fit, (FORMULA, DATA)).get(60)
 
 
 def test_accumulators_add_and_merge():

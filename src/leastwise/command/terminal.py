@@ -15,6 +15,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.wording import printable
 
 _PATIENCE_SECONDS = 0.5
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
@@ -49,11 +50,21 @@ def _fail(message: str) -> None:
     sys.exit(1)
 
 
+def _keep_freed_memory() -> None:
+    """glibc would hand each batch's buffers back to the system and fault them in again: a tenth of a long read."""
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
 @contextmanager
 def long_work() -> Iterator[None]:
     """Can be interrupted, and shows its progress on a terminal once it has proved slow."""
     # polars' own handler, set when it was imported, would let a read from a pipe sleep through Ctrl-C.
     signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+    _keep_freed_memory()
     started, bar = time.monotonic(), list[Any]()
 
     def listen(activity: str, done: float, total: float | None) -> None:

@@ -70,7 +70,7 @@ class ArrayReader:
         places = Places.of_rows(part.origin, rows.start, rows.stop - rows.start)
         values = _copied(part, columns, rows)
         weights = None if part.weights is None else part.weights[rows].astype(float)
-        sparse = part.X[rows] if part.is_sparse else None
+        sparse = _sparse_rows(part.X, rows) if part.is_sparse else None
         clusters = None if part.clusters is None else part.clusters[rows]
         names = ["", *(() if part.is_sparse else self.names), *[self.response] * self.responses]
 
@@ -123,13 +123,24 @@ class ArrayReader:
 
     def _scattered(self, sparse: Any, kept: Integers | slice, places: Places) -> Scattered:
         sparse = sparse if isinstance(kept, slice) else sparse[kept]
-        sparse.sum_duplicates()  # on the slice, which is a copy
         for entry in np.flatnonzero(np.isinf(sparse.data))[:1]:
             row = np.searchsorted(sparse.indptr, entry, "right") - 1
             refuse_infinite(self.names[sparse.indices[entry]], sparse.data[[entry]], places.take(kept).take(row[None]))
         values = expansion.of(sparse.data)
         rounding = np.broadcast_to(stored_rounding(values[0], sparse.dtype), len(self.names))
         return Scattered(self.predictor_keys, sparse.indptr, sparse.indices, values, rounding)
+
+
+def _sparse_rows(matrix: Any, rows: slice) -> Any:
+    """A view, unless some entry is given twice."""
+    if not matrix.has_canonical_format:
+        (copy := matrix[rows].copy()).sum_duplicates()
+        return copy
+    starts = matrix.indptr[rows.start : rows.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    return type(matrix)(
+        (matrix.data[entries], matrix.indices[entries], starts - starts[0]), (len(starts) - 1, matrix.shape[1])
+    )
 
 
 def _copied(part: Matrices, columns: list[Array], rows: slice) -> Floats:

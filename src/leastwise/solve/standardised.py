@@ -131,6 +131,8 @@ def _in_layout(design: Design, block: Block) -> Any:
         return None
     from scipy.sparse import csr_array
 
-    columns = design.positions(entries.keys)[entries.columns]
-    values = np.where(columns < 0, 0.0, entries.values[0])  # baselines
-    return csr_array((values, np.maximum(columns, 0), entries.starts), shape=(len(block), len(design.layout)))
+    columns, values = entries.columns + 1, entries.values[0]  # a sparse matrix's columns follow the ones
+    if design.formula:
+        columns = design.positions(entries.keys)[entries.columns]
+        columns, values = np.maximum(columns, 0), np.where(columns < 0, 0.0, values)  # baselines count for nothing
+    return csr_array((values, columns, entries.starts), shape=(len(block), len(design.layout)))

@@ -15,7 +15,7 @@ from leastwise.sources.pieces import PieceParser
 from leastwise.sources.text import Text
 from leastwise.sources.totals import label_positions, label_strength
 
-PIECE = 8 << 20
+PIECE = 12 << 20
 _HEAD_BYTES = 1 << 18  # long lines are no titles, so few of them are searched for the header
 _SEPARATORS = ",;\t|"
 
@@ -60,7 +60,7 @@ class DelimitedTable:
         parser = PieceParser(self.text, self.separator, len(self.header), self.width, read, self.header_line)
         first_line = self.text.line()
         self.text.put_back(first_line.encode() or b"\n")  # a table with no rows still has a batch, to carry its header
-        size = PIECE // 16  # a short first piece settles the columns' kinds, and the rest parse faster for it
+        size = PIECE // 24  # a short first piece settles the columns' kinds, and the rest parse faster for it
         while data := self.text.lines(size):
             as_text = {k for name, k in positions.items() if request.whole_rows or name not in request.plain}
             cells, lines, blank, empty, last_row = parser.parse(data, set(positions.values()) - as_text)
@@ -79,7 +79,7 @@ class DelimitedTable:
                 if request.whole_rows
                 else None,
             )
-            size = PIECE * request.enlarge
+            size = PIECE // 2 if request.whole_rows else PIECE * request.enlarge
 
 
 def _head(text: Text) -> list[str]:

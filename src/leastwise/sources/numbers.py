@@ -1,6 +1,9 @@
 """Numbers as people write them: either decimal mark, thousands groups, a currency sign, per cent."""
 
+import numpy as np
 import polars as pl
+
+from leastwise.arithmetic.expansion import LARGEST_WHOLE
 
 _CURRENCY = "[$€£¥₹₩]"
 _TYPOGRAPHY = dict(zip("０１２３４５６７８９．，＋－−％￥＄\u00a0\u202f\u2009’", "0123456789.,+--%¥$   '", strict=True))
@@ -8,7 +11,7 @@ _WITH_UNIT = r"^[+-]?[0-9][0-9.,\s]*?\s*([^0-9.,\s][^\s]{0,11})$"
 
 
 def with_point(cells: pl.Series) -> pl.Series:
-    plain = _cast(cells)
+    plain = as_plain(cells)
     return plain if plain.null_count() == cells.null_count() else _parse(cells, r"\.", ",")
 
 
@@ -16,10 +19,10 @@ def with_comma(cells: pl.Series) -> pl.Series:
     return _parse(cells, ",", ".")
 
 
-def _cast(cells: pl.Series) -> pl.Series:
+def as_plain(cells: pl.Series) -> pl.Series:
     """Doubles, or integers where doubles would round them."""
     numbers = cells.cast(pl.Float64, strict=False)
-    if (numbers.abs() >= 2.0**53).any():
+    if np.fmax.reduce(np.abs(numbers.to_numpy()), initial=0) >= LARGEST_WHOLE:
         for dtype in (pl.Int64, pl.UInt64):
             if (whole := cells.cast(dtype, strict=False)).null_count() == numbers.null_count():
                 return whole
@@ -40,7 +43,9 @@ def _parse(cells: pl.Series, mark: str, group: str) -> pl.Series:
     lakhs = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}" if group == "," else groups[0]
     number = rf"(?:{'|'.join(groups)}|{lakhs}|[0-9]*)(?:{mark}[0-9]*)?(?:[eE][+-]?[0-9]+)?"
     valid = text.str.contains(rf"^[+-]?(?:{number}|(?i:inf|infinity))$")
-    return _cast(text.set(~valid.fill_null(False), None).str.replace_many({group: "", " ": "", "'": "", mark[-1]: "."}))
+    return as_plain(
+        text.set(~valid.fill_null(False), None).str.replace_many({group: "", " ": "", "'": "", mark[-1]: "."})
+    )
 
 
 def shared_unit(cells: pl.Series) -> str | None:

@@ -44,12 +44,13 @@ class PieceParser:
     def _regular(self, data: bytes, numeric: set[int]) -> Piece | None:
         records = None
         # polars counts a row's fields only when it reads them all.
-        if b'"' in data or not len(self.read) == self.named == self.width:
+        quote = '"' if b'"' in data else None  # with none to look for, polars is a quarter faster
+        if quote or not len(self.read) == self.named == self.width:
             records = find_records(data, self.separator)
             if records is None or not self._fields_fit(data, records):
                 return None
         end = int(records.ends[-1]) + 1 if records else len(data)
-        cells = self._by_polars(data[:end], numeric)
+        cells = self._by_polars(data[:end], numeric, quote)
         if cells is None or (records and cells.height != len(records.ends)):
             return None
         if end < len(data):
@@ -74,7 +75,7 @@ class PieceParser:
         ends_in_separator = np.frombuffer(data, np.uint8)[longer - 1] == ord(self.separator)
         return bool(records.fields.max() <= min(self.width, self.named + 1) and ends_in_separator.all())
 
-    def _by_polars(self, data: bytes, numeric: set[int]) -> pl.DataFrame | None:
+    def _by_polars(self, data: bytes, numeric: set[int], quote: str | None) -> pl.DataFrame | None:
         schema = {str(k): pl.Float64 if k in numeric else pl.String for k in range(self.width)}
         try:
             cells = pl.read_csv(
@@ -82,14 +83,15 @@ class PieceParser:
                 has_header=False,
                 separator=self.separator,
                 schema=schema,
-                columns=self.read,
+                quote_char=quote,
+                columns=self.read if len(self.read) < self.width else None,
                 missing_columns="insert",
             ).rechunk()
         except pl.exceptions.PolarsError:
-            return self._by_polars(data, set()) if numeric else None
+            return self._by_polars(data, set(), quote) if numeric else None
         for values in (cells[str(k)].to_numpy() for k in numeric):
             if np.fmax.reduce(values) >= LARGEST_WHOLE or np.fmin.reduce(values) <= -LARGEST_WHOLE:
-                return self._by_polars(data, set())  # whole numbers that large were rounded
+                return self._by_polars(data, set(), quote)  # whole numbers that large were rounded
         return cells
 
     def _irregular(self, piece: str) -> Piece:

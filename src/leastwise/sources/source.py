@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Unpack
 
 import numpy as np
@@ -30,6 +31,7 @@ class Source:
 def source(data: Any, *, reread: bool = False, **options: Unpack[ReadOptions]) -> Source:
     """Prepare `data` for reading. With `reread`, a stream is kept in a temporary file so that it can be used again."""
     check_options(options)
+    _refuse_after_fork()
     if isinstance(data, Source):
         if any(value is not None for value in options.values()):
             raise LeastwiseError("This data is a Source already. Give the reading options to source() instead.")
@@ -46,6 +48,20 @@ def source(data: Any, *, reread: bool = False, **options: Unpack[ReadOptions]) -
             raise LeastwiseError("A scheduler's workers read files or Dask frames, not this data. Drop --scheduler.")
         return Source(cluster.DaskParts(parts, scheduler), options, True, paths)
     return source(Source(Parts(parts), options, all(part.repeatable for part in parts), paths), reread=reread)
+
+
+@cache
+def _first_reader() -> int:
+    return os.getpid()
+
+
+def _refuse_after_fork() -> None:
+    """polars' threads do not survive a fork, and a child that called on them would wait for ever."""
+    if _first_reader() != os.getpid():
+        raise LeastwiseError(
+            "Tables cannot be read in a process forked from one that has read them. Start it with "
+            "multiprocessing.get_context('spawn'), or use threads or fit_xy."
+        )
 
 
 def _partition(origin: str, frame: Any) -> Part | None:

@@ -17,6 +17,7 @@ from leastwise.sources import totals
 from leastwise.sources.batch import Batch, Part, Request
 from leastwise.sources.categories import as_clusters, as_labels, as_truths
 from leastwise.sources.kinds import kind_of_text, kind_of_type
+from leastwise.sources.numbers import as_plain
 from leastwise.sources.spelling import MISSING, Spelling, fitting, number_spellings, present
 from leastwise.wording import printable, quoted
 
@@ -135,14 +136,14 @@ class Interpreter:
         if name not in self.spellings:
             self.spellings[name] = Spelling(name, kind, self.options)
         spelling = self.spellings[name]
-        if spelling.is_number and "point" in spelling.candidates:
-            plain = spelling.candidates["point"](cells) if batch.point_first or len(spelling.candidates) == 1 else None
-            if plain is not None and not cells.str.contains("[^0-9.eE+-]").any() and plain.count() == cells.count():
-                if plain.dtype == pl.Float64 and name not in {*self.wanted.as_labels, self.wanted.cluster}:
-                    request.plain.add(name)
-                if cells.str.contains(".", literal=True).any():
-                    spelling.keep(["point"])
-                return plain
+        marks = list(spelling.candidates)
+        prefers_point = marks == ["point"] or (batch.point_first and "point" in marks)
+        if prefers_point and (plain := as_plain(cells)).count() == cells.count():
+            if plain.dtype == pl.Float64 and name not in {*self.wanted.as_labels, self.wanted.cluster}:
+                request.plain.add(name)
+            if marks[1:] and cells.str.contains(".", literal=True).any():
+                spelling.keep(["point"])
+            return plain
         return spelling.read(present(cells), batch.places, partial(self._settle, batch))
 
     def _settle(self, batch: Batch, spelling: Spelling) -> None:
