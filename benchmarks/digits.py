@@ -1,21 +1,25 @@
 """Correct digits on hard tables, against rational arithmetic, and the chart of speed against digits."""
 
 from pathlib import Path
+from runpy import run_path
 
 import numpy as np
+import polars as pl
 from matplotlib.figure import Figure
 
 from benchmarks.measuring import best, header, problem, row
 from benchmarks.peers import PEERS, leastwise
-from tests.truth import digits, exact_fit, hard_tables
 
+ROOT = Path(__file__).parent.parent
+# By its path, because other packages install a top-level "tests".
+digits, exact_fit, hard_tables = map(run_path(ROOT / "tests" / "truth.py").get, ("digits", "exact_fit", "hard_tables"))
 TOOLS = {"leastwise": leastwise} | PEERS
 
 
 def correct_digits(tool, X, y):
     try:
-        found = tool(X, y)()
-    except (ValueError, np.linalg.LinAlgError):
+        found = np.array(tool(X, y)(), float)
+    except (ValueError, pl.exceptions.PolarsError):
         return 0.0
     return float(np.clip(digits(found, exact_fit(X.T, y).coef), 0, 16)) if np.isfinite(found).all() else 0.0
 
@@ -37,4 +41,4 @@ ax.set(xlabel="milliseconds to fit 5M × 10", ylabel="correct digits on the hard
 ax.set_xlim(right=3 * ax.get_xlim()[1])
 ax.set_title("Speed against correct digits: each table, and their mean (◆)", loc="left", fontsize=11)
 ax.spines[["top", "right"]].set_visible(False)
-figure.savefig(Path(__file__).parent.parent / "docs" / "images" / "speed-and-digits.png", dpi=110)
+figure.savefig(ROOT / "docs" / "images" / "speed-and-digits.png", dpi=110)
