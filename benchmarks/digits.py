@@ -21,7 +21,7 @@ def correct_digits(tool, X, y):
         found = np.array(tool(X, y)(), float)
     except (ValueError, pl.exceptions.PolarsError):
         return 0.0
-    return float(np.clip(digits(found, exact_fit(X.T, y).coef), 0, 16)) if np.isfinite(found).all() else 0.0
+    return float(np.clip(digits(found, exact_fit(X.T, y).coef), 0, 16) + 0.0) if np.isfinite(found).all() else 0.0
 
 
 header("Table", *TOOLS)
