@@ -23,7 +23,7 @@ def table(rows):
         "g": np.array(["a", "海", "c"])[k % 3],
         "w": 1 + k % 4,
         "firm": k % 7,
-        "day": np.datetime64("2024-01-01") + k * k % 53,
+        "day": np.datetime64("2024-01-01") + (k * k % 53).astype("m8[D]"),
     }
 
 
