@@ -1,5 +1,7 @@
 """fit_xy beside its peers: time, and in brackets the correct digits of the worst estimate."""
 
+import os
+
 import numpy as np
 
 import leastwise as lw
@@ -35,7 +37,8 @@ def read_once(X, y):
 
 print(f"\nKernel: {lw.kernel_name()}. Threads: {thread_count()}.")
 header("Rows × columns", "Reading X and y", "leastwise", *PEERS, "Lead over the fastest")
-for rows, width, orders in SHAPES if lw.kernel_name() != "avx2" else [(*shape[:2], "C") for shape in SHAPES[1:4]]:
+is_held_back = "LEASTWISE_KERNEL" in os.environ
+for rows, width, orders in [(*shape[:2], "C") for shape in SHAPES[1:4]] if is_held_back else SHAPES:
     X, y = problem(rows, width)
     exact = truth(X, y)
     for order in orders:

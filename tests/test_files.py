@@ -27,7 +27,9 @@ ROWS = [
     ]
     for k in range(30)
 ]
+BACKWARDS = [row[::-1] for row in ROWS]
 COLUMNS = dict(zip(HEADER, map(list, zip(*ROWS, strict=True)), strict=True))
+AVERAGES = ["Average", round(np.mean(COLUMNS["area"])), round(np.mean(COLUMNS["price"]), 1), "", ""]
 TOTALS = ["Total", sum(COLUMNS["area"]), sum(COLUMNS["price"]), "", ""]
 
 
@@ -73,7 +75,7 @@ SPELLINGS = {
     "empty rows": saved([[], *ROWS[:9], ["  "], [""] * 5, *ROWS[9:], [""] * 5, []]),
     "trailing separators": saved([[*row, ""] for row in ROWS]),
     "trailing separators in the header too": saved([[*row, "", ""] for row in ROWS], [*HEADER, "", ""]),
-    "columns reversed": saved([row[::-1] for row in ROWS], HEADER[::-1]),
+    "columns reversed": saved(BACKWARDS, HEADER[::-1]),
     "line breaks in cells": saved([[f'"a"\n,{row[0]}\n', *row[1:]] for row in ROWS]),
     "stray quote": saved().replace("h7,", '7" nail,'),
     "decomposed accents": saved().replace("ö", "o\u0308", 3),
@@ -85,6 +87,11 @@ SPELLINGS = {
     "thousands apostrophes": saved(number=lambda v: f"{v:,}".replace(",", "'")),
     "dollars": saved(number="${:,.2f}".format),
     "euros": saved(delimiter=";", number=lambda v: continental(v) + " €"),
+    "currency codes": saved(number="USD {:,.2f}".format),
+    "reais": saved(delimiter=";", number=lambda v: "R$ " + continental(v)),
+    "kroner": saved(delimiter=";", number=lambda v: continental(v) + " kr."),
+    "numbers kept as text by a formula": saved(number='="{}"'.format),
+    "numbers kept as text by an apostrophe": saved(number="'{}".format),
     "per cent": saved(number=lambda v: f"{v * 100:.0f}%"),
     "exponents": saved(number="{:.8E}".format),
     "full-width digits": saved().replace("600.0", "６００"),
@@ -94,10 +101,22 @@ SPELLINGS = {
     "subtotals": saved(
         [*ROWS[:9], ["Ayr Total", sum(COLUMNS["area"][:9]), sum(COLUMNS["price"][:9]), "Ayr", ""], *ROWS[9:], TOTALS]
     ),
+    "averages": saved([*ROWS, TOTALS, [*AVERAGES[:3], "Ayr", ROWS[0][4]]]),
+    "averages label in the date": saved([row[::-1] for row in (*ROWS, [*AVERAGES[:4], "Mean:"])], HEADER[::-1]),
+    "a last house called Average": saved(with_cell(29, 0, "Average")),
+    "notes under the table": saved([*BACKWARDS, [], ["Source: the land registry"], ["```"], ["\x1a"]], HEADER[::-1]),
+    "a heading inside the table": saved([*BACKWARDS[:9], ["Second half"] + [""] * 4, *BACKWARDS[9:]], HEADER[::-1]),
+    "ruled lines": saved([["-----"] * 5, *ROWS, ["====="] * 5]),
+    "files joined end to end": saved(BACKWARDS[:11], HEADER[::-1]) + "\ufeff" + saved(BACKWARDS[11:], HEADER[::-1]),
+    "invisible marks in the header": saved(header=[f"\u200b{name}" for name in HEADER]),
+    "ordinal days": saved(date=lambda day: f"{day.day}th {day:%b %Y}".replace("Sep", "Sept").replace("31th", "31st")),
     "a house called Total": saved(with_cell(29, 0, "Total")),
 } | {
     f"dates like {spelling}": saved(date=lambda day, spelling=spelling: day.strftime(spelling))
-    for spelling in ("%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d-%b-%y")
+    for spelling in (
+        *("%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%Y%m%d"),
+        *("%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%a %d %b %Y", "%d/%b/%Y"),
+    )
 }
 
 
@@ -121,6 +140,28 @@ def test_totals_rows_are_noted(write):
     assert "was kept" in lw.fit(FORMULA, write(SPELLINGS["a house called Total"])).notes[0]
 
 
+def test_totals_are_found_above_a_footnote(write):
+    text = "id,g,x,y\n1,a,1,2\n2,b,2,5\n3,a,3,6\n4,b,4,9\n,Total,2.5,22\n\nSource: a survey\n"
+    fit = lw.fit("y ~ x + g", write(text))
+    assert (fit.n, fit.coef.tolist()) == (4, [0, 2, 1])
+
+
+def test_a_grade_called_average_is_an_observation(write):
+    assert lw.fit("y ~ x", write("grade,x,y\nAverage,1,1\nGood,3,3\nAverage,2,2\n")).n == 3
+    assert lw.fit("y ~ x", write("grade,x,y\nPoor,1,1\nFair,3,3\nAverage,2,2\nGood,4,5\n")).n == 4
+
+
+def test_a_date_alone_on_its_row_is_no_remark(write):
+    fit = lw.fit("y ~ day", write("day,y\n1 Jan 2024,1\n2 Jan 2024,\n3 Jan 2024,3\nEnd of report\n"))
+    assert (fit.n, fit.n_skipped) == (2, 1)
+
+
+@pytest.mark.parametrize("spelling", ["'00{}", '="00{}"', "CAD{}", "Q{} 2024", "Wave {}"])
+def test_codes_stay_categories(write, spelling):
+    path = write(saved([[spelling.format(k % 3 + 1), k] for k in range(9)], ["g", "y"]))
+    assert lw.fit("y ~ g", path).coef.tolist() == [3, 1, 2]
+
+
 def test_skipped_rows_are_reported_by_column(write):
     fit = lw.fit("y ~ x + g", write("y,x,g\n1,NA,a\n2,,\n-,3,b\n1,1,None\n2,2,None\n4,1,b\n3,5,b\n1,2\n"))
     assert (fit.n, fit.n_skipped, fit.names[-1]) == (4, 4, "g[b]")
@@ -136,6 +177,10 @@ REFUSALS = {
     "units": (saved([[row[0], f"{row[1]} m2", *row[2:]] for row in ROWS]), "unit.*'m2'"),
     "two decimal marks": (saved(with_cell(20, 1, "1,5")), "'1,5' on line 22 .*decimal mark"),
     "impossible date": (saved(with_cell(20, 4, "2024-02-30")), "'2024-02-30' on line 22 "),
+    "month or day": (saved(date="{:%b-%y}".format), "'day' seems to hold dates.*'Jan-24'.*--date-format"),
+    "French months": (saved(date="{:%d} janv. 2024".format), "'day' seems to hold dates"),
+    "an unknown zone": (saved(date="{} 09:30 PST".format), "'day' seems to hold dates"),
+    "a lone slip": (saved([*BACKWARDS, ["2O24-01-01"]], HEADER[::-1]), "'2O24-01-01' on line 32 "),
     "extra field": (saved([*ROWS[:20], [*ROWS[20], 5], *ROWS[21:]]), "6 fields on line 22 "),
     "extra empty field": (saved([*ROWS[:20], ["h", 1, 200, 5, "Ayr", ""], *ROWS[21:]]), "6 fields on line 22 "),
     "a level in capitals": (saved(with_cell(27, 3, "AYR")), r"'AYR' and 'Ayr'.*C\(town\)"),
@@ -217,7 +262,16 @@ def test_times_count_seconds(write, times, small_batches):
     assert "t counts seconds" in fit.notes[0]
 
 
-def test_eight_digit_dates_need_their_format(write):
+def test_eight_digit_dates(write, small_batches):
+    days = "y,d\n" + "0,20240130\n" * 50 + "1,20240131\n2,20240201\n3,20240202\n"
+    assert lw.fit("y ~ d", write(days)).predict(write("d\n20240301\n", "new.csv")).tolist() == [31]
+    with pytest.raises(lw.LeastwiseError, match="'20240230' on line 55 "):
+        lw.fit("y ~ d", write(days + "4,20240230\n"), date_format="%Y%m%d")
+    counting = "y,d\n" + "".join(f"{k},{20_240_090 + k}\n" for k in range(200))
+    assert lw.fit("y ~ d", write(counting)).coef.tolist() == [-20_240_090, 1]
+
+
+def test_too_few_eight_digit_dates_need_their_format(write):
     assert lw.fit("y ~ d", write("y,d\n1,20240131\n2,20240201\n"), date_format="%Y%m%d").coef[1] == 1
 
 

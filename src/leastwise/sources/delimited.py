@@ -63,7 +63,7 @@ class DelimitedTable:
         size = PIECE // 24  # a short first piece settles the columns' kinds, and the rest parse faster for it
         while data := self.text.lines(size):
             as_text = {k for name, k in positions.items() if request.whole_rows or name not in request.plain}
-            cells, lines, blank, empty, last_row = parser.parse(data, set(positions.values()) - as_text)
+            cells, lines, blank, empty, closing = parser.parse(data, set(positions.values()) - as_text)
             # A row of bare separators is a row. An empty line is one only in a table of one column.
             if request.whole_rows and (self.width > 1 or not first_line):
                 cells, lines, blank = cells.filter(~empty), lines[~empty], blank[~empty]
@@ -73,7 +73,7 @@ class DelimitedTable:
                 written=True,
                 point_first=self.separator == ",",
                 blank=blank,
-                totals_labels=label_strength([cells[str(k)] for k in labelling], last_row, blank),
+                totals_labels=label_strength([cells[str(k)] for k in labelling], closing, blank),
                 final=self.text.at_end(),
                 whole=pl.DataFrame(dict(zip(unique_names(self.header), cells, strict=False)))
                 if request.whole_rows

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from leastwise.errors import LeastwiseError
 from leastwise.wording import listed, printable, quoted, suggestion
 
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))  # they come along with pasted text
+
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).casefold().split())
 
 
 def locate(names: Sequence[str], header: Sequence[str], origin: str) -> list[int]:

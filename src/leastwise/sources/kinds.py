@@ -8,7 +8,7 @@ import polars as pl
 from leastwise.columns import Kind
 from leastwise.errors import LeastwiseError
 from leastwise.options import ReadOptions
-from leastwise.sources.dates import might_be_dates
+from leastwise.sources.dates import might_be_dates, shaped_like_dates
 from leastwise.sources.numbers import shared_unit
 from leastwise.sources.spelling import present, spellings_for
 from leastwise.wording import printable, quoted
@@ -55,6 +55,12 @@ def _kind_of_values(values: pl.Series, options: ReadOptions) -> Kind:
                 return kind_of_type(dates)
     if numeric:
         return "number"
+    if shaped_like_dates(values):
+        raise LeastwiseError(
+            f"Column {values.name} seems to hold dates, such as {quoted(values[0])}, in a spelling that is unknown or "
+            "has two readings. Give --date-format (date_format= in Python; month names must be English), write them "
+            f"like 2024-01-31, or write C({values.name[1:-1]}) if the column is a category."
+        )
     if unit := shared_unit(values):
         raise LeastwiseError(
             f"Column {values.name} has a unit typed beside its numbers, as in {quoted(values[0])}. "

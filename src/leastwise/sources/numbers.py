@@ -5,7 +5,10 @@ import polars as pl
 
 from leastwise.arithmetic.expansion import LARGEST_WHOLE
 
-_CURRENCY = "[$€£¥₹₩]"
+_CODES = "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|SGD|HKD|RUB"
+_CURRENCY = rf"(?:[A-Z]{{1,2}}\$|\p{{Sc}}|\b(?:{_CODES}|kr|Rs)\b\.?|zł|Kč|[元円])"
+# Two ways to keep a spreadsheet from reformatting a number. With a leading zero it is a code, and stays text.
+_FORCED_TEXT = r"""^(?:="|')((?:[^0"]|0[.,]).*?|0)"?$"""
 _TYPOGRAPHY = dict(zip("０１２３４５６７８９．，＋－−％￥＄\u00a0\u202f\u2009’", "0123456789.,+--%¥$   '", strict=True))
 _WITH_UNIT = r"^[+-]?[0-9][0-9.,\s]*?\s*([^0-9.,\s][^\s]{0,11})$"
 
@@ -33,10 +36,10 @@ def _parse(cells: pl.Series, mark: str, group: str) -> pl.Series:
     """Null where a cell is no number in this spelling."""
     text = cells
     if text.str.contains(r"[^0-9.,eE+-]").any():
-        text = text.str.replace_many(_TYPOGRAPHY).str.replace(r"^\((.*)\)$", "-$1")
+        text = text.str.replace(_FORCED_TEXT, "$1").str.replace_many(_TYPOGRAPHY).str.replace(r"^\((.*)\)$", "-$1")
         # One currency a column: a second sign stays, and makes its cell a stray.
         if len(signs := text.str.extract(f"({_CURRENCY})").drop_nulls()):
-            sign = f"[{signs[0]}]"
+            sign = pl.escape_regex(signs[0])
             text = text.str.replace(rf"^([+-]?) ?{sign} ?| ?{sign}$", "$1")
         text = text.str.replace(r"([0-9.,]) ?%$", "${1}e-2")
     groups = [rf"[1-9][0-9]{{0,2}}(?:[{separator}][0-9]{{3}})+" for separator in (group, " ", "'")]

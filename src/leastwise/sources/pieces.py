@@ -6,6 +6,7 @@ reads it or names the line at fault.
 
 import csv
 import io
+from collections import deque
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from leastwise.arrays import Integers, Mask
 from leastwise.errors import LeastwiseError
 from leastwise.sources.records import Records, find_records
 from leastwise.sources.text import Text
+from leastwise.sources.totals import CLOSING_ROWS
 
 
 class Piece(NamedTuple):
@@ -25,7 +27,7 @@ class Piece(NamedTuple):
     lines: Integers  # where each row starts
     blank: Mask  # rows with nothing in any field
     empty: Mask  # blank rows without even a separator
-    last_row: list[str]  # every field of the last row that is not blank
+    closing: list[list[str]]  # every field of the last few rows that are not blank
 
 
 @dataclass
@@ -67,8 +69,9 @@ class PieceParser:
             for row in np.flatnonzero(blank):
                 blank[row] = not data[records.starts[row] : records.ends[row]].strip(filler)
             empty, end = blank & (records.fields == 1), records.ends[len(blank) - 1 - np.argmin(blank[::-1])] + 1
-        last_line = data[data.rfind(b"\n", 0, end - 1) + 1 : end - 1].decode(errors="replace")
-        return Piece(cells, lines, blank, empty, [cell.strip('"') for cell in last_line.split(self.separator)])
+        closing = [line for line in _last_lines(data, end) if line.strip(filler)]
+        fields = [line.decode(errors="replace").replace('"', "").split(self.separator) for line in closing]
+        return Piece(cells, lines, blank, empty, fields)
 
     def _fields_fit(self, data: bytes, records: Records) -> bool:
         longer = records.ends[records.fields > self.named]
@@ -99,7 +102,7 @@ class PieceParser:
         source = chain(io.StringIO(piece), iter(self.text.line, ""))
         reader = csv.reader(source, delimiter=self.separator, skipinitialspace=True, strict=True)
         line_count = piece.count("\n")
-        rows, lines, blank, empty, last = [], [], [], [], list[str]()
+        rows, lines, blank, empty, closing = [], [], [], [], deque[list[str]](maxlen=CLOSING_ROWS)
         while reader.line_num < line_count:
             line = self.lines_read + reader.line_num + 1
             try:
@@ -121,10 +124,17 @@ class PieceParser:
             lines.append(line)
             blank.append(not filled)
             empty.append(not filled and len(row) < 2)
-            last = row if filled else last
+            closing.extend([row] * filled)
         self.lines_read += reader.line_num
         cells = pl.DataFrame(rows, schema={str(k): pl.String for k in self.read}, orient="row")
-        return Piece(cells, np.array(lines), np.array(blank), np.array(empty), last)
+        return Piece(cells, np.array(lines), np.array(blank), np.array(empty), list(closing))
+
+
+def _last_lines(data: bytes, end: int) -> list[bytes]:
+    start = end
+    for _ in range(CLOSING_ROWS):
+        start = data.rfind(b"\n", 0, max(start - 1, 0)) + 1
+    return data[start:end].splitlines()
 
 
 def _all_empty(cells: pl.DataFrame) -> Mask:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -16,8 +17,10 @@ from leastwise.places import Places
 from leastwise.sources import totals
 from leastwise.sources.batch import Batch, Part, Request
 from leastwise.sources.categories import as_clusters, as_labels, as_truths
+from leastwise.sources.dates import are_compact_dates
 from leastwise.sources.kinds import kind_of_text, kind_of_type
 from leastwise.sources.numbers import as_plain
+from leastwise.sources.remarks import without_remarks
 from leastwise.sources.spelling import MISSING, Spelling, fitting, number_spellings, present
 from leastwise.wording import printable, quoted
 
@@ -43,7 +46,7 @@ class TypedBatch:
     labels: dict[str, Labels]
     clusters: tuple[Integers, Mask] | None
     places: Places
-    ignored: Mask  # blank rows and totals rows
+    ignored: Mask  # blank rows, remarks and totals
     notes: tuple[str, ...]
     written: bool
     whole: pl.DataFrame | None
@@ -66,14 +69,23 @@ class Interpreter:
             yield self._interpret(batch, request, running)
 
     def _interpret(self, batch: Batch, request: Request, running: totals.RunningTotals) -> TypedBatch:
+        kinds: dict[str, Kind | None] = {
+            name: "category" if name in self.wanted.uninterpreted else self._kind(name, batch.column(name), batch)
+            for name in self.wanted.names
+            if name not in self.wanted.uninterpreted or name in self.wanted.as_labels
+        }
+        spelt = {
+            name: self._spelling(name, kind).candidates.values()
+            for name, kind in kinds.items()
+            if kind in ("number", "date", "datetime") and batch.cells[name].dtype == pl.String
+        }
+        batch = without_remarks(batch, spelt)
+
         numbers, labels = {}, {}
         size = len(batch.places)
         mislabelled = np.zeros(size, bool)
-        for name in self.wanted.names:
+        for name, kind in kinds.items():
             cells = batch.column(name)
-            if name in self.wanted.uninterpreted and name not in self.wanted.as_labels:
-                continue
-            kind = "category" if name in self.wanted.uninterpreted else self._kind(name, cells, batch)
             if kind == "category" and name in self.wanted.as_numbers:
                 if not cells.is_null().all():
                     raise self._not_numbers(name, cells, batch)
@@ -87,22 +99,19 @@ class Interpreter:
             elif kind != "category":
                 if cells.dtype == pl.String:
                     if batch.totals_labels is not None:
-                        is_label = cells.str.contains(totals.LABEL).fill_null(False) & pl.Series(
-                            batch.totals_labels > 0
-                        )
-                        mislabelled |= is_label.to_numpy()
-                        cells = cells.set(is_label, None)
+                        is_label = totals.labels_among(cells, batch.totals_labels)
+                        mislabelled |= is_label
+                        cells = cells.set(pl.Series(is_label), None)
                     cells = self._parse(name, kind, cells, batch, request)
                 numbers[name] = self._numbers(name, kind, cells, batch.places)
 
         ignored, notes = np.zeros(size, bool), batch.notes
         if batch.blank is not None:
             amounts = {name: column.parts[0] for name, column in numbers.items() if self.kinds.get(name) == "number"}
-            filled = np.flatnonzero(~batch.blank & batch.final)
             with np.errstate(all="ignore"):
-                found = running.find(amounts, batch.totals_labels, mislabelled, filled[-1] if len(filled) else None)
+                found = running.find(amounts, batch, mislabelled)
             ignored = batch.blank | found
-            notes += _totals_notes(batch, found)
+            notes += totals.notes_on(batch, found)
         clusters = as_clusters(batch.column(self.wanted.cluster), batch.written) if self.wanted.cluster else None
         return TypedBatch(numbers, labels, clusters, batch.places, ignored, notes, batch.written, batch.whole)
 
@@ -121,6 +130,9 @@ class Interpreter:
                     values = values.filter(~is_label)
                 if name not in self.wanted.as_numbers or present(values).count():
                     self.kinds[name] = kind_of_text(values, self.part.look_ahead(name), self.options)
+            is_written_number = batch.written and cells.dtype == pl.String and self.kinds.get(name) == "number"
+            if is_written_number and are_compact_dates(chain([cells], self.part.look_ahead(name))):
+                self.kinds[name] = "date"
         return self.kinds.get(name)
 
     def _not_numbers(self, name: str, cells: pl.Series, batch: Batch) -> LeastwiseError:
@@ -132,10 +144,13 @@ class Interpreter:
             f"on {batch.places.name(row)}. Use another column, or convert this one to numbers."
         )
 
-    def _parse(self, name: str, kind: Kind, cells: pl.Series, batch: Batch, request: Request) -> pl.Series:
+    def _spelling(self, name: str, kind: Kind) -> Spelling:
         if name not in self.spellings:
             self.spellings[name] = Spelling(name, kind, self.options)
-        spelling = self.spellings[name]
+        return self.spellings[name]
+
+    def _parse(self, name: str, kind: Kind, cells: pl.Series, batch: Batch, request: Request) -> pl.Series:
+        spelling = self._spelling(name, kind)
         marks = list(spelling.candidates)
         prefers_point = marks == ["point"] or (batch.point_first and "point" in marks)
         if prefers_point and (plain := as_plain(cells)).count() == cells.count():
@@ -202,16 +217,3 @@ def _ticks(cells: pl.Series, multiplier: int, divisor: int) -> Numbers:
     if cells.null_count():
         parts = (np.where(cells.is_null().to_numpy(), np.nan, parts[0]), *parts[1:])
     return Numbers(parts, 0.0)
-
-
-def _totals_notes(batch: Batch, found: Mask) -> tuple[str, ...]:
-    notes = [f"The totals row on {batch.places.name(row)} was left out." for row in np.flatnonzero(found)[:3]]
-    if (more := int(found.sum()) - len(notes)) > 0:
-        notes.append(f"So were {more:,} more totals rows after it.")
-    if batch.totals_labels is not None:
-        for row in np.flatnonzero((batch.totals_labels == totals.EXACT) & ~found)[:1]:
-            notes.append(
-                f"The row on {batch.places.name(row)} is labelled as a total, but its numbers are not the sums of "
-                "the rows above, so it was kept. Delete it if it is not an observation."
-            )
-    return tuple(notes)

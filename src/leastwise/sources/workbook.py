@@ -17,7 +17,7 @@ from leastwise.places import Places
 from leastwise.sources.batch import Batch, Request, batch_rows
 from leastwise.sources.header import folded, header_position, locate, missing_header, unique_names
 from leastwise.sources.objects import from_objects
-from leastwise.sources.totals import label_positions, label_strength
+from leastwise.sources.totals import CLOSING_ROWS, label_positions, label_strength
 from leastwise.wording import listed, printable, quoted, suggestion
 
 _CELL_WITH_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
@@ -67,7 +67,7 @@ class WorkbookTable:
             labels = [
                 pl.Series([_spelt(row[k]) for row in rows], dtype=pl.String) for k in label_positions(self.header)
             ]
-            last = [str(cell) for cell in rows[len(rows) - 1 - np.argmin(blank[::-1])]]
+            closing = [list(map(str, rows[k])) for k in np.flatnonzero(~blank)[-CLOSING_ROWS:]]
             cells = [from_objects([None if row[k] == "" else row[k] for row in rows]) for k in positions]
             yield Batch(
                 dict(zip(request.names, cells, strict=True)),
@@ -75,7 +75,7 @@ class WorkbookTable:
                 written=True,
                 point_first=False,
                 blank=blank,
-                totals_labels=label_strength(labels, last, blank),
+                totals_labels=label_strength(labels, closing, blank),
                 final=len(rows) < size,
                 whole=self._as_text(rows) if request.whole_rows else None,
                 notes=(f"The rows come from sheet {quoted(self.sheet)}; --sheet picks another.",) if self.sheet else (),

@@ -1,0 +1,66 @@
+"""Rows among the data that are no observations: a ruled line, the header again, or a note that stands alone."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Mask
+from leastwise.sources.batch import Batch
+from leastwise.sources.header import folded
+from leastwise.sources.spelling import Parser, present
+
+_RULE = r"^\s*[-=_:+]{3,}\s*$"
+# A single word may be a slip for a number. The last two are a Markdown fence and the ^Z that ends a DOS file.
+_PROSE = r"\p{L}.*[\s:：]|^#\s|^```|^[\x00\x1a]+$"
+
+
+def without_remarks(batch: Batch, readers: Mapping[str, Iterable[Parser]]) -> Batch:
+    """With those rows made blank. `readers` has the spellings of each column of text that holds numbers or dates."""
+    if not readers or batch.blank is None:
+        return batch
+    table = batch.cells if batch.whole is None else batch.whole.to_dict()
+    # The usual case, in one step: some column is numbers from end to end.
+    if any(cells.dtype != pl.String and not cells.null_count() for cells in table.values()):
+        return batch
+    found = np.zeros(len(batch.places), bool)
+    if all(cells.dtype == pl.String for cells in table.values()):
+        found |= _repeats_header(table) | _is_ruled(table)
+    if len(table) > 1 and sum(not cells.null_count() for cells in table.values()) < 2:
+        alone = np.flatnonzero(sum(cells.is_not_null().to_numpy().astype(int) for cells in table.values()) == 1)
+        for name, parsers in readers.items():
+            found[alone] |= _is_prose(present(batch.column(name).gather(alone)), parsers)
+    if not found.any():
+        return batch
+    cells = {name: batch.column(name).set(pl.Series(found), None) for name in batch.cells}
+    return replace(batch, cells=cells, blank=batch.blank | found)
+
+
+def _repeats_header(table: Mapping[str, pl.Series]) -> Mask:
+    return _all_of(
+        (_text(cells).str.strip_chars(' \t"\ufeff').str.to_lowercase() == folded(name)).fill_null(False)
+        for name, cells in table.items()
+    )
+
+
+def _is_ruled(table: Mapping[str, pl.Series]) -> Mask:
+    return _all_of(_text(cells).str.contains(_RULE).fill_null(False) for cells in table.values())
+
+
+def _is_prose(text: pl.Series, parsers: Iterable[Parser]) -> Mask:
+    return _all_of(chain([text.str.contains(_PROSE).fill_null(False)], (parse(text).is_null() for parse in parsers)))
+
+
+def _text(cells: pl.Series) -> pl.Series:
+    return cells.alias("")  # polars takes some names for patterns
+
+
+def _all_of(conditions: Iterable[pl.Series]) -> Mask:
+    """Stops as soon as no row is left, which is usually at the first."""
+    rows = np.ones(1, bool)
+    for condition in conditions:
+        if not (rows := rows & condition.to_numpy()).any():
+            break
+    return rows
