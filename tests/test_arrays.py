@@ -236,3 +236,10 @@ def test_heavy_libraries_load_only_when_needed():
         "print(sorted({'polars', 'scipy', 'matplotlib', 'sklearn', 'dask', 'pandas'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_pandas_rows_in_another_order_are_refused():
+    frame = pd.DataFrame({"x": [1, 2, 4], "y": [3, 5, 9]}, index=[7, 8, 9])
+    with pytest.raises(lw.LeastwiseError, match="X and y have the same row labels in different orders"):
+        lw.fit_xy(frame[["x"]], frame.y.iloc[::-1])
+    assert lw.fit_xy(frame[["x"]].reset_index(drop=True), frame.y).coef.tolist() == [1, 2]

@@ -175,3 +175,16 @@ def test_no_rows_by_levels_matrix_is_made():
     tracemalloc.stop()
     assert peak < rows * 400 * 8 / 6
     assert predictions.mean() == pytest.approx(frame["y"].mean(), rel=1e-13)
+
+
+def test_a_row_of_a_frame_is_matched_by_name():
+    frame = pd.DataFrame({"y": [3, 5, 10], "b": [0, 0, 1], "a": [1, 2, 4]})
+    for fit in (lw.fit("y ~ a + b", frame), lw.fit_xy(frame[["a", "b"]], frame.y)):
+        assert fit.predict(frame.iloc[2]).tolist() == [10]
+    assert lw.fit("y ~ a", frame[:2]).predict(frame.iloc[2]).tolist() == [9]
+
+
+@pytest.mark.parametrize("column", [pd.Series, pl.Series])
+def test_one_column_is_no_table(column):
+    with pytest.raises(lw.LeastwiseError, match="not a table"):
+        lw.fit("y ~ 1", column([1.0, 2.0]))

@@ -94,3 +94,9 @@ def test_a_report_on_many_rows_stays_small(tmp_path, method):
     lw.fit_xy(X[:, 1:], X[:, 0], method=method).report((X[:, 1:], X[:, 0]), page := tmp_path / "r.html")
     assert page.stat().st_size < 1_000_000
     assert "lw.fit_xy(X, y" in page.read_text("utf-8")
+
+
+def test_a_report_is_not_given_another_formats_name(altitude, tmp_path):
+    with pytest.raises(lw.LeastwiseError, match=r"End the name in \.html"):
+        lw.fit("temperature ~ height", altitude).report(altitude, tmp_path / "report.pdf")
+    assert not (tmp_path / "report.pdf").exists()

@@ -232,8 +232,9 @@ class Fit(Model):
         **options: Unpack[ReadOptions],
     ) -> None:
         """Write one HTML file with the equation, its meaning, the tables, the findings and the plots."""
-        from leastwise.output.report import command_for, report_html
+        from leastwise.output.report import check_report_name, command_for, report_html
 
+        check_report_name(path)
         points, rows = self._points(at), rows_observed(self.design, data, options, reread=True)
         data_path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
         with replacing(path, (*self.inputs, *rows.paths)) as file:

@@ -34,6 +34,10 @@ def _fit(given: Namespace, command: str) -> None:
         from leastwise.output.plots.figures import format_of
 
         format_of(given.plot)
+    if given.report:
+        from leastwise.output.report import check_report_name
+
+        check_report_name(given.report)
     methods: dict[str, lw.GradientDescent | lw.StochasticDescent] = {
         "gd": lw.GradientDescent(given.learning_rate, given.max_steps, given.tolerance, seed=given.seed),
         "sgd": lw.StochasticDescent(given.max_steps, given.tolerance, seed=given.seed or 0),

@@ -1,13 +1,14 @@
 """Accepts what users pass as X, y, weights and clusters, without copying it."""
 
-import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from leastwise import cluster
-from leastwise.arrays import Array
+from leastwise.arrays import Array, is_pandas, is_sparse
 from leastwise.errors import LeastwiseError
 from leastwise.parts import Parts
 from leastwise.wording import quoted
@@ -33,16 +34,24 @@ class Matrices:
         return [*predictors, *(() if self.y is None else self.y.T)]
 
 
-def is_sparse(data: object) -> bool:
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
-
-
 def matrix_parts(X: Any, y: Any, weights: Any, clusters: Any) -> tuple[Parts[Matrices], list[str]]:
     """The parts, and the names of X's columns."""
     if any(map(cluster.is_dask, (X, y))):
         return _dask_parts(X, y, weights, clusters)
+    _check_aligned({"X": X, "y": y, "weights": weights, "cluster": clusters})
     part = _matrices("", X, y, weights, clusters)
     return Parts([part]), _names(X, len(part.X) if isinstance(part.X, list) else part.X.shape[1])
+
+
+def _check_aligned(given: dict[str, Any]) -> None:
+    """Rows pair by position, which is a slip if pandas' labels show the same rows in another order."""
+    indexes = {name: data.index for name, data in given.items() if is_pandas(data, "Series", "DataFrame")}
+    for (first, index), (name, other) in pairwise(indexes.items()):
+        if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
+            raise LeastwiseError(
+                f"{first} and {name} have the same row labels in different orders. Reorder one with .loc to pair the "
+                "rows by label, or pass .to_numpy() to pair them by position."
+            )
 
 
 def series_name(data: Any) -> str | None:
@@ -62,14 +71,8 @@ def _matrices(origin: str, X: Any, y: Any, weights: Any, clusters: Any) -> Matri
         X = (X if X.ndim == 2 else X.reshape(-1, 1)).tocsr()
         real(X.data, "X")
     elif hasattr(X, "columns") and len(X.columns):
-        columns = (
-            [column for _, column in X.items()]
-            if hasattr(X, "items")
-            else X.iter_columns()
-            if hasattr(X, "iter_columns")
-            else X.columns
-        )
-        X = [real(column, f"Column {quoted(series_name(column) or k)} of X") for k, column in enumerate(columns, 1)]
+        columns = enumerate(_columns_of(X), 1)
+        X = [real(column, f"Column {quoted(series_name(column) or k)} of X") for k, column in columns]
     else:
         X = _as_table(real(X, "X"), "X")
     height = len(X[0]) if isinstance(X, list) else X.shape[0]
@@ -82,6 +85,12 @@ def _matrices(origin: str, X: Any, y: Any, weights: Any, clusters: Any) -> Matri
         if values is not None and len(values) != height:
             raise _mismatch(height, name, len(values))
     return Matrices(X, others["y"], others["weights"], others["cluster"], height, origin)
+
+
+def _columns_of(frame: Any) -> Iterable[Any]:
+    if hasattr(frame, "items"):  # pandas
+        return [column for _, column in frame.items()]
+    return frame.iter_columns() if hasattr(frame, "iter_columns") else frame.columns  # polars, or Arrow
 
 
 def _mismatch(height: int, name: str, length: int) -> LeastwiseError:

@@ -148,7 +148,7 @@ class _Parser:
 
     def factor(self) -> tree.Factor:
         start = self.token
-        if self.calls("C", "factor"):
+        if self.calls("C", "factor", "as.factor"):
             return self.category()
         if self.calls("poly"):
             factor = self.polynomial()

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from leastwise import limits
+from leastwise.arrays import is_pandas, is_sparse
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.design import Design
-from leastwise.design.matrices import is_sparse, matrix_parts, real
+from leastwise.design.matrices import matrix_parts, real
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Factor, Name
@@ -19,12 +20,11 @@ from leastwise.wording import counted, listed, printable
 
 
 def rows_to_predict(design: Design, data: Any, options: ReadOptions, whole_rows: bool = False) -> Rows:
+    if _is_row_of_frame(design, data):
+        data = data.to_dict()
     if _is_positional(design, data):
-        X = (
-            data
-            if is_sparse(data) or hasattr(data, "columns") or hasattr(data, "dask")
-            else np.atleast_1d(real(data, "X"))
-        )
+        is_table = is_sparse(data) or hasattr(data, "columns") or hasattr(data, "dask")
+        X = data if is_table else np.atleast_1d(real(data, "X"))
         if design.formula:
             data = _by_name(design, X)
         else:
@@ -46,6 +46,10 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, weighted: boo
     if design.formula is None and _is_positional(design, data):
         raise LeastwiseError("This needs the response as well. Give the data as a pair: (X, y).")
     return _table_rows(design, data, options, with_response=True, weighted=weighted, reread=reread)
+
+
+def _is_row_of_frame(design: Design, data: Any) -> bool:
+    return is_pandas(data, "Series") and any(name in data.index for name in design.variables)
 
 
 def _is_positional(design: Design, data: Any) -> bool:

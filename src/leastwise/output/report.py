@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import shlex
 from collections.abc import Sequence
 from importlib.resources import files
@@ -9,17 +10,27 @@ from importlib.resources import files
 import jinja2
 from matplotlib.axes import Axes
 
+from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.model.model import Model
 from leastwise.model.points import Point
 from leastwise.options import ReadOptions
 from leastwise.output import summary
+from leastwise.output.atomic import PathLike
 from leastwise.output.meanings import meanings
 from leastwise.output.plots import figures
 from leastwise.output.plots.sample import Sample
 from leastwise.output.record import all_notes
 from leastwise.version import VERSION
-from leastwise.wording import printable
+from leastwise.wording import printable, quoted
+
+
+def check_report_name(path: PathLike) -> None:
+    if os.path.splitext(path)[1].lower() not in ("", ".html", ".htm"):
+        raise LeastwiseError(
+            f"A report is a web page, so it cannot be {quoted(os.fspath(path))}. End the name in .html; a browser can "
+            "print it to PDF."
+        )
 
 
 def report_html(

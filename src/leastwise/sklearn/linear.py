@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from leastwise import limits
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, is_sparse
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import response_key
 from leastwise.design.design import array_design
-from leastwise.design.matrices import is_sparse, matrix_parts
+from leastwise.design.matrices import matrix_parts
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.fitting import check_rows, model_of

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from leastwise.arrays import Floats
-from leastwise.design.matrices import is_sparse
+from leastwise.arrays import Floats, is_sparse
 from leastwise.errors import LeastwiseError
 
 _TOLERANCE = 1e-14

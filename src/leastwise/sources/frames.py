@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from leastwise.arrays import is_pandas
 from leastwise.errors import LeastwiseError
 from leastwise.levels import declared_levels
 from leastwise.places import Places
@@ -15,11 +16,6 @@ from leastwise.sources.batch import Batch, Part, Request, batch_rows
 from leastwise.sources.header import locate, unique_names
 from leastwise.sources.objects import from_moments_in_time, from_objects
 from leastwise.wording import printable, quoted
-
-
-def is_pandas(data: object, kind: str) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, getattr(pandas, kind))
 
 
 def _is_arrow(data: object, *kinds: str) -> bool:
@@ -208,4 +204,9 @@ def _table_part(table: Any) -> Part:
 def arrow_stream_part(data: Any) -> Part:
     if _is_arrow(data, "RecordBatchReader", "RecordBatchStreamReader", "CSVStreamingReader"):
         return ChainPart(iter(data))
-    return ChainPart(pl.scan_arrow_c_stream(data).collect_batches())
+    try:
+        return ChainPart(pl.scan_arrow_c_stream(data).collect_batches())
+    except ValueError:
+        raise LeastwiseError(
+            f"The data is one column ({type(data).__name__}), not a table. Give a frame or a dict of columns."
+        ) from None
