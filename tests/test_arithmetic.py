@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from leastwise.arithmetic import expansion
+from leastwise.arithmetic.dot import dot
 from leastwise.arithmetic.fixed import BASE, Fixed
 
 values = st.floats(-1e12, 1e12).filter(lambda x: x == 0 or abs(x) > 1e-12)
@@ -42,3 +43,16 @@ def test_expansions_keep_their_bits(a, b, terms):
         value, exact = expansion.multiply(value, x, terms), exact * Fraction(a)
     value = expansion.add(value, value, terms)
     assert abs(sum(Fraction(part[0]) for part in value) / (2 * exact) - 1) < 2.0 ** (-50 * terms)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([1, 2, 7, 40]), st.sampled_from([0, 1e3, 1e7, 1e15]), st.integers(0, 120))
+def test_dot_products_are_correctly_rounded(seed, width, offset, span):
+    random = np.random.default_rng(seed)
+    units = 10.0 ** random.integers(-span, span + 1, width)
+    x = np.vstack([np.ones(50), (offset + random.standard_cauchy((width, 50))) * units[:, None]])
+    tails = {1: (x[1] * random.random(50) * 2.0**-54,)}
+    slopes = random.normal(size=width) / units * (random.random(width) < 0.9)
+    theta = np.append(-offset * (slopes @ units), slopes) * [[1], [2.0**-55], [2.0**-110]]
+    exact = as_fractions(x)
+    exact[1] += as_fractions(tails[1][0])
+    assert dot(x, tails, theta).tolist() == (as_fractions(theta).sum(axis=0) @ exact).astype(float).tolist()

@@ -54,9 +54,7 @@ def tokenize(formula: str) -> list[Token]:
         place, typed = match.start(kind), formula[slice(*match.span(kind))]
         if len(tokens) == limits.FORMULA_TOKENS:
             limit = f"{limits.FORMULA_TOKENS:,} names and signs"
-            raise fault(
-                formula, place, f"The formula passes the limit of {limit}. Write '.' for the other columns."
-            )
+            raise fault(formula, place, f"The formula passes the limit of {limit}. Write '.' for the other columns.")
         if kind == "stray":
             remedy = "Close it." if typed in "`'\"" else "Put a column name that holds it in backticks: `like this`."
             raise fault(formula, place, f"The formula has an unexpected {quoted(typed)}. {remedy}")

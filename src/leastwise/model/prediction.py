@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arithmetic import expansion
-from leastwise.arithmetic.expansion import Expansion
+from leastwise.arithmetic.dot import TERMS, dot
 from leastwise.arrays import Floats, Mask
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
@@ -14,8 +14,6 @@ from leastwise.model.distributions import t_critical
 from leastwise.model.estimable import Dependencies, constants_changed
 from leastwise.model.model import Model
 from leastwise.wording import quoted
-
-_CHUNK_ROWS = 1 << 13
 
 
 class Interval(NamedTuple):
@@ -63,9 +61,7 @@ class Predictor:
         }
 
     def _complete_rows(self, block: Block) -> Floats:
-        starts = range(0, len(block), _CHUNK_ROWS)
-        estimates = np.concatenate([self._estimates(block, slice(start, start + _CHUNK_ROWS)) for start in starts])
-        margins = np.full(len(block), np.nan)
+        estimates, margins = self._estimates(block), np.full(len(block), np.nan)
         if self.has_aliases and not self.model.system:
             estimates[constants_changed(self.model, block)] = np.nan
         for chunk in self.design.chunks(block) if self.whiten else ():
@@ -79,23 +75,18 @@ class Predictor:
                 margins[chunk.rows] = self.critical * np.ldexp(spread, self.model.estimate.squares.power)
         return np.array([estimates, estimates - margins, estimates + margins][: 3 if self.interval else 1])
 
-    def _estimates(self, block: Block, rows: slice) -> Floats:
-        """Summed in three doubles: far from the origin, the terms cancel."""
-        terms, count = 3, len(block.values[0, rows])
-        total: Expansion = (np.zeros(count),)
-        for row, position in enumerate(self.design.positions(block.keys)):
-            if self.coefficients[0, position]:
-                value = (block.values[row, rows], *(part[rows] for part in block.tails.get(row, ())))
-                coefficient = tuple(self.coefficients[:, [position]])
-                total = expansion.add(total, expansion.multiply(value, coefficient, terms), terms)
-        if entries := block.scattered:
-            starts = entries.starts[rows.start : rows.stop + 1]
-            span = slice(starts[0], starts[-1])
-            coefficients = self.coefficients[:, self.design.positions(entries.keys)[entries.columns[span]]]
-            if self.design.formula is None:  # a sparse matrix, whose rows vary in length
-                owners = np.repeat(np.arange(count), np.diff(starts))
-                return total[0] + np.bincount(owners, entries.values[0][span] * coefficients[0], count)
-            products = expansion.multiply(tuple(part[span] for part in entries.values), tuple(coefficients), terms)
-            for k in range(starts[1] - starts[0]):
-                total = expansion.add(total, tuple(part.reshape(count, -1)[:, k] for part in products), terms)
-        return total[0]
+    def _estimates(self, block: Block) -> Floats:
+        """Rounded only at the end: far from the origin, the terms cancel."""
+        values, tails, entries = block.values, block.tails, block.scattered
+        coefficients = self.coefficients[:, self.design.positions(block.keys)]
+        if not entries:
+            return dot(values, tails, coefficients)
+        theirs = self.coefficients[:, self.design.positions(entries.keys)]
+        if self.design.formula is None:  # a sparse matrix, whose rows vary in length
+            return dot(values, tails, coefficients) + entries.matrix(entries.values[0]) @ theirs[0]
+        # Each row has the same number of entries. Each of those is one more column, already multiplied.
+        gathered = tuple(part[entries.columns] for part in theirs)
+        products = [part.reshape(len(block), -1).T for part in expansion.multiply(entries.values, gathered, TERMS)]
+        ones = np.eye(len(coefficients), 1).repeat(len(products[0]), axis=1)
+        tails = tails | dict(enumerate(zip(*products[1:], strict=True), len(values)))
+        return dot(np.vstack([values, products[0]]), tails, np.hstack([coefficients, ones]))

@@ -157,7 +157,5 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 
 
 def _holds(text: pl.Series, dtype: pl.DataType) -> bool:
-    numbers = text.cast(dtype, strict=False)
-    if numbers.null_count() > text.null_count() or text.str.contains(_CODE).any():
-        return False
-    return dtype == pl.Int64 or not text.str.contains("^-?[0-9]{16,}$").any()
+    not_kept = _CODE if dtype == pl.Int64 else f"{_CODE}|^-?[0-9]{{16,}}$"
+    return text.cast(dtype, strict=False).null_count() == text.null_count() and not text.str.contains(not_kept).any()

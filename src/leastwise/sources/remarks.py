@@ -9,9 +9,9 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.sources.batch import Batch
-from leastwise.sources.header import folded
 from leastwise.sources.spelling import Parser, present
 
+_NAME = r'(?i)^[\s"\x{{feff}}]*{}[\s"]*$'
 _RULE = r"^\s*[-=_:+]{3,}\s*$"
 # A single word may be a slip for a number. The last two are a Markdown fence and the ^Z that ends a DOS file.
 _PROSE = r"\p{L}.*[\s:：]|^#\s|^```|^[\x00\x1a]+$"
@@ -39,22 +39,19 @@ def without_remarks(batch: Batch, readers: Mapping[str, Iterable[Parser]]) -> Ba
 
 
 def _repeats_header(table: Mapping[str, pl.Series]) -> Mask:
-    return _all_of(
-        (_text(cells).str.strip_chars(' \t"\ufeff').str.to_lowercase() == folded(name)).fill_null(False)
-        for name, cells in table.items()
-    )
+    return _all_of(_matches(cells, _NAME.format(pl.escape_regex(name))) for name, cells in table.items())
 
 
 def _is_ruled(table: Mapping[str, pl.Series]) -> Mask:
-    return _all_of(_text(cells).str.contains(_RULE).fill_null(False) for cells in table.values())
+    return _all_of(_matches(cells, _RULE) for cells in table.values())
 
 
 def _is_prose(text: pl.Series, parsers: Iterable[Parser]) -> Mask:
-    return _all_of(chain([text.str.contains(_PROSE).fill_null(False)], (parse(text).is_null() for parse in parsers)))
+    return _all_of(chain([_matches(text, _PROSE)], (parse(text).is_null() for parse in parsers)))
 
 
-def _text(cells: pl.Series) -> pl.Series:
-    return cells.alias("")  # polars takes some names for patterns
+def _matches(cells: pl.Series, pattern: str) -> pl.Series:
+    return cells.alias("").str.contains(pattern).fill_null(False)  # polars takes some names for patterns
 
 
 def _all_of(conditions: Iterable[pl.Series]) -> Mask:

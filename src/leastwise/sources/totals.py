@@ -35,7 +35,7 @@ def label_strength(columns: Sequence[pl.Series], closing: Sequence[Sequence[str]
     """
     strength = np.zeros(len(blank), np.int8)
     for column in columns:
-        if column.dtype == pl.String:
+        if column.dtype == pl.String and column.str.contains(f"(?i){_WORD}|{_MEAN_WORD}").any():
             strength = np.maximum(strength, _strength(column))
             is_mean = column.str.contains(_MEAN_LABEL)
             if is_mean.sum() == 1:  # any more, and it is a grade

@@ -1,0 +1,70 @@
+"""Σ θⱼ·xⱼ for many rows, rounded once.
+
+The leading halves of θ and x multiply and add with no rounding, on BLAS, and doubles are enough for the rest. A row
+whose error bound leaves its last bit in doubt is summed again in three doubles (Ziv's strategy), so the result
+never depends on the other rows.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from leastwise.arithmetic import expansion
+from leastwise.arithmetic.expansion import Expansion
+from leastwise.arrays import Floats, Integers
+
+TERMS = 3
+
+_CACHED_CELLS = 1 << 16
+_CACHED_ROWS = 1 << 13
+_SAFE_POWER = 300  # products of such values neither overflow nor underflow
+
+
+def dot(values: Floats, tails: Mapping[int, Expansion], coefficients: Floats) -> Floats:
+    """`values` has a row for each column, with `tails` as in a block. The rows of `coefficients` add up."""
+    sums = np.empty(values.shape[1])
+    size = max(_CACHED_CELLS // len(values), 64)
+    for start in range(0, len(sums), size):
+        rows = slice(start, start + size)
+        sums[rows] = _by_halves(values[:, rows], {j: tail[0][rows] for j, tail in tails.items()}, coefficients)
+    doubtful = np.flatnonzero(np.isnan(sums))
+    for start in range(0, len(doubtful), _CACHED_ROWS):
+        some = doubtful[start : start + _CACHED_ROWS]
+        sums[some] = _by_expansions(values, tails, coefficients, some)
+    return sums
+
+
+def _by_halves(values: Floats, tails: Mapping[int, Floats], coefficients: Floats) -> Floats | float:
+    """NaN where in doubt."""
+    count, leading = len(values), coefficients[0]
+    largest = np.maximum(values.max(axis=1), -values.min(axis=1))
+    powers, own_powers, used = np.frexp(largest)[1], np.frexp(leading)[1], (largest != 0) & (leading != 0)
+    if not used.any() or np.abs([powers, own_powers]).max() > _SAFE_POWER:
+        return np.nan
+    # Every product of leading halves is under 2^top, and a multiple of one unit.
+    top, bits = int((powers + own_powers)[used].max()), (52 - count.bit_length()) // 2
+    halves, own_halves = _rounded(values, powers[:, None] - bits), _rounded(leading, top - powers - bits)
+    exact = own_halves @ halves
+    rest = ((leading - own_halves) + coefficients[1:].sum(axis=0)) @ halves
+    rest += leading @ np.subtract(values, halves, out=halves)
+    for j, tail in tails.items():
+        rest += leading[j] * tail
+    error = count * (2 * count + 8) * 2.0 ** (top - bits - 52)
+    low = exact + (rest - error)
+    return np.where(low == exact + (rest + error), low, np.nan)
+
+
+def _rounded(values: Floats, powers: Integers) -> Floats:
+    """To multiples of 2^powers."""
+    lever = np.ldexp(1.5, powers + 52)
+    rounded = values + lever
+    rounded -= lever
+    return rounded
+
+
+def _by_expansions(values: Floats, tails: Mapping[int, Expansion], coefficients: Floats, rows: Integers) -> Floats:
+    total: Expansion = (np.zeros(len(rows)),)
+    for j in np.flatnonzero(coefficients[0]).tolist():
+        value = tuple(part[rows] for part in (values[j], *tails.get(j, ())))
+        total = expansion.add(total, expansion.multiply(value, tuple(coefficients[:, [j]]), TERMS), TERMS)
+    return total[0]
