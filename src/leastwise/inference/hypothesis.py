@@ -1,29 +1,26 @@
-"""Wald tests of linear hypotheses such as "a = b" or "2*a + b = 1, c = 0"."""
+"""Wald tests of linear hypotheses."""
 
 import math
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
+from leastwise.arrays import Floats
 from leastwise.design.block import Key
 from leastwise.errors import LeastwiseError
-from leastwise.formula.tokens import fault
+from leastwise.inference.equations import parse_equations
 from leastwise.model.distributions import f_tail
 from leastwise.model.model import Model
 from leastwise.moments.moments import PRECISE_RADIUS, Moments
 from leastwise.solve.basis import AliasRule, find_basis, polished
-from leastwise.wording import quoted, suggestion
+from leastwise.solve.system import System
+from leastwise.wording import quoted
 
-Linear = dict[int | None, Fraction]  # by index among the names; None for the constant
-
-_NUMBER = re.compile(r"(\d{1,40}\.?\d{0,40}|\.\d{1,40})([eE][+-]?\d{1,2})?(?![\w.])")
-_WORD = re.compile(r"`([^`]*)`|[^\s=+\-*/,;]+")
+_PARTS = 3  # doubles that hold each number of an equation
 
 
 @dataclass(frozen=True)
@@ -40,57 +37,67 @@ class HypothesisTest:
     t: float
 
 
+class _Restriction(NamedTuple):
+    """An equation, divided by `size` so that its combination of the estimates has a standard error near σ."""
+
+    row: Floats  # in parts: a factor for each scaled column, and last the gap
+    gap: Fraction  # left side minus right at the estimates, in the data's units
+    size: Fraction
+
+
 def wald_test(model: Model, hypothesis: str | Sequence[str]) -> HypothesisTest:
     system = model.solved_system("A test")
     statements = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if not isinstance(statements, Sequence) or not statements or not all(isinstance(s, str) for s in statements):
         raise LeastwiseError("A hypothesis is text such as 'a = b', or a list of such texts.")
     text = ", ".join(statements)
-    equations = list(_Parser(model, text).equations())
-    columns, two = model.design.columns, Fraction(2)
-    estimates = [
-        sum(map(Fraction, parts), Fraction(0)) for parts in np.nan_to_num(model.estimate.coefficients).T.tolist()
-    ]
-
-    # Each equation is scaled so that its combination of the estimates has a standard error near σ.
-    loadings = np.linalg.norm(system.orthonormal.floats(), axis=0)
-    rows = np.zeros((3, len(equations), len(loadings) + 1))
-    gaps = []
-    for row, equation in enumerate(equations):
-        terms = {k: c * two ** int(system.units[columns[k]]) for k, c in equation.items() if k is not None and c}
-        if not terms:
-            raise LeastwiseError(f"The hypothesis {quoted(text)} has an equation that says nothing about a term.")
-        size = max(abs(c) * Fraction(loadings[columns[k]]) for k, c in terms.items())
-        gaps.append(sum(c * (1 if k is None else estimates[k]) for k, c in equation.items()))
-        if abs(gaps[-1] / size) > 10**60:
-            raise LeastwiseError(
-                f"The hypothesis {quoted(text)} is out of all scale with the estimates. Check its numbers."
-            )
-        for position, value in [*((columns[k], c / size) for k, c in terms.items()), (-1, gaps[-1] / size)]:
-            for part in rows:
-                part[row, position] = rounded = float(value)
-                value -= Fraction(rounded)
-    exact = Fixed.of_sum(list(rows), 300)
+    restrictions = list(_restrictions(model, system, text))
+    exact = Fixed.of_sum(list(np.stack([each.row for each in restrictions], axis=1)), 300)
     along = exact[:, :-1].inner(system.orthonormal)
     mix = _orthonormaliser(along, text)
     f = model.wald((mix @ along).floats(), (mix @ exact[:, -1:]).floats()[:, 0])
-    estimate = float(gaps[0]) if len(gaps) == 1 else math.nan
-    stderr = (
-        float(Fraction(math.sqrt(np.nan_to_num(model.variances(along.floats().T)[0]))) * size)
-        if len(gaps) == 1 and model.df_resid
-        else math.nan
-    )
-    count, df = len(equations), model.df_tests
-    return HypothesisTest(
-        text,
-        f,
-        f_tail(f, count, df),
-        count,
-        df,
-        estimate,
-        stderr,
-        math.copysign(math.sqrt(f), estimate) if count == 1 else math.nan,
-    )
+
+    count, df = len(restrictions), model.df_tests
+    estimate = stderr = t = math.nan
+    if count == 1:
+        estimate = float(restrictions[0].gap)
+        t = math.copysign(math.sqrt(f), estimate)
+        if model.df_resid:
+            variance = np.nan_to_num(model.variances(along.floats().T)[0])
+            stderr = float(Fraction(math.sqrt(variance)) * restrictions[0].size)
+    return HypothesisTest(text, f, f_tail(f, count, df), count, df, estimate, stderr, t)
+
+
+def _restrictions(model: Model, system: System, text: str) -> Iterator[_Restriction]:
+    columns = model.design.columns
+    estimates = [sum(map(Fraction, parts)) for parts in np.nan_to_num(model.estimate.coefficients).T.tolist()]
+    loadings = np.linalg.norm(system.orthonormal.floats(), axis=0)
+    for equation in parse_equations(model, text):
+        factors = {
+            columns[k]: factor * Fraction(2) ** int(system.units[columns[k]])
+            for k, factor in equation.items()
+            if k is not None and factor
+        }
+        if not factors:
+            raise LeastwiseError(f"The hypothesis {quoted(text)} has an equation that says nothing about a term.")
+        size = max(abs(factor) * Fraction(loadings[position]) for position, factor in factors.items())
+        gap = Fraction(sum(factor * (1 if k is None else estimates[k]) for k, factor in equation.items()))
+        if abs(gap / size) > 10**60:
+            raise LeastwiseError(
+                f"The hypothesis {quoted(text)} is out of all scale with the estimates. Check its numbers."
+            )
+        row = np.zeros((_PARTS, len(loadings) + 1))
+        for position, value in (*factors.items(), (-1, gap)):
+            row[:, position] = _in_parts(value / size)
+        yield _Restriction(row, gap, size)
+
+
+def _in_parts(value: Fraction) -> list[float]:
+    parts: list[float] = []
+    for _ in range(_PARTS):
+        parts.append(float(value))
+        value -= Fraction(parts[-1])
+    return parts
 
 
 def _orthonormaliser(rows: Fixed, text: str) -> Fixed:
@@ -106,96 +113,3 @@ def _orthonormaliser(rows: Fixed, text: str) -> Fixed:
     mix = polished(basis, moments).exact
     assert mix
     return mix
-
-
-class _Parser:
-    """Names hold brackets, colons and signs, so the longest name that fits at a place is the one meant."""
-
-    def __init__(self, model: Model, text: str) -> None:
-        self.model, self.text, self.place = model, text, 0
-        self.known = {
-            term.label: [int(p) - (not model.design.intercept) for p in term.positions] for term in model.design.terms
-        }
-        self.known |= {name: [k] for k, name in reversed(list(enumerate(model.names)))}
-        self.lengths = sorted({len(name) for name in self.known}, reverse=True)
-
-    def take(self, symbols: str) -> str:
-        while self.text[self.place : self.place + 1].isspace():
-            self.place += 1
-        if (symbol := self.text[self.place : self.place + 1]) and symbol in symbols:
-            self.place += 1
-            return symbol
-        return ""
-
-    def equations(self) -> Iterator[Linear]:
-        while True:
-            sides = [self.side()]
-            while self.take("="):
-                self.take("=")
-                sides.append(self.side())
-            for left, right in pairwise(sides + [[{}]] * (len(sides) == 1)):
-                if len(left) != len(right) and 1 not in (len(left), len(right)):
-                    raise fault(
-                        self.text, self.place, "These terms have different numbers of columns. Name the columns."
-                    )
-                for k in range(max(len(left), len(right))):
-                    a, b = left[k % len(left)], right[k % len(right)]
-                    yield {key: a.get(key, Fraction(0)) - b.get(key, Fraction(0)) for key in a | b}
-            if not self.take(",;"):
-                break
-        if self.place < len(self.text):
-            raise fault(self.text, self.place, "A hypothesis is linear in the terms, like '2*a + b = 1'. This is not.")
-
-    def side(self) -> list[Linear]:
-        """One sum; or for a term of several columns, such as a category, one for each."""
-        total: Linear = defaultdict(Fraction)
-        sign = self.take("+-") or "+"
-        while sign:
-            start = self.place
-            factor, indices = self.product()
-            factor = -factor if sign == "-" else factor
-            sign = self.take("+-")
-            if len(indices) > 1:
-                if total or sign:
-                    raise fault(self.text, start, "This term has several columns, so it cannot be part of a sum.")
-                return [{index: factor} for index in indices]
-            total[indices[0] if indices else None] += factor
-        return [total]
-
-    def product(self) -> tuple[Fraction, list[int]]:
-        factor, indices, operator = Fraction(1), list[int](), "*"
-        while operator:
-            self.take("")
-            start, operand = self.place, self.operand()
-            if isinstance(operand, Fraction) and (operand or operator == "*"):
-                factor = factor * operand if operator == "*" else factor / operand
-            elif isinstance(operand, Fraction) or indices or operator == "/":
-                raise fault(self.text, start, "A term can only be multiplied by a number, or divided by one but zero.")
-            else:
-                indices = operand
-            operator = self.take("*/")
-        return factor, indices
-
-    def operand(self) -> Fraction | list[int]:
-        rest, start = self.text[self.place :], self.place
-        fits = (
-            rest[:n] for n in self.lengths if rest[:n] in self.known and re.match(r"$|[\s=+\-*/,;]", rest[n : n + 1])
-        )
-        if name := next(fits, None):
-            self.place += len(name)
-        elif number := _NUMBER.match(rest):
-            self.place += number.end()
-            return Fraction(number[0])
-        elif word := _WORD.match(rest):
-            name, self.place = word[1] or word[0], start + word.end()
-        else:
-            raise fault(self.text, start, "The hypothesis needs a term or a number here, as in 'a = b'.")
-        if not self.known.get(name):
-            raise fault(
-                self.text, start, f"The model has no term {quoted(name)}. {suggestion(name, self.model.names, 'terms')}"
-            )
-        if np.isnan(self.model.coef[self.known[name]]).any():
-            raise fault(
-                self.text, start, f"{quoted(name)} is aliased and has no estimate. Test the terms it depends on."
-            )
-        return self.known[name]

@@ -166,10 +166,11 @@ def _sweep(rule: AliasRule, overlap: Floats, directions: Fixed, columns: Integer
     count, rough = len(overlap), directions.floats()
     survivors = np.ones(count, bool)
     step = _inverse_cholesky(overlap)
-    if step is not None and (step**2).sum(axis=1).max(initial=0) < 1 / _WEAKEST_PIVOT:  # noqa: SIM102
-        if rule.allowance(step @ rough).max(initial=0) < 1:
-            return step, survivors, True
+    is_sound = step is not None and (step**2).sum(axis=1).max(initial=0) < 1 / _WEAKEST_PIVOT
+    if step is not None and is_sound and rule.allowance(step @ rough).max(initial=0) < 1:
+        return step, survivors, True
 
+    # Cholesky failed or may have hidden an aliased column, so Gram–Schmidt takes the directions one by one.
     step, is_complete = np.eye(count), True
     pivots, images, found = np.zeros((count, count)), np.zeros((count, count)), 0
     for k in range(count):
@@ -181,13 +182,10 @@ def _sweep(rule: AliasRule, overlap: Floats, directions: Fixed, columns: Integer
         if not is_aliased:
             for _ in range(2):  # twice is enough (Kahan and Parlett)
                 mix -= (images[:found, :end] @ mix) @ pivots[:found, :end]
-            used = np.flatnonzero(mix)
-            image = mix @ overlap[:end] if 2 * len(used) > end else mix[used] @ overlap[used]
+            image = _combined(mix, overlap)
             square = image[:end] @ mix
             at_most = np.sqrt(max(square, 0) + 8 * _UNIT * np.abs(mix).sum() ** 2)
-            is_aliased = at_most <= rule.allowance(
-                mix[used] @ rough[used] if 2 * len(used) <= end else mix @ rough[:end]
-            )
+            is_aliased = at_most <= rule.allowance(_combined(mix, rough))
             if is_aliased and rule.powers.get(columns[k], (None, 1))[1] > 1:
                 is_aliased = at_most <= rule.allowance_with_powers(Fixed.of(mix[None], 60) @ directions[:end])
         if is_aliased:
@@ -201,3 +199,9 @@ def _sweep(rule: AliasRule, overlap: Floats, directions: Fixed, columns: Integer
         else:  # too little is left to judge in doubles; the next round sees it enlarged
             is_complete = False
     return step, survivors, is_complete
+
+
+def _combined(mix: Floats, rows: Floats) -> Floats:
+    """Where most columns are aliased, most of the mix is zeros."""
+    used = np.flatnonzero(mix)
+    return mix @ rows[: len(mix)] if 2 * len(used) > len(mix) else mix[used] @ rows[used]

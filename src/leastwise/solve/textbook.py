@@ -80,15 +80,16 @@ def run(system: System, method: GradientDescent) -> tuple[Floats, Descent]:
             history.record(step, loss, norm, anchor[0])
             return anchor, history.descent("textbook", norm <= tolerance, rate)
         way, gradient = np.zeros(count), slope
-        for step in range(step, min(step + min(max(step, 16), _LONGEST_STRETCH), limit)):  # noqa: B020
+        stop = min(step + min(max(step, 16), _LONGEST_STRETCH), limit)
+        while step < stop:
             if step >= history.due:
                 change = rows / 2 * float(way @ (slope + gradient))
                 history.record(step, max(loss + change, 0.0), math.hypot(*gradient), anchor[0] + way)
             way -= rate * gradient
             gradient = matrix.dot(way) + slope
+            step += 1
             if gradient.dot(gradient) <= tolerance * tolerance:
                 break
-        step += 1
         anchor = np.array(two_sum(anchor[0], anchor[1] + way))
 
 

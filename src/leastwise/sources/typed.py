@@ -8,9 +8,8 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from leastwise.arithmetic import expansion
 from leastwise.arrays import Integers, Mask
-from leastwise.columns import Kind, Labels, Numbers, TimesAppear
+from leastwise.columns import Kind, Labels, Numbers
 from leastwise.errors import LeastwiseError
 from leastwise.options import ReadOptions
 from leastwise.places import Places
@@ -20,13 +19,10 @@ from leastwise.sources.categories import as_clusters, as_labels, as_truths
 from leastwise.sources.dates import are_compact_dates
 from leastwise.sources.kinds import kind_of_text, kind_of_type
 from leastwise.sources.numbers import as_plain
+from leastwise.sources.quantities import as_numbers
 from leastwise.sources.remarks import without_remarks
 from leastwise.sources.spelling import MISSING, Spelling, fitting, number_spellings, present
-from leastwise.wording import printable, quoted
-
-_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_DAY = 86_400
-_DESCRIPTION = {"number": "numbers", "date": "dates", "datetime": "dates", "boolean": "true and false"}
+from leastwise.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -103,7 +99,7 @@ class Interpreter:
                         mislabelled |= is_label
                         cells = cells.set(pl.Series(is_label), None)
                     cells = self._parse(name, kind, cells, batch, request)
-                numbers[name] = self._numbers(name, kind, cells, batch.places)
+                numbers[name] = as_numbers(name, kind, cells, batch.places, self.restartable)
 
         ignored, notes = np.zeros(size, bool), batch.notes
         if batch.blank is not None:
@@ -118,22 +114,25 @@ class Interpreter:
     def _kind(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
         """None while the column has shown no value."""
         if name not in self.kinds and cells.null_count() < len(cells):
-            if cells.dtype != pl.String:
-                if not (cells.dtype.is_float() and cells.is_nan().all()):  # pandas' way to say "all missing"
-                    self.kinds[name] = kind_of_type(cells)
-            elif not self.options.get("date_format") and 2 * cells.cast(
-                pl.Float64, strict=False
-            ).is_finite().sum() > len(cells):
-                self.kinds[name] = "number"  # the usual case, in one step
-            elif len(values := present(cells, MISSING if batch.written else ("",)).drop_nulls()):
-                if batch.totals_labels is not None and not (is_label := values.str.contains(totals.LABEL)).all():
-                    values = values.filter(~is_label)
-                if name not in self.wanted.as_numbers or present(values).count():
-                    self.kinds[name] = kind_of_text(values, self.part.look_ahead(name), self.options)
-            is_written_number = batch.written and cells.dtype == pl.String and self.kinds.get(name) == "number"
-            if is_written_number and are_compact_dates(chain([cells], self.part.look_ahead(name))):
-                self.kinds[name] = "date"
+            if cells.dtype == pl.String:
+                if kind := self._kind_of_text(name, cells, batch):
+                    column = chain([cells], self.part.look_ahead(name))
+                    is_date = kind == "number" and batch.written and are_compact_dates(column)
+                    self.kinds[name] = "date" if is_date else kind
+            elif not (cells.dtype.is_float() and cells.is_nan().all()):  # pandas' way to say "all missing"
+                self.kinds[name] = kind_of_type(cells)
         return self.kinds.get(name)
+
+    def _kind_of_text(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
+        plain = cells.cast(pl.Float64, strict=False).is_finite().sum()
+        if 2 * plain > len(cells) and not self.options.get("date_format"):
+            return "number"  # the usual case, in one step
+        values = present(cells, MISSING if batch.written else ("",)).drop_nulls()
+        if batch.totals_labels is not None and not (is_label := values.str.contains(totals.LABEL)).all():
+            values = values.filter(~is_label)
+        if not len(values) or (name in self.wanted.as_numbers and not present(values).count()):
+            return None
+        return kind_of_text(values, self.part.look_ahead(name), self.options)
 
     def _not_numbers(self, name: str, cells: pl.Series, batch: Batch) -> LeastwiseError:
         text = present(cells.cast(pl.String))
@@ -175,45 +174,6 @@ class Interpreter:
                 return
         spelling.rule_out(self.part.look_ahead(spelling.column))
 
-    def _numbers(self, name: str, kind: Kind, cells: pl.Series, places: Places) -> Numbers:
-        if cells.null_count() == len(cells) or (cells.dtype.is_float() and kind != "number" and cells.is_nan().all()):
-            return Numbers((np.full(len(cells), np.nan),), 0.0)
-        found = kind_of_type(cells)
-        if _DESCRIPTION.get(found) != _DESCRIPTION[kind]:
-            row = cells.is_not_null().arg_true()[0]
-            raise LeastwiseError(
-                f"Column {quoted(name)} should hold {_DESCRIPTION[kind]}, but has {quoted(cells[row])} "
-                f"({printable(cells.dtype)}) on {places.name(row)}. Give it one type throughout."
-            )
-        if cells.dtype.is_numeric():
-            if cells.dtype.is_float():
-                return Numbers.of(cells.to_numpy())
-            if not cells.dtype.is_integer() or cells.dtype in (pl.Int128, pl.UInt128):
-                return Numbers.of(cells.cast(pl.Float64).to_numpy())
-            return _ticks(cells, 1, 1)
-        unit = _DAY if kind == "date" else 1
-        if cells.dtype == pl.Date:
-            return _ticks(cells.to_physical().cast(pl.Int64), _DAY // unit, 1)
-        per_unit = _PER_SECOND[getattr(cells.dtype, "time_unit", "ns")] * unit
-        if kind == "date" and self.restartable and (cells.to_physical() % per_unit != 0).any():
-            raise TimesAppear(name)
-        return _ticks(cells.to_physical(), 1, per_unit)
-
 
 def _settled(spelling: Spelling) -> list[str]:
     return list(spelling.candidates) if len(spelling.candidates) == 1 else []
-
-
-def _ticks(cells: pl.Series, multiplier: int, divisor: int) -> Numbers:
-    """Integers times a ratio, with no rounding that a fit could notice."""
-    whole = cells.fill_null(0).to_numpy()
-    if divisor > 1:
-        whole, remainder = np.divmod(whole, divisor)
-    parts = expansion.of(whole * multiplier if multiplier > 1 else whole)
-    if divisor > 1 and remainder.any():
-        terms = expansion.PRECISE_TERMS
-        fraction = expansion.divide(expansion.of(remainder), (np.array([float(divisor)]),), terms)
-        parts = expansion.add(parts, fraction, terms)
-    if cells.null_count():
-        parts = (np.where(cells.is_null().to_numpy(), np.nan, parts[0]), *parts[1:])
-    return Numbers(parts, 0.0)
