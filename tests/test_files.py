@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
+from leastwise.sources import files
 
 FORMULA = "price ~ area + town + day"
 HEADER = ["house", "area", "price", "town", "day"]
@@ -269,6 +270,14 @@ def test_eight_digit_dates(write, small_batches):
         lw.fit("y ~ d", write(days + "4,20240230\n"), date_format="%Y%m%d")
     counting = "y,d\n" + "".join(f"{k},{20_240_090 + k}\n" for k in range(200))
     assert lw.fit("y ~ d", write(counting)).coef.tolist() == [-20_240_090, 1]
+
+
+@pytest.mark.parametrize("spelling", ["0.12345{}", "1234567{}", "{}"])
+def test_plain_numbers_are_read_once(write, monkeypatch, spelling):
+    opened, real = [], files._open
+    monkeypatch.setattr(files, "_open", lambda path: opened.append(path) or real(path))
+    lw.fit("y ~ x", write("y,x\n" + "".join(f"{k * k},{spelling.format(k)}\n" for k in range(9))))
+    assert len(opened) == 1
 
 
 def test_too_few_eight_digit_dates_need_their_format(write):

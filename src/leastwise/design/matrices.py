@@ -27,7 +27,7 @@ class Matrices:
 
     @property
     def is_sparse(self) -> bool:
-        return is_sparse(self.X)
+        return not isinstance(self.X, np.ndarray | list)
 
     def dense_columns(self) -> list[Array]:
         predictors = [] if self.is_sparse else self.X if isinstance(self.X, list) else self.X.T

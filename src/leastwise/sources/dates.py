@@ -54,7 +54,7 @@ def are_compact_dates(columns: Iterable[pl.Series]) -> bool:
     """Whether numbers such as 20240131 are dates."""
     seen = pl.Series(dtype=pl.String)
     for cells in columns:
-        if cells.dtype != pl.String or 2 * (cells.str.len_bytes() == 8).sum() < cells.count():
+        if cells.dtype != pl.String or 2 * cells.str.contains("^[0-9]{8}$").sum() <= cells.count():
             return False
         seen = seen.append(cells.filter(cells.str.contains("^[0-9]+$"))).unique()
         dates = _usual(seen, _COMPACT).drop_nulls()
