@@ -2,6 +2,7 @@
 
 import numpy as np
 import statsmodels.api as sm
+from sklearn.linear_model import LinearRegression
 
 import leastwise as lw
 from benchmarks.measuring import best, duration, header, problem, row, script, times
@@ -32,6 +33,8 @@ def main():
             "statsmodels",
             PEERS["statsmodels"](powers, y),
         )
+    fit, theirs = lw.fit_xy(X, y), LinearRegression().fit(X, y)
+    compare("5M × 10, `predict`", lambda: fit.predict(X), "scikit-learn", lambda: theirs.predict(X))
     wide, wide_y = problem(20_000, 1000)
     design = sm.add_constant(wide)
     compare(

@@ -217,3 +217,8 @@ def test_a_long_read_shows_progress_on_a_terminal():
     os.close(ours)
     os.close(theirs)
     assert b"Reading standard input" in drawn
+
+
+def test_the_formula_given_first_is_a_wrong_call(command, altitude):
+    result = command("fit", "temperature ~ height", altitude)
+    assert (result.returncode, result.stderr.splitlines()[-1][-30:]) == (2, "DATA comes first, then FORMULA")

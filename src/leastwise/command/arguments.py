@@ -3,7 +3,7 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
-from os.path import realpath
+from os.path import exists, realpath
 
 _DATA = "a CSV, TSV, gzip, Parquet or Excel file; a folder or quoted glob of them; or - for standard input"
 _MODEL = "a model saved by 'fit --save'"
@@ -85,6 +85,7 @@ def _add_reading(parser: ArgumentParser) -> None:
 def _conflict(given: Namespace) -> str | None:
     outputs = [realpath(path) for path in (given.save, given.plot, given.report) if path]
     conflicts = {
+        "DATA comes first, then FORMULA": "~" in given.data[1:] and "~" not in given.formula and exists(given.formula),
         "--errors cluster needs --cluster COLUMN": given.errors == "cluster" and not given.cluster,
         "--cluster is for --errors cluster": given.cluster and given.errors not in (None, "cluster"),
         "--lags is for --errors hac": given.lags is not None and (given.errors not in (None, "hac") or given.cluster),
