@@ -207,6 +207,10 @@ def arrow_stream_part(data: Any) -> Part:
     try:
         return ChainPart(pl.scan_arrow_c_stream(data).collect_batches())
     except ValueError:
-        raise LeastwiseError(
-            f"The data is one column ({type(data).__name__}), not a table. Give a frame or a dict of columns."
-        ) from None
+        raise lone_column(data) from None
+
+
+def lone_column(data: object) -> LeastwiseError:
+    return LeastwiseError(
+        f"The data is one column ({type(data).__name__}), not a table. Give a frame or a dict of them."
+    )

@@ -9,12 +9,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from leastwise import cluster
+from leastwise.arrays import is_pandas
 from leastwise.errors import LeastwiseError
 from leastwise.options import ReadOptions, check_options
 from leastwise.parts import Parts
 from leastwise.sources.batch import Part
 from leastwise.sources.files import FilePart, StreamPart, file_parts, is_path
-from leastwise.sources.frames import ChainPart, arrow_stream_part, frame_part
+from leastwise.sources.frames import ChainPart, arrow_stream_part, frame_part, lone_column
 from leastwise.sources.spool import SpooledPart
 
 
@@ -75,6 +76,8 @@ def _parts(data: Any, options: ReadOptions) -> list[Part]:
         return file_parts([os.fspath(path) for path in data], options)
     if part := frame_part(data):
         return [part]
+    if is_pandas(data, "Series"):
+        raise lone_column(data)
     if hasattr(data, "read"):
         return [StreamPart.of_file_object(data, options)]
     if hasattr(data, "__arrow_c_stream__"):
