@@ -166,8 +166,11 @@ def _sweep(rule: AliasRule, overlap: Floats, directions: Fixed, columns: Integer
     count, rough = len(overlap), directions.floats()
     survivors = np.ones(count, bool)
     step = _inverse_cholesky(overlap)
-    is_sound = step is not None and (step**2).sum(axis=1).max(initial=0) < 1 / _WEAKEST_PIVOT
-    if step is not None and is_sound and rule.allowance(step @ rough).max(initial=0) < 1:
+    if (
+        step is not None
+        and (step**2).sum(axis=1).max(initial=0) < 1 / _WEAKEST_PIVOT
+        and rule.allowance(step @ rough).max(initial=0) < 1
+    ):
         return step, survivors, True
 
     # Cholesky failed or may have hidden an aliased column, so Gram–Schmidt takes the directions one by one.

@@ -131,8 +131,10 @@ def _in_layout(design: Design, block: Block) -> Any:
         return None
     from scipy.sparse import csr_array
 
-    columns, values = entries.columns + 1, entries.values[0]  # a sparse matrix's columns follow the ones
+    values = entries.values[0]
     if design.formula:
         columns = design.positions(entries.keys)[entries.columns]
         columns, values = np.maximum(columns, 0), np.where(columns < 0, 0.0, values)  # baselines count for nothing
+    else:
+        columns = entries.columns + 1  # a sparse matrix's columns follow the ones
     return csr_array((values, columns, entries.starts), shape=(len(block), len(design.layout)))

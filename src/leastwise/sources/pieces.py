@@ -17,6 +17,7 @@ import polars as pl
 from leastwise.arithmetic.expansion import LARGEST_WHOLE
 from leastwise.arrays import Integers, Mask
 from leastwise.errors import LeastwiseError
+from leastwise.sources.masks import all_of
 from leastwise.sources.records import Records, find_records
 from leastwise.sources.text import Text
 from leastwise.sources.totals import CLOSING_ROWS
@@ -124,7 +125,8 @@ class PieceParser:
             lines.append(line)
             blank.append(not filled)
             empty.append(not filled and len(row) < 2)
-            closing.extend([row] * filled)
+            if filled:
+                closing.append(row)
         self.lines_read += reader.line_num
         cells = pl.DataFrame(rows, schema={str(k): pl.String for k in self.read}, orient="row")
         return Piece(cells, np.array(lines), np.array(blank), np.array(empty), list(closing))
@@ -138,9 +140,7 @@ def _last_lines(data: bytes, end: int) -> list[bytes]:
 
 
 def _all_empty(cells: pl.DataFrame) -> Mask:
-    empty = np.ones(cells.height, bool)
-    for column in sorted(cells, key=lambda column: column.dtype == pl.String):  # numbers are quicker to ask
-        is_empty = column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
-        if not (empty := empty & is_empty.to_numpy()).any():
-            break
-    return empty
+    return all_of(
+        column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
+        for column in sorted(cells, key=lambda column: column.dtype == pl.String)  # numbers are quicker to ask
+    )

@@ -9,6 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.sources.batch import Batch
+from leastwise.sources.masks import all_of
 from leastwise.sources.spelling import Parser, present
 
 _NAME = r'(?i)^[\s"\x{{feff}}]*{}[\s"]*$'
@@ -39,25 +40,16 @@ def without_remarks(batch: Batch, readers: Mapping[str, Iterable[Parser]]) -> Ba
 
 
 def _repeats_header(table: Mapping[str, pl.Series]) -> Mask:
-    return _all_of(_matches(cells, _NAME.format(pl.escape_regex(name))) for name, cells in table.items())
+    return all_of(_matches(cells, _NAME.format(pl.escape_regex(name))) for name, cells in table.items())
 
 
 def _is_ruled(table: Mapping[str, pl.Series]) -> Mask:
-    return _all_of(_matches(cells, _RULE) for cells in table.values())
+    return all_of(_matches(cells, _RULE) for cells in table.values())
 
 
 def _is_prose(text: pl.Series, parsers: Iterable[Parser]) -> Mask:
-    return _all_of(chain([_matches(text, _PROSE)], (parse(text).is_null() for parse in parsers)))
+    return all_of(chain([_matches(text, _PROSE)], (parse(text).is_null() for parse in parsers)))
 
 
 def _matches(cells: pl.Series, pattern: str) -> pl.Series:
     return cells.alias("").str.contains(pattern).fill_null(False)  # polars takes some names for patterns
-
-
-def _all_of(conditions: Iterable[pl.Series]) -> Mask:
-    """Stops as soon as no row is left, which is usually at the first."""
-    rows = np.ones(1, bool)
-    for condition in conditions:
-        if not (rows := rows & condition.to_numpy()).any():
-            break
-    return rows
