@@ -7,7 +7,7 @@ import numpy as np
 import leastwise as lw
 from benchmarks.measuring import best, duration, header, problem, row, times
 from benchmarks.peers import PEERS, leastwise
-from leastwise.threads import in_parallel, thread_count
+from leastwise.support.threads import in_parallel, thread_count
 
 SHAPES = [
     (20_000_000, 1, "CF"),

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from truth import digits, dot, exact_fit, hard_tables, rational
 
 import leastwise as lw
+from leastwise.data.matrices import matrix_parts
 from leastwise.design.arrays import ArrayReader
-from leastwise.design.matrices import matrix_parts
 from leastwise.design.rows import Rows
-from leastwise.fitting import system_of
+from leastwise.estimators import least_squares as normal
 from leastwise.moments import kernel
 from leastwise.moments.tally import tally
-from leastwise.solve import normal
+from leastwise.pipeline import system_of
 
 HARD = hard_tables()
 

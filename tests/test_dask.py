@@ -16,8 +16,8 @@ from distributed import Client, LocalCluster
 from truth import digits, exact_fit, hard_tables
 
 import leastwise as lw
-from leastwise.cluster import DaskParts
-from leastwise.threads import thread_count
+from leastwise.data.dask import DaskParts
+from leastwise.support.threads import thread_count
 
 RANDOM = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -119,7 +119,7 @@ def test_an_unreachable_scheduler(command, altitude):
 
 
 def test_a_scheduler_with_no_workers(altitude, monkeypatch):
-    monkeypatch.setattr("leastwise.cluster._WORKER_SECONDS", 0.2)
+    monkeypatch.setattr("leastwise.data.dask._WORKER_SECONDS", 0.2)
     idle = LocalCluster(
         n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_kwargs={"dashboard": False}
     )

@@ -64,7 +64,7 @@ def test_the_tolerance_is_on_the_gradient():
 def test_honest_endings(altitude, monkeypatch):
     with pytest.raises(lw.LeastwiseError, match=r"largest stable rate is 3\.53e-07"):
         lw.fit("temperature ~ height", altitude, method=lw.GradientDescent(0.1))
-    monkeypatch.setattr("leastwise.solve.textbook._DEFAULT_STEPS", (100, 100))
+    monkeypatch.setattr("leastwise.estimators.descent.textbook._DEFAULT_STEPS", (100, 100))
     with pytest.raises(lw.LeastwiseError, match="not reached the optimum"):
         lw.fit("temperature ~ height", altitude, method=lw.GradientDescent(3e-7))
     assert len(lw.fit("temperature ~ height", altitude, method=lw.GradientDescent(3e-7, 50_000)).descent.losses) < 1500

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.sources import files
+from leastwise.data import files
 
 FORMULA = "price ~ area + town + day"
 HEADER = ["house", "area", "price", "town", "day"]
@@ -388,7 +388,7 @@ def test_workbooks_that_would_fill_memory(tmp_path, monkeypatch):
         lw.fit("y ~ 1", path)
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/filler", bytes(2 << 20))
-    monkeypatch.setattr("leastwise.limits.WORKBOOK_BYTES", 1 << 20)
+    monkeypatch.setattr("leastwise.support.limits.WORKBOOK_BYTES", 1 << 20)
     with pytest.raises(lw.LeastwiseError, match="unpacks to more"):
         lw.fit("y ~ 1", path)
 

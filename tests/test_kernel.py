@@ -129,7 +129,7 @@ def test_refuses_buffers_that_do_not_match(instruction_set, arguments):
 
 
 def test_threads_stay_within_the_usable_processors(monkeypatch):
-    from leastwise.threads import thread_allowance, thread_count
+    from leastwise.support.threads import thread_allowance, thread_count
 
     monkeypatch.setenv("LEASTWISE_THREADS", "4096")
     assert 1 <= thread_count() <= os.cpu_count()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.model import saving
+from leastwise.output import saving
 from leastwise.result import Fit
 
 SAMPLES = Path(__file__).parent / "saved"

@@ -52,7 +52,7 @@ def test_the_originals_results(design, intercept, y, weights):
 @pytest.mark.parametrize("guess", ["scipy", "none"])
 def test_positive(seed, guess, monkeypatch):
     if guess == "none":
-        monkeypatch.setattr("leastwise.solve.nonnegative._guess", lambda system: np.zeros(0, int))
+        monkeypatch.setattr("leastwise.estimators.nonnegative._guess", lambda system: np.zeros(0, int))
     random = np.random.default_rng(seed)
     x = random.normal(size=(40, 8)) @ random.normal(size=(8, 8))
     y = x @ random.normal(size=(8, 2)) + random.normal(size=(40, 2))

@@ -9,10 +9,10 @@ from leastwise.version import VERSION as __version__
 if TYPE_CHECKING:
     from leastwise.accumulator import Accumulator
     from leastwise.api import fit, fit_xy, load
+    from leastwise.data.source import source
+    from leastwise.estimators.descent.settings import GradientDescent, StochasticDescent
     from leastwise.moments.kernel import kernel_name
     from leastwise.result import Fit
-    from leastwise.solve.methods import GradientDescent, StochasticDescent
-    from leastwise.sources.source import source
 
 __all__ = [
     "Accumulator",
@@ -32,13 +32,13 @@ __all__ = [
 _HOMES = {
     "Accumulator": "accumulator",
     "Fit": "result",
-    "GradientDescent": "solve.methods",
-    "StochasticDescent": "solve.methods",
+    "GradientDescent": "estimators.descent.settings",
+    "StochasticDescent": "estimators.descent.settings",
     "fit": "api",
     "fit_xy": "api",
     "kernel_name": "moments.kernel",
     "load": "api",
-    "source": "sources.source",
+    "source": "data.source",
 }
 
 if not TYPE_CHECKING:

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from leastwise.data.options import ReadOptions
+from leastwise.data.source import source
+from leastwise.design.formula.parser import parse
+from leastwise.design.formula.terms import expand
 from leastwise.design.rows import Rows
 from leastwise.design.tables import TableReader, column_name, formula_for
 from leastwise.errors import LeastwiseError
-from leastwise.fitting import check_rows, model_of, system_of
-from leastwise.formula.parser import parse
-from leastwise.formula.terms import expand
-from leastwise.model.distributions import check_level
+from leastwise.estimators import least_squares as normal
+from leastwise.estimators.descent.settings import GradientDescent, StochasticDescent, method_for
 from leastwise.moments.tally import Tally, merge_tallies, tally
-from leastwise.options import ReadOptions
+from leastwise.pipeline import check_rows, model_of, system_of
 from leastwise.result import Fit
-from leastwise.solve import normal
-from leastwise.solve.methods import GradientDescent, StochasticDescent, method_for
-from leastwise.sources.source import source
-from leastwise.wording import quoted
+from leastwise.support.distributions import check_level
+from leastwise.support.wording import quoted
 
 
 class Accumulator:

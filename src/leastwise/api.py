@@ -4,19 +4,19 @@ import os
 from dataclasses import replace
 from typing import Any, Unpack
 
-from leastwise import limits
-from leastwise.columns import Kind, TimesAppear
+from leastwise.data.columns import Kind, TimesAppear
+from leastwise.data.matrices import matrix_parts, series_name
+from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
-from leastwise.design.matrices import matrix_parts, series_name
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.fitting import check_request, fit_rows
-from leastwise.inference.robust import Errors
-from leastwise.model import saving
-from leastwise.model.distributions import check_level
-from leastwise.options import ReadOptions
+from leastwise.estimators.descent.settings import Method, StochasticDescent, method_for
+from leastwise.inference.sandwich import Errors
+from leastwise.output import saving
+from leastwise.pipeline import check_request, fit_rows
 from leastwise.result import Fit
-from leastwise.solve.methods import Method, StochasticDescent, method_for
+from leastwise.support import limits
+from leastwise.support.distributions import check_level
 
 
 def fit(
@@ -36,9 +36,9 @@ def fit(
     `errors` is "classical", "hc0" to "hc3", "cluster" (by the column `cluster`) or "hac" (with `lags`).
     """
     # Imported here so that work on arrays never loads polars.
+    from leastwise.data.source import source
+    from leastwise.design.formula.parser import parse
     from leastwise.design.tables import TableReader, column_name, formula_for
-    from leastwise.formula.parser import parse
-    from leastwise.sources.source import source
 
     weights, cluster = column_name(weights, "weights"), column_name(cluster, "cluster")
     chosen, wanted, level = method_for(method), Errors.of(errors, cluster, lags), check_level(level)

@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.data.options import ReadOptions
+from leastwise.design.new_data import rows_observed, rows_to_predict
 from leastwise.errors import LeastwiseError
 from leastwise.inference import anova, diagnostics, hypothesis, likelihood, score
-from leastwise.model import saving
 from leastwise.model.model import Model
-from leastwise.model.points import Point, predict_at
-from leastwise.model.prediction import Interval, Predictor
-from leastwise.model.reading import rows_observed, rows_to_predict
-from leastwise.options import ReadOptions
-from leastwise.output import record, summary
+from leastwise.output import record, saving, summary
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.plots.sample import draw_sample
+from leastwise.prediction.points import Point, predict_at
+from leastwise.prediction.predictor import Interval, Predictor
+from leastwise.support.arrays import Floats
 
 if TYPE_CHECKING:
     import polars as pl

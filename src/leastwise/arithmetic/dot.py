@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import Expansion
-from leastwise.arrays import Floats, Integers
+from leastwise.support.arrays import Floats, Integers
 
 TERMS = 3
 

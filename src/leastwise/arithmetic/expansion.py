@@ -7,7 +7,7 @@ Invariant: each part is about 2⁻⁵³ of the one before, so `terms` parts carr
 
 import numpy as np
 
-from leastwise.arrays import Array, Floats
+from leastwise.support.arrays import Array, Floats
 
 Expansion = tuple[Floats, ...]
 

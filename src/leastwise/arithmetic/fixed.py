@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Integers
+from leastwise.support.arrays import Floats, Integers
 
 BITS = 20
 BASE = float(1 << BITS)

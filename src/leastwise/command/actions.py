@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import leastwise as lw
 from leastwise.command.arguments import typed
 from leastwise.command.terminal import long_work
-from leastwise.options import ReadOptions
+from leastwise.data.options import ReadOptions
 from leastwise.output.atomic import check_target
 
 

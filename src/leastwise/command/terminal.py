@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from leastwise import progress
 from leastwise.errors import LeastwiseError
-from leastwise.wording import printable
+from leastwise.support import progress
+from leastwise.support.wording import printable
 
 _PATIENCE_SECONDS = 0.5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3

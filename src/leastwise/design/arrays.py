@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from leastwise import limits
 from leastwise.arithmetic import expansion
-from leastwise.arrays import Array, Floats, Integers, Mask
-from leastwise.columns import stored_rounding
+from leastwise.data.columns import stored_rounding
+from leastwise.data.levels import level_of
+from leastwise.data.matrices import Matrices
+from leastwise.data.places import Places
 from leastwise.design.block import ONE, Block, Key, Scattered, response_key
 from leastwise.design.census import Census
 from leastwise.design.design import Design, Variable, array_design
-from leastwise.design.matrices import Matrices
 from leastwise.design.screening import refuse_infinite, usable_rows
 from leastwise.design.width import check_columns
 from leastwise.errors import LeastwiseError
-from leastwise.levels import level_of
-from leastwise.places import Places
+from leastwise.support import limits
+from leastwise.support.arrays import Array, Floats, Integers, Mask
 
 _BLOCK_CELLS = 1 << 19
 

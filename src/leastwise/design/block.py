@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.arithmetic.expansion import Expansion
-from leastwise.arrays import Array, Floats, Integers
-from leastwise.columns import Labels
+from leastwise.data.columns import Labels
+from leastwise.data.places import Places
 from leastwise.design.census import Census
-from leastwise.places import Places
+from leastwise.support.arrays import Array, Floats, Integers
 
 
 class Key(NamedTuple):

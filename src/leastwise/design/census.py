@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from leastwise.columns import Kind, TimesAppear
+from leastwise.data.columns import Kind, TimesAppear
 from leastwise.errors import LeastwiseError
-from leastwise.wording import quoted
+from leastwise.support.wording import quoted
 
 _NOTES_KEPT = 12
 

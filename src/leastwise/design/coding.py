@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import product
 
-from leastwise.columns import Kind
+from leastwise.data.columns import Kind
+from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, RESPONSE, Key
 from leastwise.design.design import Design, Variable
+from leastwise.design.formula.syntax import Factor, Name, spelt
+from leastwise.design.formula.terms import Formula
 from leastwise.design.width import check_columns
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Factor, Name, spelt
-from leastwise.formula.terms import Formula
-from leastwise.levels import level_of
-from leastwise.wording import quoted, suggestion
+from leastwise.support.wording import quoted, suggestion
 
 
 def coded_design(

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats, Integers
-from leastwise.columns import Kind
+from leastwise.data.columns import Kind
 from leastwise.design.block import ONE, RESPONSE, Block, Key
+from leastwise.design.formula.syntax import Call, Chain, Name, Number
+from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Call, Chain, Name, Number
-from leastwise.formula.terms import Formula
-from leastwise.wording import quoted, suggestion
+from leastwise.support.arrays import Floats, Integers
+from leastwise.support.wording import quoted, suggestion
 
 _CHUNK_CELLS = 1 << 17
 

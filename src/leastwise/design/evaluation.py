@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise import limits
 from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import PRECISE_TERMS, Expansion
-from leastwise.columns import DOUBLE_ROUNDING, Numbers
+from leastwise.data.columns import DOUBLE_ROUNDING, Numbers
+from leastwise.data.places import Places
+from leastwise.design.formula.syntax import Call, Chain, Expression, Factor, Name, Number, names_in, spelt
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Call, Chain, Expression, Factor, Name, Number, names_in, spelt
-from leastwise.places import Places
-from leastwise.wording import printable, quoted
+from leastwise.support import limits
+from leastwise.support.wording import printable, quoted
 
 _SMALLEST_EXACT = 2.0**-1022
 

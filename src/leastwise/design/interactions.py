@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leastwise.arrays import Integers
-from leastwise.columns import Labels, Numbers
+from leastwise.data.columns import Labels, Numbers
 from leastwise.design.block import Key, Scattered
 from leastwise.design.census import Census
 from leastwise.design.evaluation import Evaluator
+from leastwise.design.formula.terms import Formula
 from leastwise.design.width import check_columns, is_category
-from leastwise.formula.terms import Formula
+from leastwise.support.arrays import Integers
 
 
 def term_columns(

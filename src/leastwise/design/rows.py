@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+from leastwise.data.parts import Merge, Parts, Summary, merged
 from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.design import Design
-from leastwise.parts import Merge, Parts, Summary, merged
 
 
 class Reader(Protocol):

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from leastwise.arrays import Floats, Integers, Mask
+from leastwise.data.places import Places
 from leastwise.design.census import Census
 from leastwise.errors import LeastwiseError
-from leastwise.places import Places
-from leastwise.wording import quoted
+from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.wording import quoted
 
 
 def usable_rows(

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from leastwise.data.levels import look_alikes, value_of
 from leastwise.design.census import Census
+from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
-from leastwise.formula.terms import Formula
-from leastwise.levels import look_alikes, value_of
-from leastwise.wording import listed, printable, quoted
+from leastwise.support.wording import listed, printable, quoted
 
 _FEWEST_IDENTIFIERS = 8
 _LONGEST_CODE = 2  # a and A, or AA and Aa, differ on purpose

@@ -7,27 +7,27 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from leastwise import limits
 from leastwise.arithmetic.expansion import FAST_TERMS, PRECISE_TERMS
-from leastwise.columns import Kind, Numbers
+from leastwise.data.batch import Part, Request
+from leastwise.data.columns import Kind, Numbers
+from leastwise.data.header import locate
+from leastwise.data.levels import in_order
+from leastwise.data.options import ReadOptions
+from leastwise.data.source import Source
+from leastwise.data.typed import Interpreter, TypedBatch, Wanted
 from leastwise.design import width
 from leastwise.design.block import ONE, RESPONSE, Block
 from leastwise.design.census import Census
 from leastwise.design.coding import coded_design
 from leastwise.design.design import Design, Variable
 from leastwise.design.evaluation import Evaluator
+from leastwise.design.formula.syntax import Syntax, names_in
+from leastwise.design.formula.terms import Formula, expand
 from leastwise.design.interactions import term_columns
 from leastwise.design.screening import refuse_infinite, usable_rows
 from leastwise.design.suspect_levels import identifiers, misspelt_levels, numbers_among_words
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Syntax, names_in
-from leastwise.formula.terms import Formula, expand
-from leastwise.levels import in_order
-from leastwise.options import ReadOptions
-from leastwise.sources.batch import Part, Request
-from leastwise.sources.header import locate
-from leastwise.sources.source import Source
-from leastwise.sources.typed import Interpreter, TypedBatch, Wanted
+from leastwise.support import limits
 
 _MOST_ENLARGED = 32
 

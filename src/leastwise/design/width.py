@@ -2,12 +2,12 @@
 
 import math
 
-from leastwise import limits
 from leastwise.design.census import Census
+from leastwise.design.formula.syntax import Factor
+from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Factor
-from leastwise.formula.terms import Formula
-from leastwise.wording import quoted
+from leastwise.support import limits
+from leastwise.support.wording import quoted
 
 
 def check_columns(count: int, limit: int, culprit: str = "") -> None:

@@ -7,11 +7,11 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.design import Term
-from leastwise.model.distributions import f_tail
 from leastwise.model.model import Model
-from leastwise.solve.basis import find_basis, polished
-from leastwise.solve.projection import involved_columns
-from leastwise.solve.system import System
+from leastwise.moments.basis import find_basis, polished
+from leastwise.moments.projection import involved_columns
+from leastwise.moments.system import System
+from leastwise.support.distributions import f_tail
 
 
 @dataclass(frozen=True)

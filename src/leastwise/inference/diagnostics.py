@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats
 from leastwise.design.rows import Rows
 from leastwise.inference.anova import AnovaRow, anova
 from leastwise.inference.influence import check_fitted_rows
 from leastwise.inference.residual_sums import InfluentialRow, ResidualSummer, ResidualSums
-from leastwise.model.distributions import chi_square_tail, f_tail
 from leastwise.model.model import Model
-from leastwise.wording import listed, printable
+from leastwise.support.arrays import Floats
+from leastwise.support.distributions import chi_square_tail, f_tail
+from leastwise.support.wording import listed, printable
 
 _UNLIKELY = 0.002
 _SIZEABLE_SHARE = 0.01

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from leastwise.formula.tokens import fault
+from leastwise.design.formula.tokens import fault
 from leastwise.model.model import Model
-from leastwise.wording import quoted, suggestion
+from leastwise.support.wording import quoted, suggestion
 
 Linear = dict[int | None, Fraction]  # by index among the names; None for the constant
 

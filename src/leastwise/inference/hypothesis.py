@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Floats
 from leastwise.design.block import Key
 from leastwise.errors import LeastwiseError
 from leastwise.inference.equations import parse_equations
-from leastwise.model.distributions import f_tail
 from leastwise.model.model import Model
+from leastwise.moments.basis import AliasRule, find_basis, polished
 from leastwise.moments.moments import PRECISE_RADIUS, Moments
-from leastwise.solve.basis import AliasRule, find_basis, polished
-from leastwise.solve.system import System
-from leastwise.wording import quoted
+from leastwise.moments.system import System
+from leastwise.support.arrays import Floats
+from leastwise.support.distributions import f_tail
+from leastwise.support.wording import quoted
 
 _PARTS = 3  # doubles that hold each number of an equation
 

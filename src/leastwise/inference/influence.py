@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
-from leastwise.inference.robust import FULL_LEVERAGE
-from leastwise.model.coordinates import Whitened, Whitener
+from leastwise.inference.sandwich import FULL_LEVERAGE
 from leastwise.model.model import Model
+from leastwise.moments.coordinates import Whitened, Whitener
+from leastwise.support.arrays import Floats
 
 
 class RowMeasures(NamedTuple):

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.design.matrices import real
+from leastwise.data.matrices import real
 from leastwise.errors import LeastwiseError
-from leastwise.model.distributions import chi_square_tail, f_tail
+from leastwise.estimators.descent.history import half_square
 from leastwise.model.model import Model
-from leastwise.solve.descent import half_square
-from leastwise.solve.system import System
-from leastwise.wording import listed, quoted
+from leastwise.moments.system import System
+from leastwise.support.distributions import chi_square_tail, f_tail
+from leastwise.support.wording import listed, quoted
 
 _SAME = Fraction(1, 10**22)  # the two fits' moments agree far more closely than this if their rows are the same
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Floats
 from leastwise.design.block import Block
 from leastwise.inference.influence import Measurer, RowMeasures
-from leastwise.inference.robust import FULL_LEVERAGE
+from leastwise.inference.sandwich import FULL_LEVERAGE
 from leastwise.model.model import Model
+from leastwise.support.arrays import Floats
 
 INFLUENTIAL_ROWS = 5
 

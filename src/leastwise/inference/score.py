@@ -11,7 +11,7 @@ from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.model.model import Model
-from leastwise.model.prediction import Predictor
+from leastwise.prediction.predictor import Predictor
 
 
 @dataclass(frozen=True)

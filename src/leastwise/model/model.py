@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Floats
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
-from leastwise.model.distributions import f_tail, t_critical, t_tails
-from leastwise.solve.estimate import Descent, Estimate
-from leastwise.solve.system import System
-from leastwise.wording import counted
+from leastwise.estimators.estimate import Descent, Estimate
+from leastwise.moments.system import System
+from leastwise.support.arrays import Floats
+from leastwise.support.distributions import f_tail, t_critical, t_tails
+from leastwise.support.wording import counted
 
 _SINGULAR = 1e-12
 

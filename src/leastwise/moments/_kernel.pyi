@@ -1,4 +1,4 @@
-from leastwise.arrays import Array, Floats
+from leastwise.support.arrays import Array, Floats
 
 STEPS: int
 

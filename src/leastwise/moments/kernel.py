@@ -9,12 +9,12 @@ import numpy as np
 
 from leastwise.arithmetic.expansion import LARGEST_WHOLE, Expansion, two_sum
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Array, Floats
 from leastwise.design.block import Key
 from leastwise.errors import LeastwiseError
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, shifted, survey_weights
-from leastwise.threads import in_parallel, thread_count
-from leastwise.wording import listed, quoted
+from leastwise.support.arrays import Array, Floats
+from leastwise.support.threads import in_parallel, thread_count
+from leastwise.support.wording import listed, quoted
 
 TAIL_ERROR = 2.0**-97  # of a product of values that were each worked out to two doubles
 

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Array, Floats, Integers
 from leastwise.design.block import Key
+from leastwise.support.arrays import Array, Floats, Integers
 
 GRAM_BITS = 240
 PRECISE_RADIUS = 2.0**-100  # of a column's norm: what is left when products are exact

@@ -9,10 +9,10 @@ import numpy as np
 
 from leastwise.arithmetic.expansion import PRECISE_TERMS
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arrays import Array, Floats, Integers
 from leastwise.design.block import Block, Scattered
 from leastwise.moments.kernel import TAIL_ERROR
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, survey_weights
+from leastwise.support.arrays import Array, Floats, Integers
 
 _DATA_BITS = 220
 _CHUNK_ROWS = 4096

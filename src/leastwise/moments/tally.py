@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.columns import type_rounding
+from leastwise.data.columns import type_rounding
+from leastwise.data.matrices import Matrices
+from leastwise.data.parts import merged
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.census import Census
-from leastwise.design.matrices import Matrices
 from leastwise.design.rows import Reader, Rows
 from leastwise.design.width import check_columns
 from leastwise.moments.kernel import kernel_moments, kernel_name
 from leastwise.moments.moments import Moments
 from leastwise.moments.precise import precise_moments
-from leastwise.parts import merged
+from leastwise.support import limits
 
 _SMALL = 1 << 13  # cells; the precise route is as quick
 _FEW_LEVELS = 16  # indicator columns this few go through the kernel with the rest

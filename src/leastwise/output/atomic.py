@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from leastwise.errors import LeastwiseError
-from leastwise.wording import printable
+from leastwise.support.wording import printable
 
 PathLike = str | os.PathLike[str]
 

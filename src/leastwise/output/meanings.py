@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 from leastwise.design.design import Design, Term
-from leastwise.formula.syntax import Call, Factor, Name, names_in
+from leastwise.design.formula.syntax import Call, Factor, Name, names_in
 from leastwise.model.model import Model
 from leastwise.output.summary import number, percent
-from leastwise.wording import listed, printable
+from leastwise.support.wording import listed, printable
 
 _MOST = 40
 _STEPS = {"date": "one day later", "datetime": "one second later"}

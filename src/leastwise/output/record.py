@@ -7,7 +7,7 @@ from typing import Any
 
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.model.model import Model
-from leastwise.model.points import Point
+from leastwise.prediction.points import Point
 
 _SCALARS = (
     "n",

@@ -10,19 +10,19 @@ from importlib.resources import files
 import jinja2
 from matplotlib.axes import Axes
 
+from leastwise.data.options import ReadOptions
 from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.model.model import Model
-from leastwise.model.points import Point
-from leastwise.options import ReadOptions
 from leastwise.output import summary
 from leastwise.output.atomic import PathLike
 from leastwise.output.meanings import meanings
 from leastwise.output.plots import figures
 from leastwise.output.plots.sample import Sample
 from leastwise.output.record import all_notes
+from leastwise.prediction.points import Point
+from leastwise.support.wording import printable, quoted
 from leastwise.version import VERSION
-from leastwise.wording import printable, quoted
 
 
 def check_report_name(path: PathLike) -> None:

@@ -10,12 +10,12 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from leastwise.data.header import folded
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.model.prediction import Predictor
 from leastwise.output.atomic import PathLike, replacing
-from leastwise.sources.header import folded
-from leastwise.wording import counted, listed, printable, quoted
+from leastwise.prediction.predictor import Predictor
+from leastwise.support.wording import counted, listed, printable, quoted
 
 _NEW_COLUMNS = ("prediction", "prediction_low", "prediction_high")
 _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t", "": ","}

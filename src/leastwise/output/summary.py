@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.model.model import Model
-from leastwise.model.points import Point
 from leastwise.output.record import all_notes, term_columns
 from leastwise.output.tables import NO_MATHS, Table
-from leastwise.wording import counted, printable
+from leastwise.prediction.points import Point
+from leastwise.support.wording import counted, printable
 
 _EQUATION_TERMS = 12
 _TABLE_ROWS = 1000

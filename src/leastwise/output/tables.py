@@ -4,7 +4,7 @@ import html
 import re
 from dataclasses import dataclass
 
-from leastwise.wording import display_width, printable
+from leastwise.support.wording import display_width, printable
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"  # classes that keep a notebook from typesetting a name such as $x$
 

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from leastwise.arrays import Floats, is_sparse
 from leastwise.errors import LeastwiseError
+from leastwise.support.arrays import Floats, is_sparse
 
 _LARGEST_CANCELLATION = 1e3
 

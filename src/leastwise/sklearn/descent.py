@@ -9,9 +9,9 @@ from sklearn.utils import check_random_state
 
 from leastwise.api import fit_xy
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.descent.settings import GradientDescent, StochasticDescent
+from leastwise.estimators.minimum_norm import minimum_norm
 from leastwise.sklearn.base import Regressor
-from leastwise.solve.methods import GradientDescent, StochasticDescent
-from leastwise.solve.minimum_norm import minimum_norm
 
 _WIDEST_FOR_BATCH = 1000
 

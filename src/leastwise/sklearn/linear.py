@@ -6,24 +6,24 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from leastwise import limits
-from leastwise.arrays import Floats, is_sparse
+from leastwise.data.matrices import matrix_parts
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import response_key
 from leastwise.design.design import array_design
-from leastwise.design.matrices import matrix_parts
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.fitting import check_rows, model_of
+from leastwise.estimators import least_squares as normal
+from leastwise.estimators.minimum_norm import minimum_norm
+from leastwise.estimators.nonnegative import positive_columns
+from leastwise.estimators.wide import wide_estimates
+from leastwise.moments.system import System
 from leastwise.moments.tally import Tally, merge_tallies, tally
+from leastwise.pipeline import check_rows, model_of
 from leastwise.result import Fit
 from leastwise.sklearn.base import Regressor
-from leastwise.sklearn.wide import wide_estimates
-from leastwise.solve import normal
-from leastwise.solve.minimum_norm import minimum_norm
-from leastwise.solve.nonnegative import positive_columns
-from leastwise.solve.system import System
-from leastwise.threads import thread_allowance
+from leastwise.support import limits
+from leastwise.support.arrays import Floats, is_sparse
+from leastwise.support.threads import thread_allowance
 
 # Past these widths the moments would cost far more than the data does.
 _WIDEST_SPARSE = 1000

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
+from leastwise.estimators.descent import textbook
+from leastwise.estimators.descent.history import half_square
+from leastwise.estimators.descent.settings import GradientDescent
+from leastwise.estimators.estimate import Descent
 from leastwise.model.model import Model
+from leastwise.moments.system import System
 from leastwise.output.plots import style
-from leastwise.solve import textbook
-from leastwise.solve.descent import half_square
-from leastwise.solve.estimate import Descent
-from leastwise.solve.methods import GradientDescent
-from leastwise.solve.system import System
 
 SHARES_OF_STABLE = (0.02, 0.5, 0.96)  # too small, right, oscillating
 

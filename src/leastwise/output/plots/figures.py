@@ -13,16 +13,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.descent.settings import GradientDescent, check_whole
+from leastwise.estimators.descent.textbook import largest_stable_rate
 from leastwise.inference.influence import check_fitted_rows
 from leastwise.model.model import Model
-from leastwise.model.points import Point
 from leastwise.output.atomic import PathLike
 from leastwise.output.plots import descent, fitted, residuals, several
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import MissingGlyphs
-from leastwise.solve.methods import GradientDescent, check_whole
-from leastwise.solve.textbook import largest_stable_rate
-from leastwise.wording import quoted
+from leastwise.prediction.points import Point
+from leastwise.support.wording import quoted
 
 Panel = Callable[[Axes], None]
 

@@ -11,16 +11,16 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from leastwise.arrays import Floats
 from leastwise.design.design import Variable
+from leastwise.design.new_data import rows_to_predict
 from leastwise.errors import LeastwiseError
 from leastwise.model.model import Model
-from leastwise.model.points import Point
-from leastwise.model.prediction import Interval, Predictor
-from leastwise.model.reading import rows_to_predict
 from leastwise.output.plots import style
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.summary import number, percent
+from leastwise.prediction.points import Point
+from leastwise.prediction.predictor import Interval, Predictor
+from leastwise.support.arrays import Floats
 
 MOST_LINES = 60
 _GRID = 160

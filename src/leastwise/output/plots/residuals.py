@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from leastwise.arrays import Floats
 from leastwise.output.plots import style
 from leastwise.output.plots.sample import EXTREMES, SIZE, Sample
+from leastwise.support.arrays import Floats
 
 _LABELLED = 3
 

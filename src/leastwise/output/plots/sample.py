@@ -6,15 +6,15 @@ from functools import partial, reduce
 
 import numpy as np
 
-from leastwise.arrays import Array, Integers
+from leastwise.data.places import Places
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.inference.influence import Measurer
 from leastwise.model.model import Model
-from leastwise.model.prediction import Predictor
-from leastwise.places import Places
+from leastwise.prediction.predictor import Predictor
+from leastwise.support.arrays import Array, Integers
 
 SIZE = 2000
 EXTREMES = 10  # at each end of each measure

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.model.model import Model
-from leastwise.model.points import Point
 from leastwise.output.plots import style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample
 from leastwise.output.summary import percent
+from leastwise.prediction.points import Point
 
 _MOST_COEFFICIENTS = 20
 

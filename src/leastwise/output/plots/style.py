@@ -11,7 +11,7 @@ from matplotlib import font_manager, ft2font
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
-from leastwise.wording import printable
+from leastwise.support.wording import printable
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness. Markers differ too.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY = COLOURS = (

@@ -1,0 +1,74 @@
+"""A column once its cells are understood: numbers, or labels."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from leastwise.arithmetic import expansion
+from leastwise.arithmetic.expansion import Expansion
+from leastwise.errors import LeastwiseError
+from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.wording import quoted
+
+# "date" counts days and "datetime" seconds since 1970. "boolean" is a category that can also serve as 0 and 1.
+Kind = Literal["number", "date", "datetime", "boolean", "category"]
+
+DOUBLE_ROUNDING = 2.0**-53
+
+
+class TimesAppear(LeastwiseError):
+    """A column taken for dates turns out to have times of day. The pass starts again, counting seconds."""
+
+    def __init__(self, column: str) -> None:
+        super().__init__(column)
+        self.column = column
+
+    def __str__(self) -> str:
+        return (
+            f"Column {quoted(self.column)} has plain dates in one part of the data and times of day in another. "
+            "Give it one type throughout."
+        )
+
+
+@dataclass(frozen=True)
+class Numbers:
+    parts: Expansion  # NaN where missing
+    rounding: float  # how finely the values were stored, relative to their size; 0 for whole numbers
+
+    @classmethod
+    def of(cls, values: Array) -> "Numbers":
+        parts = expansion.of(values)
+        return cls(parts, stored_rounding(parts[0], values.dtype))
+
+    def take(self, rows: Array | slice) -> "Numbers":
+        return Numbers(tuple(part[rows] for part in self.parts), self.rounding)
+
+
+def type_rounding(dtype: np.dtype[np.generic]) -> float:
+    return {2: 2.0**-11, 4: 2.0**-24}.get(dtype.itemsize, DOUBLE_ROUNDING) if dtype.kind == "f" else 0.0
+
+
+def stored_rounding(values: Floats, dtype: np.dtype[np.generic]) -> float:
+    """Whole numbers are exact, up to the size at which their type would start to round them."""
+    rounding = type_rounding(dtype)
+    if not rounding or any(value % 1 > 0 for value in values[:4].tolist()):
+        return rounding
+    with np.errstate(invalid="ignore"):
+        return rounding if ((np.abs(values - np.rint(values)) > 0) | (np.abs(values) >= 0.5 / rounding)).any() else 0.0
+
+
+@dataclass(frozen=True)
+class Labels:
+    codes: Integers  # −1 where missing
+    levels: tuple[str, ...]
+    declared: tuple[str, ...] | None = None  # for a column typed as a category, the order that it states, if any
+
+    def take(self, rows: Array | slice) -> "Labels":
+        return replace(self, codes=self.codes[rows])
+
+    def used(self) -> "Labels":
+        """Without the levels that no row has. No code may be missing."""
+        seen = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        levels = tuple(level for level, is_seen in zip(self.levels, seen.tolist(), strict=True) if is_seen)
+        return Labels((np.cumsum(seen) - 1)[self.codes], levels)

@@ -1,0 +1,82 @@
+"""Matches a formula's names to a table's columns, and finds the row that holds them."""
+
+import difflib
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from leastwise.errors import LeastwiseError
+from leastwise.support.wording import listed, printable, quoted, suggestion
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))  # they come along with pasted text
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).casefold().split())
+
+
+def locate(names: Sequence[str], header: Sequence[str], origin: str) -> list[int]:
+    """Each name's position: by exact match, else trimmed, else case-folded too."""
+    spellings: tuple[Callable[[str], str], ...] = (str, str.strip, folded)
+    indexes = [defaultdict[str, list[int]](list) for _ in spellings]
+    for position, cell in enumerate(header):
+        for spell, index in zip(spellings, indexes, strict=True):
+            index[spell(cell)].append(position)
+    where = printable(origin) or "The data"
+    positions = []
+    for name in names:
+        matches = next(filter(None, (index[spell(name)] for spell, index in zip(spellings, indexes, strict=True))), [])
+        if not matches:
+            advice = suggestion(name, filter(None, map(str.strip, header)), "columns")
+            raise LeastwiseError(f"{where} has no column {quoted(name)}. {advice}")
+        if len(matches) > 1:
+            numbers = listed([str(position + 1) for position in matches])
+            raise LeastwiseError(f"{where} has more than one column {quoted(name)} (columns {numbers}). Rename one.")
+        positions.append(matches[0])
+    return positions
+
+
+def holds(row: Sequence[str], names: Sequence[str]) -> bool:
+    cells = {folded(cell) for cell in row} - {""}
+    return bool(cells) and all(folded(name) in cells for name in names)
+
+
+def header_position(rows: Sequence[Sequence[str]], names: Sequence[str]) -> int | None:
+    """The first row that holds the names. A lone cell is a title if a wider row holds them too."""
+    holding = [position for position, row in enumerate(rows) if holds(row, names)]
+    wide = (position for position in holding if sum(bool(cell.strip()) for cell in rows[position]) > 1)
+    return next(wide, holding[0] if holding else None)
+
+
+def missing_header(rows: Sequence[Sequence[str]], names: Sequence[str], origin: str) -> LeastwiseError:
+    """The error for a table whose header was not found, worded for the row most like one."""
+    wanted = [folded(name) for name in names]
+
+    def likeness(row: Sequence[str]) -> tuple[int, int, int]:
+        cells = {folded(cell)[:100] for cell in row[:2000]} - {""}
+        words = [cell for cell in cells if any(c.isalpha() for c in cell)]
+        near = sum(bool(difflib.get_close_matches(name[:100], words[:100], n=1)) for name in wanted[:3])
+        return len(cells.intersection(wanted)), near, len(words) + bool(cells)
+
+    if not any(cell.strip() for row in rows for cell in row):
+        return LeastwiseError(f"{printable(origin)} is empty: it has no header and no rows. Check how it was made.")
+    try:
+        locate(names, max(rows, key=likeness), origin)
+    except LeastwiseError as error:
+        return error
+    return LeastwiseError(f"{printable(origin)} has no row of column names. Add one above the data.")
+
+
+def unique_names(header: Sequence[str]) -> list[str]:
+    """Names that a frame can carry: blanks and repeats get a number."""
+    taken = set(header)
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = cell
+        if not cell or cell in names:
+            name = f"{cell or 'column'}_{position}"
+            while name in taken:
+                name += "_"
+            taken.add(name)
+        names[name] = None
+    return list(names)

@@ -1,0 +1,29 @@
+"""Where rows came from, for messages and for lists of rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.support.arrays import Array, Integers
+from leastwise.support.wording import printable
+
+
+@dataclass(frozen=True)
+class Places:
+    origin: str  # a file or partition; empty for data in memory
+    unit: str  # "line" or "row"
+    numbers: Integers  # counted from 1
+
+    @classmethod
+    def of_rows(cls, origin: str, before: int, count: int) -> "Places":
+        return cls(origin, "row", np.arange(before + 1, before + count + 1))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: Array | slice) -> "Places":
+        return replace(self, numbers=self.numbers[rows])
+
+    def name(self, row: int | np.integer) -> str:
+        place = f"{self.unit} {self.numbers[row]}"
+        return f"{place} of {printable(self.origin)}" if self.origin else place

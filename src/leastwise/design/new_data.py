@@ -1,0 +1,111 @@
+"""Reads more data the way a fitted design read its own."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.matrices import matrix_parts, real
+from leastwise.data.options import ReadOptions
+from leastwise.design.arrays import ArrayReader
+from leastwise.design.design import Design
+from leastwise.design.formula.syntax import Factor, Name
+from leastwise.design.formula.terms import Formula
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.support import limits
+from leastwise.support.arrays import is_pandas, is_sparse
+from leastwise.support.wording import counted, listed, printable
+
+
+def rows_to_predict(design: Design, data: Any, options: ReadOptions, whole_rows: bool = False) -> Rows:
+    if _is_row_of_frame(design, data):
+        data = data.to_dict()
+    if _is_positional(design, data):
+        is_table = is_sparse(data) or hasattr(data, "columns") or hasattr(data, "dask")
+        X = data if is_table else np.atleast_1d(real(data, "X"))
+        if design.formula:
+            data = _by_name(design, X)
+        else:
+            is_one_row = len(design.variables) > 1 and getattr(X, "ndim", 2) == 1
+            return _array_rows(design, X.reshape(1, -1) if is_one_row else X, None, None)
+    return _table_rows(design, data, options, with_response=False, weighted=False, whole_rows=whole_rows)
+
+
+def rows_observed(design: Design, data: Any, options: ReadOptions, weighted: bool = True, reread: bool = False) -> Rows:
+    """With the response. For a fit made from arrays, `data` is (X, y) or (X, y, weights)."""
+    weighted = weighted and design.weights is not None
+    if design.formula is None and isinstance(data, tuple) and len(data) in (2, 3) and not isinstance(data[1], Mapping):
+        X, y, weights = data[0], data[1], data[2] if data[2:] else None
+        if weighted and weights is None:
+            raise LeastwiseError("This fit was weighted. Give its data as (X, y, weights).")
+        if hasattr(X, "columns") and set(design.variables) <= set(X.columns):
+            X = X[list(design.variables)]
+        return _array_rows(design, X, y, weights if weighted else None)
+    if design.formula is None and _is_positional(design, data):
+        raise LeastwiseError("This needs the response as well. Give the data as a pair: (X, y).")
+    return _table_rows(design, data, options, with_response=True, weighted=weighted, reread=reread)
+
+
+def _is_row_of_frame(design: Design, data: Any) -> bool:
+    return is_pandas(data, "Series") and any(name in data.index for name in design.variables)
+
+
+def _is_positional(design: Design, data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return not data or isinstance(data[0], numbers.Number | list | tuple | np.ndarray | type(None))
+    if hasattr(data, "shape") and hasattr(data, "columns"):  # a frame, for a fit whose columns had no names
+        has_own_names = next(iter(design.variables), "x") not in ("x", "x1")
+        return design.formula is None and not has_own_names and not set(design.variables) & set(map(str, data.columns))
+    is_array = hasattr(data, "shape") and not getattr(getattr(data, "dtype", None), "names", None)
+    return is_array or isinstance(data, numbers.Number | range)
+
+
+def _by_name(design: Design, X: Any) -> dict[str, Any]:
+    if len(design.variables) != 1 or X.shape[1:] not in ((), (1,)):
+        names = listed([printable(name) for name in design.variables])
+        raise LeastwiseError(f"This model finds its columns by name. Give a frame, a file or a dict with {names}.")
+    return dict.fromkeys(design.variables, X.reshape(-1))
+
+
+def _array_rows(design: Design, X: Any, y: Any, weights: Any) -> Rows:
+    parts, names = matrix_parts(X, y, weights, None)
+    if len(names) != len(design.variables):
+        raise LeastwiseError(
+            f"X has {counted(len(names), 'column')}, but the fit had {len(design.variables):,}. Give the same columns."
+        )
+    return Rows(
+        parts, ArrayReader(list(design.variables), design.intercept, design.response, limit=limits.DESCENT_COLUMNS)
+    )
+
+
+def _table_rows(
+    design: Design,
+    data: Any,
+    options: ReadOptions,
+    *,
+    with_response: bool,
+    weighted: bool,
+    whole_rows: bool = False,
+    reread: bool = False,
+) -> Rows:
+    # Imported here so that work on arrays never loads polars.
+    from leastwise.data.source import source
+    from leastwise.design.tables import TableReader
+
+    formula = design.formula
+    if formula is None:
+        response, *terms = (Factor(name, Name(name)) for name in (design.response, *design.variables))
+        formula = Formula("", (), response, tuple((term,) for term in terms), design.intercept)
+    opened = source(data, reread=reread, **options)
+    reader = TableReader(
+        formula,
+        opened.options,
+        weights=design.weights if weighted else None,
+        kinds={name: variable.kind for name, variable in design.variables.items()} | design.response_kinds,
+        limit=limits.DESCENT_COLUMNS,
+        with_response=with_response,
+        whole_rows=whole_rows,
+    )
+    return Rows(opened.parts, reader, opened.repeatable, opened.paths)

@@ -1,0 +1,1 @@
+"""Gradient descent: the textbook's, self-tuning and stochastic."""

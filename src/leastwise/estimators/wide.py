@@ -1,0 +1,82 @@
+"""Minimum-norm estimates for data too wide for moments, in doubles: by LSQR if sparse, else by the SVD."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.sparse.linalg import LinearOperator, lsqr
+
+from leastwise.errors import LeastwiseError
+from leastwise.support.arrays import Floats, is_sparse
+
+_TOLERANCE = 1e-14
+_ITERATION_LIMIT = 7  # LSQR's code for it
+
+
+def wide_estimates(
+    X: Any, y: Any, weights: Any, intercept: bool, positive: bool
+) -> tuple[list[Floats], int | None, Any]:
+    """A vector for each target, then the rank and singular values where they are found on the way."""
+    weights = np.ones(len(y)) if weights is None else weights.astype(float)
+    if not weights.any():
+        raise LeastwiseError("No rows are left to fit: every weight is zero.")
+    X, targets, roots = X.astype(float, copy=False), y.reshape(len(y), -1).astype(float), np.sqrt(weights)
+    shares = weights / weights.sum() * intercept
+    means, target_means = X.T @ shares, shares @ targets
+    targets = (targets - target_means) * roots[:, None]
+    rank = singular = None
+    if is_sparse(X):
+        slopes = [_sparse_slopes(X, means, roots, target) for target in targets.T]
+    else:
+        centred = X - means
+        centred -= shares @ centred  # what rounding left of the means would pass for one more direction
+        centred *= roots[:, None]
+        if positive:
+            slopes = [nnls(centred, target)[0] for target in targets.T]
+        else:
+            slopes, rank, singular = _dense_slopes(centred, targets)
+    return (
+        [np.append([mean - means @ b] * intercept, b) for mean, b in zip(target_means, slopes, strict=True)],
+        rank,
+        singular,
+    )
+
+
+def _dense_slopes(centred: Floats, targets: Floats) -> tuple[list[Floats], int, Floats]:
+    """The rank is judged on scaled columns, so that one in small units is not cut."""
+    norms = np.linalg.norm(centred, axis=0)
+    norms[norms == 0] = 1
+    left, sizes, right = np.linalg.svd(centred / norms, full_matrices=False)
+    rank = int((sizes > sizes[0] * max(centred.shape) * np.finfo(float).eps).sum())
+    # The solutions are the b with right @ (norms · b) = wanted. Largest rows first keeps the QR accurate.
+    wanted, order = left[:, :rank].T @ targets / sizes[:rank, None], np.argsort(-norms)
+    orthogonal, triangle = np.linalg.qr((right[:rank] * norms).T[order])
+    slopes = (orthogonal @ np.linalg.solve(triangle.T, wanted))[np.argsort(order)]
+    singular = np.linalg.svd(triangle * sizes[:rank], compute_uv=False) if rank else np.zeros(0)
+    return list(slopes.T), rank, np.append(singular, np.zeros(len(sizes) - rank))
+
+
+def _sparse_slopes(X: Any, means: Floats, roots: Floats, target: Floats) -> Floats:
+    """Scaled columns converge whatever their units, but only unscaled ones give the minimum norm. So both are run,
+    and the unscaled answer is taken if it fits as well."""
+
+    def solve(stretch: Any, limit: int) -> tuple[Floats, float, int, int]:
+        operator = LinearOperator(
+            X.shape,
+            matvec=lambda b: (X @ (b * stretch) - means @ (b * stretch)) * roots,
+            rmatvec=lambda r: (X.T @ (r * roots) - means * (r @ roots)) * stretch,
+            dtype=float,
+        )
+        solution, ending, steps = lsqr(operator, target, atol=_TOLERANCE, btol=_TOLERANCE, conlim=0, iter_lim=limit)[:3]
+        return solution * stretch, float(np.linalg.norm(operator @ solution - target)), ending, steps
+
+    squares = X.multiply(X).T @ roots**2
+    spreads = np.sqrt(np.maximum(squares - means**2 * (roots @ roots), 1e-14 * squares))
+    scaled, least, ending, steps = solve(
+        np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0), 20 * min(X.shape) + 1000
+    )
+    if ending == _ITERATION_LIMIT:
+        raise LeastwiseError("These sparse columns are too nearly dependent for an iterative solver. Remove some.")
+    plain, residual, ending, _ = solve(1.0, 50 * steps + 1000)
+    fits_as_well = residual <= least * (1 + 1e-12) + 1e-11 * np.linalg.norm(target)
+    return plain if fits_as_well and ending != _ITERATION_LIMIT else scaled

@@ -1,0 +1,210 @@
+"""Orthonormal combinations of the columns, and which columns are aliased.
+
+Ogita and Oishi (2012), "Accurate and robust inverse Cholesky factorization". Cholesky in doubles gives combinations
+that are nearer to orthonormal; their cross-products are then taken exactly, and the step is repeated. Each round
+gains some 16 digits, whatever the condition number.
+
+Invariant: direction k combines only the first k + 1 kept columns, so a column is judged against those before it.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.errors import LeastwiseError
+from leastwise.moments.moments import Moments
+from leastwise.support.arrays import Array, Floats, Integers, Mask
+
+Powers = Mapping[int, tuple[object, int]]
+
+_UNIT = 2.0**-53
+_SPREADSHEET_ROUNDING = 1e-14  # they write 15 digits
+_LARGEST_DEFECT = 1e-5  # for each column, since the bound overstates the truth by about their number
+_WEAKEST_PIVOT = 1e-10
+_ROUNDS = 100
+
+
+@dataclass(frozen=True)
+class Basis:
+    kept: Integers  # positions of the columns that are not aliased
+    directions: Floats  # one a row
+    exact: Fixed | None  # the same to more than a double, once the directions are orthonormal to rounding
+    defect: float  # bounds their distance from orthonormal
+
+    def coordinates(self, products: Fixed) -> Floats:
+        """Along each direction, of vectors given by their products with the columns."""
+        return products.inner(self.exact).floats() if self.exact else products.floats() @ self.directions.T
+
+    def combination(self, coordinates: Floats) -> Fixed:
+        return Fixed.near(coordinates) @ self.exact if self.exact else Fixed.near(coordinates @ self.directions)
+
+
+@dataclass(frozen=True)
+class AliasRule:
+    """A combination of columns counts as zero if the rounding of their inputs could account for all of it."""
+
+    moments: Moments
+    powers: Powers = field(default_factory=dict)
+
+    @property
+    def slack(self) -> Floats:
+        return alias_tolerance(self.moments.rounding) * self.moments.norms
+
+    def allowance(self, combinations: Floats) -> Floats:
+        return np.abs(combinations) @ self.slack + 2 * self.moments.noise(combinations)
+
+    def allowance_with_powers(self, combination: Fixed) -> float:
+        """The powers of one column share its rounding, so it moves their sum by x·P′(x) and no more."""
+        values = combination.floats()[0]
+        families = defaultdict(list)
+        for position, (base, exponent) in self.powers.items():
+            families[base].append((position, exponent))
+        allowance, alone = 2 * float(self.moments.noise(values)), np.abs(values)
+        for positions, exponents in (
+            map(list, zip(*family, strict=True)) for family in families.values() if family[1:]
+        ):
+            derivative = combination[:, positions] * Fixed.of(np.array([exponents], float), 0)
+            square = derivative.inner(self.moments.gram[np.ix_(positions, positions)]).inner(derivative).floats()
+            allowance += alias_tolerance(self.moments.rounding[positions]).max() * np.sqrt(abs(square.item()))
+            alone[positions] = 0
+        return allowance + float(alone @ self.slack)
+
+
+def alias_tolerance(rounding: Floats) -> Floats:
+    return np.maximum(4 * rounding, _SPREADSHEET_ROUNDING * (rounding > 0))
+
+
+def find_basis(rule: AliasRule, columns: Integers) -> Basis:
+    moments = rule.moments
+    kept = columns[moments.norms[columns] > 0]
+    directions = np.zeros((len(kept), len(moments.keys)))
+    factor = _inverse_cholesky(moments.floats.take(kept, axis=0).take(kept, axis=1))
+    if factor is not None:
+        directions[:, kept] = factor
+        defect = _defect(directions, moments.norms)
+        if defect < _LARGEST_DEFECT * max(len(kept), 10) and rule.allowance(directions).max(initial=0) < 0.5:
+            return Basis(kept, directions, None, defect)
+    return _by_rounds(rule, kept)
+
+
+def polished(basis: Basis, moments: Moments) -> Basis:
+    """Orthonormal to rounding, as standard errors need and estimates do not."""
+    if basis.exact:
+        return basis
+    directions = Fixed.of(basis.directions, 20 + _bits(moments.norms))
+    products = directions.inner(moments.gram).rounded(60 + _bits(basis.directions))
+    factor = _inverse_cholesky(products.inner(directions).floats())
+    assert factor is not None, "the directions were nearly orthonormal already"
+    # The factor is near the identity, so what it changes needs few digits.
+    exact = directions + Fixed.near((factor - np.eye(len(factor))) @ directions.floats())
+    return Basis(basis.kept, exact.floats(), exact, _defect(factor, np.ones(len(factor))))
+
+
+def _bits(values: Floats) -> int:
+    return max(int(np.frexp(np.abs(values).max(initial=0))[1]), 0)
+
+
+def _defect(directions: Floats, norms: Floats) -> float:
+    spread = np.abs(directions) @ norms
+    return float(4 * (len(spread) + 2) * _UNIT * (spread @ spread))
+
+
+def _inverse_cholesky(gram: Floats) -> Floats | None:
+    try:
+        inverse = _triangular_inverse(np.linalg.cholesky(gram))
+    except np.linalg.LinAlgError:
+        return None
+    return inverse if np.abs(inverse).max(initial=0) < 1e100 else None
+
+
+def _triangular_inverse(lower: Array) -> Array:
+    """NumPy has only the general inverse, at three times the work, and SciPy's takes long to import."""
+    if len(lower) <= 64:
+        return np.linalg.inv(lower.T).T  # an upper triangle needs no pivoting, so its zeros stay zeros
+    half = len(lower) // 2
+    inverse = np.zeros_like(lower)
+    inverse[:half, :half] = first = _triangular_inverse(lower[:half, :half])
+    inverse[half:, half:] = second = _triangular_inverse(lower[half:, half:])
+    with np.errstate(all="ignore"):  # the caller checks the result
+        inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
+    return inverse
+
+
+def _by_rounds(rule: AliasRule, kept: Integers) -> Basis:
+    moments = rule.moments
+    directions = Fixed(np.eye(len(moments.keys))[None, kept], 0)
+    bits = 70 + _bits(moments.norms)
+    for round_number in range(_ROUNDS):
+        overlap = (
+            directions.inner(moments.gram).inner(directions).floats()
+            if round_number
+            else moments.floats[np.ix_(kept, kept)]
+        )
+        lengths = np.sqrt(np.maximum(overlap.diagonal(), moments.noise(directions.floats()) ** 2))
+        stretch = np.ldexp(1.0, -np.frexp(lengths)[1])
+        overlap *= np.outer(stretch, stretch)
+        directions = directions * Fixed.of(stretch[:, None], bits)
+        step, survivors, is_complete = _sweep(rule, overlap, directions, kept)
+        dropped, kept = kept[~survivors], kept[survivors]
+        directions = (Fixed.of(step[survivors], 60) @ directions).rounded(bits)
+        # A direction that leant on a dropped column starts again as its own column.
+        stale = np.count_nonzero(directions[:, dropped].limbs, axis=(0, 2)) > 0
+        if stale.any():
+            directions = directions.masked(~stale[:, None]) + Fixed(
+                np.eye(len(moments.keys))[None, kept] * stale[:, None], 0
+            )
+        elif is_complete and (np.abs(step[survivors]) ** 2).sum(axis=1).max(initial=0) < 8:
+            return Basis(kept, directions.floats(), directions, _defect(step[survivors], np.ones(len(step))))
+    raise LeastwiseError("The columns are too nearly dependent to tell apart. Remove some, or centre them.")
+
+
+def _sweep(rule: AliasRule, overlap: Floats, directions: Fixed, columns: Integers) -> tuple[Floats, Mask, bool]:
+    """One round in doubles: how to recombine the directions, which survive, and whether all of those were settled."""
+    count, rough = len(overlap), directions.floats()
+    survivors = np.ones(count, bool)
+    step = _inverse_cholesky(overlap)
+    if (
+        step is not None
+        and (step**2).sum(axis=1).max(initial=0) < 1 / _WEAKEST_PIVOT
+        and rule.allowance(step @ rough).max(initial=0) < 1
+    ):
+        return step, survivors, True
+
+    # Cholesky failed or may have hidden an aliased column, so Gram–Schmidt takes the directions one by one.
+    step, is_complete = np.eye(count), True
+    pivots, images, found = np.zeros((count, count)), np.zeros((count, count)), 0
+    for k in range(count):
+        if found == rule.moments.rows and is_complete and not rough[k:, columns[:k][~survivors[:k]]].any():
+            survivors[k:] = False  # as many columns as rows span everything
+            break
+        mix, end = step[k, : k + 1], k + 1
+        is_aliased = overlap[k, k] <= (2 * rule.moments.noise(rough[k])) ** 2
+        if not is_aliased:
+            for _ in range(2):  # twice is enough (Kahan and Parlett)
+                mix -= (images[:found, :end] @ mix) @ pivots[:found, :end]
+            image = _combined(mix, overlap)
+            square = image[:end] @ mix
+            at_most = np.sqrt(max(square, 0) + 8 * _UNIT * np.abs(mix).sum() ** 2)
+            is_aliased = at_most <= rule.allowance(_combined(mix, rough))
+            if is_aliased and rule.powers.get(columns[k], (None, 1))[1] > 1:
+                is_aliased = at_most <= rule.allowance_with_powers(Fixed.of(mix[None], 60) @ directions[:end])
+        if is_aliased:
+            survivors[k] = False
+            if rough[end:, columns[k]].any():
+                return step, survivors, False
+        elif square > _WEAKEST_PIVOT * (mix @ mix):
+            mix /= np.sqrt(square)
+            pivots[found, :end], images[found] = mix, image / np.sqrt(square)
+            found += 1
+        else:  # too little is left to judge in doubles; the next round sees it enlarged
+            is_complete = False
+    return step, survivors, is_complete
+
+
+def _combined(mix: Floats, rows: Floats) -> Floats:
+    """Where most columns are aliased, most of the mix is zeros."""
+    used = np.flatnonzero(mix)
+    return mix @ rows[: len(mix)] if 2 * len(used) > len(mix) else mix[used] @ rows[used]

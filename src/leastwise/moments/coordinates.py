@@ -1,0 +1,80 @@
+"""Rows along the orthonormal basis. There every later statistic is well conditioned, and doubles are enough."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.design.block import Block
+from leastwise.design.design import Chunk
+from leastwise.model.model import Model
+from leastwise.moments.moments import Moments
+from leastwise.support.arrays import Floats
+
+_LARGEST_CANCELLATION = 2.0**10  # leaves 13 digits in every row
+
+
+class Combinations:
+    """Applies combinations of the scaled columns to rows: in doubles once centred, or exactly if that would cancel."""
+
+    def __init__(self, moments: Moments, matrix: Fixed, sizes: Floats) -> None:
+        """`sizes` are the norms that the results will have over the fitted rows."""
+        self.scale = np.where(moments.norms > 0, moments.scale, 0)
+        means = moments.floats[0] / moments.floats[0, 0]
+        means[0] = 0
+        self.centre = np.ldexp(means, self.scale - self.scale[0])[:, None]
+        centred = matrix.T.plus_rows(slice(1), Fixed.of(means[None], 300).inner(matrix)).T.floats()
+        cancelled = np.abs(centred) @ moments.spreads
+        self.hard = np.flatnonzero(cancelled > _LARGEST_CANCELLATION * sizes)
+        self.exact = matrix[self.hard].rounded(200)
+        self.plain = np.ldexp(centred, -self.scale)
+
+    def __call__(self, chunk: Chunk) -> Floats:
+        if len(self.hard) == len(self.plain):
+            return self._exactly(chunk)
+        centred = chunk.parts[0] - self.centre
+        if len(chunk.parts) > 1:
+            centred += chunk.parts[1]
+        result = self.plain @ centred
+        if len(self.hard):
+            result[self.hard] = self._exactly(chunk)
+        return result
+
+    def _exactly(self, chunk: Chunk) -> Floats:
+        # Each row is scaled by itself, so that a far-off row costs its neighbours no digits.
+        powers = np.frexp(chunk.parts[0])[1] - self.scale[:, None]
+        largest = np.where(chunk.parts[0] != 0, powers, powers[0]).max(axis=0) + 1
+        scaled = [np.ldexp(part, -self.scale[:, None] - largest).T for part in chunk.parts]
+        return np.ldexp(Fixed.of_sum(scaled, 180).inner(self.exact).floats().T, largest)
+
+
+class Whitened(NamedTuple):
+    """Weighted rows. Over the fitted rows, each row of `coordinates` has norm 1."""
+
+    rows: slice  # of the block
+    coordinates: Floats  # rank × rows
+    residuals: Floats  # in the units of the squares
+    root_weights: Floats | None
+
+    @property
+    def leverage(self) -> Floats:
+        return np.einsum("ij,ij->j", self.coordinates, self.coordinates)
+
+
+class Whitener:
+    def __init__(self, model: Model, purpose: str) -> None:
+        system = model.solved_system(purpose)
+        self.design = model.design
+        self.has_residuals = bool(model.estimate.squares.residual)
+        residual = system.residual_for(model.estimate.coefficients)
+        sizes = np.append(np.ones(model.rank), np.sqrt(model.estimate.squares.residual) or np.inf)
+        self.combine = Combinations(system.moments, Fixed.joined([[system.orthonormal], [residual]]), sizes)
+
+    def __call__(self, block: Block) -> Iterator[Whitened]:
+        for chunk in self.design.chunks(block):
+            values = self.combine(chunk)
+            root_weights = None if block.weights is None else np.sqrt(block.weights[chunk.rows])
+            if root_weights is not None:
+                values *= root_weights
+            yield Whitened(chunk.rows, values[:-1], values[-1] * self.has_residuals, root_weights)

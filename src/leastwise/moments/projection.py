@@ -1,0 +1,102 @@
+"""The normal equation: what is left of a column after its best fit on a basis.
+
+Iterative refinement with exact residuals. Each step shrinks the error by the basis's defect, and what remains of it
+is bounded along with the error of the moments.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import chain
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.moments.basis import Basis
+from leastwise.moments.moments import GRAM_BITS, Moments
+from leastwise.support.arrays import Floats, Integers, Mask
+
+_ENOUGH = 2.0**-64
+_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A row for each target."""
+
+    residuals: Fixed  # as combinations of the columns: 1 at the target, and minus each coefficient
+    values: Floats  # the same, in doubles
+    errors: Floats  # bounds on each coefficient's error
+    squares: list[Fraction]  # residual sums of squares
+    noise: Floats  # the square of this bounds their error
+
+
+def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
+    own = np.arange(len(targets)), targets
+    start = np.zeros((len(targets), len(moments.keys)))
+    start[own] = 1
+    if basis.exact:
+        residuals = Fixed(start[None], 0) + basis.combination(-basis.coordinates(moments.gram[targets]))
+    else:
+        residuals = Fixed.near(start - moments.floats[targets] @ basis.directions.T @ basis.directions)
+    reach = np.sqrt(np.add.reduce(basis.directions**2))
+    doubt = moments.noise(basis.directions)
+    for _ in range(_STEPS):
+        products, values = residuals.inner(moments.gram), residuals.floats()
+        along = basis.coordinates(products)
+        residuals = (residuals + basis.combination(-along)).rounded(GRAM_BITS)
+        size, noise = np.sqrt(np.add.reduce(along**2, axis=1)), moments.noise(values)
+        remaining = 2 * basis.defect * size
+        # The sum of squares is the target's own product, with corrections that must be small enough for doubles.
+        shares = values * products.floats()
+        square, shares[own] = np.abs(shares[own]), 0
+        unsure = 2.0**-51 * np.abs(shares).sum(axis=1) + remaining * size
+        unsolved = remaining[:, None] * reach
+        is_settled = (unsolved <= _ENOUGH * np.abs(values)).all(axis=1)
+        is_settled &= unsure + remaining**2 / _ENOUGH <= 8 * _ENOUGH * square
+        if is_settled.all() or (is_settled | (size <= noise * doubt.max(initial=0))).all():
+            break
+    corrections = (shares.sum(axis=1) - size**2).tolist()
+    squares = [part + Fraction(rest) for part, rest in zip(products[own].fractions(), corrections, strict=True)]
+    values = residuals.floats()
+    errors = unsolved + 2 * noise[:, None] * (doubt @ np.abs(basis.directions))
+    noise = np.sqrt(noise**2 + unsure)
+    # What cannot be told from zero is zero.
+    if (unresolved := (np.abs(values) <= errors) & (values != 0)).any():
+        residuals, values, errors = residuals.masked(~unresolved), values * ~unresolved, errors * (1 + unresolved)
+    return Projection(residuals, values, errors, squares, noise)
+
+
+def project_many(moments: Moments, basis: Basis, targets: Integers) -> Projection:
+    """With far more targets than kept columns, as when rows are few, a group needs only a corner of the moments."""
+    size = max(2 * len(basis.kept), 64)
+    if len(targets) <= size:
+        return project(moments, basis, targets)
+
+    def widened(values: Floats, columns: Integers) -> Floats:
+        wide = np.zeros((*values.shape[:-1], len(moments.keys)))
+        wide[..., columns] = values
+        return wide
+
+    pieces = []
+    for group in np.array_split(targets, -(-len(targets) // size)):
+        columns = np.union1d([0, *basis.kept], group)
+        kept, exact = np.searchsorted(columns, basis.kept), basis.exact and basis.exact[:, columns]
+        corner = moments.select([moments.keys[k] for k in columns])
+        found = project(
+            corner, Basis(kept, basis.directions[:, columns], exact, basis.defect), np.searchsorted(columns, group)
+        )
+        residuals = found.residuals.rounded(GRAM_BITS // 2)
+        wide = Fixed(widened(residuals.limbs, columns), residuals.top)
+        pieces.append(
+            ([wide], widened(found.values, columns), widened(found.errors, columns), found.squares, found.noise)
+        )
+    rows, values, errors, squares, noise = zip(*pieces, strict=True)
+    return Projection(Fixed.joined(rows), np.vstack(values), np.vstack(errors), list(chain(*squares)), np.hstack(noise))
+
+
+def involved_columns(moments: Moments, dependencies: Projection) -> Mask:
+    """For each dependency, the columns that have a part in it. Rounded inputs leave traces of the others too."""
+    effects = np.abs(dependencies.values) * moments.spreads
+    left_over = np.sqrt(np.abs(np.array(dependencies.squares, float)))
+    trace = np.maximum(10 * left_over, 1e-12 * effects[:, 1:].max(axis=1))
+    return effects > np.minimum(trace, effects.max(axis=1) / 2)[:, None]

@@ -1,0 +1,61 @@
+"""A prediction at one point that the user names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from leastwise.data.options import ReadOptions
+from leastwise.design.new_data import rows_to_predict
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.notes import extrapolation_note
+from leastwise.model.model import Model
+from leastwise.prediction.predictor import Interval, Predictor
+from leastwise.support.wording import listed, printable, quoted, suggestion
+
+
+@dataclass(frozen=True)
+class Point:
+    at: dict[str, Any]  # as given
+    estimate: float
+    low: float  # of the prediction interval
+    high: float
+    notes: tuple[str, ...]
+    values: dict[str, float | str]  # as understood: numbers, and levels
+
+    @property
+    def label(self) -> str:
+        return printable(", ".join(f"{name} = {value}" for name, value in self.at.items()))
+
+
+def predict_at(model: Model, at: Mapping[str, Any], options: ReadOptions) -> Point:
+    from leastwise.data.header import folded
+
+    if not isinstance(at, Mapping):
+        raise LeastwiseError(f"A point is a dict of values by column, not {type(at).__name__}.")
+    variables, given = model.design.variables, {folded(str(name)) for name in at}
+    for name in at:
+        if folded(str(name)) not in map(folded, variables):
+            raise LeastwiseError(
+                f"The model has no predictor {quoted(name)}. {suggestion(str(name), variables, 'predictors')}"
+            )
+    if absent := [quoted(name) for name in variables if folded(name) not in given]:
+        raise LeastwiseError(f"A prediction needs a value for {listed(absent)} too. Write --at NAME=VALUE,NAME=VALUE.")
+    block = next(rows_to_predict(model.design, {name: [value] for name, value in at.items()}, options).blocks())
+    if not len(block):
+        raise LeastwiseError(
+            f"The point has no value for {listed([quoted(name) for name in block.census.missing])}. Give one."
+        )
+    predict = Predictor(model, Interval("prediction", model.level))
+    estimate, low, high = predict(block)[:, 0].tolist()
+    values: dict[str, float | str] = {name: float(column[0]) for name, column in block.inputs.items()}
+    notes = [
+        extrapolation_note(name, variables[name], float(values[name]))
+        for name, rows in predict.outside(block).items()
+        if rows[0]
+    ]
+    if estimate != estimate:
+        notes.append(
+            "A prediction is undefined: at that point it depends on an aliased column, which the data cannot estimate."
+        )
+    values |= {name: labels.levels[0] for name, labels in block.labels.items()}
+    return Point(dict(at), estimate, low, high, tuple(notes), values)

@@ -1,1 +1,0 @@
-"""Solve: moments, or rows, to coefficients. One solver a file."""

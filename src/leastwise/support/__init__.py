@@ -1,0 +1,1 @@
+"""What every layer uses: limits, wording, threads and distributions."""

@@ -1,0 +1,43 @@
+"""Tail probabilities and quantiles. Each tail is computed directly, never as 1 − cdf, so tiny ones keep their digits.
+
+SciPy is imported on first use: a fit that is asked only for its estimates never pays for it.
+"""
+
+import math
+import numbers
+
+import numpy as np
+
+from leastwise.errors import LeastwiseError
+from leastwise.support.arrays import Floats
+from leastwise.support.wording import quoted
+
+
+def check_level(level: object) -> float:
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+        raise LeastwiseError(f"The level must be between 0 and 1, such as 0.95 for 95%, not {quoted(level)}.")
+    return float(level)
+
+
+def t_tails(t: Floats, df: int) -> Floats:
+    from scipy.special import stdtr
+
+    return 2 * stdtr(df or math.nan, -np.abs(t))
+
+
+def t_critical(level: float, df: int) -> float:
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(df or math.nan, (1 - check_level(level)) / 2))
+
+
+def f_tail(f: float, df_numerator: int, df_denominator: int) -> float:
+    from scipy.special import fdtrc
+
+    return float(fdtrc(df_numerator or math.nan, df_denominator or math.nan, f))
+
+
+def chi_square_tail(statistic: float, df: int) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(df or math.nan, statistic))
