@@ -6,6 +6,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import leastwise as lw
+from leastwise.command.actions import perform
+from leastwise.command.arguments import parse_arguments
+from leastwise.design.rows import Rows
+
 os.environ["MPLBACKEND"] = "agg"
 
 settings.register_profile(
@@ -50,6 +55,37 @@ def command():
         return subprocess.run(line, **{"capture_output": True, "encoding": "utf-8", "timeout": 120} | options)
 
     return run
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the command in this process, which is far quicker."""
+
+    def run(*arguments):
+        words, status, error = list(map(str, arguments)), 0, ""
+        try:
+            perform(parse_arguments(words), words)
+        except lw.LeastwiseError as refusal:
+            status, error = 1, f"Error: {refusal}\n"
+        except SystemExit as ending:
+            status = ending.code
+        printed = capsys.readouterr()
+        return subprocess.CompletedProcess(words, status, printed.out, printed.err + error)
+
+    return run
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """For each pass made over the rows, whether it was a precise one."""
+    made, fold = [], Rows.fold
+
+    def counting(rows, summarise, merge, precise, **options):
+        made.append("precise" if precise else "fast")
+        return fold(rows, summarise, merge, precise, **options)
+
+    monkeypatch.setattr(Rows, "fold", counting)
+    return made
 
 
 @pytest.fixture

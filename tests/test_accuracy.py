@@ -11,13 +11,10 @@ from hypothesis import strategies as st
 from truth import digits, dot, exact_fit, hard_tables, rational
 
 import leastwise as lw
-from leastwise.data.matrices import matrix_parts
-from leastwise.design.arrays import ArrayReader
-from leastwise.design.rows import Rows
-from leastwise.estimators import least_squares as normal
+from leastwise.estimators import least_squares
 from leastwise.moments import kernel
-from leastwise.moments.tally import tally
-from leastwise.pipeline import system_of
+from leastwise.opening import open_arrays
+from leastwise.pipeline import pose
 
 HARD = hard_tables()
 
@@ -99,13 +96,11 @@ def test_generated_problems(problem, copies):
 @given(problems())
 def test_the_fast_route_never_overstates_its_digits(problem):
     X, y, weights, intercept = problem
-    parts, names = matrix_parts(
-        np.tile(X, (1200, 1)), np.tile(y, 1200), None if weights is None else np.tile(weights, 1200), None
-    )
-    reader = ArrayReader(names, intercept)
-    system = system_of(reader, tally(Rows(parts, reader), precise=False))
-    estimate, _ = normal.solve(system)
+    tiled = np.tile(X, (1200, 1)), np.tile(y, 1200), intercept, None if weights is None else np.tile(weights, 1200)
+    system = pose(*open_arrays(*tiled))[0].system
+    estimate = least_squares.solve(system)
     assume(not len(system.aliased) and estimate.digits)
+    assume(not system.moments.is_precise)  # so the test fails as unsatisfiable if the kernel is never used
     exact = exact_fit(X.T, y, weights, intercept)
     matters = mattering(X, y, weights, intercept, exact)
     assert digits([1, *estimate.coefficients[0, matters]], [1, *(exact.coef[k] for k in matters)]) >= estimate.digits

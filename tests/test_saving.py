@@ -79,7 +79,7 @@ def test_reformatting_does_no_harm(write):
     [
         (lambda text: text[:-200], "damaged"),
         (lambda text: text.replace('"n": 50', '"n": 51'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
         (lambda text: "y,x\n1,2\n", "not a leastwise model"),
         (lambda text: '{"a":' * 100_000, "damaged"),
         (lambda text: "", "not a leastwise model"),
@@ -95,17 +95,19 @@ JUNK = st.sampled_from(
 )
 
 
-@given(st.sampled_from(list(FITS)), st.data())
-def test_any_altered_model_works_or_gives_our_error(kind, data):
-    document = json.loads((SAMPLES / f"version-1-{kind}.json").read_text("utf-8"))
+@given(st.sampled_from(list(FITS)), st.booleans(), st.data())
+def test_any_altered_model_works_or_gives_our_error(kind, is_old, data):
+    old = SAMPLES / f"version-1-{kind}.json"
+    document = json.loads(old.read_text("utf-8") if is_old else saving.to_text(lw.load(old)))
     holder, key = document, "model"
     while isinstance(holder[key], dict | list) and holder[key] and (key == "model" or data.draw(st.integers(0, 5))):
         holder = holder[key]
         key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
+    assert Fit(*saving.from_text(json.dumps(document), "model")).n == 50
     holder[key] = data.draw(JUNK)
     document["checksum"] = saving.checksum(document["model"])
     try:
-        fit = Fit.of(saving.from_text(json.dumps(document), "model"), ())
+        fit = Fit(*saving.from_text(json.dumps(document), "model"))
         assert "\x1b" not in str(fit)
         assert len(fit.predict(DATA)) == 50
     except lw.LeastwiseError as error:

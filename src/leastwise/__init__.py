@@ -1,53 +1,42 @@
 """Linear regression that is right to the last digit, on data of any size."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError as LeastwiseError
+from leastwise.estimators.registry import METHODS as _METHODS
 from leastwise.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from leastwise.accumulator import Accumulator
-    from leastwise.api import fit, fit_xy, load
-    from leastwise.data.source import source
-    from leastwise.estimators.descent.settings import GradientDescent, StochasticDescent
-    from leastwise.moments.kernel import kernel_name
-    from leastwise.result import Fit
-
-__all__ = [
-    "Accumulator",
-    "Fit",
-    "GradientDescent",
-    "LeastwiseError",
-    "StochasticDescent",
-    "__version__",
-    "fit",
-    "fit_xy",
-    "kernel_name",
-    "load",
-    "source",
-]
+    from leastwise.accumulator import Accumulator as Accumulator
+    from leastwise.api import fit as fit
+    from leastwise.api import fit_xy as fit_xy
+    from leastwise.api import load as load
+    from leastwise.data.source import source as source
+    from leastwise.moments.kernel import kernel_name as kernel_name
+    from leastwise.result import Fit as Fit
 
 # Loaded on first use, so that `leastwise --help` imports neither NumPy nor polars.
 _HOMES = {
     "Accumulator": "accumulator",
     "Fit": "result",
-    "GradientDescent": "estimators.descent.settings",
-    "StochasticDescent": "estimators.descent.settings",
     "fit": "api",
     "fit_xy": "api",
     "kernel_name": "moments.kernel",
     "load": "api",
     "source": "data.source",
-}
+} | {entry.name: f"estimators.{entry.module}" for entry in _METHODS.values()}
 
-if not TYPE_CHECKING:
+__all__ = ["LeastwiseError", "__version__"]
+__all__ += _HOMES
 
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
-        globals()[name] = value = getattr(import_module(f"leastwise.{_HOMES[name]}"), name)
-        return value
 
-    def __dir__() -> list[str]:
-        return __all__
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"leastwise.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,8 +1,10 @@
-"""A fit: a model, with everything that a user can ask of it. Heavy libraries load when their method is called."""
+"""A fit: an estimate, with everything that a user can ask of it. Heavy libraries load when their method is called."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 import numpy as np
@@ -10,41 +12,204 @@ import numpy as np
 from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_observed, rows_to_predict
 from leastwise.errors import LeastwiseError
-from leastwise.inference import anova, diagnostics, hypothesis, likelihood, score
-from leastwise.model.model import Model
-from leastwise.output import record, saving, summary
+from leastwise.estimators.estimate import Estimate
+from leastwise.inference import anova, coefficients, comparison, diagnostics, hypothesis, likelihood, score
+from leastwise.inference.diagnostics import Diagnosis
+from leastwise.output import record, summary
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.plots.sample import draw_sample
 from leastwise.prediction.points import Point, predict_at
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
+from leastwise.support.distributions import f_tail, t_critical, t_tails
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from leastwise.estimators.descent.history import Descent
     from leastwise.output.scored import Scored
 
 At = Mapping[str, Any] | Point | Sequence[Mapping[str, Any] | Point]
 
 
-class Diagnosis(diagnostics.Diagnosis):
-    def __str__(self) -> str:
-        return summary.diagnosis_text(self)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Model):
-    """Immutable, and holds no rows: a method that needs them takes the data again."""
+class Fit:
+    """A fitted model. It is immutable and holds no rows, so a method that needs them takes the data again.
 
-    inputs: tuple[str, ...] = ()  # files that it was made from, which it will not write over
+    What is undefined is NaN, and `notes` says why. `n_skipped` counts the rows left out for a missing value.
+    """
 
-    @classmethod
-    def of(cls, model: Model, inputs: tuple[str, ...]) -> "Fit":
-        return cls(*(getattr(model, field.name) for field in fields(Model)), inputs)  # type: ignore[call-arg]
+    estimate: Estimate
+    n_skipped: int
+    _notes: tuple[str, ...]
+    _inputs: tuple[str, ...] = ()  # files that it was made from, which it will not write over
+
+    # What was fitted
+
+    @property
+    def formula(self) -> str:
+        """The model, as text."""
+        return self.estimate.design.formula.text
+
+    @property
+    def names(self) -> list[str]:
+        """The design's columns, intercept first, in the order of `coef`."""
+        return list(self.estimate.design.names)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was done with the data, and on what could not be known."""
+        return list(self._notes)
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return self.estimate.n
+
+    @property
+    def errors(self) -> str:
+        """The kind of standard errors."""
+        return self.estimate.covariance.kind if self.estimate.covariance else "classical"
+
+    @property
+    def level(self) -> float:
+        """The level of the intervals, unless another is asked for."""
+        return self.estimate.design.spec.level
+
+    @property
+    def descent(self) -> "Descent | None":
+        """How a gradient descent went; None for any other method."""
+        return getattr(self.estimate, "descent", None)
+
+    @property
+    def converged(self) -> bool:
+        """False only for a descent that its step limit cut short."""
+        return self.descent is None or self.descent.converged
+
+    # Coefficients
+
+    @cached_property
+    def coef(self) -> Floats:
+        """The estimates; NaN for an aliased column."""
+        return _frozen(self.estimate.coef)
+
+    @property
+    def digits(self) -> int | None:
+        """How many significant digits are guaranteed in every estimate; None where there is no error bound."""
+        return self.estimate.digits
+
+    @cached_property
+    def stderr(self) -> Floats:
+        """The standard errors of the estimates."""
+        return _frozen(coefficients.standard_errors(self.estimate))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The covariance matrix of the estimates."""
+        return _frozen(coefficients.covariance_matrix(self.estimate))
+
+    @cached_property
+    def t(self) -> Floats:
+        """Each estimate over its standard error."""
+        defined = (self.stderr > 0) & self.estimate.is_testable
+        return _frozen(np.divide(self.coef, self.stderr, out=np.full(len(self.coef), np.nan), where=defined))
+
+    @cached_property
+    def p(self) -> Floats:
+        """The two-sided p-value of each `t`."""
+        return _frozen(t_tails(self.t, self.df_tests))
+
+    def conf_int(self, level: float | None = None) -> Floats:
+        """A row for each coefficient: the interval's low and high ends."""
+        margin = t_critical(self.level if level is None else level, self.df_tests) * self.stderr
+        return np.column_stack([self.coef - margin, self.coef + margin])
+
+    # The fit as a whole
+
+    @property
+    def rank(self) -> int:
+        """The number of columns that are not aliased."""
+        return self.estimate.rank
+
+    @property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom."""
+        return self.estimate.df_resid
+
+    @property
+    def df_model(self) -> int:
+        """The number of coefficients that `f` tests."""
+        return self.estimate.df_model
+
+    @property
+    def df_tests(self) -> int:
+        """The degrees of freedom of the t and F tests: fewer than `df_resid` with clustered errors."""
+        return self.estimate.df_tests
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares, weighted if the fit was."""
+        return self.estimate.unscaled(self.estimate.squares.residual, 2)
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard deviation, √(RSS / df_resid)."""
+        return self.estimate.unscaled(math.sqrt(self.estimate.scaled_variance))
+
+    @property
+    def sigma_ml(self) -> float:
+        """The maximum-likelihood σ, √(RSS / n)."""
+        return self.estimate.unscaled(math.sqrt(self.estimate.squares.residual / self.n))
+
+    @property
+    def r2(self) -> float:
+        """The share of the variation that the fit explains: about the mean, or with no constant about zero."""
+        squares = self.estimate.squares
+        return squares.explained / squares.total if squares.total and self.estimate.offers("r2") else math.nan
+
+    @property
+    def adj_r2(self) -> float:
+        """R², adjusted for the degrees of freedom used."""
+        squares = self.estimate.squares
+        used = self.n - self.df_resid - squares.centred
+        return self.r2 - used * self.estimate.scaled_variance / (squares.total or math.nan)
+
+    @cached_property
+    def f(self) -> float:
+        """F for the hypothesis that every slope is zero, by the errors in use."""
+        return coefficients.overall_f(self.estimate)
+
+    @property
+    def f_p(self) -> float:
+        """The p-value of `f`."""
+        return f_tail(self.f, self.df_model, self.df_tests)
+
+    @property
+    def loglik(self) -> float:
+        """The Gaussian log-likelihood at its maximum."""
+        return likelihood.maximum(self.estimate)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, counting σ as a parameter."""
+        return 2 * (self.n - self.df_resid + 1) - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's Bayesian information criterion, counting σ as a parameter."""
+        return math.log(self.n) * (self.n - self.df_resid + 1) - 2 * self.loglik
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """What an estimator adds to the JSON."""
+            if name.startswith("_") or name == "estimate" or name not in (added := self.estimate.record()):
+                raise AttributeError(f"This fit has no attribute {name!r}", name=name, obj=self)
+            return added[name]
 
     # Summaries
 
-    def summary(self, at: At = (), diagnosis: diagnostics.Diagnosis | None = None) -> str:
+    def summary(self, at: At = (), diagnosis: Diagnosis | None = None) -> str:
         """The text that `print(fit)` shows, with any predictions and diagnosis added."""
         return summary.summary_text(self, self._points(at), diagnosis)
 
@@ -54,34 +219,41 @@ class Fit(Model):
     def _repr_html_(self) -> str:
         return summary.summary_html(self)
 
-    def to_dict(self, at: At = (), diagnosis: diagnostics.Diagnosis | None = None) -> dict[str, Any]:
+    def to_dict(self, at: At = (), diagnosis: Diagnosis | None = None) -> dict[str, Any]:
         """What `--json` prints."""
         return record.to_dict(self, self._points(at), diagnosis)
 
     def table(self, level: float | None = None) -> "pl.DataFrame":
+        """The coefficient table, as a polars frame."""
         import polars as pl
 
         return pl.DataFrame(record.term_columns(self, level))
 
     def to_markdown(self, level: float | None = None) -> str:
+        """The coefficient table as Markdown."""
         return summary.coefficient_table(self, level).markdown()
 
     def to_latex(self, level: float | None = None) -> str:
+        """The coefficient table as a LaTeX tabular."""
         return summary.coefficient_table(self, level).latex()
 
     def to_html(self, level: float | None = None) -> str:
+        """The coefficient table as HTML."""
         return summary.coefficient_table(self, level).html()
 
     def save(self, path: PathLike) -> None:
+        """Write the model as JSON, for `lw.load` and the command. It holds no rows."""
+        from leastwise.output import saving
+
         text = saving.to_text(self)
-        with replacing(path, self.inputs) as file:
+        with replacing(path, self._inputs) as file:
             file.write(text.encode())
 
     # Prediction
 
     def predict(self, data: Any, **options: Unpack[ReadOptions]) -> Floats:
         """One value for each row; NaN where an input is missing or aliasing leaves it undetermined."""
-        return self._predictions(Predictor(self), data, options)[0]
+        return self._predictions(Predictor(self.estimate), data, options)[0]
 
     def predict_interval(
         self,
@@ -94,15 +266,14 @@ class Fit(Model):
     ) -> Floats:
         """A row (low, high) for each row: for a new observation of this `weight`, or with "confidence" for the mean."""
         interval = Interval(kind, self.level if level is None else level, weight)
-        return self._predictions(Predictor(self, interval), data, options)[1:].T
+        return self._predictions(Predictor(self.estimate, interval), data, options)[1:].T
 
     def _predictions(self, predict: Predictor, data: Any, options: ReadOptions) -> Floats:
-        blocks = rows_to_predict(self.design, data, options).blocks()
-        return np.hstack([np.empty((3 if predict.interval else 1, 0)), *map(predict, blocks)])
+        return predict.over(rows_to_predict(self.estimate.design, data, options))
 
     def at(self, values: Mapping[str, Any], **options: Unpack[ReadOptions]) -> Point:
         """The prediction at one point, with its interval and a note if it is an extrapolation."""
-        return predict_at(self, values, options)
+        return predict_at(self.estimate, values, options)
 
     def _points(self, at: At) -> list[Point]:
         given = at if isinstance(at, Sequence) else [at]
@@ -120,44 +291,46 @@ class Fit(Model):
         from leastwise.output.scored import write_scored
 
         predict = Predictor(
-            self, None if interval is None else Interval(interval, self.level if level is None else level)
+            self.estimate, None if interval is None else Interval(interval, self.level if level is None else level)
         )
-        return write_scored(predict, rows_to_predict(self.design, data, options, whole_rows=True), output, self.inputs)
+        return write_scored(
+            predict, rows_to_predict(self.estimate.design, data, options, whole_rows=True), output, self._inputs
+        )
 
     def score(self, data: Any, **options: Unpack[ReadOptions]) -> score.Score:
         """RMSE, MAE and R² on data that has the response."""
-        return score.score(self, rows_observed(self.design, data, options, weighted=False))
+        return score.score(self.estimate, rows_observed(self.estimate.design, data, options, weighted=False))
 
     # Inference
 
     def loss(self, coef: Any = None) -> float:
         """J(θ) = ½‖Xθ − y‖², weighted if the fit was, at the estimate or at `coef`."""
-        return likelihood.loss(self, coef)
+        return likelihood.loss(self.estimate, coef)
 
     def loglik_at(self, coef: Any = None, sigma: float | None = None) -> float:
         """The Gaussian log-likelihood. `coef` defaults to the estimate, and `sigma` to the best one for `coef`."""
-        return likelihood.log_likelihood(self, coef, sigma)
+        return likelihood.log_likelihood(self.estimate, coef, sigma)
 
     def test(self, statement: str | Sequence[str]) -> hypothesis.HypothesisTest:
         """The F test of linear equations among the coefficients, such as "a = b" or "a = 0, b + c = 1"."""
-        return hypothesis.wald_test(self, statement)
+        return hypothesis.wald_test(self.estimate, statement)
 
-    def compare(self, other: "Fit", nested: bool | None = None) -> likelihood.Comparison:
+    def compare(self, other: "Fit", nested: bool | None = None) -> comparison.Comparison:
         """F, likelihood ratio, AIC and BIC. Pass `nested=True` for a nesting that the terms' names do not show."""
-        if not isinstance(other, Model):
+        if not isinstance(other, Fit):
             raise LeastwiseError(f"A fit can be compared only with another fit, not with {type(other).__name__}.")
-        return likelihood.compare(self, other, nested)
+        return comparison.compare(self, other, nested)
 
     def anova(self) -> "pl.DataFrame":
         """The type II table."""
         import polars as pl
 
         schema = {"term": str, "df": int, "sum_sq": float, "f": float, "p": float}
-        return pl.DataFrame([vars(row) for row in anova.anova(self)], schema=schema)
+        return pl.DataFrame([vars(row) for row in anova.anova(self.estimate)], schema=schema)
 
     def diagnose(self, data: Any, **options: Unpack[ReadOptions]) -> Diagnosis:
         """Test the model's assumptions on the data that it was fitted to."""
-        return Diagnosis(**vars(diagnostics.diagnose(self, rows_observed(self.design, data, options))))
+        return diagnostics.diagnose(self.estimate, rows_observed(self.estimate.design, data, options))
 
     def influence(self, data: Any, **options: Unpack[ReadOptions]) -> "pl.DataFrame":
         """Each fitted row's place, fitted value, residual, leverage and Cook's distance."""
@@ -169,7 +342,7 @@ class Fit(Model):
         """The same a batch at a time, for more rows than memory holds."""
         from leastwise.output.row_table import row_frames
 
-        return row_frames(self, rows_observed(self.design, data, options))
+        return row_frames(self.estimate, rows_observed(self.estimate.design, data, options))
 
     # Pictures
 
@@ -177,14 +350,14 @@ class Fit(Model):
         """The line through the points; for several predictors, observed against fitted and the coefficients."""
         from leastwise.output.plots import figures
 
-        sample = draw_sample(self, rows_observed(self.design, data, options), seed)
+        sample = draw_sample(self.estimate, rows_observed(self.estimate.design, data, options), seed)
         return figures.on_axes(figures.fit_panels(self, sample, self._points(at)), ax)
 
     def plot_diagnostics(self, data: Any, ax: Any = None, *, seed: int = 0, **options: Unpack[ReadOptions]) -> Any:
         """Residuals against fitted, normal Q–Q, the histogram, scale–location and leverage."""
         from leastwise.output.plots import figures
 
-        sample = draw_sample(self, rows_observed(self.design, data, options), seed)
+        sample = draw_sample(self.estimate, rows_observed(self.estimate.design, data, options), seed)
         return figures.on_axes(figures.diagnostic_panels(self, sample), ax)
 
     def plot_descent(self, ax: Any = None) -> Any:
@@ -212,9 +385,9 @@ class Fit(Model):
         """Write `plot` as PNG, SVG or PDF, with the descent's panels if any, and with `diagnose` those too."""
         from leastwise.output.plots import figures
 
-        image_format, rows = figures.format_of(path), rows_observed(self.design, data, options)
-        with replacing(path, (*self.inputs, *rows.paths)) as file:
-            sample = draw_sample(self, rows, seed)
+        image_format, rows = figures.format_of(path), rows_observed(self.estimate.design, data, options)
+        with replacing(path, (*self._inputs, *rows.paths)) as file:
+            sample = draw_sample(self.estimate, rows, seed)
             panels = figures.fit_panels(self, sample, self._points(at))
             panels += figures.descent_panels(self) if self.descent else []
             panels += figures.diagnostic_panels(self, sample) if diagnose else []
@@ -234,9 +407,15 @@ class Fit(Model):
         from leastwise.output.report import check_report_name, command_for, report_html
 
         check_report_name(path)
-        points, rows = self._points(at), rows_observed(self.design, data, options, reread=True)
+        points, rows = self._points(at), rows_observed(self.estimate.design, data, options, reread=True)
         data_path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-        with replacing(path, (*self.inputs, *rows.paths)) as file:
-            diagnosis = diagnostics.diagnose(self, rows) if self.has_inference else None
+        with replacing(path, (*self._inputs, *rows.paths)) as file:
+            diagnosis = diagnostics.diagnose(self.estimate, rows) if self.estimate.offers("diagnostics") else None
             command = command or command_for(self, data_path, os.fspath(path), points, options)
-            file.write(report_html(self, draw_sample(self, rows, seed), diagnosis, points, command).encode())
+            file.write(report_html(self, draw_sample(self.estimate, rows, seed), diagnosis, points, command).encode())
+
+
+def _frozen(values: Floats) -> Floats:
+    values = values.copy()
+    values.flags.writeable = False
+    return values

@@ -1,7 +1,7 @@
 """Σ θⱼ·xⱼ for many rows, rounded once.
 
 The leading halves of θ and x multiply and add with no rounding, on BLAS, and doubles are enough for the rest. A row
-whose error bound leaves its last bit in doubt is summed again in three doubles (Ziv's strategy), so the result
+whose error bound leaves its last bit open is summed again in three doubles (Ziv's strategy), so the result
 never depends on the other rows.
 """
 
@@ -13,7 +13,7 @@ from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import Expansion
 from leastwise.support.arrays import Floats, Integers
 
-TERMS = 3
+DOUBLES = 3
 
 _CACHED_CELLS = 1 << 16
 _CACHED_ROWS = 1 << 13
@@ -27,15 +27,15 @@ def dot(values: Floats, tails: Mapping[int, Expansion], coefficients: Floats) ->
     for start in range(0, len(sums), size):
         rows = slice(start, start + size)
         sums[rows] = _by_halves(values[:, rows], {j: tail[0][rows] for j, tail in tails.items()}, coefficients)
-    doubtful = np.flatnonzero(np.isnan(sums))
-    for start in range(0, len(doubtful), _CACHED_ROWS):
-        some = doubtful[start : start + _CACHED_ROWS]
+    unsettled = np.flatnonzero(np.isnan(sums))
+    for start in range(0, len(unsettled), _CACHED_ROWS):
+        some = unsettled[start : start + _CACHED_ROWS]
         sums[some] = _by_expansions(values, tails, coefficients, some)
     return sums
 
 
 def _by_halves(values: Floats, tails: Mapping[int, Floats], coefficients: Floats) -> Floats | float:
-    """NaN where in doubt."""
+    """NaN where the error bound leaves the last bit open."""
     count, leading = len(values), coefficients[0]
     largest = np.maximum(values.max(axis=1), -values.min(axis=1))
     powers, own_powers, used = np.frexp(largest)[1], np.frexp(leading)[1], (largest != 0) & (leading != 0)
@@ -66,5 +66,5 @@ def _by_expansions(values: Floats, tails: Mapping[int, Expansion], coefficients:
     total: Expansion = (np.zeros(len(rows)),)
     for j in np.flatnonzero(coefficients[0]).tolist():
         value = tuple(part[rows] for part in (values[j], *tails.get(j, ())))
-        total = expansion.add(total, expansion.multiply(value, tuple(coefficients[:, [j]]), TERMS), TERMS)
+        total = expansion.add(total, expansion.multiply(value, tuple(coefficients[:, [j]]), DOUBLES), DOUBLES)
     return total[0]

@@ -2,7 +2,7 @@
 
 Dekker (1971), "A floating-point technique for extending the available precision".
 
-Invariant: each part is about 2⁻⁵³ of the one before, so `terms` parts carry 52 · terms bits.
+Invariant: each part is about 2⁻⁵³ of the one before, so each of the `doubles` carries 52 bits.
 """
 
 import numpy as np
@@ -11,8 +11,8 @@ from leastwise.support.arrays import Array, Floats
 
 Expansion = tuple[Floats, ...]
 
-FAST_TERMS = 2
-PRECISE_TERMS = 4
+FAST_DOUBLES = 2
+PRECISE_DOUBLES = 4
 LARGEST_WHOLE = 2.0**53
 
 _STRETCH = 1 << 13
@@ -50,33 +50,33 @@ def negative(a: Expansion) -> Expansion:
     return tuple(-part for part in a)
 
 
-def add(a: Expansion, b: Expansion, terms: int) -> Expansion:
-    total = _collect([[*a[k : k + 1], *b[k : k + 1]] for k in range(terms)])
+def add(a: Expansion, b: Expansion, doubles: int) -> Expansion:
+    total = _collect([[*a[k : k + 1], *b[k : k + 1]] for k in range(doubles)])
     for _ in range(len(total) - 2):  # after a cancellation the value may sit in any part
         total = _normalised(list(total))
     return total
 
 
-def multiply(a: Expansion, b: Expansion, terms: int) -> Expansion:
+def multiply(a: Expansion, b: Expansion, doubles: int) -> Expansion:
     """A stretch at a time, so that the dozens of temporaries stay in the cache."""
     size = len(a[0])
     if size <= _STRETCH or len(b[0]) != size:
-        return _multiply(a, b, terms)
-    parts, used = np.zeros((terms, size)), 1
+        return _multiply(a, b, doubles)
+    parts, used = np.zeros((doubles, size)), 1
     for start in range(0, size, _STRETCH):
         rows = slice(start, start + _STRETCH)
-        product = _multiply(tuple(part[rows] for part in a), tuple(part[rows] for part in b), terms)
+        product = _multiply(tuple(part[rows] for part in a), tuple(part[rows] for part in b), doubles)
         used = max(used, len(product))
         for k, part in enumerate(product):
             parts[k, rows] = part
     return tuple(parts[:used])
 
 
-def _multiply(a: Expansion, b: Expansion, terms: int) -> Expansion:
-    levels: list[list[Floats]] = [[] for _ in range(terms)]
-    for i, left in enumerate(a[:terms]):
-        for level, right in enumerate(b[: terms - i], i):
-            if level == terms - 1:
+def _multiply(a: Expansion, b: Expansion, doubles: int) -> Expansion:
+    levels: list[list[Floats]] = [[] for _ in range(doubles)]
+    for i, left in enumerate(a[:doubles]):
+        for level, right in enumerate(b[: doubles - i], i):
+            if level == doubles - 1:
                 levels[level].append(left * right)
             else:
                 product, error = two_product(left, right)
@@ -85,10 +85,10 @@ def _multiply(a: Expansion, b: Expansion, terms: int) -> Expansion:
     return _collect(levels)
 
 
-def divide(a: Expansion, b: Expansion, terms: int) -> Expansion:
+def divide(a: Expansion, b: Expansion, doubles: int) -> Expansion:
     quotient = [a[0] / b[0]]
-    for _ in range(terms - 1):
-        a = add(a, multiply((-quotient[-1],), b, terms), terms)
+    for _ in range(doubles - 1):
+        a = add(a, multiply((-quotient[-1],), b, doubles), doubles)
         quotient.append(a[0] / b[0])
     return _normalised(quotient)
 

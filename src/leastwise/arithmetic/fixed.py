@@ -18,7 +18,7 @@ from leastwise.support.arrays import Floats, Integers
 
 BITS = 20
 BASE = float(1 << BITS)
-EXACT_TERMS = 30_000
+LONGEST_EXACT_SUM = 30_000
 _ONE_CALL = 1 << 18  # entries in a product of all the limbs at once
 _FEW = 32
 _RISING = BASE ** np.arange(50)
@@ -120,7 +120,7 @@ class Fixed:
         return _trimmed(_carry(limbs, 2), self.top + other.top + 2)
 
     def inner(self, other: "Fixed") -> "Fixed":
-        """self @ other.T, for rows of up to EXACT_TERMS entries."""
+        """self @ other.T, for rows of up to LONGEST_EXACT_SUM entries."""
         (my_count, my_height, length), (count, height, _) = self.limbs.shape, other.limbs.shape
         stacked = other.limbs.reshape(count * height, length)
         products: Iterable[Floats] = ((limb @ stacked.T).reshape(my_height, count, height) for limb in self.limbs)
@@ -128,7 +128,7 @@ class Fixed:
             mine = stacked if other is self else self.limbs.reshape(my_count * my_height, length)
             products = (mine @ stacked.T).reshape(my_count, my_height, count, height)
         limbs = np.zeros((my_count + count + 1, my_height, height))
-        by_row, carry_every = limbs.swapaxes(0, 1), EXACT_TERMS // max(length, 1)
+        by_row, carry_every = limbs.swapaxes(0, 1), LONGEST_EXACT_SUM // max(length, 1)
         for k, product in enumerate(products):
             if k and k % carry_every == 0:
                 _carry(limbs, 2)
@@ -172,11 +172,11 @@ class Fixed:
         entries, power = self.integers()
         return [Fraction(whole << max(power, 0), 1 << max(-power, 0)) for whole in entries]
 
-    def expansion(self, terms: int) -> Floats:
-        """A vector as `terms` rows of doubles that add up to it. The first is correctly rounded."""
+    def expansion(self, doubles: int) -> Floats:
+        """A vector as so many rows of doubles, which add up to it. The first is correctly rounded."""
         entries, power = self.integers()
         rows = []
-        for _ in range(terms):
+        for _ in range(doubles):
             rows.append([float(whole) for whole in entries])
             entries = [whole - int(part) for whole, part in zip(entries, rows[-1], strict=True)]
         return np.ldexp(rows, power)

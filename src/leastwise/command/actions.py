@@ -11,6 +11,7 @@ import leastwise as lw
 from leastwise.command.arguments import typed
 from leastwise.command.terminal import long_work
 from leastwise.data.options import ReadOptions
+from leastwise.estimators.registry import METHODS, estimator_class
 from leastwise.output.atomic import check_target
 
 
@@ -38,13 +39,11 @@ def _fit(given: Namespace, command: str) -> None:
         from leastwise.output.report import check_report_name
 
         check_report_name(given.report)
-    methods: dict[str, lw.GradientDescent | lw.StochasticDescent] = {
-        "gd": lw.GradientDescent(given.learning_rate, given.max_steps, given.tolerance, seed=given.seed),
-        "sgd": lw.StochasticDescent(given.max_steps, given.tolerance, seed=given.seed or 0),
-    }
+    chosen = {name: value for name in METHODS[given.method].settings if (value := getattr(given, name)) is not None}
+    method = estimator_class(given.method)(**chosen)
     settings = {name: getattr(given, name) for name in ("weights", "errors", "cluster", "lags", "level")}
     with long_work():
-        fit = lw.fit(given.formula, data, method=methods.get(given.method), **settings)
+        fit = lw.fit(given.formula, data, method=method, **settings)
         points = [fit.at(point, date_format=given.date_format, decimal=given.decimal) for point in given.at]
         diagnosis = fit.diagnose(data) if given.diagnose else None
         if given.save:

@@ -1,12 +1,26 @@
 """The command line. Imports nothing heavy, so that --help and a wrong call answer at once."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from os.path import exists, realpath
+from typing import Any
+
+from leastwise.estimators.registry import METHODS
 
 _DATA = "a CSV, TSV, gzip, Parquet or Excel file; a folder or quoted glob of them; or - for standard input"
 _MODEL = "a model saved by 'fit --save'"
+
+
+class _StoreOnce(Action):
+    """argparse would keep the last of a repeated option, and drop the others in silence."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        seen = vars(namespace).setdefault("options_seen", set())
+        if self.dest in seen and getattr(namespace, self.dest) != values:
+            parser.error(f"{option} is given twice, with different values; give it once")
+        seen.add(self.dest)
+        setattr(namespace, self.dest, values)
 
 
 def parse_arguments(words: Sequence[str]) -> Namespace:
@@ -16,7 +30,9 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
 
     def command(name: str, purpose: str) -> ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        added.register("action", None, _StoreOnce)
+        return added
 
     _add_fit(fit := command("fit", "fit a regression and print its summary"))
     _add_predict(command("predict", "write every row of a file with its prediction added"))
@@ -43,13 +59,12 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--level", type=_level, default=0.95, help="level of the intervals (default 0.95)")
     kinds = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac")
     add("--errors", type=str.lower, choices=kinds, help="kind of standard errors (default classical)")
-    add("--cluster", metavar="COLUMN", type=typed, help="column to cluster the errors by")
+    add("--cluster", metavar="COLUMN", type=typed, action="append", help="column to cluster the errors by")
     add("--lags", metavar="N", type=_count, help="lags for Newey-West errors")
     add("--diagnose", action="store_true", help="test the model's assumptions, and add the ANOVA table")
 
     add = parser.add_argument_group("method").add_argument
-    methods = ("exact", "gd", "sgd")
-    add("--method", type=str.lower, choices=methods, default="exact", help="normal equation (default) or a descent")
+    add("--method", type=str.lower, choices=METHODS, default="exact", help="how to estimate (default exact)")
     add("--learning-rate", metavar="R", type=_positive, help="run the textbook descent at this rate")
     add("--max-steps", metavar="N", type=_count, help="stop a descent after this many steps")
     add("--tolerance", metavar="T", type=_positive, help="when a descent counts as converged")
@@ -89,12 +104,13 @@ def _conflict(given: Namespace) -> str | None:
         "--errors cluster needs --cluster COLUMN": given.errors == "cluster" and not given.cluster,
         "--cluster is for --errors cluster": given.cluster and given.errors not in (None, "cluster"),
         "--lags is for --errors hac": given.lags is not None and (given.errors not in (None, "hac") or given.cluster),
-        "--learning-rate is for --method gd": given.learning_rate and given.method != "gd",
-        "--max-steps and --tolerance are for --method gd or sgd": given.method == "exact"
-        and (given.max_steps is not None or given.tolerance),
         "--diagnose needs --method exact or gd": given.diagnose and given.method == "sgd",
         "--save, --plot and --report need different files": len(set(outputs)) < len(outputs),
     }
+    for setting in {name for entry in METHODS.values() for name in entry.settings} - {"seed"}:  # which plots use too
+        takers = [method for method, entry in METHODS.items() if setting in entry.settings]
+        message = f"--{setting.replace('_', '-')} is for --method {' or '.join(takers)}"
+        conflicts[message] = getattr(given, setting) is not None and given.method not in takers
     return next((message for message, applies in conflicts.items() if applies), None)
 
 

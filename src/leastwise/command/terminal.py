@@ -15,7 +15,6 @@ from leastwise.support import progress
 from leastwise.support.wording import printable
 
 _PATIENCE_SECONDS = 0.5
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
@@ -25,7 +24,9 @@ def as_a_process() -> Iterator[None]:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors="backslashreplace")
     # An orderly exit removes a half-written file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+        if signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     warnings.showwarning = lambda message, *_, **__: print(f"Note: {printable(message)}", file=sys.stderr)
     try:
         try:
@@ -50,21 +51,11 @@ def _fail(message: str) -> None:
     sys.exit(1)
 
 
-def _keep_freed_memory() -> None:
-    """glibc would hand each batch's buffers back to the system and fault them in again: a tenth of a long read."""
-    import ctypes
-
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
-
-
 @contextmanager
 def long_work() -> Iterator[None]:
     """Can be interrupted, and shows its progress on a terminal once it has proved slow."""
     # polars' own handler, set when it was imported, would let a read from a pipe sleep through Ctrl-C.
     signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
-    _keep_freed_memory()
     started, bar = time.monotonic(), list[Any]()
 
     def listen(activity: str, done: float, total: float | None) -> None:

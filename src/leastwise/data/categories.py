@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from leastwise.data.columns import Labels, Numbers
+from leastwise.data.columns import Grouping, Labels, Numbers
 from leastwise.data.kinds import kind_of_type
 from leastwise.data.levels import level_of
 from leastwise.data.places import Places
 from leastwise.data.spelling import MISSING, present
 from leastwise.errors import LeastwiseError
-from leastwise.support.arrays import Integers, Mask
+from leastwise.support.arrays import Mask
 from leastwise.support.wording import printable, quoted
 
 
@@ -48,11 +48,11 @@ def as_truths(name: str, labels: Labels, places: Places) -> Numbers:
     return Numbers((numbers,), 0.0)
 
 
-def as_clusters(cells: pl.Series, written: bool) -> tuple[Integers, Mask]:
-    """A number for each row's cluster, and which rows have none. There may be millions of clusters, so no list of
-    them is kept: a whole number stands for itself, and anything else for a 64-bit hash of its text."""
+def as_grouping(cells: pl.Series, written: bool) -> tuple[Grouping, Mask]:
+    """With the rows that are in no group."""
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
+    given = cells
     if not cells.dtype.is_numeric() or ((whole := cells.cast(pl.Int64, strict=False)).ne_missing(cells)).any():
         if cells.dtype not in (pl.String, pl.Null):
             kind_of_type(cells)
@@ -61,4 +61,4 @@ def as_clusters(cells: pl.Series, written: bool) -> tuple[Integers, Mask]:
         whole = cells.str.extract(r"^(0|-?[1-9][0-9]*)(?:\.0*)?$").cast(pl.Int64, strict=False)
         if whole.null_count() > cells.null_count():
             whole = whole.fill_null(cells.str.normalize("NFC").hash().reinterpret(signed=True))
-    return whole.fill_null(0).to_numpy(), cells.is_null().to_numpy()
+    return Grouping(whole.fill_null(0).to_numpy(), given), cells.is_null().to_numpy()

@@ -1,12 +1,13 @@
 """A column once its cells are understood: numbers, or labels."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import Expansion
+from leastwise.data.levels import level_of
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Array, Floats, Integers
 from leastwise.support.wording import quoted
@@ -72,3 +73,18 @@ class Labels:
         seen = np.bincount(self.codes, minlength=len(self.levels)) > 0
         levels = tuple(level for level, is_seen in zip(self.levels, seen.tolist(), strict=True) if is_seen)
         return Labels((np.cumsum(seen) - 1)[self.codes], levels)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Which group each row is in. There may be millions, so no list of them is kept: a group has the same key in every
+    batch, which is the number itself for a whole number, and a 64-bit hash of anything else."""
+
+    keys: Integers
+    cells: Any  # the rows' values, as an array or a series, for naming the groups
+
+    def take(self, rows: Array | slice) -> "Grouping":
+        return Grouping(self.keys[rows], self.cells[rows])
+
+    def levels(self, rows: Integers) -> list[str]:
+        return [level_of(cell) for cell in self.cells[rows]]

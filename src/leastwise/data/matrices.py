@@ -1,4 +1,4 @@
-"""Accepts what users pass as X, y, weights and clusters, without copying it."""
+"""Accepts what users pass as X, y, weights and groupings, without copying it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Matrices:
     X: Any  # an array, a SciPy matrix in compressed rows, or a list of columns of unlike types
     y: Array | None  # rows × responses
     weights: Array | None
-    clusters: Array | None
+    groupings: dict[str, Array]
     height: int
     origin: str = ""
 
@@ -34,12 +34,14 @@ class Matrices:
         return [*predictors, *(() if self.y is None else self.y.T)]
 
 
-def matrix_parts(X: Any, y: Any, weights: Any, clusters: Any) -> tuple[Parts[Matrices], list[str]]:
+def matrix_parts(X: Any, y: Any, weights: Any, groupings: dict[str, Any]) -> tuple[Parts[Matrices], list[str]]:
     """The parts, and the names of X's columns."""
     if any(map(is_dask, (X, y))):
-        return _dask_parts(X, y, weights, clusters)
-    _check_aligned({"X": X, "y": y, "weights": weights, "cluster": clusters})
-    part = _matrices("", X, y, weights, clusters)
+        return _dask_parts(X, y, weights, groupings)
+    _check_aligned(
+        {"X": X, "y": y, "weights": weights, **{f"cluster {name}": values for name, values in groupings.items()}}
+    )
+    part = _matrices("", X, y, weights, groupings)
     return Parts([part]), _names(X, len(part.X) if isinstance(part.X, list) else part.X.shape[1])
 
 
@@ -59,14 +61,23 @@ def series_name(data: Any) -> str | None:
     return name if isinstance(name, str) and name and not hasattr(data, "chunks") else None
 
 
-def _names(X: Any, width: int) -> list[str]:
+def response_names(y: Any, taken: list[str]) -> list[str]:
+    """One for each column of y, unlike any of X's."""
+    shape = y.shape if hasattr(y, "shape") else (0, *np.shape(next(iter(y), 0)))
+    names = _names(y, (*shape, 1)[1], "y")
+    while not set(names).isdisjoint(taken):
+        names = [f"{name}_" for name in names]
+    return names
+
+
+def _names(X: Any, width: int, stem: str = "x") -> list[str]:
     given = list(getattr(X, "columns", [series_name(X)]))
     if len(given) == width and all(isinstance(name, str) for name in given) and len(set(given)) == width:
         return given
-    return ["x"] if width == 1 else [f"x{k}" for k in range(1, width + 1)]
+    return [stem] if width == 1 else [f"{stem}{k}" for k in range(1, width + 1)]
 
 
-def _matrices(origin: str, X: Any, y: Any, weights: Any, clusters: Any) -> Matrices:
+def _matrices(origin: str, X: Any, y: Any, weights: Any, groupings: dict[str, Any]) -> Matrices:
     if is_sparse(X):
         X = (X if X.ndim == 2 else X.reshape(-1, 1)).tocsr()
         real(X.data, "X")
@@ -79,12 +90,12 @@ def _matrices(origin: str, X: Any, y: Any, weights: Any, clusters: Any) -> Matri
     others = {
         "y": None if y is None else _as_table(real(y, "y"), "y"),
         "weights": None if weights is None else _as_vector(real(weights, "weights"), "weights"),
-        "cluster": None if clusters is None else _as_vector(np.asarray(clusters), "cluster"),
     }
-    for name, values in others.items():
+    groups = {name: _as_vector(np.asarray(values), name) for name, values in groupings.items()}
+    for name, values in (*others.items(), *groups.items()):
         if values is not None and len(values) != height:
             raise _mismatch(height, name, len(values))
-    return Matrices(X, others["y"], others["weights"], others["cluster"], height, origin)
+    return Matrices(X, others["y"], others["weights"], groups, height, origin)
 
 
 def _columns_of(frame: Any) -> Iterable[Any]:
@@ -131,14 +142,14 @@ def _as_vector(values: Array, name: str) -> Array:
     return values.reshape(-1)
 
 
-def _dask_parts(X: Any, y: Any, weights: Any, clusters: Any) -> tuple[Parts[Matrices], list[str]]:
+def _dask_parts(X: Any, y: Any, weights: Any, groupings: dict[str, Any]) -> tuple[Parts[Matrices], list[str]]:
     import dask
     import dask.array
 
     def as_array(data: Any) -> Any:
         return dask.array.asarray(data.to_dask_array(lengths=True) if hasattr(data, "to_dask_array") else data)
 
-    given = {"X": X, "y": y, "weights": weights, "cluster": clusters}
+    given = {"X": X, "y": y, "weights": weights, **{f"cluster {name}": values for name, values in groupings.items()}}
     arrays = {name: as_array(data) for name, data in given.items() if data is not None}
     for name, array in arrays.items():
         if np.isnan(array.shape).any():
@@ -149,12 +160,16 @@ def _dask_parts(X: Any, y: Any, weights: Any, clusters: Any) -> tuple[Parts[Matr
             raise _mismatch(len(arrays["X"]), name, len(array))
     rows = arrays["X"].chunks[0]
     # Left unoptimised, X and a y made from it share their tasks.
-    pieces = {
+    delayed = {
         name: array.rechunk((rows, -1)[: array.ndim]).to_delayed(optimize_graph=False).ravel()
         for name, array in arrays.items()
     }
     parts = [
-        dask.delayed(_matrices)(f"chunk {k}", *(pieces[name][k] if name in pieces else None for name in given))
+        dask.delayed(_matrices)(
+            f"chunk {k}",
+            *(delayed[name][k] if name in delayed else None for name in ("X", "y", "weights")),
+            {name: delayed[f"cluster {name}"][k] for name in groupings},
+        )
         for k in range(len(rows))
     ]
     return DaskParts(parts, None), _names(X, (*arrays["X"].shape, 1)[1])

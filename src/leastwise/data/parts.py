@@ -18,7 +18,7 @@ def merged(summaries: Iterable[Summary | None], merge: Merge[Summary]) -> Summar
 
 
 class Parts(Generic[Item]):
-    """Parts that this process reads one after another. `cluster.DaskParts` hands them to workers instead."""
+    """Parts that this process reads one after another. `DaskParts` hands them to workers instead."""
 
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items

@@ -47,7 +47,7 @@ def _ticks(cells: pl.Series, multiplier: int, divisor: int) -> Numbers:
         whole, remainder = np.divmod(whole, divisor)
     parts = expansion.of(whole * multiplier if multiplier > 1 else whole)
     if divisor > 1 and remainder.any():
-        terms = expansion.PRECISE_TERMS
+        terms = expansion.PRECISE_DOUBLES
         fraction = expansion.divide(expansion.of(remainder), (np.array([float(divisor)]),), terms)
         parts = expansion.add(parts, fraction, terms)
     if cells.null_count():

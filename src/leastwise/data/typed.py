@@ -10,8 +10,8 @@ import polars as pl
 
 from leastwise.data import totals
 from leastwise.data.batch import Batch, Part, Request
-from leastwise.data.categories import as_clusters, as_labels, as_truths
-from leastwise.data.columns import Kind, Labels, Numbers
+from leastwise.data.categories import as_grouping, as_labels, as_truths
+from leastwise.data.columns import Grouping, Kind, Labels, Numbers
 from leastwise.data.dates import are_compact_dates
 from leastwise.data.kinds import kind_of_text, kind_of_type
 from leastwise.data.numbers import as_plain
@@ -21,7 +21,7 @@ from leastwise.data.quantities import as_numbers
 from leastwise.data.remarks import without_remarks
 from leastwise.data.spelling import MISSING, Spelling, fitting, number_spellings, present
 from leastwise.errors import LeastwiseError
-from leastwise.support.arrays import Integers, Mask
+from leastwise.support.arrays import Mask
 from leastwise.support.wording import quoted
 
 
@@ -33,14 +33,14 @@ class Wanted:
     as_numbers: frozenset[str]
     as_labels: frozenset[str]
     uninterpreted: frozenset[str]  # only ever labels, so a stray word is just one more
-    cluster: str | None
+    groupings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class TypedBatch:
     numbers: dict[str, Numbers]
     labels: dict[str, Labels]
-    clusters: tuple[Integers, Mask] | None
+    groupings: dict[str, tuple[Grouping, Mask]]  # each with the rows that are in no group
     places: Places
     ignored: Mask  # blank rows, remarks and totals
     notes: tuple[str, ...]
@@ -108,8 +108,8 @@ class Interpreter:
                 found = running.find(amounts, batch, mislabelled)
             ignored = batch.blank | found
             notes += totals.notes_on(batch, found)
-        clusters = as_clusters(batch.column(self.wanted.cluster), batch.written) if self.wanted.cluster else None
-        return TypedBatch(numbers, labels, clusters, batch.places, ignored, notes, batch.written, batch.whole)
+        groupings = {name: as_grouping(batch.column(name), batch.written) for name in self.wanted.groupings}
+        return TypedBatch(numbers, labels, groupings, batch.places, ignored, notes, batch.written, batch.whole)
 
     def _kind(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
         """None while the column has shown no value."""
@@ -153,7 +153,7 @@ class Interpreter:
         marks = list(spelling.candidates)
         prefers_point = marks == ["point"] or (batch.point_first and "point" in marks)
         if prefers_point and (plain := as_plain(cells)).count() == cells.count():
-            if plain.dtype == pl.Float64 and name not in {*self.wanted.as_labels, self.wanted.cluster}:
+            if plain.dtype == pl.Float64 and name not in {*self.wanted.as_labels, *self.wanted.groupings}:
                 request.plain.add(name)
             if marks[1:] and cells.str.contains(".", literal=True).any():
                 spelling.keep(["point"])

@@ -1,25 +1,27 @@
 """Reads arrays and sparse matrices as they are: a column of X is a column of the design."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
 from leastwise.arithmetic import expansion
-from leastwise.data.columns import stored_rounding
+from leastwise.data.columns import Grouping, stored_rounding
 from leastwise.data.levels import level_of
 from leastwise.data.matrices import Matrices
 from leastwise.data.places import Places
-from leastwise.design.block import ONE, Block, Key, Scattered, response_key
+from leastwise.design.block import ONE, Block, Columns, Key, Origin, SparseColumns, response_key
 from leastwise.design.census import Census
-from leastwise.design.design import Design, Variable, array_design
+from leastwise.design.coding import coded_designs
+from leastwise.design.design import Design, Variable
 from leastwise.design.screening import refuse_infinite, usable_rows
-from leastwise.design.width import check_columns
+from leastwise.design.spec import Spec
+from leastwise.design.width import FOR_MOMENTS, Capacity
 from leastwise.errors import LeastwiseError
-from leastwise.support import limits
 from leastwise.support.arrays import Array, Floats, Integers, Mask
 
 _BLOCK_CELLS = 1 << 19
@@ -27,31 +29,32 @@ _BLOCK_CELLS = 1 << 19
 
 @dataclass(frozen=True)
 class ArrayReader:
-    names: list[str]
-    intercept: bool = True
-    response: str = "y"
-    responses: int = 1
-    weighted: bool = False
-    limit: int = limits.COLUMNS
+    spec: Spec
+    names: Sequence[str]  # of X's columns
+    capacity: Capacity = FOR_MOMENTS
 
     @cached_property
     def predictor_keys(self) -> tuple[Key, ...]:
         return tuple(map(Key, range(len(self.names))))
 
+    @cached_property
+    def responses(self) -> list[str]:
+        return [response.label for response in self.spec.formula.responses]
+
     def dense_keys(self, part: Matrices) -> tuple[Key, ...]:
-        responses = 0 if part.y is None else part.y.shape[1]
-        if part.y is not None and responses != self.responses:
-            raise LeastwiseError(f"y has {responses} columns, but a fit has one response. Fit each column by itself.")
-        return (ONE, *(() if part.is_sparse else self.predictor_keys), *map(response_key, range(responses)))
+        responses = [] if part.y is None else self.responses
+        if part.y is not None and part.y.shape[1] != len(responses):
+            raise LeastwiseError(f"y has {part.y.shape[1]} columns, but this fit has {len(responses)}. Give the same.")
+        return (ONE, *(() if part.is_sparse else self.predictor_keys), *map(response_key, responses))
 
     def check(self, census: Census) -> None:
-        check_columns(len(self.names), self.limit)
-        if not self.names and not self.intercept:
+        self.capacity.check(len(self.names))
+        if not self.names and not self.spec.formula.intercept:
             raise LeastwiseError("X has no columns and there is no intercept, so there is nothing to estimate.")
 
-    def design(self, census: Census) -> Design:
+    def designs(self, census: Census) -> list[Design]:
         variables = {name: Variable("number", *census.range_of(name)) for name in self.names}
-        return array_design(variables, self.response, self.intercept, self.weighted)
+        return coded_designs(self.spec, variables, {}, self.capacity)
 
     def ranges(self, low: Floats, high: Floats) -> dict[str, tuple[float, float]]:
         """From the extremes of [1 X y]."""
@@ -61,7 +64,7 @@ class ArrayReader:
         keys, columns = self.dense_keys(part), part.dense_columns()
         cells = len(keys) + (part.X.nnz // max(part.height, 1) if part.is_sparse else 0)
         # A block is no smaller than what summarises it, or merging would take longer than reading.
-        summary = 8 * len(self.names) ** 2 if survey and self.limit == limits.COLUMNS else 8 * len(self.names)
+        summary = 8 * len(self.names) ** 2 if survey and self.capacity.is_quadratic else 8 * len(self.names)
         size = min(max(max(_BLOCK_CELLS, summary) // cells, 1), 1 << 20)
         for start in range(0, part.height, size):
             yield self._block(part, keys, columns, slice(start, min(start + size, part.height)), survey)
@@ -71,8 +74,8 @@ class ArrayReader:
         values = _copied(part, columns, rows)
         weights = None if part.weights is None else part.weights[rows].astype(float)
         sparse = _sparse_rows(part.X, rows) if part.is_sparse else None
-        clusters = None if part.clusters is None else part.clusters[rows]
-        names = ["", *(() if part.is_sparse else self.names), *[self.response] * self.responses]
+        groups = {name: cells[rows] for name, cells in part.groupings.items()}
+        names = ["", *(() if part.is_sparse else self.names), *self.responses]
 
         # A survey needs each column's extremes, which show at no further cost whether it is all finite.
         extremes = [values.min(axis=1), values.max(axis=1)] if survey else [np.einsum("ij->i", values)]
@@ -84,8 +87,7 @@ class ArrayReader:
         missing = {names[row]: np.isnan(values[row]) for row in suspects}
         if weights is not None:
             missing["weights"] = np.isnan(weights)
-        if clusters is not None:
-            missing["cluster"] = _unlabelled(clusters)
+        missing |= {name: _unlabelled(cells) for name, cells in groups.items() if name not in missing}
         if sparse is not None and np.isnan(sparse.data).any():
             missing["X"] = sparse @ np.zeros(sparse.shape[1]) != 0
         kept, census = usable_rows(missing, weights, np.zeros(len(places), bool), places)
@@ -106,29 +108,24 @@ class ArrayReader:
         if survey and census.rows and sparse is None:
             low, high = extremes if isinstance(kept, slice) else (values.min(axis=1), values.max(axis=1))
             census.ranges.update(self.ranges(low, high))
+        inputs = {} if part.is_sparse else dict(zip(self.names, values[1:], strict=False))
+        entries = None if sparse is None else self._sparse_columns(sparse, kept, places)
         return Block(
-            keys,
-            values,
-            tails,
-            rounding,
-            None if sparse is None else self._scattered(sparse, kept, places),
-            weights,
-            expansion.PRECISE_TERMS,
-            census,
-            places,
-            kept,
-            inputs={} if part.is_sparse else dict(zip(self.names, values[1:], strict=False)),
-            clusters=None if clusters is None else _sortable(clusters[kept]),
+            columns=Columns(keys=keys, values=values, rounding=rounding, tails=tails, sparse=entries),
+            origin=Origin(census=census, places=places, kept=kept, inputs=inputs),
+            weights=weights,
+            groupings={name: _grouping(cells[kept]) for name, cells in groups.items()},
         )
 
-    def _scattered(self, sparse: Any, kept: Integers | slice, places: Places) -> Scattered:
+    def _sparse_columns(self, sparse: Any, kept: Integers | slice, places: Places) -> SparseColumns:
         sparse = sparse if isinstance(kept, slice) else sparse[kept]
-        for entry in np.flatnonzero(np.isinf(sparse.data))[:1]:
+        if (infinite := np.isinf(sparse.data)).any():
+            entry = infinite.argmax()
             row = np.searchsorted(sparse.indptr, entry, "right") - 1
             refuse_infinite(self.names[sparse.indices[entry]], sparse.data[[entry]], places.take(kept).take(row[None]))
         values = expansion.of(sparse.data)
         rounding = np.broadcast_to(stored_rounding(values[0], sparse.dtype), len(self.names))
-        return Scattered(self.predictor_keys, sparse.indptr, sparse.indices, values, rounding)
+        return SparseColumns(self.predictor_keys, sparse.indptr, sparse.indices, values, rounding)
 
 
 def _sparse_rows(matrix: Any, rows: slice) -> Any:
@@ -157,11 +154,18 @@ def _copied(part: Matrices, columns: list[Array], rows: slice) -> Floats:
     return values
 
 
-def _unlabelled(clusters: Array) -> Mask:
-    if clusters.dtype.kind == "O":
-        return np.array([name is None or type(name).__name__ == "NAType" or name != name for name in clusters], bool)
-    return clusters != clusters
+def _unlabelled(cells: Array) -> Mask:
+    if cells.dtype.kind == "O":
+        return np.array([cell is None or type(cell).__name__ == "NAType" or cell != cell for cell in cells], bool)
+    return cells != cells
 
 
-def _sortable(clusters: Array) -> Array:
-    return np.array(list(map(level_of, clusters)), str) if clusters.dtype.kind == "O" else clusters
+def _grouping(cells: Array) -> Grouping:
+    if cells.dtype.kind in "biumM":
+        return Grouping(cells.astype(np.int64, copy=False), cells)
+    if cells.dtype.kind == "f":
+        return Grouping((cells.astype(float) + 0.0).view(np.int64), cells)
+    levels = np.array(list(map(level_of, cells)), str) if cells.dtype.kind == "O" else cells
+    distinct, codes = np.unique(levels, return_inverse=True)
+    hashes = b"".join(blake2b(ascii(level).encode(), digest_size=8).digest() for level in distinct.tolist())
+    return Grouping(np.frombuffer(hashes, np.int64)[codes], cells)

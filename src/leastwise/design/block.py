@@ -1,17 +1,17 @@
-"""A block: some complete rows of [1 X y].
+"""A block: the usable rows of one batch, as columns of the design.
 
 A column is known by its key, not its position. A category has a column for every level seen, baseline included,
 because the levels are not all known until the last row; coding later selects among them.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.arithmetic.expansion import Expansion
-from leastwise.data.columns import Labels
+from leastwise.arithmetic.expansion import PRECISE_DOUBLES, Expansion
+from leastwise.data.columns import Grouping, Labels
 from leastwise.data.places import Places
 from leastwise.design.census import Census
 from leastwise.support.arrays import Array, Floats, Integers
@@ -24,15 +24,14 @@ class Key(NamedTuple):
 
 
 ONE = Key(-1)
-RESPONSE = Key(-2)
 
 
-def response_key(number: int) -> Key:
-    return Key(RESPONSE.term, number)
+def response_key(label: str) -> Key:
+    return Key(-2, 0, (label,))
 
 
 @dataclass(frozen=True)
-class Scattered:
+class SparseColumns:
     """Columns that are mostly zero, in compressed sparse rows."""
 
     keys: tuple[Key, ...]
@@ -51,31 +50,85 @@ class Scattered:
 
         return csr_array((values, self.columns, self.starts), shape=(len(self.starts) - 1, len(self.keys)))
 
+    def take(self, rows: Integers) -> "SparseColumns":
+        counts = np.diff(self.starts)[rows]
+        starts = np.append(0, np.cumsum(counts))
+        entries = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
+        values = tuple(part[entries] for part in self.values)
+        return replace(self, starts=starts, columns=self.columns[entries], values=values)
 
-@dataclass(frozen=True)
-class Block:
-    keys: tuple[Key, ...]  # ONE first, responses last
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    keys: tuple[Key, ...]  # of the dense columns: ONE first, responses last
     values: Floats  # a row for each key
-    tails: dict[int, Expansion]  # what doubles could not hold, by row of `values`
-    rounding: Floats
-    scattered: Scattered | None
-    weights: Floats | None
-    terms: int  # how many doubles the tails were worked out to
-    census: Census
-    places: Places  # of every row read
-    kept: Integers | slice  # which of those are in the block
-    inputs: Mapping[str, Floats] = field(default_factory=dict)
-    labels: Mapping[str, Labels] = field(default_factory=dict)
-    clusters: Array | None = None  # anything that sorts
-    whole: Any = None  # every column of every row read, as a polars frame, if asked for
-
-    def __len__(self) -> int:
-        return self.values.shape[1]
+    rounding: Floats  # how finely each one's inputs were stored
+    tails: Mapping[int, Expansion] = field(default_factory=dict)  # what a double could not hold, by row of `values`
+    doubles: int = PRECISE_DOUBLES  # how many doubles the tails were worked out to
+    sparse: SparseColumns | None = None
 
     @property
     def width(self) -> int:
-        return len(self.keys) + (len(self.scattered.keys) if self.scattered else 0)
+        return len(self.keys) + (len(self.sparse.keys) if self.sparse else 0)
+
+    def __getitem__(self, key: Key) -> Floats:
+        return self.values[self.keys.index(key)]
+
+    def take(self, rows: Integers) -> "Columns":
+        tails = {row: tuple(part[rows] for part in tail) for row, tail in self.tails.items()}
+        return replace(
+            self, values=self.values.take(rows, axis=1), tails=tails, sparse=self.sparse and self.sparse.take(rows)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The batch that a block was made from."""
+
+    census: Census
+    places: Places  # of every row read
+    kept: Integers | slice  # which of those are in the block
+    inputs: Mapping[str, Floats] = field(default_factory=dict)  # the kept rows' numbers, before any transform
+    labels: Mapping[str, Labels] = field(default_factory=dict)  # and their levels
+    whole: Any = None  # every column of every row read, as a polars frame, if asked for
+
+    def take(self, rows: Integers) -> "Origin":
+        return replace(
+            self,
+            kept=np.arange(len(self.places))[self.kept][rows],
+            inputs={name: values[rows] for name, values in self.inputs.items()},
+            labels={name: labels.take(rows).used() for name, labels in self.labels.items()},
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    columns: Columns
+    origin: Origin
+    weights: Floats | None = None
+    groupings: Mapping[str, Grouping] = field(default_factory=dict)  # clusters, absorbed effects, groups and folds
+
+    @classmethod
+    def empty(cls, origin: Origin) -> "Block":
+        return cls(columns=Columns(keys=(ONE,), values=np.empty((1, 0)), rounding=np.zeros(1)), origin=origin)
+
+    def __len__(self) -> int:
+        return self.columns.values.shape[1]
 
     @property
-    def kept_places(self) -> Places:
-        return self.places.take(self.kept)
+    def response(self) -> Floats:
+        """Of a block read for one response."""
+        return self.columns.values[-1]
+
+    @property
+    def places(self) -> Places:
+        return self.origin.places.take(self.origin.kept)
+
+    def take(self, rows: Integers) -> "Block":
+        """Some of the rows, by number. The census stays that of the whole batch."""
+        return Block(
+            columns=self.columns.take(rows),
+            origin=self.origin.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            groupings={name: grouping.take(rows) for name, grouping in self.groupings.items()},
+        )

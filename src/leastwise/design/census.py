@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from leastwise.data.columns import Kind, TimesAppear
 from leastwise.errors import LeastwiseError
-from leastwise.support.wording import quoted
+from leastwise.support.wording import counted, listed, quoted
 
 _NOTES_KEPT = 12
 
@@ -20,7 +20,7 @@ class Census:
     levels: dict[str, frozenset[str]] = field(default_factory=dict)
     declared: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    written: bool = False  # some rows came from a text file or a workbook
+    from_text: bool = False  # some rows came from a text file or a workbook
 
     def range_of(self, name: str) -> tuple[float | None, float | None]:
         return self.ranges.get(name, (None, None))
@@ -48,9 +48,22 @@ class Census:
             self.levels | {name: seen.union(self.levels.get(name, ())) for name, seen in other.levels.items()},
             self.declared | {name: _joined(self.declared.get(name, ()), seen) for name, seen in other.declared.items()},
             _joined(self.notes, other.notes)[:_NOTES_KEPT],
-            self.written or other.written,
+            self.from_text or other.from_text,
         )
 
 
 def _joined(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(first + second))
+
+
+def check_rows(census: Census) -> None:
+    if census.rows:
+        return
+    if census.skipped:
+        gaps = listed([f"{count:,} in {quoted(name)}" for name, count in census.missing.items()])
+        raise LeastwiseError(
+            f"No rows are left to fit: each has a missing value ({gaps}). Fill or leave out those columns."
+        )
+    if census.weightless:
+        raise LeastwiseError(f"No rows are left to fit: the weight is zero on all {counted(census.weightless, 'row')}.")
+    raise LeastwiseError("The data has no rows to fit. Check that there are observations under the column names.")

@@ -3,24 +3,50 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 
-from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of
-from leastwise.design.block import ONE, RESPONSE, Key
+from leastwise.design.block import ONE, Key, response_key
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.syntax import Factor, Name, spelt
 from leastwise.design.formula.terms import Formula
-from leastwise.design.width import check_columns
+from leastwise.design.spec import Spec
+from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import quoted, suggestion
 
 
-def coded_design(
-    formula: Formula, variables: dict[str, Variable], response_kinds: dict[str, Kind], weights: str | None, limit: int
-) -> Design:
-    names, layout = ["Intercept"] * formula.intercept, [ONE]
-    needs_constant = not formula.intercept
+def coded_designs(
+    spec: Spec, variables: dict[str, Variable], others: dict[str, Variable], capacity: Capacity
+) -> list[Design]:
+    """One for each response."""
+    formula = spec.formula
+    if formula.is_positional:  # nothing to code, and there may be millions of columns
+        columns = dict(zip(map(Key, range(len(variables))), variables, strict=True))
+    else:
+        columns = _coded_columns(formula.with_instruments(), others | variables, capacity)
+    instruments = (
+        {key: name for key, name in columns.items() if key.term >= len(formula.terms)} if formula.instruments else {}
+    )
+    count = len(columns) - len(instruments)
+    names, keys = ("Intercept",) * formula.intercept + tuple(columns.values())[:count], tuple(columns)[:count]
+    return [
+        Design(
+            replace(spec, formula=formula.for_response(response)),
+            names,
+            (ONE, *keys, response_key(response.label)),
+            variables,
+            others,
+            instruments,
+        )
+        for response in formula.responses
+    ]
+
+
+def _coded_columns(formula: Formula, variables: Mapping[str, Variable], capacity: Capacity) -> dict[Key, str]:
+    columns: dict[Key, str] = {}
+    needs_constant = not (formula.intercept or formula.absorbed)
     containing: dict[Factor, set[int]] = defaultdict(set)
     for number, term in enumerate(formula.terms):
         choices: list[list[tuple[str, int | str]]] = []
@@ -34,7 +60,7 @@ def coded_design(
                 choices.append([(f"{factor.label}[{level}]", level) for level in levels[not keeps_all :]])
             else:
                 choices.append([(name, power) for power, name in enumerate(_numeric_names(factor))])
-        check_columns(len(layout) - 1 + math.prod(map(len, choices)), limit)
+        capacity.check(len(columns) + math.prod(map(len, choices)))
         for backwards in product(*reversed(choices)):  # the first factor varies fastest
             part, cell = 0, []
             for factor, (_, choice) in zip(term, reversed(backwards), strict=True):
@@ -42,20 +68,10 @@ def coded_design(
                     cell.append(choice)
                 else:
                     part = part * (factor.degree or 1) + choice
-            names.append(":".join(name for name, _ in reversed(backwards)))
-            layout.append(Key(number, part, tuple(cell)))
+            columns[Key(number, part, tuple(cell))] = ":".join(name for name, _ in reversed(backwards))
         for factor in term:
             containing[factor].add(number)
-    return Design(
-        formula,
-        formula.response.label,
-        formula.intercept,
-        tuple(names),
-        (*layout, RESPONSE),
-        variables,
-        weights,
-        response_kinds,
-    )
+    return columns
 
 
 def _levels(factor: Factor, variables: Mapping[str, Variable]) -> list[str]:

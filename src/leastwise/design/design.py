@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.data.columns import Kind
-from leastwise.design.block import ONE, RESPONSE, Block, Key
+from leastwise.design.block import ONE, Block, Key
 from leastwise.design.formula.syntax import Call, Chain, Name, Number
-from leastwise.design.formula.terms import Formula
+from leastwise.design.formula.terms import Formula, label_of
+from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.wording import quoted, suggestion
@@ -27,27 +28,39 @@ class Variable(NamedTuple):
     levels: tuple[str, ...] = ()  # if it is used as a category
 
 
-class Term(NamedTuple):
+class TermColumns(NamedTuple):
     label: str
     factors: frozenset[object]
     positions: list[int]  # in the layout
 
 
 class Chunk(NamedTuple):
+    """A few rows of a block, with every column dense and in the layout's order."""
+
     rows: slice
     parts: list[Floats]  # layout × rows; the later ones hold what doubles could not
 
 
 @dataclass(frozen=True)
 class Design:
-    formula: Formula | None  # None for arrays
-    response: str
-    intercept: bool
+    spec: Spec  # with one response
     names: tuple[str, ...]
-    layout: tuple[Key, ...]  # ONE, the other columns in order, RESPONSE. ONE is there even with no intercept.
-    variables: dict[str, Variable]
-    weights: str | None
-    response_kinds: dict[str, Kind] = field(default_factory=dict)  # of the columns in the response
+    layout: tuple[Key, ...]  # ONE, the regressors in order, the response. ONE is there even with no intercept.
+    variables: dict[str, Variable]  # the columns that a prediction needs
+    others: dict[str, Variable] = field(default_factory=dict)  # those of the response and the instruments
+    instruments: dict[Key, str] = field(default_factory=dict)  # their columns, with their names
+
+    @property
+    def formula(self) -> Formula:
+        return self.spec.formula
+
+    @property
+    def response(self) -> str:
+        return self.formula.response.label
+
+    @property
+    def intercept(self) -> bool:
+        return self.formula.intercept
 
     @cached_property
     def columns(self) -> Integers:
@@ -58,10 +71,8 @@ class Design:
         return self.names[position - (not self.intercept)]
 
     @cached_property
-    def terms(self) -> list[Term]:
-        if self.formula is None:
-            return [Term(name, frozenset([k]), [k]) for k, name in enumerate(self.variables, 1)]
-        terms = [Term(":".join(f.label for f in term), frozenset(term), []) for term in self.formula.terms]
+    def terms(self) -> list[TermColumns]:
+        terms = [TermColumns(label_of(term), frozenset(term), []) for term in self.formula.terms]
         for position, key in enumerate(self.layout[1:-1], 1):
             terms[key.term].positions.append(position)
         return terms
@@ -70,8 +81,7 @@ class Design:
     def powers(self) -> dict[int, tuple[object, int]]:
         """The base and exponent of each column that is a plain power, by position."""
         powers: dict[int, tuple[object, int]] = {}
-        for position, key in enumerate(self.layout[1:-1], 1) if self.formula else ():
-            assert self.formula
+        for position, key in enumerate(self.layout[1:-1], 1):
             factor, *others = self.formula.terms[key.term]
             if not others and not key.levels:
                 match factor.expression:
@@ -86,48 +96,56 @@ class Design:
         return {key: position for position, key in enumerate(self.layout)}
 
     def positions(self, keys: tuple[Key, ...]) -> Integers:
-        """Where keys stand in the layout; −1 for a baseline."""
-        if self.formula is None and len(keys) == len(self.layout) - 2 and keys[0] != ONE:
-            return np.arange(1, len(keys) + 1)  # a sparse matrix, whose columns may be very many
+        """Where keys stand in the layout; −1 for a baseline, or any other column that the layout lacks."""
+        if (
+            self.formula.is_positional and keys[0] != ONE and len(keys) == len(self.layout) - 2
+        ):  # a sparse matrix, whose columns may be very many
+            return np.arange(1, len(keys) + 1)
         return np.array([self._index.get(key, -1) for key in keys], int)
 
     def check_levels(self, block: Block) -> None:
-        for name, labels in block.labels.items():
-            known = self.variables[name].levels
-            for level in sorted(set(labels.levels) - set(known))[:1]:
+        for name, labels in block.origin.labels.items():
+            known = (self.variables.get(name) or self.others[name]).levels
+            if unseen := set(labels.levels) - set(known):
+                level = min(unseen)
                 row = np.argmax(labels.codes == labels.levels.index(level))
                 raise LeastwiseError(
-                    f"Column {quoted(name)} has the level {quoted(level)} on {block.kept_places.name(row)}, which "
+                    f"Column {quoted(name)} has the level {quoted(level)} on {block.places.name(row)}, which "
                     f"the fit never saw. {suggestion(level, known, 'levels')} Correct it, or fit again with such rows."
                 )
+
+    def sparse_matrix(self, block: Block) -> Any:
+        """The block's sparse columns in this layout, as a SciPy matrix; None if it has none."""
+        if not (sparse := block.columns.sparse):
+            return None
+        from scipy.sparse import csr_array
+
+        columns, values = self.positions(sparse.keys)[sparse.columns], sparse.values[0]
+        if columns.min(initial=0) < 0:  # baselines count for nothing
+            columns, values = np.maximum(columns, 0), np.where(columns < 0, 0.0, values)
+        return csr_array((values, columns, sparse.starts), shape=(len(block), len(self.layout)))
 
     def chunks(self, block: Block) -> Iterator[Chunk]:
         """The block in this layout, a few rows at a time so that a wide design stays small."""
         self.check_levels(block)
-        width, scattered = len(self.layout), block.scattered
-        dense = self.positions(block.keys)
-        depth = max(*map(len, block.tails.values()), len(scattered.values) - 1 if scattered else 0, 0, 0) + 1
-        spread = self.positions(scattered.keys)[scattered.columns] if scattered else dense
+        width, sparse = len(self.layout), block.columns.sparse
+        dense = self.positions(block.columns.keys)
+        depth = max(*map(len, block.columns.tails.values()), len(sparse.values) - 1 if sparse else 0, 0, 0) + 1
+        spread = self.positions(sparse.keys)[sparse.columns] if sparse else dense
         size = max(_CHUNK_CELLS // width, 256)
         for start in range(0, len(block), size):
             rows = slice(start, min(start + size, len(block)))
-            if block.keys == self.layout and depth == 1:
-                yield Chunk(rows, [block.values[:, rows]])
+            if block.columns.keys == self.layout and depth == 1:
+                yield Chunk(rows, [block.columns.values[:, rows]])
                 continue
             parts = np.zeros((depth, width + 1, rows.stop - start))  # the extra row takes the baselines
-            parts[0, dense] = block.values[:, rows]
-            for row, tail in block.tails.items():
+            parts[0, dense] = block.columns.values[:, rows]
+            for row, tail in block.columns.tails.items():
                 parts[1 : len(tail) + 1, dense[row]] = [part[rows] for part in tail]
-            if scattered:
-                starts = scattered.starts[start : rows.stop + 1]
+            if sparse:
+                starts = sparse.starts[start : rows.stop + 1]
                 entries = slice(starts[0], starts[-1])
                 owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-                for part, values in zip(parts, scattered.values, strict=False):
+                for part, values in zip(parts, sparse.values, strict=False):
                     part[spread[entries], owners] = values[entries]
             yield Chunk(rows, list(parts[:, :width]))
-
-
-def array_design(variables: dict[str, Variable], response: str, intercept: bool, weighted: bool) -> Design:
-    layout = (ONE, *map(Key, range(len(variables))), RESPONSE)
-    names = ("Intercept",) * intercept + tuple(variables)
-    return Design(None, response, intercept, names, layout, variables, "weights" if weighted else None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arithmetic import expansion
-from leastwise.arithmetic.expansion import PRECISE_TERMS, Expansion
+from leastwise.arithmetic.expansion import PRECISE_DOUBLES, Expansion
 from leastwise.data.columns import DOUBLE_ROUNDING, Numbers
 from leastwise.data.places import Places
 from leastwise.design.formula.syntax import Call, Chain, Expression, Factor, Name, Number, names_in, spelt
@@ -21,7 +21,7 @@ _SMALLEST_EXACT = 2.0**-1022
 class Evaluator:
     columns: Mapping[str, Numbers]
     places: Places
-    terms: int
+    doubles: int
 
     def factor(self, factor: Factor) -> list[Numbers]:
         """One column, or one for each power of poly()."""
@@ -33,7 +33,7 @@ class Evaluator:
 
     def product(self, a: Numbers, b: Numbers, label: str) -> Numbers:
         with np.errstate(all="ignore"):
-            product = Numbers(expansion.multiply(a.parts, b.parts, self.terms), max(a.rounding, b.rounding))
+            product = Numbers(expansion.multiply(a.parts, b.parts, self.doubles), max(a.rounding, b.rounding))
         size = np.abs(product.parts[0])
         largest = size.max(initial=0)
         if not np.isfinite(largest):
@@ -58,7 +58,7 @@ class Evaluator:
                 value = _apply(function, self._value(argument))
             case Chain(first, rest):
                 # A difference cancels its operands' leading digits, so they need all that can be had.
-                within = replace(self, terms=PRECISE_TERMS) if rest[0][0] in "+-" else self
+                within = replace(self, doubles=PRECISE_DOUBLES) if rest[0][0] in "+-" else self
                 value = within._value(first)
                 for operator, operand in rest:
                     value = within._operate(operator, value, operand, spelt(expression) if operator in "*^" else "")
@@ -72,9 +72,9 @@ class Evaluator:
         if operator == "^":
             return self._power(a, b, operand, label)
         if operator == "/":
-            parts = expansion.divide(a.parts, b.parts, self.terms)
+            parts = expansion.divide(a.parts, b.parts, self.doubles)
         else:
-            parts = expansion.add(a.parts, b.parts if operator == "+" else expansion.negative(b.parts), self.terms)
+            parts = expansion.add(a.parts, b.parts if operator == "+" else expansion.negative(b.parts), self.doubles)
         return Numbers(parts, max(a.rounding, b.rounding))
 
     def _power(self, base: Numbers, exponent: Numbers, operand: Expression, label: str) -> Numbers:
@@ -86,10 +86,11 @@ class Evaluator:
             value = self.product(value, value, label)
             value = self.product(value, base, label) if bit == "1" else value
         one: Expansion = (np.ones(len(self.places)),)
-        return value if first > 0 else Numbers(expansion.divide(one, value.parts, self.terms), value.rounding)
+        return value if first > 0 else Numbers(expansion.divide(one, value.parts, self.doubles), value.rounding)
 
     def _check_domain(self, expression: Expression, value: Numbers) -> None:
-        for row in np.flatnonzero(~np.isfinite(value.parts[0]))[:1]:
+        if not (finite := np.isfinite(value.parts[0])).all():
+            row = finite.argmin()
             inputs = (f"{quoted(name)} is {self.columns[name].parts[0][row]:g}" for name in names_in(expression))
             where = " and ".join(dict.fromkeys(inputs))
             raise LeastwiseError(

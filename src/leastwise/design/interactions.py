@@ -6,46 +6,46 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from leastwise.data.columns import Labels, Numbers
-from leastwise.design.block import Key, Scattered
+from leastwise.design.block import Key, SparseColumns
 from leastwise.design.census import Census
 from leastwise.design.evaluation import Evaluator
-from leastwise.design.formula.terms import Formula
-from leastwise.design.width import check_columns, is_category
+from leastwise.design.formula.terms import Formula, label_of
+from leastwise.design.width import Capacity, is_category
 from leastwise.support.arrays import Integers
 
 
 def term_columns(
-    formula: Formula, census: Census, evaluator: Evaluator, labels: Mapping[str, Labels], limit: int
-) -> tuple[dict[Key, Numbers], Scattered | None]:
+    formula: Formula, census: Census, evaluator: Evaluator, labels: Mapping[str, Labels], capacity: Capacity
+) -> tuple[dict[Key, Numbers], SparseColumns | None]:
     values = {factor: evaluator.factor(factor) for factor in formula.factors if not is_category(factor, census)}
     dense: dict[Key, Numbers] = {}
     keys: list[Key] = []
     rounding: list[float] = []
-    strands: list[tuple[Integers, Numbers]] = []
+    coded: list[tuple[Integers, Numbers]] = []
     for number, term in enumerate(formula.terms):
         numeric = [values[factor] for factor in term if factor in values]
         parts = numeric[0] if numeric else [Numbers((np.ones(census.rows),), 0.0)]
         for others in numeric[1:]:
-            label = ":".join(factor.label for factor in term)
+            label = label_of(term)
             parts = [evaluator.product(part, other, label) for part in parts for other in others]
         if len(numeric) == len(term):
             dense |= {Key(number, k): part for k, part in enumerate(parts)}
             continue
         codes, cells = _cells([labels[factor.column or ""] for factor in term if factor not in values])
         for k, part in enumerate(parts):
-            strands.append((codes + len(keys), part))
+            coded.append((codes + len(keys), part))
             keys += [Key(number, k, cell) for cell in cells]
             rounding += [part.rounding] * len(cells)
-        check_columns(len(keys), 2 * limit, " before baselines are dropped")
-    if not strands:
+        capacity.check_uncoded(len(keys))
+    if not coded:
         return dense, None
-    entries = np.zeros((max(len(part.parts) for _, part in strands), census.rows, len(strands)))
-    for k, (_, part) in enumerate(strands):
+    entries = np.zeros((max(len(part.parts) for _, part in coded), census.rows, len(coded)))
+    for k, (_, part) in enumerate(coded):
         entries[: len(part.parts), :, k] = part.parts
-    return dense, Scattered(
+    return dense, SparseColumns(
         tuple(keys),
-        starts=np.arange(census.rows + 1) * len(strands),
-        columns=np.column_stack([codes for codes, _ in strands]).ravel(),
+        starts=np.arange(census.rows + 1) * len(coded),
+        columns=np.column_stack([codes for codes, _ in coded]).ravel(),
         values=tuple(entries.reshape(len(entries), -1)),
         rounding=np.array(rounding),
     )

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,10 @@ from leastwise.data.matrices import matrix_parts, real
 from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.design import Design
-from leastwise.design.formula.syntax import Factor, Name
-from leastwise.design.formula.terms import Formula
 from leastwise.design.rows import Rows
+from leastwise.design.spec import Errors
+from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
-from leastwise.support import limits
 from leastwise.support.arrays import is_pandas, is_sparse
 from leastwise.support.wording import counted, listed, printable
 
@@ -25,7 +25,7 @@ def rows_to_predict(design: Design, data: Any, options: ReadOptions, whole_rows:
     if _is_positional(design, data):
         is_table = is_sparse(data) or hasattr(data, "columns") or hasattr(data, "dask")
         X = data if is_table else np.atleast_1d(real(data, "X"))
-        if design.formula:
+        if not design.formula.is_positional:
             data = _by_name(design, X)
         else:
             is_one_row = len(design.variables) > 1 and getattr(X, "ndim", 2) == 1
@@ -35,15 +35,20 @@ def rows_to_predict(design: Design, data: Any, options: ReadOptions, whole_rows:
 
 def rows_observed(design: Design, data: Any, options: ReadOptions, weighted: bool = True, reread: bool = False) -> Rows:
     """With the response. For a fit made from arrays, `data` is (X, y) or (X, y, weights)."""
-    weighted = weighted and design.weights is not None
-    if design.formula is None and isinstance(data, tuple) and len(data) in (2, 3) and not isinstance(data[1], Mapping):
+    weighted = weighted and design.spec.weights is not None
+    if (
+        design.formula.is_positional
+        and isinstance(data, tuple)
+        and len(data) in (2, 3)
+        and not isinstance(data[1], Mapping)
+    ):
         X, y, weights = data[0], data[1], data[2] if data[2:] else None
         if weighted and weights is None:
             raise LeastwiseError("This fit was weighted. Give its data as (X, y, weights).")
         if hasattr(X, "columns") and set(design.variables) <= set(X.columns):
             X = X[list(design.variables)]
         return _array_rows(design, X, y, weights if weighted else None)
-    if design.formula is None and _is_positional(design, data):
+    if design.formula.is_positional and _is_positional(design, data):
         raise LeastwiseError("This needs the response as well. Give the data as a pair: (X, y).")
     return _table_rows(design, data, options, with_response=True, weighted=weighted, reread=reread)
 
@@ -57,7 +62,11 @@ def _is_positional(design: Design, data: Any) -> bool:
         return not data or isinstance(data[0], numbers.Number | list | tuple | np.ndarray | type(None))
     if hasattr(data, "shape") and hasattr(data, "columns"):  # a frame, for a fit whose columns had no names
         has_own_names = next(iter(design.variables), "x") not in ("x", "x1")
-        return design.formula is None and not has_own_names and not set(design.variables) & set(map(str, data.columns))
+        return (
+            design.formula.is_positional
+            and not has_own_names
+            and not set(design.variables) & set(map(str, data.columns))
+        )
     is_array = hasattr(data, "shape") and not getattr(getattr(data, "dtype", None), "names", None)
     return is_array or isinstance(data, numbers.Number | range)
 
@@ -70,14 +79,12 @@ def _by_name(design: Design, X: Any) -> dict[str, Any]:
 
 
 def _array_rows(design: Design, X: Any, y: Any, weights: Any) -> Rows:
-    parts, names = matrix_parts(X, y, weights, None)
+    parts, names = matrix_parts(X, y, weights, {})
     if len(names) != len(design.variables):
         raise LeastwiseError(
             f"X has {counted(len(names), 'column')}, but the fit had {len(design.variables):,}. Give the same columns."
         )
-    return Rows(
-        parts, ArrayReader(list(design.variables), design.intercept, design.response, limit=limits.DESCENT_COLUMNS)
-    )
+    return Rows(parts, ArrayReader(design.spec, list(design.variables), FOR_ROWS))
 
 
 def _table_rows(
@@ -94,17 +101,12 @@ def _table_rows(
     from leastwise.data.source import source
     from leastwise.design.tables import TableReader
 
-    formula = design.formula
-    if formula is None:
-        response, *terms = (Factor(name, Name(name)) for name in (design.response, *design.variables))
-        formula = Formula("", (), response, tuple((term,) for term in terms), design.intercept)
     opened = source(data, reread=reread, **options)
     reader = TableReader(
-        formula,
+        replace(design.spec, weights=design.spec.weights if weighted else None, errors=Errors()),
         opened.options,
-        weights=design.weights if weighted else None,
-        kinds={name: variable.kind for name, variable in design.variables.items()} | design.response_kinds,
-        limit=limits.DESCENT_COLUMNS,
+        kinds={name: variable.kind for name, variable in (design.others | design.variables).items()},
+        capacity=FOR_ROWS,
         with_response=with_response,
         whole_rows=whole_rows,
     )

@@ -1,4 +1,4 @@
-"""Data together with the way to read it. Every pass is `Rows.fold`."""
+"""Data together with the way to read it. A pass over it is `Rows.fold`; only output that streams uses `blocks`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,16 +9,24 @@ from leastwise.data.parts import Merge, Parts, Summary, merged
 from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.design import Design
+from leastwise.design.spec import Spec
+from leastwise.errors import LeastwiseError
+
+Counted = tuple[int, Summary]
 
 
 class Reader(Protocol):
+    @property
+    def spec(self) -> Spec: ...
+
     def blocks(self, part: Any, precise: bool, survey: bool) -> Iterator[Block]:
         """With `survey`, each block's census has its ranges too."""
 
     def check(self, census: Census) -> None:
         """Refuses a design that has grown too wide."""
 
-    def design(self, census: Census) -> Design: ...
+    def designs(self, census: Census) -> list[Design]:
+        """One for each response."""
 
 
 @dataclass(frozen=True)
@@ -27,24 +35,49 @@ class Rows:
     reader: Reader
     repeatable: bool = True
     paths: tuple[str, ...] = ()  # of the files read, which no output may replace
+    expected: int | None = None  # how many usable rows the first pass found
 
     def blocks(self, precise: bool = True) -> Iterator[Block]:
         for part in self.parts:
             yield from self.reader.blocks(part, precise, False)
 
-    def fold(self, summarise: Callable[[Block], Summary], merge: Merge[Summary], precise: bool) -> Summary | None:
-        """Summarises each block that has rows, and merges the summaries in the order of the rows."""
-        return self.parts.fold(partial(_fold_part, self.reader, summarise, merge, precise), merge)
+    def fold(
+        self,
+        summarise: Callable[[Block], Summary],
+        merge: Merge[Summary],
+        precise: bool,
+        *,
+        survey: bool = False,
+        empty_blocks: bool = False,
+        in_place: Callable[[Any], Counted[Summary] | None] | None = None,
+    ) -> Summary | None:
+        """Summarises each block, and merges the summaries in the order of the rows. None if there are no blocks.
 
-    def census(self) -> Census:
-        return self.parts.fold(partial(_survey_part, self.reader), Census.merge) or Census()
+        `precise` works out powers and products to four doubles rather than two. A `survey` is a first pass: it
+        takes each block's census in full. It sees blocks with no usable rows, as does a pass that asks for
+        `empty_blocks`. `in_place` may summarise a whole part without its being cut into blocks.
+        """
+        blocks = partial(self.reader.blocks, precise=precise, survey=survey)
+        add = partial(_add, merge)
+        found = self.parts.fold(partial(_fold_part, blocks, summarise, add, survey or empty_blocks, in_place), add)
+        count, summary = found or (0, None)
+        if self.expected not in (None, count):
+            raise LeastwiseError("The data had different rows when it was read again. Give data that does not change.")
+        return summary
+
+
+def _add(merge: Merge[Summary], a: Counted[Summary], b: Counted[Summary]) -> Counted[Summary]:
+    return a[0] + b[0], merge(a[1], b[1])
 
 
 def _fold_part(
-    reader: Reader, summarise: Callable[[Block], Summary], merge: Merge[Summary], precise: bool, part: Any
-) -> Summary | None:
-    return merged((summarise(block) for block in reader.blocks(part, precise, False) if len(block)), merge)
-
-
-def _survey_part(reader: Reader, part: Any) -> Census | None:
-    return merged((block.census for block in reader.blocks(part, False, True)), Census.merge)
+    blocks: Callable[[Any], Iterator[Block]],
+    summarise: Callable[[Block], Summary],
+    add: Merge[Counted[Summary]],
+    empty_blocks: bool,
+    in_place: Callable[[Any], Counted[Summary] | None] | None,
+    part: Any,
+) -> Counted[Summary] | None:
+    if in_place and (whole := in_place(part)):
+        return whole
+    return merged(((len(block), summarise(block)) for block in blocks(part) if len(block) or empty_blocks), add)

@@ -17,7 +17,8 @@ def usable_rows(
     """Leaves out rows with a missing value, which are counted, and rows of weight zero, which count nowhere."""
     weightless = 0
     if weights is not None:
-        for row in np.flatnonzero((weights < 0) & ~ignored)[:1]:
+        if (negative := (weights < 0) & ~ignored).any():
+            row = negative.argmax()
             raise LeastwiseError(
                 f"The weight on {places.name(row)} is negative ({weights[row]:g}). Weights must be zero or more."
             )
@@ -38,7 +39,8 @@ def usable_rows(
 
 
 def refuse_infinite(name: str, values: Floats, places: Places) -> None:
-    for row in np.flatnonzero(np.isinf(values))[:1]:
+    if (infinite := np.isinf(values)).any():
+        row = infinite.argmax()
         raise LeastwiseError(
             f"Column {quoted(name)} is infinite on {places.name(row)}. Correct the value, or mark it as missing."
         )

@@ -44,7 +44,7 @@ def identifiers(formula: Formula, census: Census) -> LeastwiseError | None:
 
 def misspelt_levels(formula: Formula, census: Census) -> LeastwiseError | None:
     """In a file that people type into, "Ayr" and "AYR" are more likely one level than two."""
-    for name, levels in _bare_categories(formula, census) if census.written else ():
+    for name, levels in _bare_categories(formula, census) if census.from_text else ():
         for alike in look_alikes(levels):
             if min(map(len, alike)) > _LONGEST_CODE:
                 return LeastwiseError(

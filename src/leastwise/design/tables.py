@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from leastwise.arithmetic.expansion import FAST_TERMS, PRECISE_TERMS
+from leastwise.arithmetic.expansion import FAST_DOUBLES, PRECISE_DOUBLES
 from leastwise.data.batch import Part, Request
 from leastwise.data.columns import Kind, Numbers
 from leastwise.data.header import locate
@@ -16,18 +16,18 @@ from leastwise.data.options import ReadOptions
 from leastwise.data.source import Source
 from leastwise.data.typed import Interpreter, TypedBatch, Wanted
 from leastwise.design import width
-from leastwise.design.block import ONE, RESPONSE, Block
+from leastwise.design.block import ONE, Block, Columns, Origin, response_key
 from leastwise.design.census import Census
-from leastwise.design.coding import coded_design
+from leastwise.design.coding import coded_designs
 from leastwise.design.design import Design, Variable
 from leastwise.design.evaluation import Evaluator
 from leastwise.design.formula.syntax import Syntax, names_in
 from leastwise.design.formula.terms import Formula, expand
 from leastwise.design.interactions import term_columns
 from leastwise.design.screening import refuse_infinite, usable_rows
+from leastwise.design.spec import Spec
 from leastwise.design.suspect_levels import identifiers, misspelt_levels, numbers_among_words
-from leastwise.errors import LeastwiseError
-from leastwise.support import limits
+from leastwise.design.width import FOR_MOMENTS, Capacity
 
 _MOST_ENLARGED = 32
 
@@ -43,52 +43,61 @@ def _dot_columns(syntax: Syntax, reserved: list[str], part: Part) -> list[str]:
     names = list(dict.fromkeys([*syntax.names, *reserved]))
     header = part.header(names)
     as_typed = dict(zip(locate(names, header, ""), names, strict=True))
-    taken = {*names_in(syntax.response.expression), *reserved}
+    taken = {*(name for response in syntax.responses for name in names_in(response.expression)), *reserved}
+    taken |= {name for effect in syntax.absorbed for name in effect}
+    if syntax.instrumented is not None:
+        taken |= set(syntax.names)
     columns = [as_typed.get(position, cell.strip()) for position, cell in enumerate(header)]
     return [name for name in dict.fromkeys(columns) if name and name not in taken]
 
 
 @dataclass(frozen=True)
 class TableReader:
-    formula: Formula
+    spec: Spec
     options: ReadOptions
-    weights: str | None = None
-    cluster: str | None = None
     kinds: dict[str, Kind] = field(default_factory=dict)
-    limit: int = limits.COLUMNS
-    with_response: bool = True
+    capacity: Capacity = FOR_MOMENTS
+    with_response: bool = True  # and with the instruments; a prediction needs neither
     whole_rows: bool = False
-    alone: bool = False  # the data has one part, so its end is the end
+    is_one_part: bool = False  # so that its end is the end of the data
     restartable: bool = False
 
     @cached_property
+    def formula(self) -> Formula:
+        """Its terms are those to make columns for."""
+        return self.spec.formula.with_instruments() if self.with_response else self.spec.formula
+
+    @cached_property
+    def response_columns(self) -> list[str]:
+        responses = self.formula.responses if self.with_response else ()
+        return [name for response in responses for name in names_in(response.expression)]
+
+    @cached_property
     def wanted(self) -> Wanted:
-        factors = self.formula.factors
-        responses = list(names_in(self.formula.response.expression)) if self.with_response else []
+        factors, weights, groupings = self.formula.factors, list(filter(None, [self.spec.weights])), self.spec.groupings
         as_numbers = {name for f in factors if f.column is None for name in names_in(f.expression)}
-        as_numbers |= {*responses, *filter(None, [self.weights])}
+        as_numbers |= {*self.response_columns, *weights}
         as_labels = {f.column for f in factors if f.categorical and f.column}
-        names = dict.fromkeys([*responses, *self.formula.predictors, *filter(None, [self.weights, self.cluster])])
+        names = dict.fromkeys([*self.response_columns, *self.formula.predictors, *weights, *groupings])
         uninterpreted = names.keys() - as_numbers - {f.column for f in factors if not f.categorical}
-        return Wanted(tuple(names), frozenset(as_numbers), frozenset(as_labels), frozenset(uninterpreted), self.cluster)
+        return Wanted(tuple(names), frozenset(as_numbers), frozenset(as_labels), frozenset(uninterpreted), groupings)
 
     def check(self, census: Census) -> None:
-        width.check_width(self.formula, census, self.limit)
+        width.check_width(self.formula, census, self.capacity)
 
-    def design(self, census: Census) -> Design:
+    def designs(self, census: Census) -> list[Design]:
         for check in (numbers_among_words, identifiers, misspelt_levels):
             if refusal := check(self.formula, census):
                 raise refusal
-        variables = {
-            name: Variable(
-                census.kinds.get(name, "category"),
-                *census.range_of(name),
-                tuple(in_order(census.levels.get(name, ()), census.declared.get(name, ()))),
-            )
-            for name in self.formula.predictors
-        }
-        response_kinds = {name: census.kinds[name] for name in names_in(self.formula.response.expression)}
-        return coded_design(self.formula, variables, response_kinds, self.weights, self.limit)
+
+        def variable(name: str) -> Variable:
+            levels = in_order(census.levels.get(name, ()), census.declared.get(name, ()))
+            return Variable(census.kinds.get(name, "category"), *census.range_of(name), tuple(levels))
+
+        variables = {name: variable(name) for name in self.spec.formula.predictors}
+        others = {name: variable(name) for name in self.formula.predictors if name not in variables}
+        others |= {name: Variable(census.kinds[name]) for name in self.response_columns if name not in others}
+        return coded_designs(self.spec, variables, others, self.capacity)
 
     def blocks(self, part: Part, precise: bool, survey: bool) -> Iterator[Block]:
         self.check(Census())
@@ -96,31 +105,31 @@ class TableReader:
         batches = Interpreter(part, self.wanted, self.options, self.kinds, self.restartable).batches(request)
         following, is_first = None, True
         while batch := following or next(batches, None):
-            block, following = self._block(batch, PRECISE_TERMS if precise else FAST_TERMS, survey), None
-            refusal = survey and self.alone and is_first and identifiers(self.formula, block.census)
+            block, following = self._block(batch, PRECISE_DOUBLES if precise else FAST_DOUBLES, survey), None
+            refusal = survey and self.is_one_part and is_first and identifiers(self.formula, block.origin.census)
             if refusal and (following := next(batches, None)) is None:
                 raise refusal
-            if survey and self.limit == limits.COLUMNS and 4 * block.width**2 > len(batch.places) * len(block.keys):
+            if (
+                survey
+                and self.capacity.is_quadratic
+                and 4 * block.columns.width**2 > len(batch.places) * len(block.columns.keys)
+            ):
                 request.enlarge = min(2 * request.enlarge, _MOST_ENLARGED)
             is_first = False
             yield block
 
-    def _block(self, batch: TypedBatch, terms: int, survey: bool) -> Block:
+    def _block(self, batch: TypedBatch, doubles: int, survey: bool) -> Block:
         # A column's extremes are needed anyway, and show at no further cost whether it is all finite.
         ranges = {name: _extremes(column) for name, column in batch.numbers.items()}
         suspects = [name for name, (low, high) in ranges.items() if not -math.inf < low <= high < math.inf]
         missing = {name: np.isnan(batch.numbers[name].parts[0]) for name in suspects}
         missing |= {name: column.codes < 0 for name, column in batch.labels.items() if name not in missing}
-        if self.cluster and batch.clusters:
-            missing.setdefault(self.cluster, batch.clusters[1])
-        weights = batch.numbers[self.weights].parts[0] if self.weights else None
+        missing |= {name: ungrouped for name, (_, ungrouped) in batch.groupings.items() if name not in missing}
+        weights = batch.numbers[self.spec.weights].parts[0] if self.spec.weights else None
         kept, census = usable_rows(missing, weights, batch.ignored, batch.places)
-        census = replace(census, kinds=dict(self.kinds), notes=batch.notes, written=batch.written)
+        census = replace(census, kinds=dict(self.kinds), notes=batch.notes, from_text=batch.written)
         if not census.rows:
-            nothing = np.empty((1, 0))
-            return Block(
-                (ONE,), nothing, {}, np.zeros(1), None, None, terms, census, batch.places, kept, whole=batch.whole
-            )
+            return Block.empty(Origin(census=census, places=batch.places, kept=kept, whole=batch.whole))
 
         places = batch.places.take(kept)
         numbers = {name: column.take(kept) for name, column in batch.numbers.items()}
@@ -139,36 +148,32 @@ class TableReader:
         if survey:
             self.check(census)
 
-        evaluator = Evaluator(numbers, places, terms)
-        dense, scattered = term_columns(self.formula, census, evaluator, labels, self.limit)
-        if self.with_response:
-            dense[RESPONSE] = evaluator.factor(self.formula.response)[0]
+        evaluator = Evaluator(numbers, places, doubles)
+        dense, sparse = term_columns(self.formula, census, evaluator, labels, self.capacity)
+        for response in self.formula.responses if self.with_response else ():
+            dense[response_key(response.label)] = evaluator.factor(response)[0]
         columns = [Numbers((np.ones(census.rows),), 0.0), *dense.values()]
         return Block(
-            keys=(ONE, *dense),
-            values=np.array([column.parts[0] for column in columns]),
-            tails={row: column.parts[1:] for row, column in enumerate(columns) if len(column.parts) > 1},
-            rounding=np.array([column.rounding for column in columns]),
-            scattered=scattered,
-            weights=numbers[self.weights].parts[0] if self.weights else None,
-            terms=terms,
-            census=census,
-            places=batch.places,
-            kept=kept,
-            inputs={name: column.parts[0] for name, column in numbers.items()},
-            labels=labels,
-            clusters=batch.clusters[0][kept] if batch.clusters else None,
-            whole=batch.whole,
+            columns=Columns(
+                keys=(ONE, *dense),
+                values=np.array([column.parts[0] for column in columns]),
+                rounding=np.array([column.rounding for column in columns]),
+                tails={row: column.parts[1:] for row, column in enumerate(columns) if len(column.parts) > 1},
+                doubles=doubles,
+                sparse=sparse,
+            ),
+            origin=Origin(
+                census=census,
+                places=batch.places,
+                kept=kept,
+                inputs={name: column.parts[0] for name, column in numbers.items()},
+                labels=labels,
+                whole=batch.whole,
+            ),
+            weights=None if weights is None else weights[kept],
+            groupings={name: grouping.take(kept) for name, (grouping, _) in batch.groupings.items()},
         )
 
 
 def _extremes(column: Numbers) -> tuple[float, float]:
     return float(column.parts[0].min(initial=math.inf)), float(column.parts[0].max(initial=-math.inf))
-
-
-def column_name(value: object, purpose: str) -> str | None:
-    if value is not None and not isinstance(value, str):
-        raise LeastwiseError(
-            f"With a formula, {purpose} is the name of a column, not {type(value).__name__}. Add it to the data."
-        )
-    return value

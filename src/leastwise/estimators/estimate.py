@@ -1,106 +1,188 @@
-"""What a solver returns."""
+"""What an estimator returns. One that differs from least squares subclasses it, and overrides what differs."""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from leastwise.arithmetic.fixed import Fixed
-from leastwise.data.columns import DOUBLE_ROUNDING
+from leastwise.design.block import Block
+from leastwise.design.design import Design
+from leastwise.design.linear import linear_predictor
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.notes import alias_notes, dependency_reasons
+from leastwise.estimators.rounding import Squares
+from leastwise.moments.coordinates import Whitener
+from leastwise.moments.estimable import Dependencies
 from leastwise.moments.system import System
 from leastwise.support.arrays import Floats, Integers
-from leastwise.support.wording import quoted
+from leastwise.support.wording import counted
 
-MOST_DIGITS = 15
-COEFFICIENT_TERMS = 3
+# What some estimates do not have.
+Ability = Literal[
+    "moments",  # of the design's columns and the response, which give the loss at any coefficients
+    "errors",  # of the coefficients, and so tests
+    "confidence intervals",  # for the mean at a new row
+    "prediction intervals",
+    "diagnostics",  # those of least squares: leverage, tests of the residuals, the ANOVA table
+    "likelihood",
+    "r2",
+]
+INFERENCE: tuple[Ability, ...] = ("errors", "confidence intervals", "prediction intervals", "diagnostics")
 
-
-@dataclass(frozen=True)
-class Squares:
-    """Sums of squares, in units of 4^power so that none overflows."""
-
-    residual: float
-    explained: float
-    total: float  # zero if the response is constant, to its rounding
-    power: int
-    centred: bool
-    perfect: bool  # the residuals are no more than the inputs' rounding
-
-
-@dataclass(frozen=True)
-class Descent:
-    """How a descent went. The arrays are its history, thinned on long runs."""
-
-    method: str
-    converged: bool
-    steps: int
-    loss: float  # ½‖Xθ − y‖² at the end
-    learning_rate: float | None
-    step_numbers: Integers
-    losses: Floats
-    gradient_norms: Floats
-    path: Floats  # the coefficients at each recorded step; no columns on very wide data
+_SINGULAR = 1e-12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Estimate:
+    """Every field is saved with a model, so a subclass's are plain values, arrays, or dataclasses of those."""
+
+    kind: ClassVar[str]  # its name in the registry and in a saved model
+    classes: ClassVar[dict[str, type["Estimate"]]] = {}  # by kind
+
+    design: Design
     coefficients: Floats  # rows that add up, the first being the nearest doubles; NaN where aliased
-    digits: int
+    digits: int | None  # None where there is no error bound
     squares: Squares
-    descent: Descent | None = None
-    constants: Floats | None = None  # with no moments to tell: the one value that each aliased column had
+    n: int
+    df_resid: int
+    log_weights: float
+    covariance: Covariance | None = None
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            Estimate.classes[cls.kind] = cls
+
+    def __post_init__(self) -> None:
+        self.coefficients.flags.writeable = False
+
+    # What an estimator may override
+
+    @property
+    def lacks(self) -> Mapping[Ability, str]:
+        """What it cannot give, each with the rest of the sentence "A test needs ..."."""
+        return {}
+
+    @property
+    def system(self) -> System:
+        """The moments whose orthonormal basis the inference is done in."""
+        raise LeastwiseError(f"This needs {self.lacks['moments']}")
+
+    def scores(self) -> Whitener:
+        """Each row's coordinates and residual, whose products make a sandwich's meat."""
+        return Whitener(self.system, self.coefficients, self.squares.residual)
+
+    def predict(self, block: Block) -> Floats:
+        """NaN for a row that the fit does not determine."""
+        return linear_predictor(self.design, self.coefficients, block)
+
+    def alias_reasons(self, positions: Integers) -> list[str]:
+        return ["it is constant"] * len(positions)
+
+    def notes(self) -> Iterator[str]:
+        yield from alias_notes(self.design, self.design.columns[np.isnan(self.coef)], self.alias_reasons)
+        if self.offers("errors") and not self.df_resid:
+            yield f"With {counted(self.n, 'row')}, no degrees of freedom are left, so errors and tests are undefined."
+        elif not self.squares.total:
+            yield "The response is constant, so R² and the tests are undefined."
+        elif self.squares.perfect:
+            yield "The fit is perfect, to the rounding of the data, so the tests and the likelihood are undefined."
+        if not self.squares.centred and self.offers("r2"):
+            yield "With no intercept, R² is uncentred: it compares the fit with zero, not with the mean."
+
+    def statistics(self) -> list[tuple[str, str]]:
+        """Further lines for the summary."""
+        return []
+
+    def record(self) -> dict[str, Any]:
+        """Further keys for the JSON, which are attributes of the fit too."""
+        return {}
+
+    # What follows from those
+
+    def offers(self, ability: Ability) -> bool:
+        return ability not in self.lacks
+
+    def require(self, ability: Ability, purpose: str) -> None:
+        if reason := self.lacks.get(ability):
+            raise LeastwiseError(f"{purpose} needs {reason}")
+
+    @property
+    def coef(self) -> Floats:
+        return self.coefficients[0]
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.coef)))
+
+    @property
+    def df_model(self) -> int:
+        return self.rank - self.squares.centred
+
+    @property
+    def df_tests(self) -> int:
+        return self.covariance.df if self.covariance else self.df_resid
+
+    @property
+    def scaled_variance(self) -> float:
+        return self.squares.residual / self.df_resid if self.df_resid else math.nan
+
+    @property
+    def is_testable(self) -> bool:
+        """With no noise to measure an effect against, a test has no answer."""
+        return self.offers("errors") and self.df_resid > 0 and not self.squares.perfect
+
+    def unscaled(self, value: float, times: int = 1) -> float:
+        """From the squares' units to the response's, or with `times` 2 to their square."""
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(value, times * self.squares.power))
+
+    def variances(self, coordinates: Floats) -> Floats:
+        """In the squares' units, of the combinations of estimates whose coordinates are the columns given."""
+        if self.covariance:
+            return np.maximum(((self.covariance.matrix @ coordinates) * coordinates).sum(axis=0), 0)
+        return (coordinates**2).sum(axis=0) * self.scaled_variance
+
+    def wald(self, directions: Floats, values: Floats) -> float:
+        """F for the hypothesis that orthonormal combinations of the coordinates, found to be `values`, are zero."""
+        if not self.is_testable or not len(values):
+            return math.nan
+        if not self.covariance:
+            return float(values @ values) / len(values) / self.scaled_variance
+        variances, axes = np.linalg.eigh(directions @ self.covariance.matrix @ directions.T)
+        if variances[0] <= _SINGULAR * variances[-1] or variances[0] <= _SINGULAR**2 * self.scaled_variance:
+            return math.nan
+        return float(((values @ axes) ** 2 / variances).mean())
 
 
-def coefficients_of(system: System, residual: Fixed, defined: Integers) -> Floats:
-    """In the data's units, from y − Xθ as a combination of the scaled columns."""
-    design = system.design
-    scaled = residual[0].expansion(COEFFICIENT_TERMS).take(defined, axis=1)
-    coefficients = np.empty((COEFFICIENT_TERMS, len(design.layout)))
-    coefficients.fill(np.nan)
-    powers = np.frexp(scaled[0])[1] + (units := system.units[defined])
-    if any(abs(power) > 1020 for power in powers.tolist()):
-        for position in defined[
-            (powers > 1023) & (scaled[0] != 0) | (powers < -1021) & (np.abs(scaled[0]) > DOUBLE_ROUNDING)
-        ][:1]:
-            raise LeastwiseError(
-                f"The estimate for {quoted(design.name_at(position))} is beyond the range of floating point. "
-                "Rescale that column or the response."
-            )
-    coefficients[:, defined] = 0.0 - np.ldexp(scaled, units)
-    return coefficients[:, design.columns[0] : -1]
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SolvedEstimate(Estimate):
+    """One that keeps the moments that it was solved from."""
 
+    solved: System
 
-def digits_of(system: System, values: Floats, errors: Floats) -> int:
-    """Guaranteed in every scaled estimate, but for those whose whole effect is below the rounding of y."""
-    norms, kept = system.moments.norms, system.basis.kept
-    sizes, errors = np.abs(values[kept]), errors[kept]
-    matters = (sizes + errors) * norms[kept] > DOUBLE_ROUNDING * norms[-1]
-    if (errors >= sizes / 2)[matters].any():
-        return 0
-    worst = float((errors[matters] / (sizes - errors)[matters]).max(initial=0))
-    return min(int(-math.log10(worst + DOUBLE_ROUNDING)), MOST_DIGITS)
+    @classmethod
+    def of(cls, system: System, **fields: Any) -> Self:
+        moments = system.moments
+        return cls(design=system.design, solved=system, n=moments.rows, log_weights=moments.log_weights, **fields)
 
+    @property
+    def system(self) -> System:
+        return self.solved
 
-def squares_of(system: System, values: Floats, residual: Fraction, noise: float) -> Squares:
-    """`values` is y − Xθ as a combination, and `residual` its square, known to within noise²."""
-    moments, centred = system.moments, system.spans_constant
-    ends = slice(None, None, len(values) - 1)
-    (ones, response_sum, _, square), power = moments.gram[ends, ends].integers()
-    above, below = (square * ones - response_sum**2, ones) if centred else (square, 1)
-    total = Fraction(above << max(power, 0), below << max(-power, 0))
-    total_noise = float(moments.noise(system.deviation))
-    grain = 2 * moments.rounding * moments.norms
-    is_constant = float(total) <= (grain[-1] + 2 * total_noise) ** 2
-    if float(residual) <= 2 * noise**2:
-        residual = Fraction(0)
-    explained = float(total - residual)
-    return Squares(
-        float(residual),
-        0.0 if abs(explained) <= 2 * (noise**2 + total_noise**2) else explained,
-        0.0 if is_constant else float(total),
-        system.response_power,
-        centred,
-        bool(float(residual) <= (np.abs(values) @ grain) ** 2),
-    )
+    def predict(self, block: Block) -> Floats:
+        predictions = super().predict(block)
+        if np.isnan(self.coef).any():
+            for chunk in self.design.chunks(block):
+                predictions[chunk.rows][self._dependencies.broken(chunk)] = np.nan
+        return predictions
+
+    def alias_reasons(self, positions: Integers) -> list[str]:
+        return dependency_reasons(self.system, positions)
+
+    @cached_property
+    def _dependencies(self) -> Dependencies:
+        return Dependencies(self.system)

@@ -1,26 +1,62 @@
-"""The exact solver: the normal equation on the moments."""
+"""Least squares, by the normal equation on the moments."""
 
-from leastwise.estimators.estimate import MOST_DIGITS, Estimate, coefficients_of, digits_of, squares_of
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from leastwise.estimators.estimate import SolvedEstimate
+from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.rounding import MOST_DIGITS, coefficients_of, digits_of, squares_of
 from leastwise.moments.system import System
+from leastwise.support.wording import counted
 
 _WANTED = 2.0**-50  # relative error in a variance, which is half that in a standard error
 
 
-def solve(system: System) -> tuple[Estimate, bool]:
-    """The estimate, and whether more precise moments would make it or its inference better."""
-    moments, basis, fitted = system.moments, system.basis, system.fitted
-    squares = squares_of(system, fitted.values[0], fitted.squares[0], float(fitted.noise[0]))
-    estimate = Estimate(
-        coefficients_of(system, fitted.residuals, basis.kept),
-        digits_of(system, fitted.values[0], fitted.errors[0]),
-        squares,
+@dataclass(frozen=True)
+class LeastSquares(Estimator):
+    """The exact least-squares solution. This is the default method."""
+
+    title = "Least squares"
+    supports = frozenset({"robust errors"})
+
+    def estimate(self, problem: Problem) -> "ExactEstimate":
+        estimate = solve(problem.system)
+        return solve(problem.refined.system) if not problem.is_precise and could_improve(estimate) else estimate
+
+
+class ExactEstimate(SolvedEstimate):
+    kind = "exact"
+
+    def notes(self) -> Iterator[str]:
+        yield from super().notes()
+        if self.digits is not None and self.digits < MOST_DIGITS:
+            yield f"The columns are so nearly dependent that only {counted(self.digits, 'digit')} can be guaranteed."
+
+
+def solve(system: System) -> ExactEstimate:
+    fitted = system.fitted
+    return ExactEstimate.of(
+        system,
+        coefficients=coefficients_of(system, fitted.residuals, system.basis.kept),
+        digits=digits_of(system, fitted.values[0], fitted.errors[0]),
+        squares=squares_of(system, fitted.values[0], fitted.squares[0], float(fitted.noise[0])),
+        df_resid=system.spare_rows,
     )
-    if moments.is_precise:
-        return estimate, False
-    return estimate, bool(
-        estimate.digits < MOST_DIGITS
+
+
+def could_improve(estimate: ExactEstimate) -> bool:
+    """Whether more precise moments would make the estimate or its inference better."""
+    system, moments = estimate.system, estimate.system.moments
+    return not moments.is_precise and bool(
+        estimate.digits != MOST_DIGITS
         or (moments.norms[system.aliased] > 0).any()  # the fast route cannot tell "nothing left" from "very little"
-        or squares.perfect
-        or fitted.noise[0] ** 2 > _WANTED * squares.residual
-        or (moments.noise(basis.directions) ** 2).sum() > _WANTED
+        or estimate.squares.perfect
+        or system.fitted.noise[0] ** 2 > _WANTED * estimate.squares.residual
+        or (moments.noise(system.basis.directions) ** 2).sum() > _WANTED
     )
+
+
+def precise_enough(problem: Problem) -> Problem:
+    """The problem, refined if least squares on it needs that."""
+    is_precise = problem.is_precise or problem.system.moments.is_precise
+    return problem if is_precise or not could_improve(solve(problem.system)) else problem.refined

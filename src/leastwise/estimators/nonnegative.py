@@ -1,11 +1,18 @@
-"""Which columns have positive slopes when none may be negative.
+"""Least squares with no negative slope.
 
 Lawson and Hanson's active-set method (1974), on the exact normal equation. SciPy's, in doubles, gives the first guess.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy.optimize import nnls
 
+from leastwise.design.coding import coded_designs
+from leastwise.design.formula.terms import plain_formula
+from leastwise.design.width import FOR_MOMENTS
+from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.least_squares import ExactEstimate, could_improve, solve
 from leastwise.moments.basis import find_basis
 from leastwise.moments.moments import shifted
 from leastwise.moments.projection import project
@@ -13,7 +20,27 @@ from leastwise.moments.system import System
 from leastwise.support.arrays import Integers
 
 
-def positive_columns(system: System) -> Integers:
+@dataclass(frozen=True)
+class NonNegative(Estimator):
+    """For arrays. The result is the least-squares fit on the columns whose slopes are positive."""
+
+    title = "Non-negative least squares"
+
+    def estimate(self, problem: Problem) -> ExactEstimate:
+        estimate = solve(_positive_part(problem.system))
+        return solve(_positive_part(problem.refined.system)) if could_improve(estimate) else estimate
+
+
+def _positive_part(system: System) -> System:
+    design, positive = system.design, _positive_columns(system)
+    variables = {name: design.variables[name] for name in map(design.name_at, positive)}
+    formula = plain_formula([design.response], list(variables), design.intercept)
+    (part,) = coded_designs(replace(design.spec, formula=formula), variables, {}, FOR_MOMENTS)
+    moments = system.moments.select(tuple(design.layout[k] for k in (0, *positive, -1)))
+    return System(part, replace(moments, keys=part.layout))  # an array's columns are keyed by position
+
+
+def _positive_columns(system: System) -> Integers:
     """Positions in the layout, the intercept's aside."""
     moments, constant = system.moments, [0] * system.design.intercept
     active, feasible = _guess(system), np.zeros(len(moments.keys))
@@ -32,14 +59,14 @@ def positive_columns(system: System) -> Integers:
             active = active[active != negative[shares.argmin()]]
             continue
         feasible = slopes
-        pull = fitted.residuals.inner(moments.gram).floats()[0]
-        doubt = 4 * fitted.noise[0] * moments.noise(np.eye(len(pull))) + 2.0**-60 * moments.spreads * np.sqrt(
+        gradient = fitted.residuals.inner(moments.gram).floats()[0]
+        error_bound = 4 * fitted.noise[0] * moments.noise(np.eye(len(gradient))) + 2.0**-60 * moments.spreads * np.sqrt(
             abs(float(fitted.squares[0]))
         )
-        wanted = (pull > doubt) & ~refused & ~np.isin(np.arange(len(pull)), active)
+        wanted = (gradient > error_bound) & ~refused & ~np.isin(np.arange(len(gradient)), active)
         if not wanted.any():
             break
-        active = np.append(active, np.argmax(pull * wanted / np.where(moments.spreads > 0, moments.spreads, 1)))
+        active = np.append(active, np.argmax(gradient * wanted / np.where(moments.spreads > 0, moments.spreads, 1)))
     return np.sort(active[feasible[active] > 0])
 
 

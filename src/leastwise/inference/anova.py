@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.design.design import Term
-from leastwise.model.model import Model
+from leastwise.design.design import TermColumns
+from leastwise.estimators.estimate import Estimate
 from leastwise.moments.basis import find_basis, polished
 from leastwise.moments.projection import involved_columns
 from leastwise.moments.system import System
@@ -23,9 +23,10 @@ class AnovaRow:
     p: float
 
 
-def anova(model: Model) -> list[AnovaRow]:
-    system = model.solved_system("The ANOVA table")
-    terms = model.design.terms
+def anova(estimate: Estimate) -> list[AnovaRow]:
+    estimate.require("diagnostics", "The ANOVA table")
+    system = estimate.system
+    terms = estimate.design.terms
     crossed = [term for term in terms if len(term.factors) > 1]
     loadings = system.orthonormal.floats()
     entangled = set(system.aliased.tolist())
@@ -43,13 +44,13 @@ def anova(model: Model) -> list[AnovaRow]:
             added = _added_directions(system, term, containing).inner(system.moments.gram)
             directions = added.inner(system.orthonormal).floats()
             values = added.inner(Fixed.of(system.deviation[None], 200)).floats()[:, 0]
-        f, df = model.wald(directions, values), len(values)
-        sum_sq = model.unscaled(float(values @ values), 2) if df else math.nan
-        rows.append(AnovaRow(term.label, df, sum_sq, f, f_tail(f, df, model.df_tests)))
+        f, df = estimate.wald(directions, values), len(values)
+        sum_sq = estimate.unscaled(float(values @ values), 2) if df else math.nan
+        rows.append(AnovaRow(term.label, df, sum_sq, f, f_tail(f, df, estimate.df_tests)))
     return rows
 
 
-def _added_directions(system: System, term: Term, containing: list[Term]) -> Fixed:
+def _added_directions(system: System, term: TermColumns, containing: list[TermColumns]) -> Fixed:
     later = [position for other in (term, *containing) for position in other.positions]
     columns = np.array([*np.setdiff1d(system.design.columns, later), *term.positions], int)
     basis = polished(find_basis(system.rule, columns), system.moments)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.rows import Rows
+from leastwise.estimators.estimate import Estimate
 from leastwise.inference.anova import AnovaRow, anova
 from leastwise.inference.influence import check_fitted_rows
 from leastwise.inference.residual_sums import InfluentialRow, ResidualSummer, ResidualSums
-from leastwise.model.model import Model
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import chi_square_tail, f_tail
 from leastwise.support.wording import listed, printable
@@ -39,6 +39,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """Tests of the model's assumptions, and the `findings` that they lead to. Print it for a report."""
+
     durbin_watson: float
     breusch_pagan: float
     breusch_pagan_p: float
@@ -56,6 +58,11 @@ class Diagnosis:
     findings: tuple[Finding, ...]
     anova: tuple[AnovaRow, ...]
 
+    def __str__(self) -> str:
+        from leastwise.output.summary import diagnosis_text
+
+        return diagnosis_text(self)
+
 
 class _Test(NamedTuple):
     statistic: float = math.nan
@@ -67,22 +74,22 @@ class _Test(NamedTuple):
         return self.p < _UNLIKELY and self.share > _SIZEABLE_SHARE
 
 
-def diagnose(model: Model, rows: Rows) -> Diagnosis:
-    summer = ResidualSummer(model)
+def diagnose(estimate: Estimate, rows: Rows) -> Diagnosis:
+    summer = ResidualSummer(estimate)
     sums = rows.fold(summer, ResidualSums.merge, summer.measure.precise)
-    check_fitted_rows(model, int(sums.powers[0]) if sums else 0, sums.powers[2] * summer.unit**2 if sums else 0)
+    check_fitted_rows(estimate, int(sums.powers[0]) if sums else 0, sums.powers[2] * summer.unit**2 if sums else 0)
     assert sums
-    testable = model.is_testable
-    spread, curve = (_breusch_pagan(model, sums), _reset(model, sums)) if testable else (_Test(), _Test())
+    testable = estimate.is_testable
+    spread, curve = (_breusch_pagan(estimate, sums), _reset(estimate, sums)) if testable else (_Test(), _Test())
     skewness, kurtosis = _shape(sums) if testable else (math.nan, math.nan)
-    jarque_bera = model.n / 6 * (skewness**2 + kurtosis**2 / 4)
+    jarque_bera = estimate.n / 6 * (skewness**2 + kurtosis**2 / 4)
     durbin_watson = float(sums.steps / sums.powers[2]) if testable else math.nan
-    normal_p, vif = chi_square_tail(jarque_bera, 2), _inflation(model)
+    normal_p, vif = chi_square_tail(jarque_bera, 2), _inflation(estimate)
     findings = (
-        *_pattern_findings(model, curve, spread, durbin_watson),
+        *_pattern_findings(estimate, curve, spread, durbin_watson),
         *_shape_findings(normal_p, skewness, kurtosis),
-        *_column_findings(model, vif),
-        *_row_findings(model, sums),
+        *_column_findings(estimate, vif),
+        *_row_findings(estimate, sums),
     )
     return Diagnosis(
         durbin_watson,
@@ -96,11 +103,11 @@ def diagnose(model: Model, rows: Rows) -> Diagnosis:
         kurtosis,
         sums.max_leverage,
         sums.influential[0].cooks if sums.influential else math.nan,
-        math.nan if sums.fitted_exactly else model.unscaled(summer.unit * math.sqrt(sums.left_out / model.n)),
+        math.nan if sums.fitted_exactly else estimate.unscaled(summer.unit * math.sqrt(sums.left_out / estimate.n)),
         vif,
         sums.influential,
         findings,
-        tuple(anova(model)),
+        tuple(anova(estimate)),
     )
 
 
@@ -111,23 +118,23 @@ def _explained(products: Floats, targets: Floats, scale: float) -> tuple[float, 
     return float(((targets @ axes[:, usable]) ** 2 / sizes[usable]).sum()), int(usable.sum())
 
 
-def _breusch_pagan(model: Model, sums: ResidualSums) -> _Test:
+def _breusch_pagan(estimate: Estimate, sums: ResidualSums) -> _Test:
     """Koenker's studentised form: n times the R² of the squared residuals on the columns."""
-    centred = (sums.spread - np.outer(sums.spread[0], sums.spread[0]) / model.n)[1:, 1:]
+    centred = (sums.spread - np.outer(sums.spread[0], sums.spread[0]) / estimate.n)[1:, 1:]
     explained, df = _explained(centred[:-1, :-1], centred[-1, :-1], sums.spread.diagonal()[:-1].max())
     if not df or centred[-1, -1] <= _DEPENDENT * sums.spread[-1, -1]:
         return _Test()
     share = explained / float(centred[-1, -1])
-    return _Test(model.n * share, chi_square_tail(model.n * share, df), share)
+    return _Test(estimate.n * share, chi_square_tail(estimate.n * share, df), share)
 
 
-def _reset(model: Model, sums: ResidualSums) -> _Test:
-    along, own, targets = np.split(sums.curves, [model.rank, model.rank + 2], axis=1)
+def _reset(estimate: Estimate, sums: ResidualSums) -> _Test:
+    along, own, targets = np.split(sums.curves, [estimate.rank, estimate.rank + 2], axis=1)
     if not own.diagonal().all():
         return _Test()
     unit = 1 / np.sqrt(own.diagonal())
     explained, df = _explained((own - along @ along.T) * np.outer(unit, unit), targets[:, 0] * unit, 1.0)
-    total, df_left = float(sums.powers[2]), model.df_resid - df
+    total, df_left = float(sums.powers[2]), estimate.df_resid - df
     if not df or df_left < 1:
         return _Test()
     f = explained / df / (max(total - explained, 1e-16 * total) / df_left)
@@ -142,15 +149,16 @@ def _shape(sums: ResidualSums) -> tuple[float, float]:
     return skewness, (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
 
 
-def _inflation(model: Model) -> dict[str, float]:
-    system = model.solved_system("Diagnosis")
-    sizes = system.moments.spreads if model.design.intercept else system.moments.norms
+def _inflation(estimate: Estimate) -> dict[str, float]:
+    estimate.require("diagnostics", "Diagnosis")
+    system = estimate.system
+    sizes = system.moments.spreads if estimate.design.intercept else system.moments.norms
     inflation = (system.orthonormal.floats() ** 2).sum(axis=0) * sizes**2
     inflation[system.aliased] = np.nan
-    return {model.design.name_at(k): float(inflation[k]) for k in model.design.columns if k}
+    return {estimate.design.name_at(k): float(inflation[k]) for k in estimate.design.columns if k}
 
 
-def _pattern_findings(model: Model, curve: _Test, spread: _Test, durbin_watson: float) -> Iterator[Finding]:
+def _pattern_findings(estimate: Estimate, curve: _Test, spread: _Test, durbin_watson: float) -> Iterator[Finding]:
     if curve.matters:
         yield Finding(
             "curvature",
@@ -159,16 +167,16 @@ def _pattern_findings(model: Model, curve: _Test, spread: _Test, durbin_watson: 
         )
     if spread.matters:
         remedy = "the standard errors are unreliable: try --errors hc3, weights or the logarithm of the response"
-        if model.robust:
+        if estimate.covariance:
             remedy = "the errors in use allow for that, and weights or the logarithm of the response may help"
         yield Finding(
             "unequal_variance",
             f"The residuals' variance changes with the predictors (Breusch–Pagan {spread.statistic:.3g}); {remedy}.",
         )
     correlation = 1 - durbin_watson / 2
-    if abs(correlation) > max(_SIZEABLE_CORRELATION, 3.1 / math.sqrt(model.n)):
+    if abs(correlation) > max(_SIZEABLE_CORRELATION, 3.1 / math.sqrt(estimate.n)):
         remedy = "the standard errors are unreliable: try --errors hac for a time series, or cluster for groups"
-        if model.errors in ("hac", "cluster"):
+        if estimate.design.spec.errors.kind in ("hac", "cluster"):
             remedy = "the errors in use allow for that, and a missing trend or group term may explain it"
         yield Finding(
             "autocorrelation",
@@ -187,9 +195,9 @@ def _shape_findings(p: float, skewness: float, kurtosis: float) -> Iterator[Find
         )
 
 
-def _column_findings(model: Model, vif: dict[str, float]) -> Iterator[Finding]:
+def _column_findings(estimate: Estimate, vif: dict[str, float]) -> Iterator[Finding]:
     """Powers, levels and interactions overlap by construction, which is no cause for advice."""
-    design = model.design
+    design = estimate.design
     uses = Counter(factor for term in design.terms for factor in term.factors)
     bases = Counter(base for base, _ in design.powers.values())
     powers = {position for position, (base, _) in design.powers.items() if bases[base] > 1}
@@ -204,15 +212,15 @@ def _column_findings(model: Model, vif: dict[str, float]) -> Iterator[Finding]:
         )
 
 
-def _row_findings(model: Model, sums: ResidualSums) -> Iterator[Finding]:
-    if sums.fitted_exactly and model.df_resid:
+def _row_findings(estimate: Estimate, sums: ResidualSums) -> Iterator[Finding]:
+    if sums.fitted_exactly and estimate.df_resid:
         yield Finding(
             "leverage",
             f"The observation on {sums.fitted_exactly} has leverage 1, so one estimate rests on it alone: "
             "merge rare levels, or remove the term that singles it out.",
         )
     for row in sums.influential[:1]:
-        if row.cooks > (1.0 if model.n < 100 else 0.5):
+        if row.cooks > (1.0 if estimate.n < 100 else 0.5):
             yield Finding(
                 "influence",
                 f"The observation on {printable(row.place)} moves the estimates a long way by itself (Cook's "

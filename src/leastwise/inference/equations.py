@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from leastwise.design.formula.tokens import fault
-from leastwise.model.model import Model
+from leastwise.estimators.estimate import Estimate
 from leastwise.support.wording import quoted, suggestion
 
 Linear = dict[int | None, Fraction]  # by index among the names; None for the constant
@@ -18,20 +18,21 @@ _NUMBER = re.compile(r"(\d{1,40}\.?\d{0,40}|\.\d{1,40})([eE][+-]?\d{1,2})?(?![\w
 _WORD = re.compile(r"`([^`]*)`|[^\s=+\-*/,;]+")
 
 
-def parse_equations(model: Model, text: str) -> list[Linear]:
+def parse_equations(estimate: Estimate, text: str) -> list[Linear]:
     """Each as its left side minus its right."""
-    return list(_Parser(model, text).equations())
+    return list(_Parser(estimate, text).equations())
 
 
 class _Parser:
     """Names hold brackets, colons and signs, so the longest name that fits at a place is the one meant."""
 
-    def __init__(self, model: Model, text: str) -> None:
-        self.model, self.text, self.place = model, text, 0
+    def __init__(self, estimate: Estimate, text: str) -> None:
+        self.estimate, self.text, self.place = estimate, text, 0
         self.known = {
-            term.label: [int(p) - (not model.design.intercept) for p in term.positions] for term in model.design.terms
+            term.label: [int(p) - (not estimate.design.intercept) for p in term.positions]
+            for term in estimate.design.terms
         }
-        self.known |= {name: [k] for k, name in reversed(list(enumerate(model.names)))}
+        self.known |= {name: [k] for k, name in reversed(list(enumerate(estimate.design.names)))}
         self.lengths = sorted({len(name) for name in self.known}, reverse=True)
 
     def take(self, symbols: str) -> str:
@@ -107,9 +108,11 @@ class _Parser:
             raise fault(self.text, start, "The hypothesis needs a term or a number here, as in 'a = b'.")
         if not self.known.get(name):
             raise fault(
-                self.text, start, f"The model has no term {quoted(name)}. {suggestion(name, self.model.names, 'terms')}"
+                self.text,
+                start,
+                f"The model has no term {quoted(name)}. {suggestion(name, self.estimate.design.names, 'terms')}",
             )
-        if np.isnan(self.model.coef[self.known[name]]).any():
+        if np.isnan(self.estimate.coef[self.known[name]]).any():
             raise fault(
                 self.text, start, f"{quoted(name)} is aliased and has no estimate. Test the terms it depends on."
             )

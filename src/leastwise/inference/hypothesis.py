@@ -11,8 +11,8 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Key
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
 from leastwise.inference.equations import parse_equations
-from leastwise.model.model import Model
 from leastwise.moments.basis import AliasRule, find_basis, polished
 from leastwise.moments.moments import PRECISE_RADIUS, Moments
 from leastwise.moments.system import System
@@ -45,34 +45,35 @@ class _Restriction(NamedTuple):
     size: Fraction
 
 
-def wald_test(model: Model, hypothesis: str | Sequence[str]) -> HypothesisTest:
-    system = model.solved_system("A test")
+def wald_test(estimate: Estimate, hypothesis: str | Sequence[str]) -> HypothesisTest:
+    estimate.require("errors", "A test")
+    system = estimate.system
     statements = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if not isinstance(statements, Sequence) or not statements or not all(isinstance(s, str) for s in statements):
         raise LeastwiseError("A hypothesis is text such as 'a = b', or a list of such texts.")
     text = ", ".join(statements)
-    restrictions = list(_restrictions(model, system, text))
+    restrictions = list(_restrictions(estimate, system, text))
     exact = Fixed.of_sum(list(np.stack([each.row for each in restrictions], axis=1)), 300)
     along = exact[:, :-1].inner(system.orthonormal)
     mix = _orthonormaliser(along, text)
-    f = model.wald((mix @ along).floats(), (mix @ exact[:, -1:]).floats()[:, 0])
+    f = estimate.wald((mix @ along).floats(), (mix @ exact[:, -1:]).floats()[:, 0])
 
-    count, df = len(restrictions), model.df_tests
-    estimate = stderr = t = math.nan
+    count, df = len(restrictions), estimate.df_tests
+    value = stderr = t = math.nan
     if count == 1:
-        estimate = float(restrictions[0].gap)
-        t = math.copysign(math.sqrt(f), estimate)
-        if model.df_resid:
-            variance = np.nan_to_num(model.variances(along.floats().T)[0])
+        value = float(restrictions[0].gap)
+        t = math.copysign(math.sqrt(f), value)
+        if estimate.df_resid:
+            variance = np.nan_to_num(estimate.variances(along.floats().T)[0])
             stderr = float(Fraction(math.sqrt(variance)) * restrictions[0].size)
-    return HypothesisTest(text, f, f_tail(f, count, df), count, df, estimate, stderr, t)
+    return HypothesisTest(text, f, f_tail(f, count, df), count, df, value, stderr, t)
 
 
-def _restrictions(model: Model, system: System, text: str) -> Iterator[_Restriction]:
-    columns = model.design.columns
-    estimates = [sum(map(Fraction, parts)) for parts in np.nan_to_num(model.estimate.coefficients).T.tolist()]
+def _restrictions(estimate: Estimate, system: System, text: str) -> Iterator[_Restriction]:
+    columns = estimate.design.columns
+    estimates = [sum(map(Fraction, parts)) for parts in np.nan_to_num(estimate.coefficients).T.tolist()]
     loadings = np.linalg.norm(system.orthonormal.floats(), axis=0)
-    for equation in parse_equations(model, text):
+    for equation in parse_equations(estimate, text):
         factors = {
             columns[k]: factor * Fraction(2) ** int(system.units[columns[k]])
             for k, factor in equation.items()

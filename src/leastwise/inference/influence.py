@@ -7,9 +7,9 @@ import numpy as np
 
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
 from leastwise.inference.sandwich import FULL_LEVERAGE
-from leastwise.model.model import Model
-from leastwise.moments.coordinates import Whitened, Whitener
+from leastwise.moments.coordinates import Whitened
 from leastwise.support.arrays import Floats
 
 
@@ -23,11 +23,12 @@ class RowMeasures(NamedTuple):
 
 
 class Measurer:
-    def __init__(self, model: Model, purpose: str) -> None:
-        self.whiten = Whitener(model, purpose)
-        self.precise = len(self.whiten.combine.hard) > 0
-        self.rank, self.power = model.rank, model.estimate.squares.power
-        self.variance = model.scaled_variance if model.is_testable else np.nan
+    def __init__(self, estimate: Estimate, purpose: str) -> None:
+        estimate.require("diagnostics", purpose)
+        self.whiten = estimate.scores()
+        self.precise = self.whiten.precise
+        self.rank, self.power = estimate.rank, estimate.squares.power
+        self.variance = estimate.scaled_variance if estimate.is_testable else np.nan
 
     def __call__(self, block: Block) -> Iterator[RowMeasures]:
         for chunk in self.whiten(block):
@@ -36,15 +37,15 @@ class Measurer:
             standardised = chunk.residuals / np.sqrt(self.variance * room)
             residual = np.ldexp(chunk.residuals / (1 if chunk.root_weights is None else chunk.root_weights), self.power)
             cooks = standardised**2 * leverage / (room * (self.rank or np.nan))
-            yield RowMeasures(chunk, block.values[-1, chunk.rows], residual, leverage, standardised, cooks)
+            yield RowMeasures(chunk, block.columns.values[-1, chunk.rows], residual, leverage, standardised, cooks)
 
 
-def check_fitted_rows(model: Model, count: int, square: float) -> None:
+def check_fitted_rows(estimate: Estimate, count: int, square: float) -> None:
     """`square` is the scaled sum of squares of the residuals found."""
-    squares = model.estimate.squares
-    if count != model.n or not (squares.perfect or abs(square - squares.residual) <= 1e-8 * squares.residual):
+    squares = estimate.squares
+    if count != estimate.n or not (squares.perfect or abs(square - squares.residual) <= 1e-8 * squares.residual):
         raise LeastwiseError(
             f"This is not the data that the model was fitted to: it has {count:,} usable rows, and the fit had "
-            f"{model.n:,}{'' if count != model.n else ' with other values'}. Give the same data; for new "
+            f"{estimate.n:,}{'' if count != estimate.n else ' with other values'}. Give the same data; for new "
             "data, use score()."
         )

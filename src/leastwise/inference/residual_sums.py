@@ -8,9 +8,9 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Block
+from leastwise.estimators.estimate import Estimate
 from leastwise.inference.influence import Measurer, RowMeasures
 from leastwise.inference.sandwich import FULL_LEVERAGE
-from leastwise.model.model import Model
 from leastwise.support.arrays import Floats
 
 INFLUENTIAL_ROWS = 5
@@ -64,10 +64,11 @@ class ResidualSums(NamedTuple):
 
 
 class ResidualSummer:
-    def __init__(self, model: Model) -> None:
-        system = model.solved_system("Diagnosis")
-        self.measure = Measurer(model, "Diagnosis")
-        self.unit = np.sqrt(model.estimate.squares.residual / model.n) or 1.0
+    def __init__(self, estimate: Estimate) -> None:
+        estimate.require("diagnostics", "Diagnosis")
+        system = estimate.system
+        self.measure = Measurer(estimate, "Diagnosis")
+        self.unit = np.sqrt(estimate.squares.residual / estimate.n) or 1.0
         self.root_weight = np.ldexp(system.moments.norms[0], system.moments.scale[0])  # of all the rows together
         # The fitted values, centred and scaled. Their powers span what the raw ones' do, without cancelling.
         along = Fixed.of(system.deviation[None], 200).inner(system.moments.gram).inner(system.orthonormal).floats()[0]
@@ -77,7 +78,7 @@ class ResidualSummer:
         return reduce(ResidualSums.merge, (self._sums(block, measures) for measures in self.measure(block)))
 
     def _sums(self, block: Block, measures: RowMeasures) -> ResidualSums:
-        chunk, places = measures.chunk, block.kept_places.take(measures.chunk.rows)
+        chunk, places = measures.chunk, block.places.take(measures.chunk.rows)
         residuals, ones = chunk.residuals / self.unit, np.ones(len(places))
         squares = residuals * residuals
         shares = (ones if chunk.root_weights is None else chunk.root_weights) / self.root_weight

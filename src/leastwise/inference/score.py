@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.model.model import Model
+from leastwise.estimators.estimate import Estimate
 from leastwise.prediction.predictor import Predictor
 
 
@@ -47,8 +47,8 @@ class _Errors(NamedTuple):
 
 
 def _errors(predict: Predictor, block: Block) -> _Errors:
-    errors = block.values[-1] - predict(block)[0, block.kept]
-    observed, errors = block.values[-1][~np.isnan(errors)], errors[~np.isnan(errors)]
+    errors = block.response - predict(block)[0, block.origin.kept]
+    observed, errors = block.response[~np.isnan(errors)], errors[~np.isnan(errors)]
     if not len(errors):
         return _Errors(0, 0.0, 0.0, 0.0, 0.0)
     mean = float(observed[0] + (observed - observed[0]).mean())
@@ -61,8 +61,8 @@ def _errors(predict: Predictor, block: Block) -> _Errors:
     )
 
 
-def score(model: Model, rows: Rows) -> Score:
-    total = rows.fold(partial(_errors, Predictor(model)), _Errors.merge, True)
+def score(estimate: Estimate, rows: Rows) -> Score:
+    total = rows.fold(partial(_errors, Predictor(estimate)), _Errors.merge, True)
     if not total or not total.rows:
         raise LeastwiseError("No rows have both the response and every predictor, so there is nothing to score.")
     ratio = total.error_norm / (total.spread_norm or math.nan)

@@ -62,15 +62,15 @@ class AliasRule:
         families = defaultdict(list)
         for position, (base, exponent) in self.powers.items():
             families[base].append((position, exponent))
-        allowance, alone = 2 * float(self.moments.noise(values)), np.abs(values)
+        allowance, separate = 2 * float(self.moments.noise(values)), np.abs(values)
         for positions, exponents in (
             map(list, zip(*family, strict=True)) for family in families.values() if family[1:]
         ):
             derivative = combination[:, positions] * Fixed.of(np.array([exponents], float), 0)
             square = derivative.inner(self.moments.gram[np.ix_(positions, positions)]).inner(derivative).floats()
             allowance += alias_tolerance(self.moments.rounding[positions]).max() * np.sqrt(abs(square.item()))
-            alone[positions] = 0
-        return allowance + float(alone @ self.slack)
+            separate[positions] = 0
+        return allowance + float(separate @ self.slack)
 
 
 def alias_tolerance(rounding: Floats) -> Floats:

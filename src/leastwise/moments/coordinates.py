@@ -8,8 +8,8 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Block
 from leastwise.design.design import Chunk
-from leastwise.model.model import Model
 from leastwise.moments.moments import Moments
+from leastwise.moments.system import System
 from leastwise.support.arrays import Floats
 
 _LARGEST_CANCELLATION = 2.0**10  # leaves 13 digits in every row
@@ -63,13 +63,20 @@ class Whitened(NamedTuple):
 
 
 class Whitener:
-    def __init__(self, model: Model, purpose: str) -> None:
-        system = model.solved_system(purpose)
-        self.design = model.design
-        self.has_residuals = bool(model.estimate.squares.residual)
-        residual = system.residual_for(model.estimate.coefficients)
-        sizes = np.append(np.ones(model.rank), np.sqrt(model.estimate.squares.residual) or np.inf)
-        self.combine = Combinations(system.moments, Fixed.joined([[system.orthonormal], [residual]]), sizes)
+    """Least squares' scores: a row's coordinates times its residual."""
+
+    def __init__(self, system: System, coefficients: Floats, square: float) -> None:
+        """`square` is the scaled residual sum of squares."""
+        self.design = system.design
+        self.has_residuals = bool(square)
+        sizes = np.append(np.ones(len(system.basis.kept)), np.sqrt(square) or np.inf)
+        combinations = Fixed.joined([[system.orthonormal], [system.residual_for(coefficients)]])
+        self.combine = Combinations(system.moments, combinations, sizes)
+
+    @property
+    def precise(self) -> bool:
+        """Whether it needs blocks worked out to four doubles."""
+        return len(self.combine.hard) > 0
 
     def __call__(self, block: Block) -> Iterator[Whitened]:
         for chunk in self.design.chunks(block):

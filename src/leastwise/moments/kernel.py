@@ -65,7 +65,7 @@ def kernel_moments(
         return None
     weight_power = int(np.frexp(most)[1]) // 2
     with np.errstate(all="ignore"):
-        result = _in_a_sound_frame(inputs, tails, weights, weight_power)
+        result = _run_shifted_and_scaled(inputs, tails, weights, weight_power)
     if result is None:
         return None
     high, low, shift, power, extremes = result
@@ -110,7 +110,7 @@ def _error_bound(rows: int, weighted: bool) -> float:
     return 2.0**-106 * (in_a_block + 4 * rows / (STEPS * lanes) + 64)
 
 
-def _in_a_sound_frame(
+def _run_shifted_and_scaled(
     inputs: list[Array], tails: Mapping[int, Expansion], weights: Array | None, weight_power: int
 ) -> tuple[Floats, Floats, Floats, Array, Floats] | None:
     """Guesses shifts and scales from a sample. If the true extremes show the guess wrong, runs again on those."""

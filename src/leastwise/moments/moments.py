@@ -59,8 +59,8 @@ class Moments:
         if not self.shift.any():
             return sizes @ self.radius
         constant = np.abs(combinations[..., 0] + combinations @ self._centre)
-        doubt = 2.0**-49 * (sizes @ np.abs(self._centre))  # that sum cancels
-        return sizes[..., 1:] @ self.radius[1:] + (constant + doubt) * self.radius[0]
+        sum_error = 2.0**-49 * (sizes @ np.abs(self._centre))  # that sum cancels
+        return sizes[..., 1:] @ self.radius[1:] + (constant + sum_error) * self.radius[0]
 
     def select(self, keys: Sequence[Key]) -> "Moments":
         """These columns in this order. One that was never seen is a column of zeros."""
@@ -81,7 +81,12 @@ class Moments:
             rounding=self.rounding[index] * seen,
         )
 
-    def merge(self, other: "Moments") -> "Moments":
+    def __sub__(self, other: "Moments") -> "Moments":
+        """Without the rows of `other`, which must be among these. The error bounds add, as in a sum."""
+        return self + replace(other, gram=-other.gram, rows=-other.rows, log_weights=-other.log_weights)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        """Of both sets of rows."""
         keys = self.keys if self.keys == other.keys else tuple(dict.fromkeys(self.keys + other.keys))
         a, b = self.select(keys), other.select(keys)
         scale = np.maximum(a.scale, b.scale)

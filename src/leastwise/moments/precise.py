@@ -7,9 +7,9 @@ from itertools import chain
 
 import numpy as np
 
-from leastwise.arithmetic.expansion import PRECISE_TERMS
+from leastwise.arithmetic.expansion import PRECISE_DOUBLES
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.design.block import Block, Scattered
+from leastwise.design.block import Block, SparseColumns
 from leastwise.moments.kernel import TAIL_ERROR
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, survey_weights
 from leastwise.support.arrays import Array, Floats, Integers
@@ -23,13 +23,15 @@ def precise_moments(block: Block) -> Moments:
     half = None if block.weights is None else (np.frexp(block.weights)[1] - 1) // 2
     rest = None if half is None or block.weights is None else np.ldexp(block.weights, -2 * half)
     # Each tail is a column of its own, and is folded into its owner afterwards.
-    owners = [row for row, tail in block.tails.items() for _ in tail]
-    values = np.vstack([block.values, *chain(*block.tails.values())]) if owners else block.values
+    owners = [row for row, tail in block.columns.tails.items() for _ in tail]
+    values = (
+        np.vstack([block.columns.values, *chain(*block.columns.tails.values())]) if owners else block.columns.values
+    )
     if half is None:
         scale = _powers(np.maximum(values.max(axis=1), -values.min(axis=1)))
     else:
         scale = (_powers(values) + half * (values != 0)).max(axis=1)
-    sparse = _SlicedEntries(block.scattered, half, rest) if block.scattered else None
+    sparse = _SlicedEntries(block.columns.sparse, half, rest) if block.columns.sparse else None
 
     gram = cross = None
     for start in range(0, len(block), _CHUNK_ROWS):
@@ -41,7 +43,7 @@ def precise_moments(block: Block) -> Moments:
         cross = _plus(cross, sparse.times_dense(slices, rows)) if sparse else None
     assert gram is not None
 
-    keys, rounding = block.keys, block.rounding
+    keys, rounding = block.columns.keys, block.columns.rounding
     if owners:
         shares = np.eye(len(keys), len(values))
         shares[owners, range(len(keys), len(values))] = np.ldexp(1.0, scale[len(keys) :] - scale[owners])
@@ -51,8 +53,8 @@ def precise_moments(block: Block) -> Moments:
         gram = Fixed.joined([[gram, cross.T], [cross, sparse.times_itself()]])
         keys, rounding = keys + sparse.entries.keys, np.concatenate([rounding, sparse.entries.rounding])
         scale = np.concatenate([scale, sparse.scale])
-    has_tails = owners or (block.scattered and len(block.scattered.values) > 1)
-    radius = np.sqrt(TAIL_ERROR) if has_tails and block.terms < PRECISE_TERMS else PRECISE_RADIUS
+    has_tails = owners or (block.columns.sparse and len(block.columns.sparse.values) > 1)
+    radius = np.sqrt(TAIL_ERROR) if has_tails and block.columns.doubles < PRECISE_DOUBLES else PRECISE_RADIUS
     return Moments(
         keys,
         gram.rounded(GRAM_BITS),
@@ -77,7 +79,7 @@ def _plus(total: Fixed | None, more: Fixed) -> Fixed:
 class _SlicedEntries:
     """The same slicing for sparse columns: each slice is a sparse matrix with the one pattern."""
 
-    def __init__(self, entries: Scattered, half: Integers | None, rest: Floats | None) -> None:
+    def __init__(self, entries: SparseColumns, half: Integers | None, rest: Floats | None) -> None:
         self.entries = entries
         owners = entries.rows
         raised = 0 if half is None else half[owners] * (entries.values[0] != 0)

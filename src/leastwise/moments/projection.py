@@ -4,7 +4,7 @@ Iterative refinement with exact residuals. Each step shrinks the error by the ba
 is bounded along with the error of the moments.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain
 
@@ -39,7 +39,7 @@ def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
     else:
         residuals = Fixed.near(start - moments.floats[targets] @ basis.directions.T @ basis.directions)
     reach = np.sqrt(np.add.reduce(basis.directions**2))
-    doubt = moments.noise(basis.directions)
+    basis_noise = moments.noise(basis.directions)
     for _ in range(_STEPS):
         products, values = residuals.inner(moments.gram), residuals.floats()
         along = basis.coordinates(products)
@@ -49,17 +49,17 @@ def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
         # The sum of squares is the target's own product, with corrections that must be small enough for doubles.
         shares = values * products.floats()
         square, shares[own] = np.abs(shares[own]), 0
-        unsure = 2.0**-51 * np.abs(shares).sum(axis=1) + remaining * size
+        square_error = 2.0**-51 * np.abs(shares).sum(axis=1) + remaining * size
         unsolved = remaining[:, None] * reach
         is_settled = (unsolved <= _ENOUGH * np.abs(values)).all(axis=1)
-        is_settled &= unsure + remaining**2 / _ENOUGH <= 8 * _ENOUGH * square
-        if is_settled.all() or (is_settled | (size <= noise * doubt.max(initial=0))).all():
+        is_settled &= square_error + remaining**2 / _ENOUGH <= 8 * _ENOUGH * square
+        if is_settled.all() or (is_settled | (size <= noise * basis_noise.max(initial=0))).all():
             break
     corrections = (shares.sum(axis=1) - size**2).tolist()
     squares = [part + Fraction(rest) for part, rest in zip(products[own].fractions(), corrections, strict=True)]
     values = residuals.floats()
-    errors = unsolved + 2 * noise[:, None] * (doubt @ np.abs(basis.directions))
-    noise = np.sqrt(noise**2 + unsure)
+    errors = unsolved + 2 * noise[:, None] * (basis_noise @ np.abs(basis.directions))
+    noise = np.sqrt(noise**2 + square_error)
     # What cannot be told from zero is zero.
     if (unresolved := (np.abs(values) <= errors) & (values != 0)).any():
         residuals, values, errors = residuals.masked(~unresolved), values * ~unresolved, errors * (1 + unresolved)
@@ -77,7 +77,7 @@ def project_many(moments: Moments, basis: Basis, targets: Integers) -> Projectio
         wide[..., columns] = values
         return wide
 
-    pieces = []
+    projections = []
     for group in np.array_split(targets, -(-len(targets) // size)):
         columns = np.union1d([0, *basis.kept], group)
         kept, exact = np.searchsorted(columns, basis.kept), basis.exact and basis.exact[:, columns]
@@ -87,10 +87,10 @@ def project_many(moments: Moments, basis: Basis, targets: Integers) -> Projectio
         )
         residuals = found.residuals.rounded(GRAM_BITS // 2)
         wide = Fixed(widened(residuals.limbs, columns), residuals.top)
-        pieces.append(
+        projections.append(
             ([wide], widened(found.values, columns), widened(found.errors, columns), found.squares, found.noise)
         )
-    rows, values, errors, squares, noise = zip(*pieces, strict=True)
+    rows, values, errors, squares, noise = zip(*projections, strict=True)
     return Projection(Fixed.joined(rows), np.vstack(values), np.vstack(errors), list(chain(*squares)), np.hstack(noise))
 
 
@@ -100,3 +100,23 @@ def involved_columns(moments: Moments, dependencies: Projection) -> Mask:
     left_over = np.sqrt(np.abs(np.array(dependencies.squares, float)))
     trace = np.maximum(10 * left_over, 1e-12 * effects[:, 1:].max(axis=1))
     return effects > np.minimum(trace, effects.max(axis=1) / 2)[:, None]
+
+
+def partial_out(moments: Moments, basis: Basis, targets: Integers) -> Moments:
+    """The moments of the ones and of what is left of `targets` after their best fit on `basis` (Frisch and Waugh)."""
+    left = project_many(moments, basis, targets)
+    ones = np.eye(1, len(moments.keys))
+    combinations = Fixed.joined([[Fixed(ones[None], 0)], [left.residuals]])
+    gram = combinations.inner(moments.gram).inner(combinations).rounded(GRAM_BITS)
+    norms, positions = np.sqrt(np.maximum(gram.diagonal().floats(), 0)), np.append(0, targets)
+    # What is left of a column is as uncertain as all that went into it.
+    rounding = np.abs(np.vstack([ones, left.values])) @ (moments.rounding * moments.norms)
+    return replace(
+        moments,
+        keys=tuple(moments.keys[position] for position in positions),
+        gram=gram,
+        scale=moments.scale[positions],
+        shift=np.zeros(len(positions)),
+        radius=np.append(moments.noise(ones), left.noise),
+        rounding=np.divide(rounding, norms, out=np.zeros_like(norms), where=norms > 0),
+    )

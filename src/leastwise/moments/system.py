@@ -19,6 +19,7 @@ from leastwise.support.arrays import Floats, Integers
 class System:
     design: Design
     moments: Moments  # in the design's layout
+    known_basis: Basis | None = None  # from another response on the same columns
 
     @cached_property
     def rule(self) -> AliasRule:
@@ -26,13 +27,18 @@ class System:
 
     @cached_property
     def basis(self) -> Basis:
-        return find_basis(self.rule, self.design.columns)
+        return self.known_basis or find_basis(self.rule, self.design.columns)
 
     @cached_property
     def orthonormal(self) -> Fixed:
         exact = polished(self.basis, self.moments).exact
         assert exact is not None
         return exact
+
+    @property
+    def spare_rows(self) -> int:
+        """Rows beyond the rank."""
+        return max(self.moments.rows - len(self.basis.kept), 0)
 
     @cached_property
     def aliased(self) -> Integers:
@@ -86,9 +92,3 @@ class System:
 
     def square(self, combination: Fixed) -> Fraction:
         return max(combination.inner(self.moments.gram).inner(combination).fractions()[0], Fraction(0))
-
-    def with_response(self, moments: Moments) -> "System":
-        """For another response on the same columns, which has the same basis."""
-        other = System(self.design, moments)
-        other.__dict__["basis"] = self.basis
-        return other

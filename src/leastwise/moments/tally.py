@@ -1,8 +1,9 @@
 """The first pass: moments and census, by whichever route suits each block."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,13 @@ from leastwise.data.columns import type_rounding
 from leastwise.data.matrices import Matrices
 from leastwise.data.parts import merged
 from leastwise.design.arrays import ArrayReader
-from leastwise.design.block import Block
+from leastwise.design.block import Block, Columns
 from leastwise.design.census import Census
 from leastwise.design.rows import Reader, Rows
-from leastwise.design.width import check_columns
+from leastwise.design.width import FOR_MOMENTS
 from leastwise.moments.kernel import kernel_moments, kernel_name
 from leastwise.moments.moments import Moments
 from leastwise.moments.precise import precise_moments
-from leastwise.support import limits
 
 _SMALL = 1 << 13  # cells; the precise route is as quick
 _FEW_LEVELS = 16  # indicator columns this few go through the kernel with the rest
@@ -26,66 +26,83 @@ _FEW_LEVELS = 16  # indicator columns this few go through the kernel with the re
 
 @dataclass(frozen=True)
 class Tally:
-    moments: Moments | None = None
+    """What the first pass gathers."""
+
     census: Census = field(default_factory=Census)
+    moments: Moments | None = None  # of every column made, baselines included; None if there are no rows
+    by_group: Any = None  # whatever else an estimator gathers in the same pass, which adds with +
 
 
 def tally(rows: Rows, precise: bool) -> Tally:
-    rows.reader.check(Census())
     precise = precise or kernel_name() == "numpy"
-    return rows.parts.fold(partial(_tally_part, rows.reader, precise), partial(merge_tallies, rows.reader)) or Tally()
+    in_place = partial(_in_place, rows.reader) if isinstance(rows.reader, ArrayReader) and not precise else None
+    return survey(rows, partial(block_tally, precise=precise), precise, in_place)
+
+
+def survey(
+    rows: Rows,
+    summarise: Callable[[Block], Tally],
+    precise: bool,
+    in_place: Callable[[Any], tuple[int, Tally] | None] | None = None,
+) -> Tally:
+    """A first pass, with an estimator's own way to summarise a block, which may have no rows."""
+    rows.reader.check(Census())
+    return rows.fold(summarise, partial(merge_tallies, rows.reader), precise, survey=True, in_place=in_place) or Tally()
+
+
+def census_only(rows: Rows) -> Tally:
+    """A first pass that forms no moments."""
+    return survey(rows, _block_census, False)
+
+
+def _block_census(block: Block) -> Tally:
+    return Tally(block.origin.census)
+
+
+def block_tally(block: Block, precise: bool) -> Tally:
+    return Tally(block.origin.census, block_moments(block, precise) if len(block) else None)
 
 
 def merge_tallies(reader: Reader, a: Tally, b: Tally) -> Tally:
     census = a.census.merge(b.census)
     reader.check(census)
-    if a.moments is None or b.moments is None:
-        return Tally(a.moments or b.moments, census)
-    check_columns(len({*a.moments.keys, *b.moments.keys}), 2 * limits.COLUMNS, " before baselines are dropped")
-    return Tally(a.moments.merge(b.moments), census)
+    if a.moments and b.moments:
+        FOR_MOMENTS.check_uncoded(len({*a.moments.keys, *b.moments.keys}))
+    return Tally(census, merged([a.moments, b.moments], add), merged([a.by_group, b.by_group], add))
 
 
-def _tally_part(reader: Reader, precise: bool, part: Any) -> Tally | None:
-    if not precise and isinstance(reader, ArrayReader) and (whole := _in_place(reader, part)):
-        return whole
-    return merged(_block_tallies(reader, precise, part), partial(merge_tallies, reader))
-
-
-def _block_tallies(reader: Reader, precise: bool, part: Any) -> Iterator[Tally]:
-    for block in reader.blocks(part, precise, True):
-        yield Tally(_block_moments(block, precise) if len(block) else None, block.census)
-
-
-def _in_place(reader: ArrayReader, part: Matrices) -> Tally | None:
+def _in_place(reader: ArrayReader, part: Matrices) -> tuple[int, Tally] | None:
     """Clean arrays go to the kernel where they lie."""
     keys = reader.dense_keys(part)
-    may_lack_a_cluster = part.clusters is not None and part.clusters.dtype.kind not in "biuSU"
-    if part.is_sparse or may_lack_a_cluster or part.height * len(keys) <= _SMALL:
+    may_lack_a_group = any(cells.dtype.kind not in "biuSU" for cells in part.groupings.values())
+    if part.is_sparse or may_lack_a_group or part.height * len(keys) <= _SMALL:
         return None
     columns = part.dense_columns()
     rounding = np.array([0.0, *(type_rounding(column.dtype) for column in columns)])
     if result := kernel_moments(keys, columns, {}, part.weights, rounding):
         moments, low, high = result
-        return Tally(moments, Census(part.height, ranges=reader.ranges(low, high)))
+        return part.height, Tally(Census(part.height, ranges=reader.ranges(low, high)), moments)
     return None
 
 
-def _block_moments(block: Block, precise: bool) -> Moments:
-    if not precise and block.values.size > _SMALL:
-        block = _with_few_levels_dense(block)
-        if not block.scattered:
-            result = kernel_moments(block.keys, list(block.values[1:]), block.tails, block.weights, block.rounding)
+def block_moments(block: Block, precise: bool) -> Moments:
+    if not precise and block.columns.values.size > _SMALL and kernel_name() != "numpy":
+        block = replace(block, columns=(columns := _with_few_levels_dense(block.columns)))
+        if not columns.sparse:
+            result = kernel_moments(
+                columns.keys, list(columns.values[1:]), columns.tails, block.weights, columns.rounding
+            )
             if result:
                 return result[0]
     return precise_moments(block)
 
 
-def _with_few_levels_dense(block: Block) -> Block:
-    entries = block.scattered
-    if not entries or len(entries.values) > 1 or len(entries.keys) > max(_FEW_LEVELS, len(block.keys)):
-        return block
-    values = np.zeros((len(block.keys) + len(entries.keys), len(block)))
-    values[: len(block.keys)] = block.values
-    values[entries.columns + len(block.keys), entries.rows] = entries.values[0]
-    rounding = np.concatenate([block.rounding, entries.rounding])
-    return replace(block, keys=block.keys + entries.keys, values=values, rounding=rounding, scattered=None)
+def _with_few_levels_dense(columns: Columns) -> Columns:
+    sparse, count = columns.sparse, len(columns.keys)
+    if not sparse or len(sparse.values) > 1 or len(sparse.keys) > max(_FEW_LEVELS, count):
+        return columns
+    values = np.zeros((columns.width, columns.values.shape[1]))
+    values[:count] = columns.values
+    values[sparse.columns + count, sparse.rows] = sparse.values[0]
+    rounding = np.concatenate([columns.rounding, sparse.rounding])
+    return replace(columns, keys=columns.keys + sparse.keys, values=values, rounding=rounding, sparse=None)

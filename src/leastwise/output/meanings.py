@@ -1,30 +1,34 @@
 """What each coefficient means, in a plain sentence. Association, never cause."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from leastwise.design.design import Design, Term
+from leastwise.design.design import Design, TermColumns
 from leastwise.design.formula.syntax import Call, Factor, Name, names_in
-from leastwise.model.model import Model
-from leastwise.output.summary import number, percent
-from leastwise.support.wording import listed, printable
+from leastwise.support.wording import listed, number, percent, printable
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
 
 _MOST = 40
 _STEPS = {"date": "one day later", "datetime": "one second later"}
 
 
-def meanings(model: Model) -> list[str]:
-    sentences = list(map(printable, islice(_sentences(model), _MOST)))
-    return sentences + ["The table lists the other coefficients."] * (len(model.coef) > _MOST)
+def meanings(fit: Fit) -> list[str]:
+    sentences = list(map(printable, islice(_sentences(fit), _MOST)))
+    return sentences + ["The table lists the other coefficients."] * (len(fit.coef) > _MOST)
 
 
-def _sentences(model: Model) -> Iterator[str]:
-    design, intervals = model.design, model.conf_int()
+def _sentences(fit: Fit) -> Iterator[str]:
+    design, intervals = fit.estimate.design, fit.conf_int()
     if design.intercept:
-        yield _intercept(design, model.coef[0])
-    terms = design.formula.terms if design.formula else [(Factor(name, Name(name)),) for name in design.variables]
+        yield _intercept(design, fit.coef[0])
+    terms = design.formula.terms
     forms = Counter(name for factor in {f for term in terms for f in term} for name in set(names_in(factor.expression)))
     crossed = {factor for term in terms if term[1:] for factor in term}
     for term, (factor, *others) in zip(design.terms, terms, strict=True):
@@ -34,7 +38,7 @@ def _sentences(model: Model) -> Iterator[str]:
             proviso = ", when what it interacts with is zero or at its baseline"
         for position in term.positions:
             k = position - (not design.intercept)
-            value, (low, high) = model.coef[k], intervals[k]
+            value, (low, high) = fit.coef[k], intervals[k]
             subject = f"{design.names[k]}, {number(value)},"
             if math.isnan(value):
                 sentence = f"{design.names[k]} repeats what other columns say, so it has no estimate of its own."
@@ -48,7 +52,7 @@ def _sentences(model: Model) -> Iterator[str]:
                 sentence = _level(design, term, columns[0], position, value, proviso)
             else:
                 sentence = _slope(design, factor, value, proviso)
-            unsettled = f" Its {percent(model.level)} interval includes zero, so the direction is uncertain."
+            unsettled = f" Its {percent(fit.level)} interval includes zero, so the direction is uncertain."
             yield sentence + unsettled * bool(low < 0 < high)
 
 
@@ -63,7 +67,7 @@ def _intercept(design: Design, value: float) -> str:
     return f"The intercept, {number(value)}, is the expected {design.response} where {where}.{caveat}"
 
 
-def _level(design: Design, term: Term, column: str, position: int, value: float, proviso: str) -> str:
+def _level(design: Design, term: TermColumns, column: str, position: int, value: float, proviso: str) -> str:
     rows = f"Rows where {column} is {design.layout[position].levels[0]}"
     baselines = set(design.variables[column].levels) - {design.layout[k].levels[0] for k in term.positions}
     if not baselines:

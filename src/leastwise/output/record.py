@@ -1,13 +1,17 @@
 """A fit as plain values, ready for JSON."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leastwise.inference.diagnostics import Diagnosis
-from leastwise.model.model import Model
 from leastwise.prediction.points import Point
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
 
 _SCALARS = (
     "n",
@@ -29,30 +33,29 @@ _SCALARS = (
 )
 
 
-def term_columns(model: Model, level: float | None = None) -> dict[str, list[Any]]:
-    low, high = model.conf_int(level).T
-    numbers = {"estimate": model.coef, "stderr": model.stderr, "t": model.t, "p": model.p, "low": low, "high": high}
-    return {"name": model.names} | {key: values.tolist() for key, values in numbers.items()}
+def term_columns(fit: Fit, level: float | None = None) -> dict[str, list[Any]]:
+    low, high = fit.conf_int(level).T
+    numbers = {"estimate": fit.coef, "stderr": fit.stderr, "t": fit.t, "p": fit.p, "low": low, "high": high}
+    return {"name": fit.names} | {key: values.tolist() for key, values in numbers.items()}
 
 
-def all_notes(model: Model, points: Sequence[Point]) -> list[str]:
-    return list(dict.fromkeys([*model.notes, *(note for point in points for note in point.notes)]))
+def all_notes(fit: Fit, points: Sequence[Point]) -> list[str]:
+    return list(dict.fromkeys([*fit.notes, *(note for point in points for note in point.notes)]))
 
 
-def to_dict(model: Model, points: Sequence[Point], diagnosis: Diagnosis | None) -> dict[str, Any]:
-    columns = term_columns(model)
+def to_dict(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> dict[str, Any]:
+    columns = term_columns(fit)
     record: dict[str, Any] = {
-        "formula": model.formula,
+        "formula": fit.formula,
         "terms": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
-        **{name: getattr(model, name) for name in _SCALARS},
-        "notes": all_notes(model, points),
+        **{name: getattr(fit, name) for name in _SCALARS},
+        "notes": all_notes(fit, points),
         "predictions": [{"at": p.values, "estimate": p.estimate, "low": p.low, "high": p.high} for p in points],
     }
     if diagnosis:
         record["diagnostics"] = asdict(diagnosis) | {"findings": [finding.sentence for finding in diagnosis.findings]}
         record["anova"] = record["diagnostics"].pop("anova")
-    if model.descent:
-        record["descent"] = {name: getattr(model.descent, name) for name in ("method", "converged", "steps", "loss")}
+    record |= fit.estimate.record()
     return _with_nulls(record)
 
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import polars as pl
 
 from leastwise.design.rows import Rows
+from leastwise.estimators.estimate import Estimate
 from leastwise.inference.influence import Measurer, check_fitted_rows
-from leastwise.model.model import Model
 
 
-def row_frames(model: Model, rows: Rows) -> Iterator[pl.DataFrame]:
-    measure, count, square = Measurer(model, "Leverage"), 0, 0.0
+def row_frames(estimate: Estimate, rows: Rows) -> Iterator[pl.DataFrame]:
+    measure, count, square = Measurer(estimate, "Leverage"), 0, 0.0
     for block in rows.blocks(measure.precise):
         for measures in measure(block) if len(block) else ():
-            places = block.kept_places.take(measures.chunk.rows)
+            places = block.places.take(measures.chunk.rows)
             count, square = count + len(places), square + float(measures.chunk.residuals @ measures.chunk.residuals)
             yield pl.DataFrame(
                 {
@@ -26,4 +26,4 @@ def row_frames(model: Model, rows: Rows) -> Iterator[pl.DataFrame]:
                     "cooks": measures.cooks,
                 }
             )
-    check_fitted_rows(model, count, square)
+    check_fitted_rows(estimate, count, square)

@@ -74,12 +74,12 @@ def _frames(predict: Predictor, rows: Rows, scored: Scored) -> Iterator[pl.DataF
         scored.empty += int(np.isnan(values[0]).sum())
         scored.outside += int(np.logical_or.reduce(list(outside.values())).sum())
         scored.outside_by_column.update({name: int(mask.sum()) for name, mask in outside.items()})
-        header = block.whole.columns if header is None else header
+        header = block.origin.whole.columns if header is None else header
         added = [
             pl.Series(_free_name(name, header), column, nan_to_null=True)
             for name, column in zip(_NEW_COLUMNS, values, strict=False)
         ]
-        yield _aligned(block.whole, header, block.places.origin).hstack(added)
+        yield _aligned(block.origin.whole, header, block.origin.places.origin).hstack(added)
 
 
 def _free_name(name: str, taken: list[str]) -> str:

@@ -1,59 +1,49 @@
 """The parts of a fit's summary, and the summary as text. The report arranges the same parts."""
 
+from __future__ import annotations
+
 import html
 import math
 import textwrap
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from leastwise.inference.diagnostics import Diagnosis
-from leastwise.model.model import Model
 from leastwise.output.record import all_notes, term_columns
 from leastwise.output.tables import NO_MATHS, Table
 from leastwise.prediction.points import Point
-from leastwise.support.wording import counted, printable
+from leastwise.support.wording import number, p_value, percent, printable
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
 
 _EQUATION_TERMS = 12
 _TABLE_ROWS = 1000
 _LINE = 100
 
 
-def number(value: float, digits: int = 6) -> str:
-    if math.isnan(value):
-        return "NaN"
-    # Whole numbers are easier to read in full than as 1.2e+06.
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
-
-
-def p_value(value: float) -> str:
-    return "<1e-300" if value < 1e-300 else number(value, 3)
-
-
-def percent(level: float) -> str:
-    return f"{100 * level:.10g}%"
-
-
-def _digits_needed(model: Model) -> int:
+def _digits_needed(fit: Fit) -> int:
     """Terms that cancel, as for a timestamp or a cubic in the year, need more digits for the equation to be usable."""
-    if model.system is None or not model.estimate.squares.total:
+    if not fit.estimate.offers("moments") or not fit.estimate.squares.total:
         return 6
-    effects = abs(model.system.fitted.values[0]) @ model.system.moments.norms
-    return min(max(6, 3 + math.ceil(math.log10(effects / math.sqrt(model.estimate.squares.total)))), 15)
+    effects = abs(fit.estimate.system.fitted.values[0]) @ fit.estimate.system.moments.norms
+    return min(max(6, 3 + math.ceil(math.log10(effects / math.sqrt(fit.estimate.squares.total)))), 15)
 
 
-def equation(model: Model) -> str:
-    terms = [
-        (value, name) for value, name in zip(model.coef.tolist(), model.names, strict=True) if not math.isnan(value)
-    ]
-    digits, pieces = _digits_needed(model), []
+def equation(fit: Fit) -> str:
+    terms = [(value, name) for value, name in zip(fit.coef.tolist(), fit.names, strict=True) if not math.isnan(value)]
+    digits, pieces = _digits_needed(fit), []
     for k, (value, name) in enumerate(terms[:_EQUATION_TERMS]):
         sign = ("- " if value < 0 else "+ ") if k else "-" * (value < 0)
-        pieces.append(f"{sign}{number(abs(value), digits)}{'' if model.design.intercept and not k else f' × {name}'}")
+        pieces.append(
+            f"{sign}{number(abs(value), digits)}{'' if fit.estimate.design.intercept and not k else f' × {name}'}"
+        )
     more = f" + {len(terms) - _EQUATION_TERMS:,} more terms" if len(terms) > _EQUATION_TERMS else ""
-    return printable(f"{model.design.response} = {' '.join(pieces) or '0'}{more}")
+    return printable(f"{fit.estimate.design.response} = {' '.join(pieces) or '0'}{more}")
 
 
-def coefficient_table(model: Model, level: float | None = None, most: int | None = None) -> Table:
-    digits, share = _digits_needed(model), percent(model.level if level is None else level)
+def coefficient_table(fit: Fit, level: float | None = None, most: int | None = None) -> Table:
+    digits, share = _digits_needed(fit), percent(fit.level if level is None else level)
     rows = [
         [
             name,
@@ -65,50 +55,43 @@ def coefficient_table(model: Model, level: float | None = None, most: int | None
             number(high, digits),
         ]
         for name, estimate, stderr, t, p, low, high in zip(
-            *(c[:most] for c in term_columns(model, level).values()), strict=True
+            *(c[:most] for c in term_columns(fit, level).values()), strict=True
         )
     ]
-    if len(model.coef) > len(rows):
-        rows.append([f"and {len(model.coef) - len(rows):,} more", *[""] * 6])
+    if len(fit.coef) > len(rows):
+        rows.append([f"and {len(fit.coef) - len(rows):,} more", *[""] * 6])
     return Table(["term", "estimate", "std. error", "t", "p", f"{share} low", f"{share} high"], rows)
 
 
-def shown_coefficients(model: Model) -> Table:
-    return coefficient_table(model, most=_TABLE_ROWS)
+def shown_coefficients(fit: Fit) -> Table:
+    return coefficient_table(fit, most=_TABLE_ROWS)
 
 
-def statistics(model: Model) -> list[tuple[str, str]]:
-    centring = "" if model.estimate.squares.centred else " (uncentred)"
-    f_test = f"{number(model.f)} on {model.df_model:,} and {model.df_tests:,} df, p = {p_value(model.f_p)}"
+def statistics(fit: Fit) -> list[tuple[str, str]]:
+    centring = "" if fit.estimate.squares.centred else " (uncentred)"
+    f_test = f"{number(fit.f)} on {fit.df_model:,} and {fit.df_tests:,} df, p = {p_value(fit.f_p)}"
     entries = [
-        ("Rows", f"{model.n:,}" + (f" ({model.n_skipped:,} skipped)" if model.n_skipped else "")),
-        ("Residual σ", f"{number(model.sigma)} on {model.df_resid:,} df (maximum likelihood {number(model.sigma_ml)})"),
-        (f"R²{centring}", f"{number(model.r2)} (adjusted {number(model.adj_r2)})"),
-        ("F", "NaN" if math.isnan(model.f) else f_test.replace("= <", "< ")),
-        ("Log-likelihood", f"{number(model.loglik)} (AIC {number(model.aic)}, BIC {number(model.bic)})"),
+        ("Rows", f"{fit.n:,}" + (f" ({fit.n_skipped:,} skipped)" if fit.n_skipped else "")),
+        ("Residual σ", f"{number(fit.sigma)} on {fit.df_resid:,} df (maximum likelihood {number(fit.sigma_ml)})"),
+        (f"R²{centring}", f"{number(fit.r2)} (adjusted {number(fit.adj_r2)})"),
+        ("F", "NaN" if math.isnan(fit.f) else f_test.replace("= <", "< ")),
+        ("Log-likelihood", f"{number(fit.loglik)} (AIC {number(fit.aic)}, BIC {number(fit.bic)})"),
     ]
-    if model.design.weights:
-        entries.append(("Weights", model.design.weights))
-    if model.robust:
-        entries.append(("Standard errors", model.robust.description))
-    if descent := model.descent:
-        ending = "converged" if descent.converged else "not converged"
-        entries.append(
-            (
-                "Descent",
-                f"{descent.method}, {ending} after {counted(descent.steps, 'step')}, loss {number(descent.loss)}",
-            )
-        )
-    entries.append(("Correct digits", f"{model.digits} in every estimate" if model.digits else "none guaranteed"))
+    if fit.estimate.design.spec.weights:
+        entries.append(("Weights", fit.estimate.design.spec.weights))
+    if fit.estimate.covariance:
+        entries.append(("Standard errors", fit.estimate.covariance.description))
+    entries += fit.estimate.statistics()
+    entries.append(("Correct digits", f"{fit.digits} in every estimate" if fit.digits else "none guaranteed"))
     return [(name, printable(value)) for name, value in entries]
 
 
-def prediction_table(model: Model, points: Sequence[Point]) -> Table:
-    share, digits = percent(model.level), _digits_needed(model)
+def prediction_table(fit: Fit, points: Sequence[Point]) -> Table:
+    share, digits = percent(fit.level), _digits_needed(fit)
     rows = [
         [point.label, *(number(value, digits) for value in (point.estimate, point.low, point.high))] for point in points
     ]
-    return Table(["prediction at", model.design.response, f"{share} low", f"{share} high"], rows)
+    return Table(["prediction at", fit.estimate.design.response, f"{share} low", f"{share} high"], rows)
 
 
 def diagnostic_tables(diagnosis: Diagnosis) -> list[Table]:
@@ -168,21 +151,21 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     )
 
 
-def summary_text(model: Model, points: Sequence[Point], diagnosis: Diagnosis | None) -> str:
+def summary_text(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> str:
     sections = [
-        equation(model),
-        shown_coefficients(model).text(),
-        "\n".join(f"{name:<17}{value}" for name, value in statistics(model)),
-        prediction_table(model, points).text() if points else "",
+        equation(fit),
+        shown_coefficients(fit).text(),
+        "\n".join(f"{name:<17}{value}" for name, value in statistics(fit)),
+        prediction_table(fit, points).text() if points else "",
         diagnosis_text(diagnosis) if diagnosis else "",
-        _bullets("Notes", all_notes(model, points)),
+        _bullets("Notes", all_notes(fit, points)),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def summary_html(model: Model) -> str:
-    lines = [f"{name}: {value}" for name, value in statistics(model)] + model.notes
+def summary_html(fit: Fit) -> str:
+    lines = [f"{name}: {value}" for name, value in statistics(fit)] + fit.notes
     return (
-        f'<div class="{NO_MATHS}"><p><code>{html.escape(equation(model))}</code></p>'
-        f"{shown_coefficients(model).html()}<p>{'<br>'.join(map(html.escape, lines))}</p></div>"
+        f'<div class="{NO_MATHS}"><p><code>{html.escape(equation(fit))}</code></p>'
+        f"{shown_coefficients(fit).html()}<p>{'<br>'.join(map(html.escape, lines))}</p></div>"
     )

@@ -4,7 +4,9 @@ import html
 import re
 from dataclasses import dataclass
 
-from leastwise.support.wording import display_width, printable
+from rich.cells import cell_len
+
+from leastwise.support.wording import printable
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"  # classes that keep a notebook from typesetting a name such as $x$
 
@@ -34,10 +36,10 @@ class Table:
 
     def text(self) -> str:
         lines = self._lines
-        widths = [max(map(display_width, column)) for column in zip(*lines, strict=True)]
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
         def padded(cell: str, k: int) -> str:
-            gap = " " * (widths[k] - display_width(cell))
+            gap = " " * (widths[k] - cell_len(cell))
             return gap + cell if k else cell + gap
 
         return "\n".join("  ".join(padded(cell, k) for k, cell in enumerate(line)).rstrip() for line in lines)

@@ -7,8 +7,8 @@ from typing import Any
 from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_to_predict
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.notes import extrapolation_note
-from leastwise.model.model import Model
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.wording import listed, printable, quoted, suggestion
 
@@ -27,12 +27,12 @@ class Point:
         return printable(", ".join(f"{name} = {value}" for name, value in self.at.items()))
 
 
-def predict_at(model: Model, at: Mapping[str, Any], options: ReadOptions) -> Point:
+def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) -> Point:
     from leastwise.data.header import folded
 
     if not isinstance(at, Mapping):
         raise LeastwiseError(f"A point is a dict of values by column, not {type(at).__name__}.")
-    variables, given = model.design.variables, {folded(str(name)) for name in at}
+    variables, given = estimate.design.variables, {folded(str(name)) for name in at}
     for name in at:
         if folded(str(name)) not in map(folded, variables):
             raise LeastwiseError(
@@ -40,22 +40,22 @@ def predict_at(model: Model, at: Mapping[str, Any], options: ReadOptions) -> Poi
             )
     if absent := [quoted(name) for name in variables if folded(name) not in given]:
         raise LeastwiseError(f"A prediction needs a value for {listed(absent)} too. Write --at NAME=VALUE,NAME=VALUE.")
-    block = next(rows_to_predict(model.design, {name: [value] for name, value in at.items()}, options).blocks())
+    block = next(rows_to_predict(estimate.design, {name: [value] for name, value in at.items()}, options).blocks())
     if not len(block):
         raise LeastwiseError(
-            f"The point has no value for {listed([quoted(name) for name in block.census.missing])}. Give one."
+            f"The point has no value for {listed([quoted(name) for name in block.origin.census.missing])}. Give one."
         )
-    predict = Predictor(model, Interval("prediction", model.level))
-    estimate, low, high = predict(block)[:, 0].tolist()
-    values: dict[str, float | str] = {name: float(column[0]) for name, column in block.inputs.items()}
+    predict = Predictor(estimate, Interval("prediction", estimate.design.spec.level))
+    value, low, high = predict(block)[:, 0].tolist()
+    values: dict[str, float | str] = {name: float(column[0]) for name, column in block.origin.inputs.items()}
     notes = [
         extrapolation_note(name, variables[name], float(values[name]))
         for name, rows in predict.outside(block).items()
         if rows[0]
     ]
-    if estimate != estimate:
+    if value != value:
         notes.append(
             "A prediction is undefined: at that point it depends on an aliased column, which the data cannot estimate."
         )
-    values |= {name: labels.levels[0] for name, labels in block.labels.items()}
-    return Point(dict(at), estimate, low, high, tuple(notes), values)
+    values |= {name: labels.levels[0] for name, labels in block.origin.labels.items()}
+    return Point(dict(at), value, low, high, tuple(notes), values)

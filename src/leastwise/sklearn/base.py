@@ -37,7 +37,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         names = list(getattr(self, "feature_names_in_", default))
         return names if len(set(names)) == len(names) else default
 
-    def _store(self, estimates: Sequence[Floats], X: Any, y: Any) -> None:
+    def _store(self, estimates: Sequence[Any], X: Any, y: Any) -> None:
         """`estimates` has a vector for each target, with the intercept first if there is one."""
         values = np.array(estimates, np.float32 if X.dtype == np.float32 else float)
         values = values[0] if y.ndim == 1 else values
@@ -59,14 +59,14 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Whether X @ coef_ would lose digits that the fit can keep, provided the user has not replaced coef_."""
         if (
             fit is None
-            or fit.system is None
+            or not fit.estimate.offers("moments")
             or not np.array_equal(fit.coef[int(self.fit_intercept) :].astype(coef.dtype), coef)
         ):
             return False
         if self.fit_intercept and coef.dtype.type(fit.coef[0]) not in np.atleast_1d(self.intercept_):
             return False
-        norms = fit.system.moments.norms
-        return bool(np.abs(fit.system.fitted.values[0]) @ norms > _LARGEST_CANCELLATION * norms[-1])
+        norms = fit.estimate.system.moments.norms
+        return bool(np.abs(fit.estimate.system.fitted.values[0]) @ norms > _LARGEST_CANCELLATION * norms[-1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,8 +9,9 @@ from sklearn.utils import check_random_state
 
 from leastwise.api import fit_xy
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.descent.settings import GradientDescent, StochasticDescent
-from leastwise.estimators.minimum_norm import minimum_norm
+from leastwise.estimators.descent.batch import GradientDescent
+from leastwise.estimators.descent.stochastic import StochasticDescent
+from leastwise.moments.minimum_norm import minimum_norm
 from leastwise.sklearn.base import Regressor
 
 _WIDEST_FOR_BATCH = 1000
@@ -47,7 +48,9 @@ class DescentRegressor(Regressor):
             warnings.warn("The descent stopped at max_steps before it converged.", ConvergenceWarning, stacklevel=2)
         self.n_iter_ = fit.descent.steps
         self._store(
-            [minimum_norm(fit.system, fit.coef) if fit.system and fit.converged else np.nan_to_num(fit.coef)], X, y
+            [minimum_norm(fit.estimate.system, fit.coef) if fit.estimate.offers("errors") else np.nan_to_num(fit.coef)],
+            X,
+            y,
         )
         return self
 

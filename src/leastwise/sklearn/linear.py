@@ -6,19 +6,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from leastwise.data.matrices import matrix_parts
-from leastwise.design.arrays import ArrayReader
-from leastwise.design.block import response_key
-from leastwise.design.design import array_design
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.estimators import least_squares as normal
-from leastwise.estimators.minimum_norm import minimum_norm
-from leastwise.estimators.nonnegative import positive_columns
-from leastwise.estimators.wide import wide_estimates
+from leastwise.estimators.least_squares import precise_enough
+from leastwise.estimators.minimum_norm import wide_estimates
+from leastwise.estimators.nonnegative import NonNegative
+from leastwise.moments.minimum_norm import minimum_norm
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally, merge_tallies, tally
-from leastwise.pipeline import check_rows, model_of
+from leastwise.opening import open_arrays
+from leastwise.pipeline import pose, solve
 from leastwise.result import Fit
 from leastwise.sklearn.base import Regressor
 from leastwise.support import limits
@@ -64,7 +60,7 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
             self.fit_, self.rank_ = None, rank
             self._store(estimates, X, y)
             return self
-        return self._add(X, y, weights, precise=False)
+        return self._add(X, y, weights, is_partial=False)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is the exact fit to all the rows given so far."""
@@ -76,33 +72,30 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
             raise LeastwiseError("This very wide fit kept no moments to add to. Call fit() with all the rows.")
         elif y.size // len(y) != len(np.atleast_2d(self.coef_)):
             raise LeastwiseError("y has a different number of targets than before. Give the same targets each time.")
-        return self._add(X, y, weights, precise=True)
+        return self._add(X, y, weights, is_partial=True)
 
-    def _add(self, X: Any, y: Any, weights: Any, precise: bool) -> Self:
-        names = self._names()
-        response = "y" + "_" * max((len(name) for name in names if name.rstrip("_") == "y"), default=0)
-        reader = ArrayReader(names, bool(self.fit_intercept), response, y.size // len(y), weights is not None)
+    def _add(self, X: Any, y: Any, weights: Any, is_partial: bool) -> Self:
+        method = NonNegative() if self.positive else None
+        rows, estimator = open_arrays(X, y, self.fit_intercept, weights, method=method, names=self._names())
         with thread_allowance(self.n_jobs if self.n_jobs and self.n_jobs > 0 else None):
-            counted = tally(Rows(matrix_parts(X, y, weights, None)[0], reader), precise)
-        counted = merge_tallies(reader, self._tally, counted) if self._tally else counted
-        check_rows(counted.census)
-        assert counted.moments
-        design = reader.design(counted.census)
-        whole, fits, estimates = None, [], []
-        for target in range(reader.responses):
-            moments = replace(counted.moments.select((*design.layout[:-1], response_key(target))), keys=design.layout)
-            whole = whole.with_response(moments) if whole else System(design, moments)
-            system, positions = _positive_part(whole) if self.positive else (whole, design.columns)
-            estimate, could_improve = normal.solve(system)
-            if could_improve and not precise:
-                return self._add(X, y, weights, precise=True)
-            fits.append(Fit.of(model_of(system, counted.census, estimate, None, 0.95), ()))
-            values = np.zeros(len(design.layout))
-            values[positions] = minimum_norm(system, estimate.coefficients[0])
-            estimates.append(values[design.columns])
-        assert whole
-        self._tally, self._singular = counted, whole
-        self.fit_, self.rank_ = fits[0] if y.ndim == 1 else fits, len(whole.basis.kept) - design.intercept
+            gathered = merge_tallies(rows.reader, self._tally or Tally(), tally(rows, True)) if is_partial else None
+            problems = list(map(precise_enough, pose(replace(rows, repeatable=not is_partial), estimator, gathered)))
+            fits = list(map(solve, problems))
+        finest = max(problems, key=lambda problem: problem.is_precise)
+        self._tally, self._singular = finest.tally, finest.system
+        self.fit_, self.rank_ = fits[0] if y.ndim == 1 else fits, len(finest.system.basis.kept) - self.fit_intercept
+        estimates = []
+        for fit in fits:  # one with `positive` has only some of the columns
+            found = dict(
+                zip(
+                    fit.estimate.design.variables,
+                    (values := minimum_norm(fit.estimate.system, fit.coef))[int(self.fit_intercept) :],
+                    strict=True,
+                )
+            )
+            estimates.append(
+                [*values[: int(self.fit_intercept)], *(found.get(name, 0.0) for name in finest.design.variables)]
+            )
         self._store(estimates, X, y)
         return self
 
@@ -120,12 +113,3 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
             np.linalg.svd(np.ldexp(triangle, moments.scale[1:-1]), compute_uv=False) if len(triangle) else np.zeros(0)
         )
         return np.append(found, np.zeros(min(moments.rows, count) - len(found))).astype(self.coef_.dtype)
-
-
-def _positive_part(system: System) -> tuple[System, Any]:
-    """The system of the columns whose slopes are positive, and where its estimates stand in the whole layout."""
-    design, positive = system.design, positive_columns(system)
-    variables = {name: design.variables[name] for name in map(design.name_at, positive)}
-    part = array_design(variables, design.response, design.intercept, design.weights is not None)
-    moments = system.moments.select(tuple(design.layout[k] for k in (0, *positive, -1)))
-    return System(part, replace(moments, keys=part.layout)), np.array([0] * design.intercept + positive.tolist(), int)

@@ -4,19 +4,11 @@ SciPy is imported on first use: a fit that is asked only for its estimates never
 """
 
 import math
-import numbers
 
 import numpy as np
 
-from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import quoted
-
-
-def check_level(level: object) -> float:
-    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
-        raise LeastwiseError(f"The level must be between 0 and 1, such as 0.95 for 95%, not {quoted(level)}.")
-    return float(level)
+from leastwise.support.checks import check_level
 
 
 def t_tails(t: Floats, df: int) -> Floats:

@@ -1,13 +1,10 @@
 """How many threads leastwise may use, and running work on them."""
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -16,20 +13,11 @@ Result = TypeVar("Result")
 _allowance: ContextVar[int | None] = ContextVar("leastwise_threads", default=None)
 
 
-@cache
-def _container_quota() -> float:
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(quota) / int(period))
-    except (OSError, ValueError):  # no control group, or "max"
-        return math.inf
-
-
 def thread_count() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     setting = os.environ.get("LEASTWISE_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
     asked = _allowance.get() or (int(setting) if setting.isdecimal() else 0) or usable
-    return int(min(asked, usable, _container_quota()))
+    return min(asked, usable)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The wording that messages and tables share."""
 
 import difflib
-import unicodedata
+import math
 from collections.abc import Iterable, Sequence
 
 
@@ -33,6 +33,16 @@ def suggestion(word: str, known: Iterable[str], plural: str) -> str:
     return f"The {plural} are {listed([quoted(name) for name in folded.values()], 12) or 'none'}."
 
 
-def display_width(text: str) -> int:
-    """In the cells of a terminal."""
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
+def number(value: float, digits: int = 6) -> str:
+    if math.isnan(value):
+        return "NaN"
+    # Whole numbers are easier to read in full than as 1.2e+06.
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+
+
+def p_value(value: float) -> str:
+    return "<1e-300" if value < 1e-300 else number(value, 3)
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"

@@ -1,6 +1,7 @@
 """Recursive descent over the tokens.
 
-formula = factor "~" sum                    arithmetic = product {("+" | "-") product}
+formula = (factor | "cbind(" factor {"," factor} ")") "~" sum ["|" effect {"+" effect}] ["|" sum "~" sum]
+effect  = column {("^" | ":") column}       arithmetic = product {("+" | "-") product}
 sum     = ["+" | "-"] star {("+"|"-") star} product    = signed {("*" | "/") signed}
 star    = colon {"*" colon}                 signed     = "-" signed | value ["^" signed]
 colon   = power {":" power}                 value      = number | column | call | "(" arithmetic ")"
@@ -75,15 +76,52 @@ class _Parser:
     def formula(self) -> tree.Syntax:
         if self.token.is_symbol("~") or not any(token.is_symbol("~") for token in self.tokens):
             raise self.fault("A formula is the response, then '~', then the predictors: 'y ~ x'.")
-        start, response = self.token, self.factor()
-        if response.degree or response.categorical:
-            raise self.fault("The response must be one column of numbers, so it cannot be poly() or C().", start)
-        if not self.take("~"):
-            raise self.expected("'~' (arithmetic on the response goes inside I())")
-        terms = self.sum()
+        responses = self.responses()
+        if not (tilde := self.take("~")):
+            raise self.expected("'~' (arithmetic on the response goes inside I(), and several responses in cbind())")
+        terms, absorbed, instrumented, instruments = self.sum(), tuple[tuple[str, ...], ...](), None, None
+        if self.token.is_symbol("|") and not self.starts_instruments():
+            absorbed = self.effects()
+        if self.token.is_symbol("|") and self.starts_instruments():
+            self.advance()
+            instrumented = self.sum()
+            if not self.take("~"):
+                raise self.expected("'~' and the instruments")
+            instruments = self.sum()
         if self.token.kind != "end":
             raise self.expected("an operator such as '+'")
-        return tree.Syntax(self.text, response, terms, tuple(self.names), self.has_dot)
+        texts = {factor: f"{text} {self.text[tilde.place :]}" for factor, text in responses.items()}
+        return tree.Syntax(
+            self.text, texts, terms, absorbed, instrumented, instruments, tuple(self.names), self.has_dot
+        )
+
+    def responses(self) -> dict[tree.Factor, str]:
+        """Each with its text."""
+        several, responses = self.calls("cbind"), dict[tree.Factor, str]()
+        while not responses or (several and self.take(",")):
+            start, response = self.token, self.factor()
+            if response.degree or response.categorical:
+                raise self.fault("The response must be one column of numbers, so it cannot be poly() or C().", start)
+            if response in responses:
+                raise self.fault("This response is given twice. Remove one.", start)
+            responses[response] = self.text[start.place : self.token.place].strip()
+        if several:
+            self.close()
+        return responses
+
+    def starts_instruments(self) -> bool:
+        """Whether the section after this '|' has a '~'."""
+        ends = (token for token in self.tokens[self.position + 1 :] if token.is_symbol("|", "~"))
+        return next(ends, self.token).is_symbol("~")
+
+    def effects(self) -> tuple[tuple[str, ...], ...]:
+        effects: dict[frozenset[str], tuple[str, ...]] = {}
+        while self.take("+" if effects else "|"):
+            columns = [self.column().name]
+            while self.take("^", ":"):
+                columns.append(self.column().name)
+            effects.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
+        return tuple(effects.values())
 
     def combination(self, operators: str, operand: Callable[[], tree.Terms], sign: Token | None = None) -> tree.Terms:
         operands = [(sign.text if sign else "+", self.token.place, operand())]

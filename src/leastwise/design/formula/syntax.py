@@ -102,8 +102,13 @@ Terms = Factor | Constant | Dot | Combination | Crossing
 
 @dataclass(frozen=True)
 class Syntax:
+    """response ~ terms | absorbed | instrumented ~ instruments"""
+
     text: str
-    response: Factor
+    responses: dict[Factor, str]  # each with the formula for it alone
     terms: Terms
+    absorbed: tuple[tuple[str, ...], ...]  # for each effect, the columns whose combinations are its levels
+    instrumented: Terms | None
+    instruments: Terms | None
     names: tuple[str, ...]  # every column named, in order
     has_dot: bool

@@ -1,8 +1,9 @@
 """Multiplies a formula out into its terms, in R's order. A term is the set of its factors' numbers."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from leastwise.design.formula.syntax import Combination, Constant, Crossing, Dot, Factor, Name, Syntax, Terms, names_in
 from leastwise.design.formula.tokens import fault
@@ -15,13 +16,31 @@ TermSet = dict[frozenset[int], None]
 _WORK = 400_000  # pairs of terms: a fraction of a second
 
 
+Term = tuple[Factor, ...]
+
+
 @dataclass(frozen=True)
 class Formula:
+    """The columns of a model, by role."""
+
     text: str
     dot: tuple[str, ...]  # the columns that '.' stood for
-    response: Factor
-    terms: tuple[tuple[Factor, ...], ...]
+    responses: Mapping[Factor, str]  # each with the formula for it alone
+    terms: Sequence[Term]  # the regressors
     intercept: bool
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    instrumented: int = 0  # how many of the last regressors
+    instruments: tuple[Term, ...] = ()
+
+    @property
+    def response(self) -> Factor:
+        (only,) = self.responses
+        return only
+
+    @property
+    def is_positional(self) -> bool:
+        """Whether it stands for the columns of an array, so that new data may come as an array too."""
+        return isinstance(self.terms, _PlainTerms)
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -29,19 +48,71 @@ class Formula:
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
+        """The columns that the regressors are made from."""
         return tuple(dict.fromkeys(name for factor in self.factors for name in names_in(factor.expression)))
+
+    def with_instruments(self) -> "Formula":
+        """With the instruments as further regressors, which is how their columns are made and keyed."""
+        return replace(self, terms=(*self.terms, *self.instruments), instruments=()) if self.instruments else self
+
+    def for_response(self, response: Factor) -> "Formula":
+        text = self.responses[response]
+        return replace(self, text=text, responses={response: text}) if len(self.responses) > 1 else self
+
+
+@dataclass(frozen=True)
+class _PlainTerms(Sequence[Term]):
+    """A term for each column, made on request: a sparse matrix may have millions."""
+
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _PlainTerms(self.names[index])
+        return (Factor(self.names[index], Name(self.names[index])),)
+
+
+def plain_formula(responses: Sequence[str], columns: Sequence[str], intercept: bool) -> Formula:
+    """The formula that arrays get: each column as it is."""
+    shown = [*columns[:4], "…", columns[-1]] if len(columns) > 6 else columns
+    right = f"{' + '.join(shown) or '1'}{'' if intercept else ' - 1'}"
+    texts = {Factor(name, Name(name)): f"{name} ~ {right}" for name in responses}
+    left = responses[0] if len(responses) == 1 else f"cbind({', '.join(responses)})"
+    return Formula(f"{left} ~ {right}", (), texts, _PlainTerms(columns), intercept)
 
 
 def expand(syntax: Syntax, dot: Sequence[str] = ()) -> Formula:
     expander = _Expander(syntax.text, dot)
-    sets = sorted(expander.terms(syntax.terms), key=len)
-    factors = list(expander.numbers)
-    terms = tuple(tuple(factors[number] for number in sorted(term)) for term in sets)
-    if (syntax.response,) in terms:
-        raise LeastwiseError(f"{quoted(syntax.response.label)} is on both sides of '~'. Remove it from the right.")
-    if not terms and not expander.intercept:
+    terms, instrumented, instruments = map(expander.in_order, (syntax.terms, syntax.instrumented, syntax.instruments))
+    for response in syntax.responses:
+        if (response,) in (*terms, *instrumented, *instruments):
+            raise LeastwiseError(f"{quoted(response.label)} is on both sides of '~'. Remove it from the right.")
+    if twice := [term for term in instrumented if term in (*terms, *instruments)]:
+        raise LeastwiseError(
+            f"{quoted(label_of(twice[0]))} is instrumented, so it cannot also be an ordinary regressor or an "
+            "instrument. Write it once, between the last '|' and '~'."
+        )
+    if syntax.instrumented is not None and not instrumented:
+        raise LeastwiseError("The formula has instruments but nothing to instrument. Write 'y ~ x | d ~ z'.")
+    if not (terms or instrumented or expander.intercept or syntax.absorbed):
         raise LeastwiseError("The formula leaves nothing to estimate. Add a predictor, or keep the intercept.")
-    return Formula(syntax.text, tuple(dot), syntax.response, terms, expander.intercept)
+    return Formula(
+        syntax.text,
+        tuple(dot),
+        syntax.responses,
+        (*terms, *instrumented),
+        expander.intercept and not syntax.absorbed,  # the effects hold the constant
+        syntax.absorbed,
+        len(instrumented),
+        tuple(term for term in instruments if term not in terms),
+    )
+
+
+def label_of(term: Term) -> str:
+    return ":".join(factor.label for factor in term)
 
 
 class _Expander:
@@ -51,6 +122,11 @@ class _Expander:
         self.numbers: dict[Factor, int] = {}
         self.intercept = True
         self.work = _WORK + 4 * len(dot)
+
+    def in_order(self, node: Terms | None) -> list[Term]:
+        sets = [] if node is None else sorted(self.terms(node), key=len)
+        factors = list(self.numbers)
+        return [tuple(factors[number] for number in sorted(term)) for term in sets]
 
     def spend(self, amount: int, place: int) -> None:
         self.work -= amount

@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from rich.cells import cell_len
+
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
-from leastwise.support.wording import display_width, printable, quoted
+from leastwise.support.wording import printable, quoted
 
 # Only operators are folded: names stay as typed, so two columns never become one.
-_WIDE_OPERATORS = str.maketrans("～〜＋－−：＊＾（），／＝．", "~~+--:*^(),/=.")
+_WIDE_OPERATORS = str.maketrans("～〜＋－−：＊＾（），／＝．｜", "~~+--:*^(),/=.|")
 _NAME_PART = r"[^\s!-\-/:-@\[-^`{-~\x00-\x1f\x7f\ud800-\udfff]"
 _TOKEN = re.compile(
     rf"""\s*(?:
@@ -17,7 +19,7 @@ _TOKEN = re.compile(
       | (?P<name>{_NAME_PART}+)
       | `(?P<backticks>(?:[^`\\\ud800-\udfff]|\\[`\\]?)++)`
       | (?P<text>"[^"]*"|'[^']*')
-      | (?P<symbol>\*\*|[~+\-:*^(),/=])
+      | (?P<symbol>\*\*|[~+\-:*^(),/=|])
       | (?P<stray>\S)
     )""",
     re.VERBOSE,
@@ -37,7 +39,7 @@ class Token:
 def fault(formula: str, place: int, message: str) -> LeastwiseError:
     """An error that shows the formula with a caret under `place`."""
     before = printable(formula[max(place - 50, 0) : place])
-    width = display_width(before)
+    width = cell_len(before)
     return LeastwiseError(f"{message}\n    {before}{printable(formula[place : place + 30])}\n    {' ' * width}^")
 
 

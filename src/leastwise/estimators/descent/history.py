@@ -1,20 +1,67 @@
-"""What the descents share: their history, their start, and an honest account of where they ended."""
+"""What the descents share: their history, and an honest account of where they ended."""
 
-import math
-from fractions import Fraction
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from leastwise.arithmetic.fixed import Fixed
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.descent.settings import GradientDescent
-from leastwise.estimators.estimate import Descent, Estimate, coefficients_of, digits_of, squares_of
-from leastwise.moments.system import System
+from leastwise.estimators.estimate import Estimate
 from leastwise.support.arrays import Floats, Integers
-from leastwise.support.wording import listed
+from leastwise.support.checks import check_positive, check_whole
+from leastwise.support.wording import counted, number
 
 _EVERY_STEP_UNTIL = 1000
 _WIDEST_PATH = 1000
+
+
+@dataclass(frozen=True)
+class Descent:
+    """How a descent went. The arrays are its history, thinned on long runs."""
+
+    method: str
+    converged: bool
+    learning_rate: float | None
+    step_numbers: Integers
+    losses: Floats
+    gradient_norms: Floats
+    path: Floats  # the coefficients at each recorded step; no columns on very wide data
+
+    @property
+    def steps(self) -> int:
+        """How many it took."""
+        return int(self.step_numbers[-1])
+
+    @property
+    def loss(self) -> float:
+        """½‖Xθ − y‖² at the end."""
+        return float(self.losses[-1])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DescentEstimate(Estimate):
+    descent: Descent
+
+    def notes(self) -> Iterator[str]:
+        yield from super().notes()
+        if not self.descent.converged:
+            yield (
+                f"The descent stopped at its limit of {counted(self.descent.steps, 'step')} and has not converged: "
+                "these are not the least-squares estimates, and they have no standard errors."
+            )
+
+    def statistics(self) -> list[tuple[str, str]]:
+        descent, ending = self.descent, "converged" if self.descent.converged else "not converged"
+        return [
+            (
+                "Descent",
+                f"{descent.method}, {ending} after {counted(descent.steps, 'step')}, loss {number(descent.loss)}",
+            )
+        ]
+
+    def record(self) -> dict[str, Any]:
+        return {"descent": {name: getattr(self.descent, name) for name in ("method", "converged", "steps", "loss")}}
 
 
 class History:
@@ -34,34 +81,13 @@ class History:
 
     def descent(self, method: str, converged: bool, learning_rate: float | None = None) -> Descent:
         steps, losses, gradient_norms, path = map(np.array, zip(*self.entries, strict=True))
-        return Descent(
-            method, converged, int(steps[-1]), float(losses[-1]), learning_rate, steps, losses, gradient_norms, path
-        )
+        return Descent(method, converged, learning_rate, steps, losses, gradient_norms, path)
 
 
-def given_start(system: System, method: GradientDescent) -> Floats | None:
-    names = system.design.names
-    if method.start is not None and len(method.start) != len(names):
-        raise LeastwiseError(f"start has {len(method.start)} values, but needs one for each of {listed(names)}.")
-    return None if method.start is None else np.array(method.start)
-
-
-def half_square(square: Fraction | float, power: int) -> float:
-    """The loss in the data's units, from a scaled sum of squares."""
-    try:
-        return math.ldexp(max(float(square), 0.0), 2 * power - 1)
-    except OverflowError:
-        return math.inf
-
-
-def estimate_at(system: System, residual: Fixed, defined: Integers, descent: Descent) -> Estimate:
-    """The digits are measured against the exact solution, which steers no step."""
-    optimum = system.fitted
-    distance = np.abs((residual - optimum.residuals).floats()[0])
-    values = residual.floats()[0]
-    squares = squares_of(system, values, system.square(residual), float(system.moments.noise(values)))
-    digits = digits_of(system, optimum.values[0], optimum.errors[0] + distance)
-    return Estimate(coefficients_of(system, residual, defined), digits, squares, descent)
+def check_settings(max_steps: object, tolerance: object, seed: object) -> None:
+    check_whole("step limit", max_steps, 0)
+    check_whole("seed", seed, 0)
+    check_positive("tolerance", tolerance)
 
 
 def unfinished(steps: int, remedy: str) -> LeastwiseError:

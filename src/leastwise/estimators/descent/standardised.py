@@ -16,6 +16,7 @@ _CONSTANT = 1e-14  # a spread this small beside the mean is rounding
 class Spread(NamedTuple):
     """Weighted means, and norms about them, by position in the layout. Merged as in Chan, Golub and LeVeque (1979)."""
 
+    rows: int
     weight: float
     log_weights: float
     cells: int
@@ -27,16 +28,16 @@ class Spread(NamedTuple):
         weights = np.ones(len(block)) if block.weights is None else block.weights
         total, width = float(weights.sum()), len(design.layout)
         means, norms = np.zeros(width), np.zeros(width)
-        dense = design.positions(block.keys)
-        means[dense] = block.values @ (weights / total)
-        deviations = block.values - means[dense, None]
+        dense = design.positions(block.columns.keys)
+        means[dense] = block.columns.values @ (weights / total)
+        deviations = block.columns.values - means[dense, None]
         if block.weights is not None:
             deviations *= np.sqrt(weights)
         with np.errstate(over="ignore"):
             norms[dense] = np.sqrt(np.einsum("ij,ij->i", deviations, deviations))
         extreme = ~((norms[dense] > 1e-140) & (norms[dense] < 1e140))
         norms[dense[extreme]] = np.hypot.reduce(deviations[extreme], axis=1, initial=0)
-        matrix = _in_layout(design, block)
+        matrix = design.sparse_matrix(block)
         if matrix is not None:
             shares, columns = np.repeat(weights, np.diff(matrix.indptr)), matrix.indices
             mean = np.bincount(columns, shares * matrix.data, width) / total
@@ -44,13 +45,16 @@ class Spread(NamedTuple):
             present = np.bincount(columns, shares * ((matrix.data - mean[columns]) / size[columns]) ** 2, width)
             absent = np.maximum(total - np.bincount(columns, shares, width), 0) * (mean != 0)
             means, norms = means + mean, norms + size * np.sqrt(present + absent)
-        cells = block.values.size + (0 if matrix is None else matrix.nnz)
-        return cls(total, 0.0 if block.weights is None else float(np.log(weights).sum()), cells, means, norms)
+        cells = block.columns.values.size + (0 if matrix is None else matrix.nnz)
+        return cls(
+            len(block), total, 0.0 if block.weights is None else float(np.log(weights).sum()), cells, means, norms
+        )
 
     def merge(self, other: "Spread") -> "Spread":
         weight, gap = self.weight + other.weight, other.means - self.means
         between = gap * np.sqrt(self.weight / weight * other.weight)
         return Spread(
+            self.rows + other.rows,
             weight,
             self.log_weights + other.log_weights,
             self.cells + other.cells,
@@ -87,12 +91,12 @@ class Operator:
 
     @classmethod
     def of(cls, design: Design, frame: Frame, block: Block) -> "Operator":
-        positions = design.positions(block.keys)
-        dense = block.values - frame.centre[positions, None]
-        for row, tail in block.tails.items():
+        positions = design.positions(block.columns.keys)
+        dense = block.columns.values - frame.centre[positions, None]
+        for row, tail in block.columns.tails.items():
             dense[row] += tail[0]
         weights = np.ones(len(block)) if block.weights is None else block.weights
-        return cls(frame, positions, dense, _in_layout(design, block), weights)
+        return cls(frame, positions, dense, design.sparse_matrix(block), weights)
 
     @classmethod
     def stacked(cls, operators: Sequence["Operator"]) -> "Operator":
@@ -124,17 +128,3 @@ class Operator:
             products += (self.sparse.T @ weighted.T).T - np.outer(weighted.sum(axis=1), centre)
         products[:, self.positions] = weighted @ self.dense.T
         return products * self.frame.stretch, float(weighted[0] @ fitted[0])
-
-
-def _in_layout(design: Design, block: Block) -> Any:
-    if not (entries := block.scattered):
-        return None
-    from scipy.sparse import csr_array
-
-    values = entries.values[0]
-    if design.formula:
-        columns = design.positions(entries.keys)[entries.columns]
-        columns, values = np.maximum(columns, 0), np.where(columns < 0, 0.0, values)  # baselines count for nothing
-    else:
-        columns = entries.columns + 1  # a sparse matrix's columns follow the ones
-    return csr_array((values, columns, entries.starts), shape=(len(block), len(design.layout)))

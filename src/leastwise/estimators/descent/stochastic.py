@@ -10,6 +10,8 @@ Invariant: the loss never rises, so there is no rate to tune, and the order of t
 
 import math
 import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -18,13 +20,16 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.descent.history import History, half_square, unfinished
-from leastwise.estimators.descent.settings import StochasticDescent
+from leastwise.design.width import FOR_ROWS
+from leastwise.estimators.descent.history import DescentEstimate, History, check_settings, unfinished
 from leastwise.estimators.descent.standardised import Frame, Operator, Spread
-from leastwise.estimators.estimate import Estimate, Squares
+from leastwise.estimators.estimate import INFERENCE, Ability
+from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.rounding import Squares, half_square
+from leastwise.moments.tally import Tally, census_only
 from leastwise.support import progress
 from leastwise.support.arrays import Floats, Mask
+from leastwise.support.checks import check_whole
 
 _DEFAULT_TOLERANCE = 1e-6
 _DEFAULT_PASSES = 2000
@@ -34,6 +39,67 @@ _MEMORY_CELLS = 1 << 21  # for recent directions
 _FLAT = 1e-14  # curvature that rounding could account for
 _FLOOR = 1e-14  # likewise for the gradient
 _SMALL_CELLS = 1 << 18  # a pass over this little costs nothing, so the default run goes on to the floor
+
+
+@dataclass(frozen=True)
+class StochasticDescent(Estimator):
+    """Variance-reduced mini-batch descent, which needs no columns × columns matrix. A step is one pass over the data.
+
+    It stops when the fitted values are estimated to be within `tolerance` of the optimal ones, relative to the size
+    of the residuals.
+    """
+
+    title = "Stochastic descent"
+    capacity = FOR_ROWS
+    rereads = True
+
+    max_steps: int | None = None
+    tolerance: float | None = None
+    batch_size: int | None = None
+    seed: int | None = 0
+
+    def __post_init__(self) -> None:
+        check_settings(self.max_steps, self.tolerance, self.seed)
+        check_whole("batch size", self.batch_size, 1)
+
+    def gather(self, rows: Rows, precise: bool) -> Tally:
+        return census_only(rows)
+
+    def estimate(self, problem: Problem) -> "StochasticEstimate":
+        return descend(problem.rows, problem.design, self)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class StochasticEstimate(DescentEstimate):
+    kind = "sgd"
+
+    constants: Floats  # the one value that each aliased column had
+
+    @property
+    def lacks(self) -> Mapping[Ability, str]:
+        reason = "the moments, which stochastic descent does not form. Use the exact method."
+        return dict.fromkeys(("moments", *INFERENCE), reason)
+
+    def predict(self, block: Block) -> Floats:
+        """Undefined where a column that was constant has another value."""
+        design, predictions = self.design, super().predict(block)
+        expected = np.full(len(design.layout) + 1, np.nan)  # the extra one is a baseline's
+        expected[design.columns[np.isnan(self.coef)]] = self.constants
+
+        def differ(values: Floats, wanted: Floats) -> Mask:
+            return np.abs(values - wanted) > 1e-12 * np.abs(wanted)
+
+        if len(self.constants):
+            wanted = expected[design.positions(block.columns.keys), None]
+            predictions[differ(block.columns.values, wanted).any(axis=0)] = np.nan
+            if sparse := block.columns.sparse:
+                wanted = expected[design.positions(sparse.keys)[sparse.columns]]
+                predictions[sparse.rows[differ(sparse.values[0], wanted)]] = np.nan
+        return predictions
+
+    def notes(self) -> Iterator[str]:
+        yield from super().notes()
+        yield "Stochastic descent gives no standard errors, guarantees no digits and does not look for aliased columns."
 
 
 class _Pass(NamedTuple):
@@ -48,7 +114,7 @@ class _Pass(NamedTuple):
 def _pass(design: Design, frame: Frame, vectors: Floats, rate: float, seed: list[int], block: Block) -> _Pass:
     operator = Operator.of(design, frame, block)
     random = np.random.default_rng(
-        [*seed, int(block.places.numbers[0]), zlib.crc32(ascii(block.places.origin).encode())]
+        [*seed, int(block.origin.places.numbers[0]), zlib.crc32(ascii(block.origin.places.origin).encode())]
     )
     chosen = np.flatnonzero(random.random(len(block)) < rate)
     return _Pass(*operator.curve(vectors), (operator.take(chosen),))
@@ -117,11 +183,9 @@ def _proposal(
     return average if np.abs(average).max() < 1e100 else downhill
 
 
-def descend(rows: Rows, design: Design, method: StochasticDescent) -> tuple[Estimate, float]:
-    """The estimate, and the sum of the logarithms of the weights."""
+def descend(rows: Rows, design: Design, method: StochasticDescent) -> StochasticEstimate:
     spread = rows.fold(partial(Spread.of, design), Spread.merge, False)
-    if spread is None:
-        raise LeastwiseError("The data had no rows when it was read again. Give data that can be read more than once.")
+    assert spread is not None
     frame = Frame.of(spread, design.intercept)
     free = frame.stretch > 0
     free[-1] = False
@@ -166,9 +230,18 @@ def descend(rows: Rows, design: Design, method: StochasticDescent) -> tuple[Esti
     square *= size**2
     squares = Squares(square, total - square, total, power, design.intercept, square <= 1e-26 * total)
     coefficients = _coefficients(design, frame, residual)[None]
-    descent = history.descent("stochastic", bool(converged))
-    constants = spread.means[design.columns][np.isnan(coefficients[0])]
-    return Estimate(coefficients, 0, squares, descent, constants), spread.log_weights
+    is_constant = np.isnan(coefficients[0])
+    return StochasticEstimate(
+        design=design,
+        coefficients=coefficients,
+        digits=0,
+        squares=squares,
+        n=spread.rows,
+        df_resid=max(spread.rows - int(np.count_nonzero(~is_constant)), 0),
+        log_weights=spread.log_weights,
+        descent=history.descent("stochastic", bool(converged)),
+        constants=spread.means[design.columns][is_constant],
+    )
 
 
 def _coefficients(design: Design, frame: Frame, residual: Floats) -> Floats:

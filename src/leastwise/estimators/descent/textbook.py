@@ -5,6 +5,7 @@ short way from it. Moving the anchor now and then keeps rounding from setting a 
 """
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from leastwise.arithmetic.expansion import two_sum
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.data.columns import DOUBLE_ROUNDING
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.descent.history import History, estimate_at, given_start, half_square, unfinished
-from leastwise.estimators.descent.settings import GradientDescent
-from leastwise.estimators.estimate import Descent, Estimate
+from leastwise.estimators.descent.history import Descent, History, unfinished
+from leastwise.estimators.rounding import half_square
 from leastwise.moments.system import System
-from leastwise.support.arrays import Floats
+from leastwise.support.arrays import Floats, Integers
+
+if TYPE_CHECKING:
+    from leastwise.estimators.descent.batch import GradientDescent
 
 _DEFAULT_ACCURACY = 1e-9
 _DEFAULT_WORK = 2e10  # multiplications
@@ -40,7 +43,8 @@ def largest_stable_rate(system: System) -> float:
     return 2 / steepest if steepest > 0 else math.inf
 
 
-def descend(system: System, method: GradientDescent) -> Estimate:
+def descend(system: System, method: "GradientDescent") -> tuple[Fixed, Integers, Descent]:
+    """y − Xθ as a combination of the columns, the columns that have an estimate, and the way there."""
     assert method.learning_rate is not None
     if method.learning_rate >= (stable := largest_stable_rate(system)):
         raise LeastwiseError(
@@ -54,20 +58,20 @@ def descend(system: System, method: GradientDescent) -> Estimate:
         )
     residual = system.residual_for(position)
     if not descent.converged or not len(system.aliased):
-        return estimate_at(system, residual, system.design.columns, descent)
+        return residual, system.design.columns, descent
     # An aliased column's share goes to the columns that it depends on, which leaves the fitted values as they are.
     residual = residual - residual[:, system.aliased] @ system.dependencies.residuals
-    return estimate_at(system, residual, system.basis.kept, descent)
+    return residual, system.basis.kept, descent
 
 
-def run(system: System, method: GradientDescent) -> tuple[Floats, Descent]:
+def run(system: System, method: "GradientDescent") -> tuple[Floats, Descent]:
     """The last θ, as two rows that add up, and the way there."""
     matrix, rate, rows = curvature(system), method.learning_rate or 0.0, system.moments.rows
     count = len(matrix)
     limit = int(np.clip(_DEFAULT_WORK / count**2, *_DEFAULT_STEPS)) if method.max_steps is None else method.max_steps
     tolerance = method.tolerance or _default_tolerance(system)
     anchor = np.zeros((2, count))
-    if (start := given_start(system, method)) is not None:
+    if (start := method.start) is not None:
         anchor[0] = start
     elif method.seed is not None:
         anchor[0] = np.random.default_rng(method.seed).standard_normal(count)

@@ -6,21 +6,26 @@ last step, as far as the curvature in that direction says is best.
 Invariant: the gradient is exact, so the loss never rises and rounding sets no floor.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.data.columns import DOUBLE_ROUNDING
-from leastwise.estimators.descent.history import History, estimate_at, given_start, half_square, unfinished
-from leastwise.estimators.descent.settings import GradientDescent
-from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.descent.history import Descent, History, unfinished
+from leastwise.estimators.rounding import half_square
 from leastwise.moments.moments import GRAM_BITS, shifted
 from leastwise.moments.system import System
-from leastwise.support.arrays import Floats
+from leastwise.support.arrays import Floats, Integers
+
+if TYPE_CHECKING:
+    from leastwise.estimators.descent.batch import GradientDescent
 
 _DEFAULT_TOLERANCE = 1e-11
 
 
-def descend(system: System, method: GradientDescent) -> Estimate:
+def descend(system: System, method: "GradientDescent") -> tuple[Fixed, Integers, Descent]:
+    """y − Xθ as a combination of the columns, the columns that have an estimate, and the way there."""
     moments, kept, columns = system.moments, system.basis.kept, system.design.columns
     offsets = np.zeros(len(moments.keys))
     if system.design.intercept:
@@ -46,7 +51,7 @@ def descend(system: System, method: GradientDescent) -> Estimate:
     limit = 2000 + 100 * len(kept) if method.max_steps is None else method.max_steps
 
     residual = Fixed(np.eye(len(offsets))[None, -1:], 0)
-    if (start := given_start(system, method)) is not None:
+    if (start := method.start) is not None:
         residual = moved(system.residual_for(np.where(np.isin(columns, kept), start, 0)[None]), -1)
     elif method.seed is not None:
         residual = residual - among_kept(np.random.default_rng(method.seed).standard_normal(len(kept)))
@@ -70,4 +75,4 @@ def descend(system: System, method: GradientDescent) -> Estimate:
         residual, products = (residual - length * way).rounded(GRAM_BITS), (products - length * bend).rounded(GRAM_BITS)
     if not converged and method.max_steps is None:
         raise unfinished(limit, "The columns are very nearly dependent; --method exact solves them.")
-    return estimate_at(system, moved(residual, 1), kept, history.descent("self-tuning", converged))
+    return moved(residual, 1), kept, history.descent("self-tuning", converged)

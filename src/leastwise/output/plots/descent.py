@@ -1,17 +1,22 @@
 """Pictures of a descent: its loss, its path, and what the learning rate does."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.estimators.descent import textbook
-from leastwise.estimators.descent.history import half_square
-from leastwise.estimators.descent.settings import GradientDescent
-from leastwise.estimators.estimate import Descent
-from leastwise.model.model import Model
+from leastwise.estimators.descent.batch import GradientDescent
+from leastwise.estimators.descent.history import Descent
+from leastwise.estimators.rounding import half_square
 from leastwise.moments.system import System
 from leastwise.output.plots import style
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
 
 SHARES_OF_STABLE = (0.02, 0.5, 0.96)  # too small, right, oscillating
 
@@ -30,8 +35,8 @@ def loss_plot(ax: Axes, descent: Descent, title: str = "Loss by step") -> None:
     style.label(ax, title, "step", "loss J(θ)")
 
 
-def has_contours(model: Model) -> bool:
-    return model.system is not None and len(model.coef) == model.rank == 2
+def has_contours(fit: Fit) -> bool:
+    return fit.estimate.offers("moments") and len(fit.coef) == fit.rank == 2
 
 
 def path_plot(ax: Axes, system: System, descent: Descent, title: str = "Path over the loss contours") -> None:
@@ -61,7 +66,7 @@ def path_plot(ax: Axes, system: System, descent: Descent, title: str = "Path ove
     style.legend(ax, [(start, "start"), (path, "steps"), (optimum, "optimum")])
 
 
-def rate_plot(ax: Axes, model: Model, system: System, rate: float, steps: int) -> None:
+def rate_plot(ax: Axes, fit: Fit, system: System, rate: float, steps: int) -> None:
     """The textbook descent from zeros. One that diverges is shown until it has grown tenfold."""
     share = rate / textbook.largest_stable_rate(system)
     if share > 1:
@@ -70,7 +75,7 @@ def rate_plot(ax: Axes, model: Model, system: System, rate: float, steps: int) -
         "diverges" if share >= 1 else "oscillates" if share > 0.7 else "too small" if share < 0.1 else "about right"
     )
     _, descent = textbook.run(system, GradientDescent(rate, steps))
-    if has_contours(model):
+    if has_contours(fit):
         path_plot(ax, system, descent, f"Rate {rate:.3g}: {verdict}")
     else:
         loss_plot(ax, descent, f"Rate {rate:.3g}: {verdict}")

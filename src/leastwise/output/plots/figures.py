@@ -1,11 +1,13 @@
 """Which panels make up a plot, and putting them on axes or in a file."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import matplotlib
 import numpy as np
@@ -13,59 +15,64 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.descent.settings import GradientDescent, check_whole
+from leastwise.estimators.descent.batch import GradientDescent
 from leastwise.estimators.descent.textbook import largest_stable_rate
 from leastwise.inference.influence import check_fitted_rows
-from leastwise.model.model import Model
 from leastwise.output.atomic import PathLike
 from leastwise.output.plots import descent, fitted, residuals, several
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import MissingGlyphs
 from leastwise.prediction.points import Point
+from leastwise.support.checks import check_whole
 from leastwise.support.wording import quoted
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
 
 Panel = Callable[[Axes], None]
 
 _PANEL_INCHES = (5.2, 4.1)
 
 
-def fit_panels(model: Model, sample: Sample, at: Sequence[Point]) -> list[Panel]:
-    axis, group = axis_and_group(model.design)
-    few_levels = group is None or len(model.design.variables[group].levels) <= fitted.MOST_LINES
+def fit_panels(fit: Fit, sample: Sample, at: Sequence[Point]) -> list[Panel]:
+    axis, group = axis_and_group(fit.estimate.design)
+    few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= fitted.MOST_LINES
     if few_levels and (axis or group):
-        return [partial(fitted.line_plot if axis else fitted.levels_plot, model=model, sample=sample, at=at)]
+        return [partial(fitted.line_plot if axis else fitted.levels_plot, fit=fit, sample=sample, at=at)]
     return [
-        partial(several.observed_plot, model=model, sample=sample, at=at),
-        partial(several.coefficient_plot, model=model),
+        partial(several.observed_plot, fit=fit, sample=sample, at=at),
+        partial(several.coefficient_plot, fit=fit),
     ]
 
 
-def diagnostic_panels(model: Model, sample: Sample) -> list[Panel]:
-    model.solved_system("A diagnostic plot")
-    check_fitted_rows(model, sample.total, sample.square)
+def diagnostic_panels(fit: Fit, sample: Sample) -> list[Panel]:
+    fit.estimate.require("diagnostics", "A diagnostic plot")
+    check_fitted_rows(fit.estimate, sample.total, sample.square)
     return [
-        partial(panel, sample=sample) for panel in (residuals.PANELS if model.is_testable else residuals.PANELS[:1])
+        partial(panel, sample=sample)
+        for panel in (residuals.PANELS if fit.estimate.is_testable else residuals.PANELS[:1])
     ]
 
 
-def descent_panels(model: Model) -> list[Panel]:
-    if model.descent is None:
+def descent_panels(fit: Fit) -> list[Panel]:
+    if fit.descent is None:
         raise LeastwiseError("This fit took no steps. Fit with method=lw.GradientDescent() to plot a descent.")
-    panels: list[Panel] = [partial(descent.loss_plot, descent=model.descent)]
-    if model.system and descent.has_contours(model):
-        panels.append(partial(descent.path_plot, system=model.system, descent=model.descent))
+    panels: list[Panel] = [partial(descent.loss_plot, descent=fit.descent)]
+    if descent.has_contours(fit):
+        panels.append(partial(descent.path_plot, system=fit.estimate.system, descent=fit.descent))
     return panels
 
 
-def rate_panels(model: Model, rates: Sequence[float] | None, steps: int) -> list[Panel]:
-    if model.system is None:
-        raise LeastwiseError("Stochastic descent forms no moments to replay other rates on. Fit with another method.")
+def rate_panels(fit: Fit, rates: Sequence[float] | None, steps: int) -> list[Panel]:
+    fit.estimate.require("moments", "Replaying other rates")
     check_whole("number of steps", steps, 1)
     rates = (
-        [share * largest_stable_rate(model.system) for share in descent.SHARES_OF_STABLE] if rates is None else rates
+        [share * largest_stable_rate(fit.estimate.system) for share in descent.SHARES_OF_STABLE]
+        if rates is None
+        else rates
     )
     checked = [GradientDescent(rate).learning_rate or 0.0 for rate in rates]
-    return [partial(descent.rate_plot, model=model, system=model.system, rate=rate, steps=steps) for rate in checked]
+    return [partial(descent.rate_plot, fit=fit, system=fit.estimate.system, rate=rate, steps=steps) for rate in checked]
 
 
 def _laid_out(figure: Figure, count: int) -> list[Axes]:

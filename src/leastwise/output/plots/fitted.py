@@ -1,8 +1,10 @@
 """The picture of a fit with one predictor: the line through the points, or the mean of each level."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps, dates
@@ -14,13 +16,15 @@ from matplotlib.patches import Patch
 from leastwise.design.design import Variable
 from leastwise.design.new_data import rows_to_predict
 from leastwise.errors import LeastwiseError
-from leastwise.model.model import Model
 from leastwise.output.plots import style
 from leastwise.output.plots.sample import Sample, axis_and_group
-from leastwise.output.summary import number, percent
 from leastwise.prediction.points import Point
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
+from leastwise.support.wording import number, percent
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
 
 MOST_LINES = 60
 _GRID = 160
@@ -28,14 +32,14 @@ _GRID = 160
 Entries = list[tuple[Any, str]]
 
 
-def _curve(model: Model, columns: dict[str, Any], kind: str) -> Floats:
+def _curve(fit: Fit, columns: dict[str, Any], kind: str) -> Floats:
     """Estimates and interval ends. Dates are given as the numbers that the model counts them in, or as levels."""
     variables = {
         name: v._replace(kind="category" if v.levels else "number") if v.kind.startswith("date") else v
-        for name, v in model.design.variables.items()
+        for name, v in fit.estimate.design.variables.items()
     }
-    rows = rows_to_predict(replace(model.design, variables=variables), columns, {})
-    return np.hstack([Predictor(model, Interval(kind, model.level))(block) for block in rows.blocks()])
+    rows = rows_to_predict(replace(fit.estimate.design, variables=variables), columns, {})
+    return np.hstack([Predictor(fit.estimate, Interval(kind, fit.level))(block) for block in rows.blocks()])
 
 
 def _placed(variable: Variable, x: Any) -> Any:
@@ -45,11 +49,11 @@ def _placed(variable: Variable, x: Any) -> Any:
     return dates.date2num(np.datetime64(0, "s")) + np.divide(x, 86_400 if variable.kind == "datetime" else 1)
 
 
-def line_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> None:
-    axis, group = axis_and_group(model.design)
+def line_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
+    axis, group = axis_and_group(fit.estimate.design)
     assert axis
-    variable = model.design.variables[axis]
-    levels: Sequence[str | None] = model.design.variables[group].levels if group else [None]
+    variable = fit.estimate.design.variables[axis]
+    levels: Sequence[str | None] = fit.estimate.design.variables[group].levels if group else [None]
     few = len(levels) <= len(style.COLOURS)
     names: Entries = []
     parts: dict[str, Any] = {}
@@ -63,7 +67,7 @@ def line_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> No
         is_seen = len(sample["x"][mine]) >= (30 if sample.caption else 1)
         x = sample["x"][mine] if group and is_seen else sample["x"]
         beyond = [float(point.values[axis]) for point in at if not group or point.values[group] == level]
-        parts |= _draw_line(ax, model, axis, {group: level} if group else {}, x, beyond, colour, with_bands=few)
+        parts |= _draw_line(ax, fit, axis, {group: level} if group else {}, x, beyond, colour, with_bands=few)
         if level is None:
             names += [(dots, "observed"), (Line2D([], [], color=style.BLACK), "fitted")]
         elif few:
@@ -74,15 +78,15 @@ def line_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> No
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         ax.locator_params(axis="x", nbins=6)
-    title = f"{model.design.response} against {axis}" + (f", by {group}" if group else "")
-    style.label(ax, title, axis, model.design.response, sample.caption)
+    title = f"{fit.estimate.design.response} against {axis}" + (f", by {group}" if group else "")
+    style.label(ax, title, axis, fit.estimate.design.response, sample.caption)
     if entries := [*names, *((handle, name) for name, handle in parts.items()), *marks]:
         style.legend(ax, entries)
 
 
 def _draw_line(
     ax: Axes,
-    model: Model,
+    fit: Fit,
     axis: str,
     others: dict[str, Any],
     x: Floats,
@@ -95,16 +99,20 @@ def _draw_line(
     ends = min([low, *beyond]), max([high, *beyond])
     grid = np.union1d(np.linspace(low, high, _GRID), np.linspace(*ends, _GRID))
     try:
-        mean = _curve(model, {axis: grid} | others, "confidence")
+        mean = _curve(fit, {axis: grid} | others, "confidence")
     except LeastwiseError:  # a transform is undefined somewhere between the observed values
         grid = np.union1d(x, beyond)
-        mean = _curve(model, {axis: grid} | others, "confidence")
-    places, ink, keys = _placed(model.design.variables[axis], grid), colour if others else style.BLACK, dict[str, Any]()
+        mean = _curve(fit, {axis: grid} | others, "confidence")
+    places, ink, keys = (
+        _placed(fit.estimate.design.variables[axis], grid),
+        colour if others else style.BLACK,
+        dict[str, Any](),
+    )
     if with_bands and not np.isnan(mean[1]).all():
-        new = _curve(model, {axis: grid} | others, "prediction")
+        new = _curve(fit, {axis: grid} | others, "prediction")
         for kind, band, alpha in (("confidence", mean, 0.28), ("prediction", new, 0.1)):
             ax.fill_between(places, band[1], band[2], color=colour, alpha=alpha, linewidth=0)
-            keys[f"{percent(model.level)} {kind}"] = Patch(facecolor=style.GREY if others else colour, alpha=alpha)
+            keys[f"{percent(fit.level)} {kind}"] = Patch(facecolor=style.GREY if others else colour, alpha=alpha)
     inside = (grid >= low) & (grid <= high)
     ax.plot(places[inside], mean[0, inside], color=ink, linewidth=1.5, zorder=3)
     for outside in (grid <= low, grid >= high):
@@ -147,23 +155,23 @@ def mark_predictions(ax: Axes, at: Sequence[Point], positions: Sequence[Any]) ->
     return [(marks, "predicted")]
 
 
-def levels_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> None:
-    _, group = axis_and_group(model.design)
+def levels_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
+    _, group = axis_and_group(fit.estimate.design)
     assert group
-    levels = model.design.variables[group].levels
+    levels = fit.estimate.design.variables[group].levels
     jitter = (sample["lot"] % 1000) / 1000 * 0.4 - 0.2
     dots = style.points(ax, sample["group"] + jitter, sample["observed"], total=sample.total)
-    mean, low, high = _curve(model, {group: list(levels)}, "confidence")
+    mean, low, high = _curve(fit, {group: list(levels)}, "confidence")
     marks = ax.errorbar(
         np.arange(len(levels)), mean, [mean - low, high - mean], fmt="s", color=style.BLACK, capsize=4, zorder=3
     )
-    entries = [(dots, "observed"), (marks, f"mean, {percent(model.level)} interval")]
+    entries = [(dots, "observed"), (marks, f"mean, {percent(fit.level)} interval")]
     entries += mark_predictions(ax, at, [levels.index(str(point.values[group])) + 0.3 for point in at])
     names = [style.shortened(level, 16) for level in levels]
     crowded = max(map(len, names)) * len(names) > 50
     ax.set_xticks(range(len(levels)), names, rotation=90 if crowded else 0, fontsize=7 if len(levels) > 20 else 9)
     for text in ax.get_xticklabels():
         style.as_typed(text)
-    style.label(ax, f"{model.design.response} by {group}", group, model.design.response, sample.caption)
+    style.label(ax, f"{fit.estimate.design.response} by {group}", group, fit.estimate.design.response, sample.caption)
     if not crowded:
         style.legend(ax, entries)

@@ -11,8 +11,8 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
 from leastwise.inference.influence import Measurer
-from leastwise.model.model import Model
 from leastwise.prediction.predictor import Predictor
 from leastwise.support.arrays import Array, Integers
 
@@ -63,10 +63,10 @@ def axis_and_group(design: Design) -> tuple[str | None, str | None]:
     return next(iter(numeric), None), next(iter(groups), None)
 
 
-def draw_sample(model: Model, rows: Rows, seed: int) -> Sample:
-    measure = Measurer(model, "A plot") if model.has_inference else Predictor(model)
+def draw_sample(estimate: Estimate, rows: Rows, seed: int) -> Sample:
+    measure = Measurer(estimate, "A plot") if estimate.offers("diagnostics") else Predictor(estimate)
     sample = rows.fold(
-        partial(_block_sample, model.design, measure, seed), Sample.merge, getattr(measure, "precise", False)
+        partial(_block_sample, estimate.design, measure, seed), Sample.merge, getattr(measure, "precise", False)
     )
     if sample is None:
         raise LeastwiseError("The data has no complete rows to draw. If it is an iterator, the fit has used it up.")
@@ -74,16 +74,16 @@ def draw_sample(model: Model, rows: Rows, seed: int) -> Sample:
 
 
 def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, block: Block) -> Sample:
-    places, (axis, group) = block.kept_places, axis_and_group(design)
-    columns = {"lot": _lots(places, seed), "line": places.numbers, "observed": block.values[-1]}
+    places, (axis, group) = block.places, axis_and_group(design)
+    columns = {"lot": _lots(places, seed), "line": places.numbers, "observed": block.response}
     if axis:
-        columns["x"] = block.inputs[axis]
+        columns["x"] = block.origin.inputs[axis]
     if group:
         design.check_levels(block)
-        labels, known = block.labels[group], {level: k for k, level in enumerate(design.variables[group].levels)}
+        labels, known = block.origin.labels[group], {level: k for k, level in enumerate(design.variables[group].levels)}
         columns["group"] = np.array([known[level] for level in labels.levels])[labels.codes]
     if isinstance(measure, Predictor):
-        return Sample(len(block), np.nan, columns | {"fitted": measure(block)[0, block.kept]}).thinned()
+        return Sample(len(block), np.nan, columns | {"fitted": measure(block)[0, block.origin.kept]}).thinned()
     pieces = (
         Sample(
             len(m.residual),

@@ -1,40 +1,47 @@
 """The picture of a fit with several predictors: observed against fitted, and the coefficients."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from leastwise.model.model import Model
 from leastwise.output.plots import style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample
-from leastwise.output.summary import percent
 from leastwise.prediction.points import Point
+from leastwise.support.wording import percent
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
 
 _MOST_COEFFICIENTS = 20
 
 
-def observed_plot(ax: Axes, model: Model, sample: Sample, at: Sequence[Point]) -> None:
+def observed_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
     style.points(ax, sample["fitted"], sample["observed"], total=sample.total)
     middle = float(np.median(sample["observed"]))
     ax.axline((middle, middle), slope=1, color=style.BLACK, linewidth=1)
     mark_predictions(ax, at, [point.estimate for point in at])
     ax.locator_params(axis="x", nbins=6)
-    response = model.design.response
+    response = fit.estimate.design.response
     style.label(ax, "Observed against fitted", f"fitted {response}", f"observed {response}", sample.caption)
 
 
-def coefficient_plot(ax: Axes, model: Model) -> None:
-    design = model.design
-    shown = np.flatnonzero(~np.isnan(model.coef) & ((design.columns > 0) | (model.rank == 1)))
-    strength = np.abs(model.t if model.is_testable else model.coef)[shown]
+def coefficient_plot(ax: Axes, fit: Fit) -> None:
+    design = fit.estimate.design
+    shown = np.flatnonzero(~np.isnan(fit.coef) & ((design.columns > 0) | (fit.rank == 1)))
+    strength = np.abs(fit.t if fit.estimate.is_testable else fit.coef)[shown]
     caption = f"The {_MOST_COEFFICIENTS} strongest of {len(shown):,}" if len(shown) > _MOST_COEFFICIENTS else ""
     shown = np.sort(shown[np.argsort(-strength)[:_MOST_COEFFICIENTS]])
-    estimates, margins = model.coef[shown], (model.conf_int()[:, 1] - model.coef)[shown]
+    estimates, margins = fit.coef[shown], (fit.conf_int()[:, 1] - fit.coef)[shown]
     reach, meaning = np.abs(estimates) + np.nan_to_num(margins), f"change in {design.response} per unit"
-    if model.system and len(shown) and reach.max() > 100 * reach.min():  # in unlike units, most would vanish
-        moments, columns = model.system.moments, design.columns[shown]
+    if (
+        fit.estimate.offers("moments") and len(shown) and reach.max() > 100 * reach.min()
+    ):  # in unlike units, most would vanish
+        moments, columns = fit.estimate.system.moments, design.columns[shown]
         deviations = np.ldexp(moments.spreads[columns] / moments.norms[0], moments.scale[columns] - moments.scale[0])
         estimates, margins, meaning = (
             estimates * deviations,
@@ -48,5 +55,5 @@ def coefficient_plot(ax: Axes, model: Model) -> None:
     ax.locator_params(axis="x", nbins=5)
     for text in ax.get_yticklabels():
         style.as_typed(text)
-    title = f"Coefficients, {percent(model.level)} intervals" if model.has_inference else "Coefficients"
+    title = f"Coefficients, {percent(fit.level)} intervals" if fit.estimate.offers("errors") else "Coefficients"
     style.label(ax, title, meaning, "", caption)

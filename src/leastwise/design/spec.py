@@ -1,0 +1,82 @@
+"""The one description of a model: all that the user asked for, but for the data and the estimator."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from leastwise.design.formula.terms import Formula
+from leastwise.errors import LeastwiseError
+from leastwise.support import limits
+from leastwise.support.checks import check_level, check_whole
+from leastwise.support.wording import listed, quoted
+
+ERROR_KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac")
+
+# What only some estimators can do.
+Feature = Literal["robust errors", "absorbed effects", "instruments"]
+
+
+@dataclass(frozen=True)
+class Errors:
+    """The standard errors asked for."""
+
+    kind: str = "classical"
+    clusters: tuple[str, ...] = ()
+    lags: int | None = None
+
+    @classmethod
+    def of(cls, kind: str | None, clusters: tuple[str, ...], lags: int | None) -> "Errors":
+        if kind is None:
+            kind = "cluster" if clusters else "classical" if lags is None else "hac"
+        if (kind := str(kind).lower()) not in ERROR_KINDS:
+            raise LeastwiseError(f"Errors can be {listed(ERROR_KINDS)}, not {quoted(kind)}.")
+        if (kind == "cluster") != bool(clusters):
+            raise LeastwiseError("--errors cluster and --cluster COLUMN go together (errors= and cluster= in Python).")
+        if lags is not None and kind != "hac":
+            raise LeastwiseError("Lags are for Newey–West errors. Add --errors hac, or drop --lags.")
+        check_whole("number of lags", lags, 0)
+        if (lags or 0) > limits.LAGS:
+            raise LeastwiseError(f"The limit is {limits.LAGS:,} lags. Use fewer.")
+        return cls(kind, clusters, None if lags is None else int(lags))
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Fields besides the formula are plain values, and are saved with a model as they are."""
+
+    formula: Formula
+    weights: str | None = None
+    errors: Errors = field(default_factory=Errors)
+    level: float = 0.95
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "level", check_level(self.level))
+
+    @property
+    def groupings(self) -> tuple[str, ...]:
+        """The columns that sort rows into groups, for whatever purpose."""
+        absorbed = (name for effect in self.formula.absorbed for name in effect)
+        return tuple(dict.fromkeys([*absorbed, *self.errors.clusters]))
+
+    def features(self) -> Iterator[Feature]:
+        if self.errors.kind != "classical":
+            yield "robust errors"
+        if self.formula.absorbed:
+            yield "absorbed effects"
+        if self.formula.instrumented:
+            yield "instruments"
+
+
+def column_name(value: object, purpose: str) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise LeastwiseError(
+            f"With a formula, {purpose} is the name of a column, not {type(value).__name__}. Add it to the data."
+        )
+    return value
+
+
+def column_names(value: object, purpose: str) -> tuple[str, ...]:
+    """From one name, several or None."""
+    given = value if isinstance(value, Sequence) and all(isinstance(name, str) for name in value) else [value]
+    names = (column_name(name, purpose) for name in ([value] if isinstance(value, str) else given))
+    return tuple(dict.fromkeys(name for name in names if name is not None))

@@ -1,0 +1,89 @@
+"""From an exact solution to what is reported: coefficients in the data's units, their digits, and sums of squares."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.data.columns import DOUBLE_ROUNDING
+from leastwise.errors import LeastwiseError
+from leastwise.moments.system import System
+from leastwise.support.arrays import Floats, Integers
+from leastwise.support.wording import quoted
+
+MOST_DIGITS = 15
+COEFFICIENT_DOUBLES = 3
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Sums of squares, in units of 4^power so that none overflows."""
+
+    residual: float
+    explained: float
+    total: float  # zero if the response is constant, to its rounding
+    power: int
+    centred: bool
+    perfect: bool  # the residuals are no more than the inputs' rounding
+
+
+def coefficients_of(system: System, residual: Fixed, defined: Integers) -> Floats:
+    """In the data's units, from y − Xθ as a combination of the scaled columns."""
+    design = system.design
+    scaled = residual[0].expansion(COEFFICIENT_DOUBLES).take(defined, axis=1)
+    coefficients = np.empty((COEFFICIENT_DOUBLES, len(design.layout)))
+    coefficients.fill(np.nan)
+    powers = np.frexp(scaled[0])[1] + (units := system.units[defined])
+    if any(abs(power) > 1020 for power in powers.tolist()):
+        beyond = (powers > 1023) & (scaled[0] != 0) | (powers < -1021) & (np.abs(scaled[0]) > DOUBLE_ROUNDING)
+        if beyond.any():
+            raise LeastwiseError(
+                f"The estimate for {quoted(design.name_at(defined[beyond][0]))} is beyond the range of floating "
+                "point. Rescale that column or the response."
+            )
+    coefficients[:, defined] = 0.0 - np.ldexp(scaled, units)
+    return coefficients[:, design.columns[0] : -1]
+
+
+def digits_of(system: System, values: Floats, errors: Floats) -> int:
+    """Guaranteed in every scaled estimate, but for those whose whole effect is below the rounding of y."""
+    norms, kept = system.moments.norms, system.basis.kept
+    sizes, errors = np.abs(values[kept]), errors[kept]
+    matters = (sizes + errors) * norms[kept] > DOUBLE_ROUNDING * norms[-1]
+    if (errors >= sizes / 2)[matters].any():
+        return 0
+    worst = float((errors[matters] / (sizes - errors)[matters]).max(initial=0))
+    return min(int(-math.log10(worst + DOUBLE_ROUNDING)), MOST_DIGITS)
+
+
+def squares_of(system: System, values: Floats, residual: Fraction, noise: float) -> Squares:
+    """`values` is y − Xθ as a combination, and `residual` its square, known to within noise²."""
+    moments, centred = system.moments, system.spans_constant
+    ends = slice(None, None, len(values) - 1)
+    (ones, response_sum, _, square), power = moments.gram[ends, ends].integers()
+    above, below = (square * ones - response_sum**2, ones) if centred else (square, 1)
+    total = Fraction(above << max(power, 0), below << max(-power, 0))
+    total_noise = float(moments.noise(system.deviation))
+    grain = 2 * moments.rounding * moments.norms
+    is_constant = float(total) <= (grain[-1] + 2 * total_noise) ** 2
+    if float(residual) <= 2 * noise**2:
+        residual = Fraction(0)
+    explained = float(total - residual)
+    return Squares(
+        float(residual),
+        0.0 if abs(explained) <= 2 * (noise**2 + total_noise**2) else explained,
+        0.0 if is_constant else float(total),
+        system.response_power,
+        centred,
+        bool(float(residual) <= (np.abs(values) @ grain) ** 2),
+    )
+
+
+def half_square(square: Fraction | float, power: int) -> float:
+    """The loss in the data's units, from a scaled sum of squares."""
+    try:
+        return math.ldexp(max(float(square), 0.0), 2 * power - 1)
+    except OverflowError:
+        return math.inf

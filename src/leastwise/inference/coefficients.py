@@ -1,0 +1,48 @@
+"""The sampling error of the coefficients, from their coordinates along the orthonormal basis."""
+
+import math
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.estimators.estimate import Estimate
+from leastwise.support.arrays import Floats
+
+
+def _loadings(estimate: Estimate) -> Floats:
+    """Each estimate's coordinates, as a column; NaN if it is aliased."""
+    loadings = estimate.system.orthonormal.floats()[:, estimate.design.columns]
+    return np.where(np.isnan(estimate.coef), np.nan, loadings if len(loadings) else [[np.nan]])
+
+
+def standard_errors(estimate: Estimate) -> Floats:
+    if not (estimate.offers("errors") and estimate.rank):
+        return np.full(len(estimate.coef), np.nan)
+    with np.errstate(over="ignore"):
+        return np.ldexp(
+            np.sqrt(estimate.variances(_loadings(estimate))), estimate.system.units[estimate.design.columns]
+        )
+
+
+def covariance_matrix(estimate: Estimate) -> Floats:
+    estimate.require("errors", "The covariance matrix")
+    loadings, units = _loadings(estimate), estimate.system.units[estimate.design.columns]
+    robust = estimate.covariance
+    scaled = loadings.T @ (robust.matrix @ loadings if robust else estimate.scaled_variance * loadings)
+    with np.errstate(over="ignore"):
+        return np.ldexp((scaled + scaled.T) / 2, units[:, None] + units)
+
+
+def overall_f(estimate: Estimate) -> float:
+    squares = estimate.squares
+    if not (estimate.is_testable and estimate.df_model and squares.total):
+        return math.nan
+    if not estimate.covariance and estimate.offers("diagnostics"):
+        return squares.explained / estimate.df_model / estimate.scaled_variance
+    # Xθ less the mean of y, along every direction but the constant's.
+    system = estimate.system
+    fitted = Fixed.of(system.deviation[None], 200) - system.residual_for(estimate.coefficients)
+    combinations = Fixed.joined([[Fixed.of(np.eye(1, len(system.deviation)), 0)], [fitted]])
+    constant, values = combinations.inner(system.moments.gram).inner(system.orthonormal).floats()
+    tested = np.linalg.qr(constant[:, None], "complete")[0].T[estimate.rank - estimate.df_model :]
+    return estimate.wald(tested, tested @ values)

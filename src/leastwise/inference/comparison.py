@@ -1,0 +1,96 @@
+"""Comparing two fits to the same rows."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
+from leastwise.moments.system import System
+from leastwise.support.distributions import chi_square_tail, f_tail
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
+
+_SAME = Fraction(1, 10**22)  # the two fits' moments agree far more closely than this if their rows are the same
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The larger fit against the smaller. Each change is larger minus smaller, so a negative one favours the larger."""
+
+    smaller: str
+    larger: str
+    nested: bool  # if not, the F and likelihood-ratio tests are undefined
+    df: int
+    f: float
+    f_p: float
+    lr: float
+    lr_p: float
+    aic_change: float
+    bic_change: float
+
+
+def compare(one: "Fit", other: "Fit", nested: bool | None) -> Comparison:
+    smaller, larger = sorted((one, other), key=lambda fit: fit.rank)
+    small, large = smaller.estimate, larger.estimate
+    _check_same_rows(small, large)
+    df = large.rank - small.rank
+    rss_small = math.ldexp(small.squares.residual, 2 * (small.squares.power - large.squares.power))
+    rss_large = large.squares.residual
+    gain = rss_small - rss_large
+    if small.squares.centred == large.squares.centred and gain < 1e-3 * rss_small and larger.r2 < 0.5:
+        # Where little is explained, the explained sums hold the difference to more digits.
+        shift = 2 * (small.squares.power - large.squares.power)
+        gain = large.squares.explained - math.ldexp(small.squares.explained, shift)
+    nested = (_is_within(small, large) if nested is None else nested) and df > 0 and gain >= -1e-14 * rss_small
+    f = lr = math.nan
+    if nested and large.is_testable:
+        lr = large.n * math.log1p(max(gain, 0) / rss_large)
+        f = max(gain, 0) / df / large.scaled_variance
+    return Comparison(
+        smaller.formula,
+        larger.formula,
+        nested,
+        df,
+        f,
+        f_tail(f, df, large.df_resid),
+        lr,
+        chi_square_tail(lr, df),
+        larger.aic - smaller.aic,
+        larger.bic - smaller.bic,
+    )
+
+
+def _is_within(small: Estimate, large: Estimate) -> bool:
+    """As far as the names show. A category of a column holds every function of that column."""
+    labels = {factor.column for factor in large.design.formula.factors if factor.categorical}
+    covered = set(large.design.names) | ({"Intercept"} if large.squares.centred else set())
+    terms = {term.factors for term in large.design.terms}
+    for term in small.design.terms:
+        if term.factors in terms or (term.label in labels and large.squares.centred):
+            covered.update(small.design.name_at(position) for position in term.positions)
+    return set(small.design.names) <= covered
+
+
+def _check_same_rows(a: Estimate, b: Estimate) -> None:
+    for estimate in (a, b):
+        estimate.require("diagnostics", "Comparing fits")
+    remedy = "Fit both to the same response, weights and rows: first drop the rows that either would skip."
+    if a.n != b.n:
+        raise LeastwiseError(f"The fits were made on different rows ({a.n:,} and {b.n:,}). {remedy}")
+    ours, theirs = _sums(a.system), _sums(b.system)
+    if any(abs(x - y) > _SAME * size for (x, size), (y, _) in zip(ours, theirs, strict=True)):
+        raise LeastwiseError(f"The fits were made on different rows, responses or weights. {remedy}")
+
+
+def _sums(system: System) -> list[tuple[Fraction, Fraction]]:
+    """Σw, Σwy and Σwy², each with a size to judge a difference by."""
+    moments, two = system.moments, Fraction(2)
+    one, y = two ** int(moments.scale[0]), two**system.response_power
+    sums = moments.gram[[0, 0, -1], [0, -1, -1]].fractions()
+    sizes = [sums[0], Fraction(moments.norms[0] * moments.norms[-1]), sums[2]]
+    return [
+        (value * unit, size * unit) for value, size, unit in zip(sums, sizes, (one * one, one * y, y * y), strict=True)
+    ]
