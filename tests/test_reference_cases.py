@@ -25,10 +25,6 @@ OPEN = {
     "terms",
 }
 FILES = [file for file in sorted([*CASES.glob("*.json"), *CASES.glob("0.2/*.json")]) if file.stem not in OPEN]
-    file
-    for file in sorted(CASES.rglob("*.json"))
-    if "data" not in file.relative_to(CASES).parts and file.stem not in OPEN
-]
 FOUND = [
     pytest.param(case, file.parent, id=f"{file.stem}/{case['name']}")
     for file in FILES
