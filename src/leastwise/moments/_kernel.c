@@ -1,17 +1,11 @@
 /* Cross-products of columns to about 100 bits: the Python binding and the choice of instruction set.
  * The arithmetic is in _kernel_body.h, compiled here once for each set. */
-#define Py_LIMITED_API 0x030B0000
-#include <Python.h>
+#include "support/extension.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-
-#if FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2 || defined(__FAST_MATH__)
-#error "the kernel needs every operation rounded once, to a double"
-#endif
 
 /* Vectors summed before the running sums move to the wide totals. The error bound grows with its square. */
 #define STEPS 64
@@ -164,6 +158,8 @@ static PyObject *instruction_sets(PyObject *module, PyObject *unused) {
     return names;
 }
 
+static PyObject *steps(PyObject *module, PyObject *unused) { return PyLong_FromLong(STEPS); }
+
 static int describe(const Py_buffer *view, Py_ssize_t rows, Column *column) {
     const char *format = view->format + (view->format[0] == '=' || view->format[0] == '@');
     const int width = view->itemsize == 1 ? 0 : view->itemsize == 2 ? 1 : view->itemsize == 4 ? 2 : 3;
@@ -233,14 +229,9 @@ release:
 
 static PyMethodDef methods[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "The (name, lanes) of each usable kernel, fastest first."},
+    {"steps", steps, METH_NOARGS, "The vectors in a block."},
     {"accumulate", accumulate, METH_VARARGS, "Adds the cross-products of a range of rows. See _kernel.pyi."},
     {NULL, NULL, 0, NULL},
 };
 
-static struct PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
-
-PyMODINIT_FUNC PyInit__kernel(void) {
-    PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddIntConstant(module, "STEPS", STEPS) < 0) Py_CLEAR(module);
-    return module;
-}
+MODULE(_kernel, methods)

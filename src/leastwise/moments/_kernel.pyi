@@ -1,8 +1,7 @@
 from leastwise.support.arrays import Array, Floats
 
-STEPS: int
-
 def instruction_sets() -> tuple[tuple[str, int], ...]: ...
+def steps() -> int: ...
 
 # `inputs` are the columns, then the weights if `weighted`. `frame` holds a (shift, scale) for each input.
 # Adds to `totals` (columns × columns × 2, upper triangle) and widens `extremes` (columns × 2).

@@ -103,11 +103,11 @@ def _is_native(array: Array) -> bool:
 
 def _error_bound(rows: int, weighted: bool) -> float:
     """Relative to the product of two columns' norms. docs/accuracy.md derives it."""
-    from leastwise.moments._kernel import STEPS
+    from leastwise.moments._kernel import steps
 
-    lanes = instruction_sets()[kernel_name()]
-    in_a_block = (lanes + 0.5) * STEPS * (STEPS + 12) * (2.2 if weighted else 1.01)
-    return 2.0**-106 * (in_a_block + 4 * rows / (STEPS * lanes) + 64)
+    lanes, length = instruction_sets()[kernel_name()], steps()
+    in_a_block = (lanes + 0.5) * length * (length + 12) * (2.2 if weighted else 1.01)
+    return 2.0**-106 * (in_a_block + 4 * rows / (length * lanes) + 64)
 
 
 def _run_shifted_and_scaled(
