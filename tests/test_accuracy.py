@@ -97,7 +97,7 @@ def test_generated_problems(problem, copies):
 def test_the_fast_route_never_overstates_its_digits(problem):
     X, y, weights, intercept = problem
     tiled = np.tile(X, (1200, 1)), np.tile(y, 1200), intercept, None if weights is None else np.tile(weights, 1200)
-    system = pose(*open_arrays(*tiled))[0].system
+    system = pose(*open_arrays(*tiled, {}))[0].system
     estimate = least_squares.solve(system)
     assume(not len(system.aliased) and estimate.digits)
     assume(not system.moments.is_precise)  # so the test fails as unsatisfiable if the kernel is never used

@@ -99,7 +99,6 @@ def test_missing_values_and_zero_weights_are_left_out(size):
         (([1j, 2], [1, 2]), "real numbers"),
         (([[1, 2], [3]], [1, 2]), "rectangular"),
         ((np.ones((2, 2, 2)), [1, 2]), "3 dimensions"),
-        ((X, X), "one response"),
         ((None, [1]), "dimensions"),
         ((np.broadcast_to(1.0, (10**6, 5001)), np.ones(10**6)), "5,000.*sgd"),
         (([1e-300, 2e-300, 4e-300], [1e300, 3e300, 4e300]), "beyond the range"),

@@ -100,7 +100,7 @@ def test_a_problem_as_hard_as_filip():
 
 def test_subtracted_moments_give_the_fit_of_the_other_rows():
     X, y = arrays(sample(60))
-    whole, part = (pose(*open_arrays(X[rows], y[rows], True, None))[0].system for rows in (slice(None), slice(20)))
+    whole, part = (pose(*open_arrays(X[rows], y[rows], True, None, {}))[0].system for rows in (slice(None), slice(20)))
     estimate = least_squares.solve(System(whole.design, whole.moments - part.moments))
     assert (estimate.n, estimate.digits) == (40, 15)
     assert digits(estimate.coef, exact_fit(X[20:].T, y[20:]).coef) >= 15
@@ -108,7 +108,7 @@ def test_subtracted_moments_give_the_fit_of_the_other_rows():
 
 def test_partialling_out_leaves_the_same_slope():
     X, y = arrays(sample(60))
-    moments = pose(*open_arrays(X, y, True, None))[0].system.moments
+    moments = pose(*open_arrays(X, y, True, None, {}))[0].system.moments
     left = partial_out(moments, find_basis(AliasRule(moments), np.array([0, 1])), np.array([2, 3]))
     assert left.keys[:2] == (ONE, Key(1))
     slope = -project(left, find_basis(AliasRule(left), np.array([1])), np.array([2])).residuals[0].fractions()[1]
@@ -117,7 +117,7 @@ def test_partialling_out_leaves_the_same_slope():
 
 def test_several_responses_share_one_pass(passes):
     data = sample(60) | {"t": np.arange(60)}
-    fits = fit_rows(*open_table("cbind(y, I(z + 1)) ~ t + x", data, {}, errors="hc1"))
+    fits = fit_rows(*open_table("cbind(y, I(z + 1)) ~ t + x", data, {"errors": "hc1"}))
     assert len(passes) == 3  # the moments, and then each one's errors
     for fit, formula in zip(fits, ["y ~ t + x", "I(z + 1) ~ t + x"], strict=True):
         assert str(fit) == str(lw.fit(formula, data, errors="hc1"))

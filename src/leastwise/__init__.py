@@ -15,16 +15,21 @@ if TYPE_CHECKING:
     from leastwise.data.source import source as source
     from leastwise.moments.kernel import kernel_name as kernel_name
     from leastwise.result import Fit as Fit
+    from leastwise.tabulation import table as table
 
 # Loaded on first use, so that `leastwise --help` imports neither NumPy nor polars.
 _HOMES = {
     "Accumulator": "accumulator",
     "Fit": "result",
+    "Fits": "many.fits",
     "fit": "api",
+    "fit_by": "many.fits",
     "fit_xy": "api",
     "kernel_name": "moments.kernel",
     "load": "api",
+    "rolling": "many.windows",
     "source": "data.source",
+    "table": "tabulation",
 } | {entry.name: f"estimators.{entry.module}" for entry in _METHODS.values()}
 
 __all__ = ["LeastwiseError", "__version__"]

@@ -69,7 +69,7 @@ class Accumulator:
         check_rows(self._tally.census)
         assert self._reader
         reader = replace(self._reader, spec=replace(self._reader.spec, level=level))
-        estimator = estimator_for(method, reader.spec)
+        estimator = estimator_for(method, reader.spec, {})
         if estimator.rereads:
             raise LeastwiseError(f"{estimator.title} needs the rows, and an accumulator keeps none. Use fit().")
         (problem,) = pose(Rows(Parts([]), reader, repeatable=False), estimator, self._tally)

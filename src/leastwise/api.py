@@ -1,38 +1,32 @@
 """The ways to make a fit."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 from leastwise.data.columns import Kind, TimesAppear
-from leastwise.data.options import ReadOptions
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimator import Estimator
-from leastwise.opening import open_arrays, open_table
+from leastwise.opening import FitOptions, MethodOptions, open_arrays, open_table
 from leastwise.pipeline import fit_rows
 from leastwise.result import Fit
 
 
-def fit(
-    formula: str,
-    data: Any,
-    *,
-    weights: str | None = None,
-    errors: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-    lags: int | None = None,
-    method: Estimator | str | None = None,
-    level: float = 0.95,
-    **options: Unpack[ReadOptions],
-) -> Fit:
-    """Fit a formula to a path, glob, folder, frame, dict of columns or iterable of batches.
+def fit(formula: str, data: Any, **options: Unpack[FitOptions]) -> Fit:
+    """Fit a formula to a path, glob, folder, frame, cursor, dict of columns or iterable of batches.
 
-    `errors` is "classical", "hc0" to "hc3", "cluster" (by the column `cluster`) or "hac" (with `lags`).
+    The keywords are the command's options. The usual ones:
+
+    - `weights`: a column, or an expression such as "1/sd^2".
+    - `errors`: "classical", "hc0" to "hc3", "hac" (with `lags`), or "cluster", "cr2" or "cr3" (with `cluster`).
+    - `cluster`: one column or several.
+    - `method`: an estimator such as `lw.Lasso()`, or its name.
+    - `folds`: how many folds to cross-validate in, or the column that labels them.
+    - `where`: a condition that the rows must meet, such as "year >= 2000".
+    - `time`, `unit`: the columns that order the rows, for `lag`, `diff` and Newey–West errors.
+    - `level`: of the intervals (0.95).
+
+    With several responses, as in "cbind(a, b) ~ x", the result is a `Fits`.
     """
-    rows, estimator = open_table(
-        formula, data, options, method=method, weights=weights, errors=errors, cluster=cluster, lags=lags, level=level
-    )
+    rows, estimator = open_table(formula, data, options)
     timed: dict[str, Kind] = {}
     while True:
         try:
@@ -43,23 +37,13 @@ def fit(
             timed[discovery.column] = "datetime"
 
 
-def fit_xy(
-    X: Any,
-    y: Any,
-    intercept: bool = True,
-    weights: Any = None,
-    *,
-    errors: str | None = None,
-    cluster: Any = None,
-    lags: int | None = None,
-    method: Estimator | str | None = None,
-    level: float = 0.95,
-) -> Fit:
-    """Fit y to the columns of X: an array of any real type and order, a memory map, a sparse matrix or a Dask array."""
-    rows, estimator = open_arrays(
-        X, y, intercept, weights, method=method, errors=errors, cluster=cluster, lags=lags, level=level
-    )
-    return _only(fit_rows(rows, estimator))
+def fit_xy(X: Any, y: Any, intercept: bool = True, weights: Any = None, **options: Unpack[MethodOptions]) -> Fit:
+    """Fit y to the columns of X: an array of any real type and order, a memory map, a sparse matrix or a Dask array.
+
+    The keywords are those of `fit`, but `cluster` and `folds` take arrays of labels, and several clusters a dict of
+    them. With several columns in y, the result is a `Fits`.
+    """
+    return _only(fit_rows(*open_arrays(X, y, intercept, weights, options)))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
@@ -69,7 +53,9 @@ def load(path: str | os.PathLike[str]) -> Fit:
     return Fit(*saving.read(os.fspath(path)))
 
 
-def _only(fits: list[Fit]) -> Fit:
-    if len(fits) > 1:
-        raise LeastwiseError(f"There are {len(fits)} responses, but a fit has one response. Fit each column by itself.")
-    return fits[0]
+def _only(fits: list[Fit]) -> Any:
+    if len(fits) == 1:
+        return fits[0]
+    from leastwise.many.fits import Fits
+
+    return Fits.of_responses(fits)

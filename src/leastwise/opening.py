@@ -1,6 +1,7 @@
 """From what a user passes to a spec, its estimator and the rows to fit."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, cast
 
 from leastwise.data.matrices import matrix_parts, response_names, series_name
 from leastwise.data.options import ReadOptions
@@ -10,30 +11,59 @@ from leastwise.design.rows import Rows
 from leastwise.design.spec import Errors, Spec, column_name, column_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator, estimator_for
+from leastwise.estimators.registry import SETTINGS
+from leastwise.support.checks import check_keywords
+
+
+class MethodOptions(TypedDict, total=False):
+    """The keywords of `fit_xy`. With a method's name, its settings can be keywords too."""
+
+    method: Estimator | str | None
+    errors: str | None
+    cluster: Any
+    lags: int | None
+    level: float
+    folds: Any
+    seed: int | None
+    alpha: float | None
+    l1_ratio: float | None
+    rule: str | None
+    quantile: float | None
+    learning_rate: float | None
+    max_steps: int | None
+    tolerance: float | None
+
+
+class FitOptions(MethodOptions, ReadOptions, total=False):
+    """The keywords of `fit`, `fit_by` and `rolling`."""
+
+    weights: str | None
+    where: str | None
+    time: str | None
+    unit: str | None
 
 
 def open_table(
-    formula: str,
-    data: Any,
-    options: ReadOptions,
-    *,
-    method: object = None,
-    weights: object = None,
-    errors: str | None = None,
-    cluster: object = None,
-    lags: int | None = None,
-    level: float = 0.95,
+    formula: str, data: Any, options: FitOptions, by: str | Sequence[str] | None = None
 ) -> tuple[Rows, Estimator]:
     # Imported here so that work on arrays never loads polars.
     from leastwise.data.source import source
     from leastwise.design.formula.parser import parse
     from leastwise.design.tables import TableReader, formula_for
 
-    weights, wanted = column_name(weights, "weights"), Errors.of(errors, column_names(cluster, "cluster"), lags)
-    syntax, opened = parse(formula), source(data, **options)
-    spec = Spec(formula_for(syntax, opened, [weights, *wanted.clusters]), weights, wanted, level)
-    estimator = estimator_for(method, spec)
-    opened = source(opened, reread=estimator.rereads or wanted.kind != "classical")
+    check_keywords(options, FitOptions.__annotations__)
+    given: Mapping[str, Any] = options
+    reading = cast(ReadOptions, {name: given[name] for name in ReadOptions.__annotations__ if name in given})
+    columns: dict[str, Any] = {
+        name: column_name(given.get(name), name) for name in ("weights", "where", "time", "unit")
+    }
+    clusters, by = column_names(options.get("cluster"), "cluster"), column_names(by, "by")
+    shared = _shared_fields(options, clusters, options.get("folds"))
+    syntax, opened = parse(formula), source(data, **reading)
+    reserved = [columns["weights"], *clusters, *by, shared["folds"] if isinstance(shared["folds"], str) else None]
+    spec = Spec(formula_for(syntax, opened, reserved), by=by, **columns, **shared)
+    estimator = _estimator(options, spec)
+    opened = source(opened, reread=estimator.rereads or spec.errors.kind != "classical")
     reader = TableReader(
         spec,
         opened.options,
@@ -45,25 +75,37 @@ def open_table(
 
 
 def open_arrays(
-    X: Any,
-    y: Any,
-    intercept: bool,
-    weights: Any,
-    *,
-    method: object = None,
-    errors: str | None = None,
-    cluster: Any = None,
-    lags: int | None = None,
-    level: float = 0.95,
-    names: list[str] | None = None,
+    X: Any, y: Any, intercept: bool, weights: Any, options: MethodOptions, names: list[str] | None = None
 ) -> tuple[Rows, Estimator]:
+    check_keywords(options, ["intercept", "weights", *MethodOptions.__annotations__])
     if y is None:
         raise LeastwiseError("y is None. Give the response, one value for each row of X.")
-    groupings = {} if cluster is None else {series_name(cluster) or "cluster": cluster}
-    parts, own_names = matrix_parts(X, y, weights, groupings)
+    clusters, folds = _cluster_arrays(options.get("cluster")), options.get("folds")
+    labelled_folds = {"folds": folds} if hasattr(folds, "__len__") else {}
+    parts, own_names = matrix_parts(X, y, weights, clusters | labelled_folds)
     names = names or own_names
-    formula = plain_formula(response_names(y, names), names, bool(intercept))
-    spec = Spec(formula, None if weights is None else "weights", Errors.of(errors, tuple(groupings), lags), level)
-    estimator = estimator_for(method, spec)
+    spec = Spec(
+        plain_formula(response_names(y, names), names, bool(intercept)),
+        weights=None if weights is None else "weights",
+        **_shared_fields(options, tuple(clusters), "folds" if labelled_folds else folds),
+    )
+    estimator = _estimator(options, spec)
     mapped = tuple(str(array.filename) for array in (X, y, weights) if hasattr(type(array), "flush") and array.filename)
     return Rows(parts, ArrayReader(spec, names, estimator.capacity), paths=mapped), estimator
+
+
+def _cluster_arrays(cluster: Any) -> dict[str, Any]:
+    """From one array of labels, or a dict of several."""
+    if isinstance(cluster, Mapping):
+        return {str(name): labels for name, labels in cluster.items()}
+    return {} if cluster is None else {series_name(cluster) or "cluster": cluster}
+
+
+def _shared_fields(options: MethodOptions, clusters: tuple[str, ...], folds: Any) -> dict[str, Any]:
+    errors = Errors.of(options.get("errors"), clusters, options.get("lags"))
+    return {"errors": errors, "level": options.get("level", 0.95), "folds": folds, "seed": options.get("seed")}
+
+
+def _estimator(options: Mapping[str, Any], spec: Spec) -> Estimator:
+    settings = {name: options[name] for name in SETTINGS if options.get(name) is not None}
+    return estimator_for(options.get("method"), spec, settings)

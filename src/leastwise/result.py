@@ -229,6 +229,26 @@ class Fit:
 
         return pl.DataFrame(record.term_columns(self, level))
 
+    def effects(self) -> "pl.DataFrame":
+        """The absorbed effects, a row for each level."""
+        return self._own_table("effects_table", "Only a fit with absorbed effects has them. Write y ~ x | firm.")
+
+    def path(self) -> "pl.DataFrame":
+        """The estimates at each penalty tried."""
+        return self._own_table("path_table", "Only a penalised fit has a path. Use method=lw.Lasso() or the like.")
+
+    def cv_curve(self) -> "pl.DataFrame":
+        """The cross-validated error at each penalty tried."""
+        return self._own_table("curve_table", "Only a penalised fit has a curve. Use method=lw.Lasso() or the like.")
+
+    def _own_table(self, name: str, refusal: str) -> "pl.DataFrame":
+        """One that only some estimators make."""
+        import polars as pl
+
+        if not hasattr(self.estimate, name):
+            raise LeastwiseError(refusal)
+        return pl.DataFrame(getattr(self.estimate, name)())
+
     def to_markdown(self, level: float | None = None) -> str:
         """The coefficient table as Markdown."""
         return summary.coefficient_table(self, level).markdown()
@@ -365,6 +385,18 @@ class Fit:
         from leastwise.output.plots import figures
 
         return figures.on_axes(figures.descent_panels(self), ax)
+
+    def plot_events(self, term: str | None = None, ax: Any = None) -> Any:
+        """An event study: the coefficients of an interaction with a category, level by level, with their intervals."""
+        from leastwise.output.plots import events, figures
+
+        return figures.on_axes(events.event_panels(self, term), ax)
+
+    def plot_path(self, ax: Any = None) -> Any:
+        """The estimates and the cross-validated error against the penalty."""
+        from leastwise.output.plots import figures, path
+
+        return figures.on_axes(path.path_panels(self), ax)
 
     def plot_learning_rates(self, rates: Sequence[float] | None = None, ax: Any = None, *, steps: int = 40) -> Any:
         """The textbook descent at each rate: by default one too small, one right and one that oscillates."""

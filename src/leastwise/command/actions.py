@@ -11,7 +11,8 @@ import leastwise as lw
 from leastwise.command.arguments import typed
 from leastwise.command.terminal import long_work
 from leastwise.data.options import ReadOptions
-from leastwise.estimators.registry import METHODS, estimator_class
+from leastwise.design.formula.parser import parse
+from leastwise.opening import FitOptions
 from leastwise.output.atomic import check_target
 
 
@@ -30,7 +31,7 @@ def perform(given: Namespace, words: Sequence[str]) -> None:
 def _fit(given: Namespace, command: str) -> None:
     options = _read_options(given) | ReadOptions(scheduler=given.scheduler)
     data = lw.source(given.data, reread=bool(given.diagnose or given.plot or given.report), **options)
-    _check_outputs([given.save, given.plot, given.report], data.paths)
+    _check_outputs([given.save, given.plot, given.report, given.output], data.paths)
     if given.plot:
         from leastwise.output.plots.figures import format_of
 
@@ -39,15 +40,23 @@ def _fit(given: Namespace, command: str) -> None:
         from leastwise.output.report import check_report_name
 
         check_report_name(given.report)
-    chosen = {name: value for name in METHODS[given.method].settings if (value := getattr(given, name)) is not None}
-    method = estimator_class(given.method)(**chosen)
-    settings = {name: getattr(given, name) for name in ("weights", "errors", "cluster", "lags", "level")}
+    names = FitOptions.__annotations__.keys() - ReadOptions.__annotations__.keys()
+    keywords = {name: getattr(given, name) for name in names}
+    if given.by or given.window is not None or len(parse(given.formula).responses) > 1:
+        from leastwise.command.many import fit_many
+
+        fit_many(given, data, keywords)
+        return
     with long_work():
-        fit = lw.fit(given.formula, data, method=method, **settings)
+        fit = lw.fit(given.formula, data, **keywords)
         points = [fit.at(point, date_format=given.date_format, decimal=given.decimal) for point in given.at]
         diagnosis = fit.diagnose(data) if given.diagnose else None
         if given.save:
             fit.save(given.save)
+        if given.output:
+            from leastwise.output.frames import write_frames
+
+            write_frames([fit.table()], given.output, data.paths)
         if given.plot:
             fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, seed=given.seed or 0)
         if given.report:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from os.path import exists, realpath
 from typing import Any
 
-from leastwise.estimators.registry import METHODS
+from leastwise.estimators.registry import METHODS, SETTINGS
 
 _DATA = "a CSV, TSV, gzip, Parquet or Excel file; a folder or quoted glob of them; or - for standard input"
 _MODEL = "a model saved by 'fit --save'"
@@ -53,22 +53,36 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("data", metavar="DATA", help=_DATA)
     add("formula", metavar="FORMULA", type=typed, help='the model, as in R: "y ~ x + log(z) + group"')
     add("--at", metavar="NAME=VALUE,...", type=_point, action="append", default=[], help="predict at this point")
-    add("--weights", metavar="COLUMN", type=typed, help="column of precision weights")
+    add("--weights", metavar="COLUMN", type=typed, help='precision weights: a column, or an expression like "1/sd^2"')
+    add("--where", metavar="CONDITION", type=typed, help='fit only the rows that meet this, such as "year >= 2000"')
+    add("--time", metavar="COLUMN", type=typed, help="orders the rows, for lags, windows and Newey-West errors")
+    add("--unit", metavar="COLUMN", type=typed, help="whose series each row belongs to, for lags in a panel")
+
+    add = parser.add_argument_group("many fits").add_argument
+    add("--by", metavar="COLUMN", type=typed, action="append", help="make a fit for each level of this column")
+    add("--window", metavar="N", type=_count, help="make a fit for each run of N rows")
+    add("--expanding", action="store_true", help="let the windows grow from N rows, keeping the first")
+    add("-o", "--output", metavar="FILE", help="write the table of coefficients as .csv, .tsv, .parquet or .xlsx")
 
     add = parser.add_argument_group("inference").add_argument
     add("--level", type=_level, default=0.95, help="level of the intervals (default 0.95)")
-    kinds = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac")
+    kinds = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac")
     add("--errors", type=str.lower, choices=kinds, help="kind of standard errors (default classical)")
-    add("--cluster", metavar="COLUMN", type=typed, action="append", help="column to cluster the errors by")
+    add("--cluster", metavar="COLUMN", type=typed, action="append", help="cluster the errors; repeat it for several")
     add("--lags", metavar="N", type=_count, help="lags for Newey-West errors")
     add("--diagnose", action="store_true", help="test the model's assumptions, and add the ANOVA table")
 
     add = parser.add_argument_group("method").add_argument
     add("--method", type=str.lower, choices=METHODS, default="exact", help="how to estimate (default exact)")
+    add("--alpha", metavar="A", type=float, help="strength of the penalty (default: chosen by cross-validation)")
+    add("--l1-ratio", metavar="R", type=float, help="the lasso's share of an elastic net's penalty")
+    add("--rule", choices=("min", "1se"), help="choose the penalty of least error, or the largest within 1 SE of it")
+    add("--folds", metavar="K", type=_folds, help="cross-validate in K folds, or in those that a column labels")
+    add("--quantile", metavar="Q", type=float, help="the quantile to fit (default 0.5)")
     add("--learning-rate", metavar="R", type=_positive, help="run the textbook descent at this rate")
     add("--max-steps", metavar="N", type=_count, help="stop a descent after this many steps")
     add("--tolerance", metavar="T", type=_positive, help="when a descent counts as converged")
-    add("--seed", metavar="N", type=_count, help="for a random start of gd, for sgd, and for a plot's sample")
+    add("--seed", metavar="N", type=_count, help="for folds, descents and a plot's sample")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers read the files")
     _add_reading(parser)
 
@@ -98,19 +112,21 @@ def _add_reading(parser: ArgumentParser) -> None:
 
 
 def _conflict(given: Namespace) -> str | None:
-    outputs = [realpath(path) for path in (given.save, given.plot, given.report) if path]
+    outputs = [realpath(path) for path in (given.save, given.plot, given.report, given.output) if path]
+    clustered = ("cluster", "cr2", "cr3")
     conflicts = {
         "DATA comes first, then FORMULA": "~" in given.data[1:] and "~" not in given.formula and exists(given.formula),
-        "--errors cluster needs --cluster COLUMN": given.errors == "cluster" and not given.cluster,
-        "--cluster is for --errors cluster": given.cluster and given.errors not in (None, "cluster"),
+        f"--errors {given.errors} needs --cluster COLUMN": given.errors in clustered and not given.cluster,
+        "--cluster is for --errors cluster, cr2 or cr3": given.cluster and given.errors not in (None, *clustered),
+        "--expanding needs --window N, the size of the first window": given.expanding and given.window is None,
         "--lags is for --errors hac": given.lags is not None and (given.errors not in (None, "hac") or given.cluster),
         "--diagnose needs --method exact or gd": given.diagnose and given.method == "sgd",
-        "--save, --plot and --report need different files": len(set(outputs)) < len(outputs),
+        "--save, --plot, --report and --output need different files": len(set(outputs)) < len(outputs),
     }
-    for setting in {name for entry in METHODS.values() for name in entry.settings} - {"seed"}:  # which plots use too
-        takers = [method for method, entry in METHODS.items() if setting in entry.settings]
-        message = f"--{setting.replace('_', '-')} is for --method {' or '.join(takers)}"
-        conflicts[message] = getattr(given, setting) is not None and given.method not in takers
+    for setting, takers in SETTINGS.items():
+        if setting != "seed":  # which folds and plots use too
+            message = f"--{setting.replace('_', '-')} is for --method {' or '.join(takers)}"
+            conflicts[message] = getattr(given, setting) is not None and given.method not in takers
     return next((message for message, applies in conflicts.items() if applies), None)
 
 
@@ -149,3 +165,7 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"it must be a whole number, 0 or more, not {text!r}")
     return int(text)
+
+
+def _folds(text: str) -> int | str:
+    return int(text) if text.isdecimal() else typed(text)

@@ -103,7 +103,7 @@ def _table_rows(
 
     opened = source(data, reread=reread, **options)
     reader = TableReader(
-        replace(design.spec, weights=design.spec.weights if weighted else None, errors=Errors()),
+        replace(design.spec, weights=design.spec.weights if weighted else None, errors=Errors(), folds=None, time=None),
         opened.options,
         kinds={name: variable.kind for name, variable in (design.others | design.variables).items()},
         capacity=FOR_ROWS,

@@ -10,10 +10,11 @@ from leastwise.support import limits
 from leastwise.support.checks import check_level, check_whole
 from leastwise.support.wording import listed, quoted
 
-ERROR_KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac")
+ERROR_KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac")
+CLUSTERED = ("cluster", "cr2", "cr3")
 
 # What only some estimators can do.
-Feature = Literal["robust errors", "absorbed effects", "instruments"]
+Feature = Literal["robust errors", "absorbed effects", "instruments", "folds"]
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,10 @@ class Errors:
             kind = "cluster" if clusters else "classical" if lags is None else "hac"
         if (kind := str(kind).lower()) not in ERROR_KINDS:
             raise LeastwiseError(f"Errors can be {listed(ERROR_KINDS)}, not {quoted(kind)}.")
-        if (kind == "cluster") != bool(clusters):
-            raise LeastwiseError("--errors cluster and --cluster COLUMN go together (errors= and cluster= in Python).")
+        if (kind in CLUSTERED) != bool(clusters):
+            raise LeastwiseError(
+                "--errors cluster, cr2 or cr3 and --cluster COLUMN go together (errors= and cluster= in Python)."
+            )
         if lags is not None and kind != "hac":
             raise LeastwiseError("Lags are for Newey–West errors. Add --errors hac, or drop --lags.")
         check_whole("number of lags", lags, 0)
@@ -48,15 +51,27 @@ class Spec:
     weights: str | None = None
     errors: Errors = field(default_factory=Errors)
     level: float = 0.95
+    where: str | None = None  # the condition that a row must meet
+    time: str | None = None  # the column that orders the rows
+    unit: str | None = None  # and the one that tells whose series a row belongs to
+    by: tuple[str, ...] = ()  # a fit for each combination of these columns
+    folds: int | str | None = None  # how many, or the column that labels them
+    seed: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "level", check_level(self.level))
+        check_whole("seed", self.seed, 0)
+        if not isinstance(self.folds, str):
+            check_whole("number of folds", self.folds, 2)
+            object.__setattr__(self, "folds", self.folds and int(self.folds))
+        object.__setattr__(self, "seed", None if self.seed is None else int(self.seed))
 
     @property
     def groupings(self) -> tuple[str, ...]:
         """The columns that sort rows into groups, for whatever purpose."""
         absorbed = (name for effect in self.formula.absorbed for name in effect)
-        return tuple(dict.fromkeys([*absorbed, *self.errors.clusters]))
+        named = (name for name in (self.folds, self.time) if isinstance(name, str))
+        return tuple(dict.fromkeys([*absorbed, *self.errors.clusters, *self.by, *named]))
 
     def features(self) -> Iterator[Feature]:
         if self.errors.kind != "classical":
@@ -65,6 +80,8 @@ class Spec:
             yield "absorbed effects"
         if self.formula.instrumented:
             yield "instruments"
+        if self.folds is not None:
+            yield "folds"
 
 
 def column_name(value: object, purpose: str) -> str | None:

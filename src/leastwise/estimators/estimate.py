@@ -79,6 +79,11 @@ class Estimate:
         """NaN for a row that the fit does not determine."""
         return linear_predictor(self.design, self.coefficients, block)
 
+    @property
+    def method(self) -> str:
+        """In a few words, for a table's cell."""
+        return self.kind
+
     def alias_reasons(self, positions: Integers) -> list[str]:
         return ["it is constant"] * len(positions)
 

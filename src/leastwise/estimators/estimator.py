@@ -1,9 +1,10 @@
 """What an estimator is given, and what it must do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
@@ -11,7 +12,7 @@ from leastwise.design.spec import Feature, Spec
 from leastwise.design.width import FOR_MOMENTS, Capacity
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
-from leastwise.estimators.registry import ESTIMATORS, METHODS, estimator_class
+from leastwise.estimators.registry import ESTIMATORS, METHODS, SETTINGS, estimator_class
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally, tally
 from leastwise.support.wording import quoted, suggestion
@@ -29,9 +30,8 @@ class Estimator(ABC):
         """Refuses what it cannot do, before any row is read."""
         for feature in spec.features():
             if feature not in self.supports:
-                raise LeastwiseError(
-                    f"{self.title} cannot be used with {feature}. Leave them out, or use --method exact."
-                )
+                remedy = "" if feature == "folds" else ", or use --method exact"
+                raise LeastwiseError(f"{self.title} cannot be used with {feature}. Leave them out{remedy}.")
 
     def gather(self, rows: Rows, precise: bool) -> Tally:
         """The first pass."""
@@ -72,14 +72,19 @@ class Problem:
         return replace(self, tally=gathered, is_precise=True, sibling=sibling)
 
 
-def estimator_for(method: object, spec: Spec) -> Estimator:
-    """`method` is an estimator, its name, or None for least squares."""
+def estimator_for(method: object, spec: Spec, settings: Mapping[str, Any]) -> Estimator:
+    """`method` is an estimator, its name, or None for least squares. `settings` go with a name."""
+    taken = METHODS[method].settings if isinstance(method, str) and method in METHODS else ()
+    if stray := [name for name in settings if name not in (*taken, "seed")]:  # which also shuffles folds
+        raise LeastwiseError(
+            f"{stray[0]}= goes with method={' or '.join(map(repr, SETTINGS[stray[0]]))}. Give that, or leave it out."
+        )
     if method is None or method == "exact" or isinstance(method, estimator_class("exact")):
         features = set(spec.features())
         implied = (name for name, entry in ESTIMATORS.items() if entry.implied_by in features)
         method = estimator_class(next(implied, "exact"))()
     elif isinstance(method, str) and method in METHODS:
-        method = estimator_class(method)()
+        method = estimator_class(method)(**{name: settings[name] for name in taken if name in settings})
     if not isinstance(method, Estimator):
         raise LeastwiseError(
             f"The method is {quoted(method)}, but must be a name or an estimator such as lw.GradientDescent(). "

@@ -16,8 +16,21 @@ ESTIMATORS = {
     "gd": Entry("descent.batch", "GradientDescent", ("learning_rate", "max_steps", "tolerance", "seed")),
     "sgd": Entry("descent.stochastic", "StochasticDescent", ("max_steps", "tolerance", "seed")),
     "minimum-norm": Entry("minimum_norm", "MinimumNorm"),
+    "ridge": Entry("penalised.estimators", "Ridge", ("alpha", "rule")),
+    "lasso": Entry("penalised.estimators", "Lasso", ("alpha", "rule")),
+    "elastic-net": Entry("penalised.estimators", "ElasticNet", ("alpha", "l1_ratio", "rule")),
+    "quantile": Entry("quantile", "Quantile", ("quantile",)),
+    "huber": Entry("huber", "Huber"),
+    "instruments": Entry("panel.instruments", "TwoStage", implied_by="instruments"),
+    "absorbed": Entry("panel.absorbed", "Absorbed", implied_by="absorbed effects"),
+    "validated": Entry("penalised.validated", "Validated", implied_by="folds"),
 }
 METHODS = {method: entry for method, entry in ESTIMATORS.items() if not entry.implied_by}
+SETTINGS = {
+    setting: [method for method, taker in METHODS.items() if setting in taker.settings]
+    for entry in METHODS.values()
+    for setting in entry.settings
+}  # with the methods that take each
 
 
 def estimator_class(method: str) -> Any:

@@ -76,7 +76,7 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
 
     def _add(self, X: Any, y: Any, weights: Any, is_partial: bool) -> Self:
         method = NonNegative() if self.positive else None
-        rows, estimator = open_arrays(X, y, self.fit_intercept, weights, method=method, names=self._names())
+        rows, estimator = open_arrays(X, y, self.fit_intercept, weights, {"method": method}, self._names())
         with thread_allowance(self.n_jobs if self.n_jobs and self.n_jobs > 0 else None):
             gathered = merge_tallies(rows.reader, self._tally or Tally(), tally(rows, True)) if is_partial else None
             problems = list(map(precise_enough, pose(replace(rows, repeatable=not is_partial), estimator, gathered)))

@@ -2,9 +2,10 @@
 
 import math
 import numbers
+from collections.abc import Collection, Iterable
 
 from leastwise.errors import LeastwiseError
-from leastwise.support.wording import quoted
+from leastwise.support.wording import quoted, suggestion
 
 
 def check_level(level: object) -> float:
@@ -21,3 +22,9 @@ def check_whole(name: str, value: object, least: int) -> None:
 def check_positive(name: str, value: object) -> None:
     if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
         raise LeastwiseError(f"The {name} must be a positive number, not {quoted(value)}.")
+
+
+def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"Unknown option {quoted(name)}. {suggestion(name, known, 'options')}")

@@ -1,0 +1,95 @@
+"""Writes workbooks. Numbers are numbers, and text is never a formula."""
+
+import datetime as dt
+import math
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from functools import cache
+from typing import Any, BinaryIO, NamedTuple
+
+import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
+
+from leastwise.errors import LeastwiseError
+from leastwise.support import limits
+from leastwise.support.wording import quoted
+
+_FIRST_DAY = dt.date(1900, 3, 1)  # spreadsheets disagree on the days before
+_DIGITS = 15  # that a spreadsheet keeps of a whole number, such as an account's
+_FORMATS = {dt.datetime: "yyyy-mm-dd hh:mm:ss", dt.date: "yyyy-mm-dd", dt.time: "hh:mm:ss", dt.timedelta: "[h]:mm:ss"}
+
+
+class Formatted(NamedTuple):
+    """A number, shown in a spreadsheet's format such as "(0.000)"."""
+
+    value: float
+    format: str
+
+
+def write_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]], file: BinaryIO) -> None:
+    """Each sheet's first row is its header. Rows go to disk as they come."""
+    with tempfile.TemporaryDirectory(prefix="leastwise-") as folder:
+        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        bold, number_format = book.add_format({"bold": True}), cache(lambda code: book.add_format({"num_format": code}))
+        try:
+            for name, rows in sheets.items():
+                sheet = book.add_worksheet(name)
+                sheet.freeze_panes(1, 0)
+                for row, cells in enumerate(rows):
+                    _check_size(row + 1, len(cells))
+                    if not row:
+                        sheet.set_row(0, None, bold)
+                        sheet.set_column(0, max(len(cells) - 1, 0), 19)
+                    for column, cell in enumerate(cells):
+                        _write_cell(sheet, row, column, cell, number_format)
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None  # the system's own, such as a full disk
+        finally:
+            for sheet in book.worksheets():
+                sheet.row_data_fh.close()
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows > limits.SHEET_ROWS or columns > limits.SHEET_COLUMNS:
+        raise LeastwiseError(
+            f"A sheet holds {limits.SHEET_ROWS:,} rows, header included, and {limits.SHEET_COLUMNS:,} columns; this "
+            f"table has more {'rows' if rows > limits.SHEET_ROWS else 'columns'}. Write .csv or .parquet."
+        )
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, number_format: Any) -> None:
+    if cell is None or cell != cell:
+        return
+    if isinstance(cell, Formatted):
+        sheet.write_number(row, column, cell.value, number_format(cell.format))
+    elif isinstance(cell, bool):
+        sheet.write_boolean(row, column, cell)
+    elif _is_number(cell):
+        sheet.write_number(row, column, cell)
+    elif _is_time(cell):
+        sheet.write_datetime(row, column, cell, number_format(_FORMATS[type(cell)]))
+    elif len(text := str(cell)) > limits.SHEET_CELL_LENGTH:
+        raise LeastwiseError(
+            f"Row {row + 1} has {quoted(text)}, which is longer than a sheet's cell holds "
+            f"({limits.SHEET_CELL_LENGTH:,} characters). Write .csv or .parquet."
+        )
+    elif text.startswith("<r>"):  # XlsxWriter would take it for its own markup, and not escape it
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    else:
+        sheet.write_string(row, column, text)
+
+
+def _is_number(cell: Any) -> bool:
+    """One that a sheet would cut short goes as text."""
+    if isinstance(cell, int | Decimal):
+        return len(Decimal(cell).as_tuple().digits) <= _DIGITS or Decimal(f"{cell:.{_DIGITS - 1}e}") == cell
+    return isinstance(cell, float) and math.isfinite(cell)
+
+
+def _is_time(cell: Any) -> bool:
+    """A sheet has no zones, so a time with one goes as text."""
+    if isinstance(cell, dt.date):
+        return getattr(cell, "tzinfo", None) is None and cell.toordinal() >= _FIRST_DAY.toordinal()
+    return isinstance(cell, dt.time) or (isinstance(cell, dt.timedelta) and cell.days >= 0)
