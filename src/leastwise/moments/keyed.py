@@ -1,9 +1,12 @@
-"""Sums by group, for any number of groups, in time that grows with the rows alone."""
+"""Sums and names by group, for any number of groups, in time that grows with the rows alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.data.columns import Grouping
+from leastwise.data.levels import in_order
 from leastwise.support.arrays import Floats, Integers
 
 
@@ -14,6 +17,48 @@ def factorised(keys: Integers) -> tuple[Integers, Integers]:
     offsets = keys.astype(np.intp) - first  # small whole numbers need no sorting
     seen = np.bincount(offsets) > 0
     return np.flatnonzero(seen) + first, offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
+
+
+def first_rows(codes: Integers, count: int) -> Integers:
+    """A row for each of the codes 0, 1, ... count − 1, all of which occur."""
+    rows = np.empty(count, np.intp)
+    rows[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
+    return rows
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """The levels of a grouping, by key. Those of several blocks add. Nothing is spelt out until `named` is called."""
+
+    runs: tuple[Grouping, ...] = ()  # each has one row for each of its keys; a key may be in several
+    distinct: int = 0  # there are at least so many keys
+
+    @classmethod
+    def of(cls, grouping: Grouping) -> tuple["Codebook", Integers, Integers]:
+        """With the distinct keys in ascending order, and each row's number among them."""
+        keys, codes = factorised(grouping.keys)
+        return cls((grouping.take(first_rows(codes, len(keys))),), len(keys)), keys, codes
+
+    def __add__(self, other: "Codebook") -> "Codebook":
+        """Repeated keys are weeded out whenever the entries have doubled, which keeps the work linear."""
+        both = Codebook(self.runs + other.runs, max(self.distinct, other.distinct))
+        return both._weeded() if sum(len(run.keys) for run in both.runs) > 2 * both.distinct else both
+
+    def _weeded(self) -> "Codebook":
+        keys, codes = factorised(np.concatenate([run.keys for run in self.runs]))
+        is_first = np.zeros(len(codes), bool)
+        is_first[first_rows(codes, len(keys))] = True
+        masks = np.split(is_first, np.cumsum([len(run.keys) for run in self.runs[:-1]]))
+        runs = (run.take(np.flatnonzero(mask)) for run, mask in zip(self.runs, masks, strict=True) if mask.any())
+        return Codebook(tuple(runs), len(keys))
+
+    def named(self, declared: Sequence[str] = ()) -> dict[int, str]:
+        """Each key's level, in the order of levels: any `declared`, then by value if all are numbers, else by text."""
+        runs = self._weeded().runs if self.runs[1:] else self.runs
+        keys = [key for run in runs for key in run.keys.tolist()]
+        levels = [level for run in runs for level in run.levels(np.arange(len(run.keys)))]
+        rank = {level: k for k, level in enumerate(in_order(levels, declared))}
+        return dict(sorted(zip(keys, levels, strict=True), key=lambda entry: rank[entry[1]]))
 
 
 @dataclass(frozen=True)

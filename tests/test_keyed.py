@@ -1,0 +1,34 @@
+"""Names and sums by group."""
+
+from functools import reduce
+from operator import add
+
+import polars as pl
+import pytest
+
+from leastwise.data.categories import as_grouping
+from leastwise.moments.keyed import Codebook
+
+
+def codebook(*blocks):
+    return reduce(add, (Codebook.of(as_grouping(pl.Series(cells), False)[0])[0] for cells in blocks))
+
+
+@pytest.mark.parametrize(
+    ("blocks", "levels"),
+    [
+        ([[10, 2, 2], [2, -1], ["10", "3"]], ["-1", "2", "3", "10"]),
+        ([["b", "a"], ["a"], ["c", "b"], ["a"], ["a", "d"]], ["a", "b", "c", "d"]),
+        ([[1.5, 10.0], [2.0, 1.5]], ["1.5", "2", "10"]),
+    ],
+)
+def test_codebooks_merge_into_ordered_levels(blocks, levels):
+    assert list(codebook(*blocks).named().values()) == levels
+
+
+def test_a_declared_order_comes_first():
+    assert list(codebook(["low", "high"], ["mid"]).named(["low", "mid", "high"]).values()) == ["low", "mid", "high"]
+
+
+def test_a_codebook_grows_with_the_levels_and_not_the_blocks():
+    assert sum(len(run.keys) for run in codebook(*[[1, 2, 3]] * 100).runs) <= 6
