@@ -11,3 +11,5 @@ class Covariance:
     description: str  # for the summary
     df: int  # of the tests
     matrix: Floats  # of the coordinates along the orthonormal basis, in the squares' units
+    auxiliary: Floats | None = None  # that of any further scores which the estimate gave, as for first stages
+    notes: tuple[str, ...] = ()
