@@ -6,10 +6,11 @@ from leastwise.design.census import check_rows
 from leastwise.design.rows import Rows
 from leastwise.estimators.estimator import Estimator, Problem
 from leastwise.estimators.notes import data_notes
+from leastwise.inference.reliability import error_notes
 from leastwise.inference.sandwich import sandwich
 from leastwise.moments.tally import Tally
 from leastwise.result import Fit
-from leastwise.support.wording import printable
+from leastwise.support.wording import Caution, printable
 
 
 def fit_rows(rows: Rows, estimator: Estimator) -> list[Fit]:
@@ -32,5 +33,6 @@ def solve(problem: Problem) -> Fit:
     wants_sandwich = errors.kind != "classical" and estimate.covariance is None
     if wants_sandwich and estimate.offers("errors") and estimate.df_resid and estimate.rank:
         estimate = replace(estimate, covariance=sandwich(estimate, problem.rows, errors))
-    notes = (*data_notes(estimate.design, census), *estimate.notes())
-    return Fit(estimate, census.skipped, tuple(map(printable, notes)), problem.rows.paths)
+    notes = (*data_notes(estimate.design, census), *estimate.notes(), *error_notes(estimate))
+    shown = ((Caution if isinstance(note, Caution) else str)(printable(note)) for note in notes)
+    return Fit(estimate, census.skipped, tuple(shown), problem.rows.paths)

@@ -22,6 +22,7 @@ from leastwise.prediction.points import Point, predict_at
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail, t_critical, t_tails
+from leastwise.support.wording import Caution
 
 if TYPE_CHECKING:
     import polars as pl
@@ -59,7 +60,12 @@ class Fit:
     @property
     def notes(self) -> list[str]:
         """Sentences on what was done with the data, and on what could not be known."""
-        return list(self._notes)
+        return list(map(str, self._notes))
+
+    @property
+    def cautions(self) -> list[str]:
+        """Those of the notes that undermine the fit, such as the loss of most rows."""
+        return [str(note) for note in self._notes if isinstance(note, Caution)]
 
     @property
     def n(self) -> int:
@@ -118,6 +124,12 @@ class Fit:
     def p(self) -> Floats:
         """The two-sided p-value of each `t`."""
         return _frozen(t_tails(self.t, self.df_tests))
+
+    def __getitem__(self, name: str) -> record.Coefficient:
+        """One coefficient by name, as in `fit["height"].estimate`."""
+        return record.coefficient(self, name)
+
+    __iter__ = None  # or Python would take a fit for a sequence
 
     def conf_int(self, level: float | None = None) -> Floats:
         """A row for each coefficient: the interval's low and high ends."""
@@ -342,7 +354,7 @@ class Fit:
         return comparison.compare(self, other, nested)
 
     def anova(self) -> "pl.DataFrame":
-        """The type II table."""
+        """The type II table, with the residuals last. Its tests use the errors of the fit."""
         import polars as pl
 
         schema = {"term": str, "df": int, "sum_sq": float, "f": float, "p": float}

@@ -8,7 +8,7 @@ from itertools import product
 
 from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, Key, response_key
-from leastwise.design.design import Design, Variable
+from leastwise.design.design import Design, Variable, levels_of
 from leastwise.design.formula.syntax import Factor, Name, spelt
 from leastwise.design.formula.terms import Formula
 from leastwise.design.spec import Spec
@@ -51,13 +51,15 @@ def _coded_columns(formula: Formula, variables: Mapping[str, Variable], capacity
     for number, term in enumerate(formula.terms):
         choices: list[list[tuple[str, int | str]]] = []
         for factor in term:
-            if levels := _levels(factor, variables):
+            if levels := levels_of(factor, variables):
                 # The baseline is dropped if an earlier term covers the rest of this one. With no intercept, the
                 # first category keeps all its levels, to stand in for the constant.
                 others = [containing[other] for other in term if other != factor]
                 covered = not others or bool(set.intersection(*others))
                 keeps_all, needs_constant = needs_constant or not covered, False
-                choices.append([(f"{factor.label}[{level}]", level) for level in levels[not keeps_all :]])
+                coded = _baseline_first(factor, levels)[not keeps_all :]
+                coded = levels if keeps_all and others else coded  # an event study's periods stay in order
+                choices.append([(f"{factor.label}[{level}]", level) for level in coded])
             else:
                 choices.append([(name, power) for power, name in enumerate(_numeric_names(factor))])
         capacity.check(len(columns) + math.prod(map(len, choices)))
@@ -74,19 +76,13 @@ def _coded_columns(formula: Formula, variables: Mapping[str, Variable], capacity
     return columns
 
 
-def _levels(factor: Factor, variables: Mapping[str, Variable]) -> list[str]:
-    """Baseline first; empty for a numeric factor."""
-    variable = variables.get(factor.column or "")
-    if variable is None or not (factor.categorical or variable.kind in ("category", "boolean")):
-        return []
-    if factor.baseline is None:
-        return list(variable.levels)
-    if (baseline := level_of(factor.baseline)) not in variable.levels:
+def _baseline_first(factor: Factor, levels: tuple[str, ...]) -> tuple[str, ...]:
+    if (baseline := levels[0] if factor.baseline is None else level_of(factor.baseline)) not in levels:
         raise LeastwiseError(
             f"The baseline {quoted(baseline)} is not a level of {quoted(factor.column)} in the rows used. "
-            f"{suggestion(baseline, variable.levels, 'levels')}"
+            f"{suggestion(baseline, levels, 'levels')}"
         )
-    return [baseline, *(level for level in variable.levels if level != baseline)]
+    return (baseline, *(level for level in levels if level != baseline))
 
 
 def _numeric_names(factor: Factor) -> list[str]:

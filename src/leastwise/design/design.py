@@ -1,6 +1,6 @@
 """A design once every level is known: its columns, their names, and where a block's values belong among them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.data.columns import Kind
+from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, Block, Key
-from leastwise.design.formula.syntax import Call, Chain, Name, Number
+from leastwise.design.formula.syntax import Call, Chain, Factor, Name, Number
 from leastwise.design.formula.terms import Formula, label_of
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
@@ -26,6 +27,12 @@ class Variable(NamedTuple):
     low: float | None = None
     high: float | None = None
     levels: tuple[str, ...] = ()  # if it is used as a category
+
+
+def levels_of(factor: Factor, variables: Mapping[str, Variable]) -> tuple[str, ...]:
+    """None for a numeric factor."""
+    variable = variables.get(factor.column or "")
+    return variable.levels if variable and (factor.categorical or variable.kind in ("category", "boolean")) else ()
 
 
 class TermColumns(NamedTuple):
@@ -76,6 +83,15 @@ class Design:
         for position, key in enumerate(self.layout[1:-1], 1):
             terms[key.term].positions.append(position)
         return terms
+
+    def has_named_baseline(self, key: Key) -> bool:
+        """Whether a column is for a level that the formula names as a baseline."""
+        categories = (factor for factor in self.formula.terms[key.term] if self.levels_of(factor))
+        pairs = zip(categories, key.levels, strict=True)
+        return any(factor.baseline is not None and level_of(factor.baseline) == level for factor, level in pairs)
+
+    def levels_of(self, factor: Factor) -> tuple[str, ...]:
+        return levels_of(factor, self.others | self.variables)
 
     @cached_property
     def powers(self) -> dict[int, tuple[object, int]]:

@@ -147,9 +147,8 @@ class Estimate:
 
     def variances(self, coordinates: Floats) -> Floats:
         """In the squares' units, of the combinations of estimates whose coordinates are the columns given."""
-        if self.covariance:
-            return np.maximum(((self.covariance.matrix @ coordinates) * coordinates).sum(axis=0), 0)
-        return (coordinates**2).sum(axis=0) * self.scaled_variance
+        classical = (coordinates**2).sum(axis=0) * self.scaled_variance
+        return self.covariance.variances(coordinates, classical) if self.covariance else classical
 
     def wald(self, directions: Floats, values: Floats) -> float:
         """F for the hypothesis that orthonormal combinations of the coordinates, found to be `values`, are zero."""
@@ -158,7 +157,7 @@ class Estimate:
         if not self.covariance:
             return float(values @ values) / len(values) / self.scaled_variance
         variances, axes = np.linalg.eigh(directions @ self.covariance.matrix @ directions.T)
-        if variances[0] <= _SINGULAR * variances[-1] or variances[0] <= _SINGULAR**2 * self.scaled_variance:
+        if variances[0] <= _SINGULAR * variances[-1] or np.isnan(self.variances(directions.T @ axes)).any():
             return math.nan
         return float(((values @ axes) ** 2 / variances).mean())
 

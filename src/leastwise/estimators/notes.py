@@ -11,9 +11,10 @@ from leastwise.design.design import Design, Variable
 from leastwise.moments.projection import involved_columns, project
 from leastwise.moments.system import System
 from leastwise.support.arrays import Integers
-from leastwise.support.wording import counted, listed, printable
+from leastwise.support.wording import Caution, counted, listed, printable
 
 _ALIASES_NAMED = 10
+_MANY_SKIPPED = 0.25
 _UNITS = {"date": "days", "datetime": "seconds"}
 
 
@@ -23,8 +24,15 @@ def data_notes(design: Design, census: Census) -> tuple[str, ...]:
 
 def _rows(census: Census) -> Iterator[str]:
     if census.skipped:
-        by_column = listed([f"{count:,} in {name}" for name, count in census.missing.items()])
-        yield f"Skipped {counted(census.skipped, 'row')} with a missing value: {by_column}."
+        worst = sorted(census.missing.items(), key=lambda item: -item[1])
+        by_column = listed([f"{count:,} in {name}" for name, count in worst])
+        sentence = f"Skipped {counted(census.skipped, 'row')} with a missing value: {by_column}."
+        if (share := census.skipped / (census.skipped + census.rows)) >= _MANY_SKIPPED:
+            sentence = Caution(
+                f"{sentence} That is {share:.0%} of the rows, so the {census.rows:,} left may be unlike the rest. "
+                f"Leave out {worst[0][0]}, or fill it; C(name, missing=True) keeps a category's gaps as a level."
+            )
+        yield sentence
     if census.weightless:
         yield f"Left out {counted(census.weightless, 'row')} of weight zero."
 
@@ -57,7 +65,7 @@ def dependency_reasons(system: System, aliased: Integers) -> list[str]:
         return f"it is a combination of {listed([system.design.name_at(other) for other in involved])}"
 
     parts = involved_columns(system.moments, project(system.moments, system.basis, aliased))
-    return [reason(np.flatnonzero(has_part[:position])) for position, has_part in zip(aliased, parts, strict=True)]
+    return [reason(np.setdiff1d(np.flatnonzero(has_part), aliased)) for has_part in parts]
 
 
 def value_text(variable: Variable, value: float) -> str:

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.design.design import TermColumns
 from leastwise.estimators.estimate import Estimate
 from leastwise.moments.basis import find_basis, polished
 from leastwise.moments.projection import involved_columns
 from leastwise.moments.system import System
+from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail
 
 
@@ -19,8 +20,8 @@ class AnovaRow:
     term: str
     df: int
     sum_sq: float
-    f: float
-    p: float
+    f: float = math.nan
+    p: float = math.nan
 
 
 def anova(estimate: Estimate) -> list[AnovaRow]:
@@ -41,18 +42,33 @@ def anova(estimate: Estimate) -> list[AnovaRow]:
             lengths = np.linalg.norm(loadings[:, tested], axis=0)
             directions, values = (loadings[:, tested] / lengths).T, -system.fitted.values[0, tested] / lengths
         else:
-            added = _added_directions(system, term, containing).inner(system.moments.gram)
-            directions = added.inner(system.orthonormal).floats()
-            values = added.inner(Fixed.of(system.deviation[None], 200)).floats()[:, 0]
-        f, df = estimate.wald(directions, values), len(values)
+            later = [position for other in containing for position in other.positions]
+            earlier = np.setdiff1d(system.design.columns, [*term.positions, *later]).tolist()
+            groups = [term.positions, later] if estimate.covariance else [term.positions]
+            (directions, values), *relatives = added_directions(system, earlier, groups)
+        df = len(values)
         sum_sq = estimate.unscaled(float(values @ values), 2) if df else math.nan
+        if estimate.covariance and containing:
+            directions, values = _uncorrelated(estimate.covariance.matrix, directions, values, *relatives[0])
+        f = estimate.wald(directions, values)
         rows.append(AnovaRow(term.label, df, sum_sq, f, f_tail(f, df, estimate.df_tests)))
-    return rows
+    return [*rows, AnovaRow("Residuals", estimate.df_resid, estimate.unscaled(estimate.squares.residual, 2))]
 
 
-def _added_directions(system: System, term: TermColumns, containing: list[TermColumns]) -> Fixed:
-    later = [position for other in (term, *containing) for position in other.positions]
-    columns = np.array([*np.setdiff1d(system.design.columns, later), *term.positions], int)
-    basis = polished(find_basis(system.rule, columns), system.moments)
+def added_directions(system: System, earlier: list[int], groups: list[list[int]]) -> list[tuple[Floats, Floats]]:
+    """What each group of columns adds to those before: directions in the fit's coordinates, and the fit along them."""
+    basis = polished(find_basis(system.rule, np.array([*earlier, *chain(*groups)], int)), system.moments)
     assert basis.exact
-    return basis.exact[np.isin(basis.kept, term.positions)]
+    products = basis.exact[~np.isin(basis.kept, earlier)].inner(system.moments.gram)
+    directions = products.inner(system.orthonormal).floats()
+    values = products.inner(Fixed.of(system.deviation[None], 200)).floats()[:, 0]
+    added = basis.kept[~np.isin(basis.kept, earlier)]
+    return [(directions[np.isin(added, group)], values[np.isin(added, group)]) for group in groups]
+
+
+def _uncorrelated(
+    covariance: Floats, directions: Floats, values: Floats, others: Floats, other_values: Floats
+) -> tuple[Floats, Floats]:
+    """As in R's car, a term's hypothesis is made independent of those of the terms that contain it."""
+    overlap = np.linalg.lstsq(others @ covariance @ others.T, others @ covariance @ directions.T)[0].T
+    return directions - overlap @ others, values - overlap @ other_values

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
+from leastwise.inference.anova import added_directions
 from leastwise.moments.system import System
 from leastwise.support.distributions import chi_square_tail, f_tail
 
@@ -30,6 +31,7 @@ class Comparison:
     lr_p: float
     aic_change: float
     bic_change: float
+    errors: str  # that F uses. With robust ones it is Wald's, and the likelihood-ratio test is undefined
 
 
 def compare(one: "Fit", other: "Fit", nested: bool | None) -> Comparison:
@@ -46,7 +48,9 @@ def compare(one: "Fit", other: "Fit", nested: bool | None) -> Comparison:
         gain = large.squares.explained - math.ldexp(small.squares.explained, shift)
     nested = (_is_within(small, large) if nested is None else nested) and df > 0 and gain >= -1e-14 * rss_small
     f = lr = math.nan
-    if nested and large.is_testable:
+    if nested and large.covariance:  # the likelihood assumes classical errors, so its ratio stays undefined
+        f = _robust_f(small, large, df)
+    elif nested and large.is_testable:
         lr = large.n * math.log1p(max(gain, 0) / rss_large)
         f = max(gain, 0) / df / large.scaled_variance
     return Comparison(
@@ -55,12 +59,27 @@ def compare(one: "Fit", other: "Fit", nested: bool | None) -> Comparison:
         nested,
         df,
         f,
-        f_tail(f, df, large.df_resid),
+        f_tail(f, df, large.df_tests),
         lr,
         chi_square_tail(lr, df),
         larger.aic - smaller.aic,
         larger.bic - smaller.bic,
+        larger.errors,
     )
+
+
+def _robust_f(small: Estimate, large: Estimate, df: int) -> float:
+    design, names, terms = large.design, set(small.design.names), {term.factors for term in small.design.terms}
+    shared = {k for term in design.terms for k in term.positions if term.factors in terms or design.name_at(k) in names}
+    shared |= {0} if small.squares.centred else set()
+    added = [k for k in design.columns.tolist() if k not in shared]
+    ((directions, values),) = added_directions(large.system, sorted(shared), [added])
+    if len(values) != df:
+        raise LeastwiseError(
+            "With robust errors, the larger fit must have the smaller one's terms as they are written. Add them to "
+            "its formula, or state the restriction with test()."
+        )
+    return large.wald(directions, values)
 
 
 def _is_within(small: Estimate, large: Estimate) -> bool:
@@ -77,6 +96,8 @@ def _is_within(small: Estimate, large: Estimate) -> bool:
 def _check_same_rows(a: Estimate, b: Estimate) -> None:
     for estimate in (a, b):
         estimate.require("diagnostics", "Comparing fits")
+    if a.design.spec.errors != b.design.spec.errors:
+        raise LeastwiseError("The fits have different kinds of errors. Fit both with those that the test should use.")
     remedy = "Fit both to the same response, weights and rows: first drop the rows that either would skip."
     if a.n != b.n:
         raise LeastwiseError(f"The fits were made on different rows ({a.n:,} and {b.n:,}). {remedy}")

@@ -64,8 +64,8 @@ def wald_test(estimate: Estimate, hypothesis: str | Sequence[str]) -> Hypothesis
         value = float(restrictions[0].gap)
         t = math.copysign(math.sqrt(f), value)
         if estimate.df_resid:
-            variance = np.nan_to_num(estimate.variances(along.floats().T)[0])
-            stderr = float(Fraction(math.sqrt(variance)) * restrictions[0].size)
+            stderr = math.sqrt(estimate.variances(along.floats().T)[0])
+            stderr = stderr if math.isnan(stderr) else float(Fraction(stderr) * restrictions[0].size)
     return HypothesisTest(text, f, f_tail(f, count, df), count, df, value, stderr, t)
 
 

@@ -24,6 +24,7 @@ class InfluentialRow:
     cooks: float
     leverage: float
     residual: float
+    standardised: float
 
     @property
     def short_place(self) -> str:
@@ -32,6 +33,16 @@ class InfluentialRow:
     @property
     def place(self) -> str:
         return f"{self.short_place} of {self.source}" if self.source else self.short_place
+
+
+class Extreme(NamedTuple):
+    """The row with the largest standardised residual."""
+
+    standardised: float
+    place: str
+    residual: float  # scaled as in the sums
+    coordinates: Floats
+    square: float  # its fitted², as in the sums
 
 
 class ResidualSums(NamedTuple):
@@ -47,6 +58,8 @@ class ResidualSums(NamedTuple):
     max_leverage: float
     fitted_exactly: str  # the place of the first row with leverage 1
     influential: tuple[InfluentialRow, ...]
+    extreme: Extreme
+    same_cluster: int  # how many neighbours share a cluster
 
     def merge(self, other: "ResidualSums") -> "ResidualSums":
         return ResidualSums(
@@ -60,6 +73,8 @@ class ResidualSums(NamedTuple):
             max(self.max_leverage, other.max_leverage),
             self.fitted_exactly or other.fitted_exactly,
             tuple(sorted(self.influential + other.influential, key=lambda row: -row.cooks)[:INFLUENTIAL_ROWS]),
+            max(self.extreme, other.extreme, key=lambda row: abs(row.standardised)),
+            self.same_cluster + other.same_cluster,
         )
 
 
@@ -68,6 +83,7 @@ class ResidualSummer:
         estimate.require("diagnostics", "Diagnosis")
         system = estimate.system
         self.measure = Measurer(estimate, "Diagnosis")
+        self.clusters = estimate.design.spec.errors.clusters
         self.unit = np.sqrt(estimate.squares.residual / estimate.n) or 1.0
         self.root_weight = np.ldexp(system.moments.norms[0], system.moments.scale[0])  # of all the rows together
         # The fitted values, centred and scaled. Their powers span what the raw ones' do, without cancelling.
@@ -98,10 +114,13 @@ class ResidualSummer:
                 float(cooks[k]),
                 float(measures.leverage[k]),
                 float(measures.residual[k]),
+                float(measures.standardised[k]),
             )
             for k in top[cooks[top] >= 0]
         ]
-        highest = int(measures.leverage.argmax())
+        standardised = np.nan_to_num(measures.standardised)
+        highest, far = int(measures.leverage.argmax()), int(np.abs(standardised).argmax())
+        clusters = [block.groupings[name].keys[chunk.rows] for name in self.clusters if name in block.groupings]
         return ResidualSums(
             np.array([len(ones), residuals.sum(), squares.sum(), squares @ residuals, squares @ squares]),
             float(residuals[0]),
@@ -113,4 +132,6 @@ class ResidualSummer:
             float(measures.leverage[highest]),
             places.name(highest) if measures.leverage[highest] > FULL_LEVERAGE else "",
             tuple(sorted(influential, key=lambda row: -row.cooks)),
+            Extreme(standardised[far], places.name(far), residuals[far], chunk.coordinates[:, far], curves[0, far]),
+            int(np.logical_or.reduce([keys[1:] == keys[:-1] for keys in clusters]).sum()),
         )

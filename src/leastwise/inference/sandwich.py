@@ -4,7 +4,6 @@ MacKinnon and White (1985) for HC0 to HC3.
 """
 
 from functools import partial
-from operator import add
 
 import numpy as np
 
@@ -28,19 +27,31 @@ def sandwich(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     if errors.kind == "hac":
         return newey_west(estimate, rows, errors.lags)
     scores = estimate.scores()
-    meat = rows.fold(partial(_squares, scores, errors.kind), add, scores.precise)
-    assert meat is not None
+    found = rows.fold(partial(_squares, scores, errors.kind), _merged, scores.precise)
+    assert found
     factor = estimate.n / estimate.df_resid if errors.kind == "hc1" else 1
-    return Covariance(kind=errors.kind, description=errors.kind.upper(), df=estimate.df_resid, matrix=factor * meat)
+    meat, exact_rows = found
+    return Covariance(
+        kind=errors.kind,
+        description=errors.kind.upper(),
+        df=estimate.df_resid,
+        matrix=factor * meat,
+        exact_rows=exact_rows,
+    )
 
 
-def _squares(whiten: Whitener, kind: str, block: Block) -> Floats:
-    products = np.zeros(())
+def _merged(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    return a[0] + b[0], np.vstack([a[1], b[1]])
+
+
+def _squares(whiten: Whitener, kind: str, block: Block) -> tuple[Floats, Floats]:
+    """The meat, and the coordinates of the rows that are fitted exactly."""
+    products, exact_rows = np.zeros(()), []
     for chunk in whiten(block):
-        residuals = chunk.residuals
+        residuals, leverage = chunk.residuals, chunk.leverage
+        exact_rows.append(chunk.coordinates[:, leverage > FULL_LEVERAGE].T)
         if kind in ("hc2", "hc3"):
-            leverage = chunk.leverage
-            if leverage.max() > FULL_LEVERAGE:
+            if len(exact_rows[-1]):
                 raise LeastwiseError(
                     f"The observation on {block.places.take(chunk.rows).name(leverage.argmax())} has leverage 1: "
                     f"the model fits it exactly, so {kind.upper()} is undefined. Use --errors hc1, or remove that row "
@@ -49,4 +60,4 @@ def _squares(whiten: Whitener, kind: str, block: Block) -> Floats:
             residuals = residuals / (1 - leverage if kind == "hc3" else np.sqrt(1 - leverage))
         scores = chunk.coordinates * residuals
         products = products + scores @ scores.T
-    return products
+    return products, np.vstack(exact_rows)

@@ -9,7 +9,8 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
-from leastwise.moments.basis import AliasRule, Basis, find_basis, polished
+from leastwise.moments.aliasing import basis_for
+from leastwise.moments.basis import AliasRule, Basis, polished
 from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.moments.projection import Projection, project, project_many
 from leastwise.support.arrays import Floats, Integers
@@ -27,7 +28,7 @@ class System:
 
     @cached_property
     def basis(self) -> Basis:
-        return self.known_basis or find_basis(self.rule, self.design.columns)
+        return self.known_basis or basis_for(self.design, self.rule)
 
     @cached_property
     def orthonormal(self) -> Fixed:

@@ -15,6 +15,7 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         "estimator": "exact" if descent is None else "gd" if moments else "sgd",
         "spec": {"weights": old["weights"], "level": old["level"]},
         "others": [{"name": name, "kind": kind} for name, kind in old["response_kinds"].items()],
+        "cautions": [],
         "df_resid": max(n - rank, 0),
         "constants": plain(np.array(old["constants"] or [], float)),
     }

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.prediction.points import Point
+from leastwise.support.wording import quoted, suggestion
 
 if TYPE_CHECKING:
     from leastwise.result import Fit
@@ -39,6 +41,24 @@ def term_columns(fit: Fit, level: float | None = None) -> dict[str, list[Any]]:
     return {"name": fit.names} | {key: values.tolist() for key, values in numbers.items()}
 
 
+class Coefficient(NamedTuple):
+    """A row of the coefficient table."""
+
+    name: str
+    estimate: float
+    stderr: float
+    t: float
+    p: float
+    low: float
+    high: float
+
+
+def coefficient(fit: Fit, name: str) -> Coefficient:
+    if name not in (names := fit.names):
+        raise LeastwiseError(f"The fit has no coefficient {quoted(name)}. {suggestion(str(name), names, 'names')}")
+    return Coefficient(*(column[names.index(name)] for column in term_columns(fit).values()))
+
+
 def all_notes(fit: Fit, points: Sequence[Point]) -> list[str]:
     return list(dict.fromkeys([*fit.notes, *(note for point in points for note in point.notes)]))
 
@@ -50,11 +70,12 @@ def to_dict(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> d
         "terms": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
         **{name: getattr(fit, name) for name in _SCALARS},
         "notes": all_notes(fit, points),
+        "cautions": fit.cautions,
         "predictions": [{"at": p.values, "estimate": p.estimate, "low": p.low, "high": p.high} for p in points],
     }
     if diagnosis:
         record["diagnostics"] = asdict(diagnosis) | {"findings": [finding.sentence for finding in diagnosis.findings]}
-        record["anova"] = record["diagnostics"].pop("anova")
+        record["anova"] = record["diagnostics"].pop("anova")[:-1]  # the residuals' figures have keys of their own
     record |= fit.estimate.record()
     return _with_nulls(record)
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from leastwise.moments.system import System
 from leastwise.output.migration import from_version_1
 from leastwise.output.plain import fields_from, plain, plain_fields, typed
 from leastwise.support import limits
-from leastwise.support.wording import printable
+from leastwise.support.wording import Caution, printable
 
 if TYPE_CHECKING:
     from leastwise.result import Fit
@@ -55,6 +56,7 @@ def _content(fit: "Fit") -> dict[str, Any]:
         **plain_fields(estimate, "design", "solved", "coefficients"),
         "n_skipped": fit.n_skipped,
         "notes": fit.notes,
+        "cautions": fit.cautions,
         "moments": plain_fields(estimate.solved.moments, "keys") if isinstance(estimate, SolvedEstimate) else None,
     }
 
@@ -70,7 +72,9 @@ def _from_content(content: dict[str, Any]) -> Saved:
     estimate = estimate_class(design=design, coefficients=coefficients, **fields)
     if design.names != tuple(content["names"]) or coefficients.shape[1:] != (len(design.names),):
         raise ValueError("the names and the coefficients disagree")
-    return estimate, typed(content["n_skipped"], int), tuple(map(printable, typed(content["notes"], list[str])))
+    cautions, notes = (typed(content[key], list[str]) for key in ("cautions", "notes"))
+    shown = ((Caution if note in cautions else str)(printable(note)) for note in notes)
+    return estimate, typed(content["n_skipped"], int), tuple(shown)
 
 
 def _design(content: dict[str, Any]) -> Design:
@@ -87,6 +91,11 @@ def _design(content: dict[str, Any]) -> Design:
         formula = expand(parse(content["formula"]["text"]), typed(content["formula"]["dot"], list[str]))
     spec = Spec(formula, **fields_from(content["spec"], Spec, "formula"))
     (design,) = coded_designs(spec, variables, others, Capacity(len(content["names"]) + limits.COLUMNS))
+    names = tuple(typed(content["names"], list[str]))
+    if names != design.names and sorted(names) == sorted(design.names):  # the model keeps its own order of columns
+        keys = dict(zip(design.names, design.layout[not design.intercept : -1], strict=True))
+        regressors = (keys[name] for name in names[design.intercept :])
+        design = replace(design, names=names, layout=(design.layout[0], *regressors, design.layout[-1]))
     return design
 
 

@@ -134,6 +134,6 @@ class SideBySide:
 def check_table_name(path: PathLike) -> str:
     if (suffix := os.path.splitext(path)[1].lower()) not in SUFFIXES:
         raise LeastwiseError(
-            f"A table cannot be saved as {quoted(os.fspath(path))}. End the name in .tex, .md, .html, .csv, .xlsx or .txt."
+            f"A table cannot be saved as {quoted(os.fspath(path))}. End it in .tex, .md, .html, .csv, .xlsx or .txt."
         )
     return suffix

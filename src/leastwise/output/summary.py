@@ -8,6 +8,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len
+
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.output.record import all_notes, term_columns
 from leastwise.output.tables import NO_MATHS, Table
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 _EQUATION_TERMS = 12
 _TABLE_ROWS = 1000
 _LINE = 100
+_FEW_ROWS = 30
 
 
 def _digits_needed(fit: Fit) -> int:
@@ -31,15 +34,32 @@ def _digits_needed(fit: Fit) -> int:
 
 
 def equation(fit: Fit) -> str:
+    return " ".join(_addends(fit))
+
+
+def _wrapped_equation(fit: Fit) -> str:
+    lines: list[str] = []
+    for addend in _addends(fit):
+        if lines and cell_len(f"{lines[-1]} {addend}") <= _LINE:
+            lines[-1] += f" {addend}"
+        else:
+            lines.append("    " * bool(lines) + addend)
+    return "\n".join(lines)
+
+
+def _addends(fit: Fit) -> list[str]:
     terms = [(value, name) for value, name in zip(fit.coef.tolist(), fit.names, strict=True) if not math.isnan(value)]
     digits, pieces = _digits_needed(fit), []
-    for k, (value, name) in enumerate(terms[:_EQUATION_TERMS]):
+    for k, (value, name) in enumerate(terms if len(terms) <= _EQUATION_TERMS + 1 else terms[:_EQUATION_TERMS]):
         sign = ("- " if value < 0 else "+ ") if k else "-" * (value < 0)
         pieces.append(
             f"{sign}{number(abs(value), digits)}{'' if fit.estimate.design.intercept and not k else f' × {name}'}"
         )
-    more = f" + {len(terms) - _EQUATION_TERMS:,} more terms" if len(terms) > _EQUATION_TERMS else ""
-    return printable(f"{fit.estimate.design.response} = {' '.join(pieces) or '0'}{more}")
+    if len(terms) > len(pieces):
+        pieces.append(f"+ {len(terms) - len(pieces):,} more terms")
+    formula = fit.estimate.design.formula
+    pieces += [f"{'+ ' * bool(pieces or k)}effect of {':'.join(effect)}" for k, effect in enumerate(formula.absorbed)]
+    return list(map(printable, [f"{fit.estimate.design.response} =", *(pieces or ["0"])]))
 
 
 def coefficient_table(fit: Fit, level: float | None = None, most: int | None = None) -> Table:
@@ -64,26 +84,38 @@ def coefficient_table(fit: Fit, level: float | None = None, most: int | None = N
 
 
 def shown_coefficients(fit: Fit) -> Table:
-    return coefficient_table(fit, most=_TABLE_ROWS)
+    table = coefficient_table(fit, most=_TABLE_ROWS)
+    return table if fit.estimate.offers("errors") else Table(table.header[:2], [row[:2] for row in table.rows])
 
 
 def statistics(fit: Fit) -> list[tuple[str, str]]:
-    centring = "" if fit.estimate.squares.centred else " (uncentred)"
-    f_test = f"{number(fit.f)} on {fit.df_model:,} and {fit.df_tests:,} df, p = {p_value(fit.f_p)}"
-    entries = [
-        ("Rows", f"{fit.n:,}" + (f" ({fit.n_skipped:,} skipped)" if fit.n_skipped else "")),
-        ("Residual σ", f"{number(fit.sigma)} on {fit.df_resid:,} df (maximum likelihood {number(fit.sigma_ml)})"),
-        (f"R²{centring}", f"{number(fit.r2)} (adjusted {number(fit.adj_r2)})"),
-        ("F", "NaN" if math.isnan(fit.f) else f_test.replace("= <", "< ")),
-        ("Log-likelihood", f"{number(fit.loglik)} (AIC {number(fit.aic)}, BIC {number(fit.bic)})"),
-    ]
+    """Only those that this kind of fit has."""
+    estimate, centring = fit.estimate, "" if fit.estimate.squares.centred else " (uncentred)"
+    entries = [("Rows", f"{fit.n:,}" + (f" ({fit.n_skipped:,} skipped)" if fit.n_skipped else ""))]
+    if not math.isnan(fit.sigma):
+        likeliest = f" (maximum likelihood {number(fit.sigma_ml)})" * estimate.offers("likelihood")
+        entries.append(("Residual σ", f"{number(fit.sigma)} on {fit.df_resid:,} df{likeliest}"))
+    if estimate.offers("r2"):
+        adjusted = "" if math.isnan(fit.adj_r2) else f" (adjusted {number(fit.adj_r2)})"
+        entries.append((f"R²{centring}", _defined(fit.r2, number(fit.r2) + adjusted)))
+    if estimate.offers("errors") and fit.df_model:
+        test = f"{number(fit.f)} on {fit.df_model:,} and {fit.df_tests:,} df, p = {p_value(fit.f_p)}"
+        entries.append(("F", _defined(fit.f, test.replace("= <", "< "))))
+    if estimate.offers("likelihood"):
+        criteria = f"{number(fit.loglik)} (AIC {number(fit.aic)}, BIC {number(fit.bic)})"
+        entries.append(("Log-likelihood", _defined(fit.loglik, criteria)))
     if fit.estimate.design.spec.weights:
         entries.append(("Weights", fit.estimate.design.spec.weights))
     if fit.estimate.covariance:
         entries.append(("Standard errors", fit.estimate.covariance.description))
     entries += fit.estimate.statistics()
-    entries.append(("Correct digits", f"{fit.digits} in every estimate" if fit.digits else "none guaranteed"))
+    if fit.digits is not None:
+        entries.append(("Correct digits", f"{fit.digits} in every estimate" if fit.digits else "none guaranteed"))
     return [(name, printable(value)) for name, value in entries]
+
+
+def _defined(value: float, text: str) -> str:
+    return "undefined (see the notes)" if math.isnan(value) else text
 
 
 def prediction_table(fit: Fit, points: Sequence[Point]) -> Table:
@@ -101,13 +133,13 @@ def diagnostic_tables(diagnosis: Diagnosis) -> list[Table]:
         ["Breusch–Pagan", number(d.breusch_pagan, 4), p_value(d.breusch_pagan_p)],
         ["Jarque–Bera", number(d.jarque_bera, 4), p_value(d.jarque_bera_p)],
         ["RESET", number(d.reset, 4), p_value(d.reset_p)],
+        ["Largest studentised residual", number(d.max_studentised, 4), p_value(d.outlier_p)],
         ["Largest leverage", number(d.max_leverage, 4), ""],
         ["Leave-one-out RMSE", number(d.loo_rmse), ""],
     ]
-    anova = [
-        [row.term, str(row.df), number(row.sum_sq), number(row.f, 4), p_value(row.p)] for row in d.anova[:_TABLE_ROWS]
-    ]
-    inflation = [[name, number(value, 4)] for name, value in d.vif.items()][:_TABLE_ROWS]
+    *terms, residuals = ([r.term, str(r.df), number(r.sum_sq), number(r.f, 4), p_value(r.p)] for r in d.anova)
+    anova = [*terms[:_TABLE_ROWS], [*residuals[:3], "", ""]]
+    inflation = [[name, number(value, 4)] for name, value in d.vif.items() if not math.isnan(value)][:_TABLE_ROWS]
     several_sources = len({row.source for row in d.influential}) > 1
     influential = [
         [
@@ -130,9 +162,14 @@ def diagnostic_tables(diagnosis: Diagnosis) -> list[Table]:
 def findings(diagnosis: Diagnosis) -> list[str]:
     if math.isnan(diagnosis.durbin_watson) and not diagnosis.findings:
         return ["There are no residuals to judge the model's assumptions by."]
-    return [finding.sentence for finding in diagnosis.findings] or [
-        "Nothing in the residuals contradicts the model's assumptions."
+    weakly = f" With {diagnosis.n} rows, only a gross departure would show." * (diagnosis.n < _FEW_ROWS)
+    return list(map(str, diagnosis.findings)) or [
+        f"Nothing in the residuals contradicts the model's assumptions.{weakly}"
     ]
+
+
+def other_notes(fit: Fit, points: Sequence[Point]) -> list[str]:
+    return [note for note in all_notes(fit, points) if note not in fit.cautions]
 
 
 def _bullets(title: str, sentences: Sequence[str]) -> str:
@@ -153,19 +190,21 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
 
 def summary_text(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> str:
     sections = [
-        equation(fit),
+        _bullets("Caution", fit.cautions),
+        _wrapped_equation(fit),
         shown_coefficients(fit).text(),
         "\n".join(f"{name:<17}{value}" for name, value in statistics(fit)),
         prediction_table(fit, points).text() if points else "",
         diagnosis_text(diagnosis) if diagnosis else "",
-        _bullets("Notes", all_notes(fit, points)),
+        _bullets("Notes", other_notes(fit, points)),
     ]
     return "\n\n".join(filter(None, sections))
 
 
 def summary_html(fit: Fit) -> str:
-    lines = [f"{name}: {value}" for name, value in statistics(fit)] + fit.notes
+    lines = [f"{name}: {value}" for name, value in statistics(fit)] + other_notes(fit, ())
+    cautions = "".join(f"<p><strong>{html.escape(caution)}</strong></p>" for caution in fit.cautions)
     return (
-        f'<div class="{NO_MATHS}"><p><code>{html.escape(equation(fit))}</code></p>'
+        f'<div class="{NO_MATHS}">{cautions}<p><code>{html.escape(equation(fit))}</code></p>'
         f"{shown_coefficients(fit).html()}<p>{'<br>'.join(map(html.escape, lines))}</p></div>"
     )

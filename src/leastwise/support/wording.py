@@ -5,6 +5,10 @@ import math
 from collections.abc import Iterable, Sequence
 
 
+class Caution(str):
+    """A note on something that undermines a fit. The summary puts it first."""
+
+
 def printable(text: object) -> str:
     """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
     return "".join(c if c.isprintable() or c in "\u00a0\u200c\u200d\u3000" else ascii(c)[1:-1] for c in str(text))

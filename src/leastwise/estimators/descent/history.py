@@ -10,7 +10,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.checks import check_positive, check_whole
-from leastwise.support.wording import counted, number
+from leastwise.support.wording import Caution, counted, number
 
 _EVERY_STEP_UNTIL = 1000
 _WIDEST_PATH = 1000
@@ -46,7 +46,7 @@ class DescentEstimate(Estimate):
     def notes(self) -> Iterator[str]:
         yield from super().notes()
         if not self.descent.converged:
-            yield (
+            yield Caution(
                 f"The descent stopped at its limit of {counted(self.descent.steps, 'step')} and has not converged: "
                 "these are not the least-squares estimates, and they have no standard errors."
             )
