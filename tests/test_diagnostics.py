@@ -61,7 +61,7 @@ def test_offsets_and_units_change_no_diagnostic():
     )
     for name in ("durbin_watson", "breusch_pagan", "jarque_bera", "reset", "max_leverage", "max_cooks", "loo_rmse"):
         assert getattr(moved, name) == pytest.approx(getattr(plain, name), rel=1e-11)
-    assert [row.f for row in moved.anova] == pytest.approx([row.f for row in plain.anova], rel=1e-12)
+    assert [row.f for row in moved.anova] == pytest.approx([row.f for row in plain.anova], rel=1e-12, nan_ok=True)
 
 
 def test_weights_that_fit_the_variance_end_the_finding():

@@ -8,7 +8,7 @@ from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
-from leastwise.support.wording import quoted
+from leastwise.support.wording import printable, quoted
 
 
 class Capacity(NamedTuple):
@@ -54,4 +54,7 @@ def check_width(formula: Formula, census: Census, capacity: Capacity) -> None:
         culprit = f", because column {quoted(name)} has at least {len(levels):,} levels" if levels else ""
         if 2 * len(levels) > census.rows:
             culprit += " and looks like a column of identifiers, which should be left out"
+        if levels:
+            absorb = f"To allow for each of its levels, absorb it: 'y ~ x | {printable(name)}'"
+            capacity = capacity._replace(remedy=f"{capacity.remedy}. {absorb}")
         capacity.check(count, culprit)

@@ -16,6 +16,8 @@ class Covariance:
     df: int  # of the tests
     matrix: Floats  # of the coordinates along the orthonormal basis, in the squares' units
     exact_rows: Floats | None = None  # the coordinates of rows with leverage 1, whose variance it cannot know
+    auxiliary: Floats | None = None  # that of any further scores which the estimate gave, as for first stages
+    notes: tuple[str, ...] = ()
 
     def variances(self, coordinates: Floats, classical: Floats) -> Floats:
         """Of the combinations that are the columns given; NaN for one that the residuals say nothing about."""
@@ -27,6 +29,3 @@ class Covariance:
     def rests_on_exact_rows(self, coordinates: Floats) -> Mask:
         rows = np.empty((0, len(coordinates))) if self.exact_rows is None else self.exact_rows
         return ((rows @ coordinates) ** 2).sum(axis=0) > _ROUNDING * (coordinates**2).sum(axis=0)
-
-    auxiliary: Floats | None = None  # that of any further scores which the estimate gave, as for first stages
-    notes: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.linear import linear_predictor
+from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.notes import alias_notes, dependency_reasons
@@ -74,6 +75,15 @@ class Estimate:
     def scores(self) -> Whitener:
         """Each row's coordinates and residual, whose products make a sandwich's meat."""
         return Whitener(self.system, self.coefficients, self.squares.residual)
+
+    def scored_rows(self, rows: Rows) -> Rows:
+        """The rows as `scores` takes them."""
+        return rows
+
+    @property
+    def df_clustered(self) -> int:
+        """Rows less parameters, as the small-sample factor of clustered errors counts them."""
+        return self.df_resid
 
     def predict(self, block: Block) -> Floats:
         """NaN for a row that the fit does not determine."""

@@ -14,6 +14,7 @@ from leastwise.support.arrays import Integers
 from leastwise.support.wording import Caution, counted, listed, printable
 
 _ALIASES_NAMED = 10
+_MANY_LEVELS = 50
 _MANY_SKIPPED = 0.25
 _UNITS = {"date": "days", "datetime": "seconds"}
 
@@ -43,6 +44,13 @@ def _columns(design: Design) -> Iterator[str]:
             yield f"{name} counts {_UNITS[variable.kind]} since 1970-01-01."
         if len(variable.levels) == 1:
             yield f"{name} has only one level in the rows used, {variable.levels[0]}, so it tells no rows apart."
+        if len(variable.levels) >= _MANY_LEVELS and any(
+            [factor.column for factor in term] == [name] for term in design.formula.terms
+        ):
+            yield (
+                f"{name} has {len(variable.levels):,} levels. If their estimates are of no interest, absorb them, "
+                f"which is quicker and gives the same slopes: 'y ~ x | {name}'."
+            )
         if variable.levels and (alike := look_alikes(variable.levels)):
             yield f"{name} has levels that look alike, such as {listed(alike[0])}; they count as different."
 

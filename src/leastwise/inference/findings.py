@@ -127,9 +127,7 @@ def _neighbours(estimate: Estimate, durbin_watson: float, same_cluster: int, cur
         if errors.kind == "hac" or 2 * same_cluster >= estimate.n:
             remedy = "the errors in use allow for that, and a missing trend or group term may explain it"
         elif errors.clusters:
-            remedy = (
-                "they are in different clusters, so the errors in use do not allow for that: try --errors hac"
-            )
+            remedy = "they are in different clusters, so the errors in use do not allow for that: try --errors hac"
         yield Finding(
             "autocorrelation",
             f"Neighbouring rows' residuals are correlated (about {correlation:.2f}, Durbin–Watson "

@@ -22,7 +22,7 @@ def newey_west(estimate: Estimate, rows: Rows, lags: int | None) -> Covariance:
         raise LeastwiseError(f"There are {counted(n, 'row')}, too few for {counted(lags, 'lag')}. Use fewer lags.")
     windows = rows.fold(partial(_block_windows, scores, lags), _Windows.merge, scores.precise)
     assert windows
-    padding = _Windows.of(np.zeros((estimate.rank, lags)), lags)
+    padding = _Windows.of(np.zeros((len(windows.products), lags)), lags)
     meat = padding.merge(windows).merge(padding).products / (lags + 1)
     description = f"Newey–West, {counted(lags, 'lag')}"
     return Covariance(kind="hac", description=description, df=estimate.df_resid, matrix=n / estimate.df_resid * meat)

@@ -15,6 +15,7 @@ _ENOUGH_CLUSTERS = 20
 def error_notes(estimate: Estimate) -> Iterator[str]:
     if not (estimate.covariance and estimate.is_testable):
         return
+    yield from estimate.covariance.notes
     kind = estimate.covariance.kind
     clusters = estimate.df_tests + 1 if estimate.design.spec.errors.clusters else 0
     undefined = np.flatnonzero(np.isnan(standard_errors(estimate)) & ~np.isnan(estimate.coef))

@@ -26,9 +26,8 @@ def typed(value: Any, annotation: Any) -> Any:
 
 
 def plain_fields(instance: Any, *left_out: str) -> dict[str, Any]:
-    return {
-        field.name: plain(getattr(instance, field.name)) for field in fields(instance) if field.name not in left_out
-    }
+    names = (field.name for field in fields(instance) if field.metadata.get("saved", True))
+    return {name: plain(getattr(instance, name)) for name in names if name not in left_out}
 
 
 def fields_from(content: dict[str, Any], cls: Any, *left_out: str) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_to_predict
 from leastwise.errors import LeastwiseError
@@ -33,12 +35,14 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
     if not isinstance(at, Mapping):
         raise LeastwiseError(f"A point is a dict of values by column, not {type(at).__name__}.")
     variables, given = estimate.design.variables, {folded(str(name)) for name in at}
+    absorbed = [name for effect in estimate.design.formula.absorbed for name in effect]
+    needed = list(dict.fromkeys([*variables, *absorbed]))
     for name in at:
-        if folded(str(name)) not in map(folded, variables):
+        if folded(str(name)) not in map(folded, needed):
             raise LeastwiseError(
-                f"The model has no predictor {quoted(name)}. {suggestion(str(name), variables, 'predictors')}"
+                f"The model has no predictor {quoted(name)}. {suggestion(str(name), needed, 'predictors')}"
             )
-    if absent := [quoted(name) for name in variables if folded(name) not in given]:
+    if absent := [quoted(name) for name in needed if folded(name) not in given]:
         raise LeastwiseError(f"A prediction needs a value for {listed(absent)} too. Write --at NAME=VALUE,NAME=VALUE.")
     block = next(rows_to_predict(estimate.design, {name: [value] for name, value in at.items()}, options).blocks())
     if not len(block):
@@ -58,4 +62,5 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
             "A prediction is undefined: at that point it depends on an aliased column, which the data cannot estimate."
         )
     values |= {name: labels.levels[0] for name, labels in block.origin.labels.items()}
+    values |= {name: block.groupings[name].levels(np.arange(1))[0] for name in absorbed if name not in values}
     return Point(dict(at), value, low, high, tuple(notes), values)
