@@ -91,9 +91,9 @@ def passes(monkeypatch):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Makes a few hundred rows many batches, in every source."""
-    monkeypatch.setattr("leastwise.data.delimited.PIECE", 256)
-    monkeypatch.setattr("leastwise.data.text._LITTLE", 7)
-    monkeypatch.setattr("leastwise.data.delimited._HEAD_BYTES", 0)
+    monkeypatch.setattr("leastwise.data.text.delimited.BATCH_BYTES", 256)
+    monkeypatch.setattr("leastwise.data.text.decoding._TAIL_BYTES", 200)
+    monkeypatch.setattr("leastwise.data.text.delimited._HEAD_BYTES", 64)
     monkeypatch.setattr("leastwise.data.batch.BATCH_CELLS", 1)
     monkeypatch.setattr("leastwise.design.tables._MOST_ENLARGED", 1)
     monkeypatch.setattr("leastwise.design.arrays._BLOCK_CELLS", 300)

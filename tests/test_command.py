@@ -86,7 +86,7 @@ def test_a_point_may_hold_commas(command, write):
 def test_predict_keeps_every_row_and_column(command, model, write):
     path = write('Next month\nsite;HEIGHT;site;prediction\n007;8000;=1+1;-1,5\n\n@a;;-2+3;+1\n;;;\n"x\ny";1000,5;;-\n')
     run = command("predict", model, path, "--interval", "confidence")
-    header, *rows = csv.reader(io.StringIO(run.stdout))
+    header, *rows = csv.reader(io.StringIO(run.stdout), delimiter=";")
     assert header == ["site", "HEIGHT", "site_3", "prediction", "prediction_2", "prediction_low", "prediction_high"]
     assert [row[:4] for row in rows] == [
         ["007", "8000", "'=1+1", "-1,5"],
@@ -96,7 +96,7 @@ def test_predict_keeps_every_row_and_column(command, model, write):
     ]
     fit, new = lw.load(model), {"height": [8000, None, None, 1000.5]}
     np.testing.assert_equal(
-        [[float(cell or "nan") for cell in row[4:]] for row in rows],
+        [[float(cell.replace(",", ".") or "nan") for cell in row[4:]] for row in rows],
         np.column_stack([fit.predict(new), fit.predict_interval(new, "confidence")]),
     )
     assert "No prediction for 2" in run.stderr

@@ -18,8 +18,6 @@ OPEN = {
     #
     "penalties",
     #
-    "reading",
-    #
     "resistant",
     #
     "terms",

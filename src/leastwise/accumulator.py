@@ -42,7 +42,7 @@ class Accumulator:
         reader = self._reader or TableReader(
             Spec(formula_for(self._syntax, opened, [self._weights]), self._weights), {}
         )
-        reader = replace(reader, options=opened.options, kinds=dict(self._tally.census.kinds))
+        reader = replace(reader, options=opened.options, schema={}, kinds=self._tally.census.kinds).settled(opened)
         return self._include(reader, tally(Rows(opened.parts, reader), precise=True))
 
     def merge(self, other: "Accumulator") -> "Accumulator":

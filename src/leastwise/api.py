@@ -1,10 +1,8 @@
 """The ways to make a fit."""
 
 import os
-from dataclasses import replace
 from typing import Any, Unpack
 
-from leastwise.data.columns import Kind, TimesAppear
 from leastwise.opening import FitOptions, MethodOptions, open_arrays, open_table
 from leastwise.pipeline import fit_rows
 from leastwise.result import Fit
@@ -26,15 +24,7 @@ def fit(formula: str, data: Any, **options: Unpack[FitOptions]) -> Fit:
 
     With several responses, as in "cbind(a, b) ~ x", the result is a `Fits`.
     """
-    rows, estimator = open_table(formula, data, options)
-    timed: dict[str, Kind] = {}
-    while True:
-        try:
-            return _only(fit_rows(replace(rows, reader=replace(rows.reader, kinds=dict(timed))), estimator))  # type: ignore[type-var]
-        except TimesAppear as discovery:
-            if discovery.column in timed:
-                raise
-            timed[discovery.column] = "datetime"
+    return _only(fit_rows(*open_table(formula, data, options)))
 
 
 def fit_xy(X: Any, y: Any, intercept: bool = True, weights: Any = None, **options: Unpack[MethodOptions]) -> Fit:

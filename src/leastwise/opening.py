@@ -64,14 +64,8 @@ def open_table(
     spec = Spec(formula_for(syntax, opened, reserved), by=by, **columns, **shared)
     estimator = _estimator(options, spec)
     opened = source(opened, reread=estimator.rereads or spec.errors.kind != "classical")
-    reader = TableReader(
-        spec,
-        opened.options,
-        capacity=estimator.capacity,
-        is_one_part=len(opened.parts.items) == 1,
-        restartable=opened.repeatable,
-    )
-    return Rows(opened.parts, reader, opened.repeatable, opened.paths), estimator
+    reader = TableReader(spec, opened.options, capacity=estimator.capacity, is_one_part=len(opened.parts.items) == 1)
+    return Rows(opened.parts, reader.settled(opened), opened.repeatable, opened.paths), estimator
 
 
 def open_arrays(

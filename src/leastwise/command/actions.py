@@ -6,6 +6,7 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import cast
 
 import leastwise as lw
 from leastwise.command.arguments import typed
@@ -29,7 +30,7 @@ def perform(given: Namespace, words: Sequence[str]) -> None:
 
 
 def _fit(given: Namespace, command: str) -> None:
-    options = _read_options(given) | ReadOptions(scheduler=given.scheduler)
+    options = _read_options(given)
     data = lw.source(given.data, reread=bool(given.diagnose or given.plot or given.report), **options)
     _check_outputs([given.save, given.plot, given.report, given.output], data.paths)
     if given.plot:
@@ -76,7 +77,7 @@ def _predict(given: Namespace) -> None:
 
 
 def _read_options(given: Namespace) -> ReadOptions:
-    return ReadOptions(encoding=given.encoding, date_format=given.date_format, decimal=given.decimal, sheet=given.sheet)
+    return cast(ReadOptions, {name: getattr(given, name) for name in ReadOptions.__annotations__ if name in given})
 
 
 def _check_outputs(outputs: Sequence[str | None], inputs: tuple[str, ...]) -> None:

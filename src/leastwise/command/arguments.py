@@ -8,7 +8,7 @@ from typing import Any
 
 from leastwise.estimators.registry import METHODS, SETTINGS
 
-_DATA = "a CSV, TSV, gzip, Parquet or Excel file; a folder or quoted glob of them; or - for standard input"
+_DATA = "a CSV, TSV, gzip, Parquet, Excel, Stata, SPSS or SAS file; a folder or quoted glob of them; or - for standard input"
 _MODEL = "a model saved by 'fit --save'"
 
 
@@ -106,8 +106,13 @@ def _add_predict(parser: ArgumentParser) -> None:
 def _add_reading(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading files").add_argument
     add("--encoding", metavar="NAME", help="encoding of text files (default UTF-8)")
+    add("--names", metavar="A,B,...", type=typed, help="the names of the columns, for a file with no header")
+    add("--missing", metavar="CODE", type=typed, action="append", help="a code for a missing value, as --missing=-999")
     add("--date-format", metavar="FORMAT", type=typed, help="how dates are written, such as %%d/%%m/%%Y")
+    add("--first-year", metavar="YEAR", type=_count, help="the earliest year that a two-digit year can mean")
     add("--decimal", choices=("point", "comma"), help="the decimal mark, where a file leaves it in doubt")
+    add("--comments", choices=("skip", "data"), help="what lines that start with # are")
+    add("--summary-rows", choices=("keep", "skip"), help="what to do with rows that may be totals or averages")
     add("--sheet", metavar="NAME", type=typed, help="sheet of a workbook, by name or number")
 
 

@@ -1,1 +1,1 @@
-"""Sources: files, frames and streams to batches of typed columns."""
+"""Files, frames and streams to batches of typed columns."""

@@ -1,75 +1,90 @@
-"""What every kind of source yields, and what it is asked."""
+"""What every kind of data yields. A part is a file, frame or partition; a batch is some of its rows, as read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
 from leastwise.data.places import Places
-from leastwise.support.arrays import Array, Mask
-from leastwise.support.wording import quoted
+from leastwise.support.arrays import Integers, Mask
 
 BATCH_CELLS = 1 << 21
 LARGEST_BATCH = 1 << 20
+_FIRST_SURVEYED = 1 << 11
 
 
 def batch_rows(width: int) -> int:
     return min(max(BATCH_CELLS // max(width, 1), 256), 1 << 19)
 
 
-@dataclass
-class Request:
-    """The last two fields are hints that the reader updates between batches."""
+@dataclass(frozen=True)
+class Selection:
+    """The columns to read, and hints that a part is free to ignore."""
 
     names: tuple[str, ...]
-    whole_rows: bool = False  # every row and every column, to be written out again
-    # Columns known by now to hold plain numbers, which a text file may then parse in one step.
-    plain: set[str] = field(default_factory=set)
-    # Batches this many times the usual size, for a design so wide that merging costs more than reading.
-    enlarge: int = 1
+    whole_rows: bool = False  # every column too, to be written out again
+    numbers: frozenset[str] = frozenset()  # wanted as numbers, even if their values have labels
+    plain: frozenset[str] = frozenset()  # text that is expected to be plain numbers, and may be parsed as it is split
+    enlarge: int = 1  # batches this many times the usual size
+    survey: bool = False  # a look ahead, which may stop early and must not use a stream up
+    containing: str = ""  # only cells with one of these characters matter to the survey
 
     def ranges(self, height: int, width: int) -> Iterator[tuple[int, int]]:
         """The start and length of each batch of a table. An empty table has one."""
-        start = 0
+        start, size = 0, min(batch_rows(width) * self.enlarge, LARGEST_BATCH)
         while True:
-            count = min(batch_rows(width) * self.enlarge, LARGEST_BATCH, height - start)
+            count = min(_FIRST_SURVEYED if self.survey and not start else size, size, height - start)
             yield start, count
             if (start := start + count) >= height:
                 return
+
+
+class Dialect(NamedTuple):
+    """What a table's layout says of its numbers."""
+
+    separator: str = ","  # empty for a workbook
+    has_decimal_comma: bool = False  # some cell near the top, in any column, is like 2,5
+
+
+@dataclass(frozen=True)
+class Page:
+    """What surrounds a batch of a text file or a workbook, where a row need not be an observation."""
+
+    header: Sequence[str]
+    text_of: Callable[[Integers], pl.DataFrame]  # every cell of these rows, trimmed; empty cells are ""
+    after_gap: Mask  # rows that follow an empty line
+    comments: Places  # lines that are not among the rows
+    final: bool  # the part ends here, and its closing rows are all in this batch
 
 
 @dataclass(frozen=True)
 class Batch:
     cells: dict[str, pl.Series]  # by the requested names; text is not yet interpreted
     places: Places
-    written: bool = False  # from a text file or workbook, where NA means missing
-    point_first: bool = True  # "1,234" and "1.234" are read with a decimal point
-    blank: Mask | None = None
-    totals_labels: Array | None = None  # see totals.label_strength
-    final: bool = False
     whole: pl.DataFrame | None = None
+    page: Page | None = None
+    dialect: Dialect = Dialect()  # noqa: RUF009
     notes: tuple[str, ...] = ()
 
     def column(self, name: str) -> pl.Series:
-        """Named as messages quote it. Under its bare name, polars would take a column such as ^x$ for a pattern."""
-        return self.cells[name].alias(quoted(name))
+        """With no name, since polars would take one such as ^x$ for a pattern."""
+        return self.cells[name].alias("")
+
+
+class Header(NamedTuple):
+    names: list[str]
+    index: tuple[str, ...] = ()  # those that are pandas' row labels, which '.' leaves out
 
 
 class Part(ABC):
     """A file, a frame or a stream."""
 
-    repeatable = True
-
     @abstractmethod
-    def header(self, names: Sequence[str]) -> list[str]:
+    def header(self, names: Sequence[str]) -> Header:
         """All the column names. `names` helps to find the row that holds them."""
 
     @abstractmethod
-    def batches(self, request: Request) -> Iterator[Batch]: ...
-
-    def look_ahead(self, name: str) -> Iterator[pl.Series]:
-        """A column from the start, as far as it can be read without being used up."""
-        if self.repeatable:
-            for batch in self.batches(Request((name,))):
-                yield batch.column(name)
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        """The rows, in order."""

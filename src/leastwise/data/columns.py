@@ -7,29 +7,13 @@ import numpy as np
 
 from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import Expansion
-from leastwise.data.levels import level_of
-from leastwise.errors import LeastwiseError
+from leastwise.data.levels import literal_level
 from leastwise.support.arrays import Array, Floats, Integers
-from leastwise.support.wording import quoted
 
 # "date" counts days and "datetime" seconds since 1970. "boolean" is a category that can also serve as 0 and 1.
 Kind = Literal["number", "date", "datetime", "boolean", "category"]
 
 DOUBLE_ROUNDING = 2.0**-53
-
-
-class TimesAppear(LeastwiseError):
-    """A column taken for dates turns out to have times of day. The pass starts again, counting seconds."""
-
-    def __init__(self, column: str) -> None:
-        super().__init__(column)
-        self.column = column
-
-    def __str__(self) -> str:
-        return (
-            f"Column {quoted(self.column)} has plain dates in one part of the data and times of day in another. "
-            "Give it one type throughout."
-        )
 
 
 @dataclass(frozen=True)
@@ -87,4 +71,4 @@ class Grouping:
         return Grouping(self.keys[rows], self.cells[rows])
 
     def levels(self, rows: Integers) -> list[str]:
-        return [level_of(cell) for cell in self.cells[rows]]
+        return [literal_level(cell) for cell in self.cells[rows]]

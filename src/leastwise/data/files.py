@@ -1,80 +1,58 @@
-"""Paths, globs, folders and standard input as parts. A file's first bytes tell its format."""
+"""Files, open files and standard input as parts."""
 
-import glob
 import io
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from leastwise.data.batch import Batch, Part, Request
-from leastwise.data.delimited import DelimitedTable
+from leastwise.data.batch import Batch, Header, Part, Selection
+from leastwise.data.folders import find_files
+from leastwise.data.formats import format_of, refuse_other_formats
+from leastwise.data.header import EmptyPart, folded
 from leastwise.data.options import ReadOptions
 from leastwise.data.parquet import ParquetTable
-from leastwise.data.text import Text
-from leastwise.data.workbook import WorkbookTable
+from leastwise.data.spool import Spool
+from leastwise.data.text.decoding import Text
+from leastwise.data.text.delimited import DelimitedTable
 from leastwise.errors import LeastwiseError
-from leastwise.support import progress
-from leastwise.support.wording import printable, suggestion
+from leastwise.support import limits, progress
+from leastwise.support.wording import counted, listed, printable
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_PARQUET, _WORKBOOK = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_NEIGHBOURS = 16  # files either side that may settle a spelling
+_PREDICTION = re.compile(r"\bprediction(?:_high)?(?:_[0-9]+)?$")
 
 
 def file_parts(names: Sequence[str], options: ReadOptions) -> list[Part]:
     if list(names) == ["-"]:
-        return [StreamPart(open(sys.stdin.fileno(), "rb", closefd=False), "standard input", options)]
-    paths = [path for name in names for path in find_files(name)]
-    if len(paths) == 1 and not os.path.isfile(paths[0]):  # a pipe
-        return [StreamPart(_open(paths[0]), paths[0], options)]
-    return [
-        FilePart(path, options, paths[k + 1 : k + _NEIGHBOURS] + paths[max(k - _NEIGHBOURS, 0) : k])
-        for k, path in enumerate(paths)
-    ]
+        return [TextStream(open(sys.stdin.fileno(), "rb", closefd=False), "standard input", options)]
+    found = [file for name in names for file in find_files(name)]
+    if len(found) == 1 and os.path.exists(found[0].path) and not os.path.isfile(found[0].path):  # a pipe
+        return [TextStream(_open(found[0].path), found[0].path, options)]
+    files = [file for file in found if file.is_part]
+    files = [file for file in files if not os.path.isfile(file.path) or os.path.getsize(file.path)] or files[:1]
+    keys: dict[str, str | None] = dict.fromkeys(key for file in files for key in file.keys)
+    parts = [FilePart(file.path, options, keys | file.keys, len(files) > 1) for file in files]
+    if others := sorted({file.path for file in found} - {file.path for file in files}):
+        parts[0].notes = (f"Passed over {counted(len(others), 'file')}, as empty or no table: {listed(others, 3)}.",)
+    parts[0].keeps_sheet = True
+    if len(found) > len(names):
+        _refuse_own_predictions(parts)
+    return list(parts)
 
 
-def find_files(name: str) -> list[str]:
-    if os.path.isdir(name):
-        return _folder_files(name)
-    if os.path.exists(name):
-        return [name]
-    if re.match(r"\w\w+://", name):
-        raise LeastwiseError(f"{printable(name)} is a URL, and leastwise reads only local files. Download it first.")
-    if name != (at_home := os.path.expanduser(name)):
-        return find_files(at_home)
-    if "\0" not in name and (matches := sorted(glob.glob(name, recursive=True), key=_natural_order)):
-        files = [path for path in matches if os.path.isfile(path) and not _is_bookkeeping(os.path.basename(path))]
-        return files or [file for path in matches for file in find_files(path)]
-    folder, base = os.path.split(name)
-    nearby = os.listdir(folder or ".") if os.access(folder or ".", os.R_OK) and os.path.isdir(folder or ".") else []
-    advice = suggestion(base, nearby[:2000], "files")
-    raise LeastwiseError(f"No file matches {printable(name)}. {advice if advice[0] == 'D' else 'Check the path.'}")
-
-
-def _is_bookkeeping(name: str) -> bool:
-    return name.startswith((".", "_", "~$"))
-
-
-def _folder_files(folder: str) -> list[str]:
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _is_bookkeeping(name)]
-        found += [os.path.join(parent, name) for name in names if not _is_bookkeeping(name)]
-    # Beside real tables a .txt file is a read-me; alone, it is the table.
-    for suffixes in (_TABLE_SUFFIXES, ".txt"):
-        if tables := [path for path in found if path.lower().endswith(suffixes)]:
-            return sorted(tables, key=_natural_order)
-    raise LeastwiseError(f"The folder {printable(folder)} holds no CSV, Parquet or Excel file. Name the files instead.")
-
-
-def _natural_order(path: str) -> list[tuple[int, str]]:
-    """part-2 before part-10, since lags and predictions follow the order of rows."""
-    return [(len(run) if run.isdecimal() else 0, run) for run in re.split(r"(\d+)", path)]
+def _refuse_own_predictions(parts: list["FilePart"]) -> None:
+    """Predictions saved beside their data would bring every row in twice."""
+    scored = [part for part in parts if part.ends_in_predictions()]
+    if 0 < len(scored) < len(parts):
+        raise LeastwiseError(
+            f"{printable(scored[0].name)} has a column of predictions that other parts lack, so it seems to be an "
+            "earlier output, and its rows would count twice. Move it, or name the files to read."
+        )
 
 
 def _open(path: str) -> io.BufferedReader:
@@ -84,13 +62,27 @@ def _open(path: str) -> io.BufferedReader:
         raise LeastwiseError(f"{printable(path)} cannot be read: {error.strerror}. Check the path.") from None
 
 
+def _text(file: io.BufferedReader, origin: str, options: ReadOptions) -> Text:
+    text = Text(file, origin, options.get("encoding"))
+    refuse_other_formats(text.start, origin)
+    if options.get("sheet") is not None:
+        raise LeastwiseError(f"{printable(origin)} is not a workbook, so it has no sheets. Drop --sheet.")
+    return text
+
+
 class FilePart(Part):
-    def __init__(self, path: str, options: ReadOptions, neighbours: Sequence[str] = ()) -> None:
-        self.name = path
+    """`keys` are columns of one value, from the names of the file's folders."""
+
+    def __init__(self, path: str, options: ReadOptions, keys: Mapping[str, str | None], is_one_of_many: bool) -> None:
+        self.name, self.options, self.keys, self.is_one_of_many = path, options, keys, is_one_of_many
         self.path = os.path.abspath(path)  # a worker may run in another folder
-        self.options = options
-        self.neighbours = [os.path.abspath(neighbour) for neighbour in neighbours]
         self.stamp = self._stamp()
+        self.notes: tuple[str, ...] = ()
+        self.keeps_sheet = False  # a workbook is slow to load, and the first part is read at least twice
+        self._workbook: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_workbook": None}
 
     def _stamp(self) -> tuple[int, int] | None:
         try:
@@ -104,92 +96,99 @@ class FilePart(Part):
             raise LeastwiseError(f"{printable(self.name)} changed while it was read. Try again when it is complete.")
 
     @contextmanager
-    def _table(
-        self, names: Sequence[str]
-    ) -> Iterator[tuple[DelimitedTable | ParquetTable | WorkbookTable, io.BufferedReader]]:
+    def _table(self, names: Sequence[str]) -> Iterator[tuple[Part, io.BufferedReader]]:
         path = self.name if os.path.abspath(self.name) == self.path else self.path
+        names = [name for name in names if folded(name) not in map(folded, self.keys)]
         with _open(path) as file:
             self._check_unchanged()
-            start, sheet = file.peek(8), self.options.get("sheet")
-            if start.startswith(_WORKBOOK):
-                yield WorkbookTable(path, sheet, names), file
-            elif sheet is not None:
-                raise LeastwiseError(f"{printable(path)} is not a workbook, so it has no sheets. Drop --sheet.")
-            elif start.startswith(_PARQUET) and not start[4:5].isalnum() and start[4:5] not in b",;\t|_ ":
-                yield ParquetTable(path), file
-            else:
-                yield DelimitedTable(Text(file, path, self.options.get("encoding")), path, names), file
+            match format_of(file.peek(64)):
+                case "text":
+                    yield DelimitedTable(_text(file, path, self.options), path, names, self.options), file
+                case "workbook":
+                    from leastwise.data.workbook import Workbook
 
-    def header(self, names: Sequence[str]) -> list[str]:
+                    workbook = self._workbook or Workbook(path, self.options)
+                    self._workbook = workbook if self.keeps_sheet else None
+                    yield workbook.table(names), file
+                case kind if self.options.get("sheet") is not None or self.options.get("names"):
+                    raise LeastwiseError(f"{printable(path)} is a {kind} file, which takes no --sheet or --names.")
+                case "Parquet":
+                    yield ParquetTable(path), file
+                case kind:
+                    from leastwise.data.packages import PackageTable
+
+                    yield PackageTable(path, kind, self.options.get("encoding")), file
+
+    def ends_in_predictions(self) -> bool:
+        with suppress(LeastwiseError), _open(self.path) as file:
+            if format_of(file.peek(64)) != "text":
+                return bool(_PREDICTION.fullmatch(self.header(()).names[-1 - len(self.keys)]))
+            return bool(_PREDICTION.search(file.readline(limits.LINE_BYTES).decode(errors="replace").rstrip()))
+        return False
+
+    def header(self, names: Sequence[str]) -> Header:
         with self._table(names) as (table, _):
-            return table.header
+            own = table.header(names)
+            return own._replace(names=[*own.names, *self._added(own)])
 
-    def batches(self, request: Request) -> Iterator[Batch]:
-        with self._table(request.names) as (table, file):
-            for batch in table.batches(request):
+    def _added(self, own: Header) -> dict[str, str | None]:
+        return {key: value for key, value in self.keys.items() if folded(key) not in map(folded, own.names)}
+
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        with suppress(*[EmptyPart] * self.is_one_of_many), self._table(selection.names) as (table, file):
+            added = self._added(table.header(selection.names))
+            asked = {name: key for name in selection.names for key in added if folded(key) == folded(name)}
+            for batch in table.batches(replace(selection, names=tuple(n for n in selection.names if n not in asked))):
                 self._check_unchanged()
                 if isinstance(table, DelimitedTable) and self.stamp:
                     progress.report(f"Reading {self.name}", file.tell(), self.stamp[0])
-                yield batch
+                size = len(batch.places)
+                keys = {k: pl.repeat(value, size, dtype=pl.String, eager=True).alias(k) for k, value in added.items()}
+                yield replace(
+                    batch,
+                    cells=batch.cells | {name: keys[key] for name, key in asked.items()},
+                    whole=None if batch.whole is None else batch.whole.hstack(list(keys.values())),
+                    notes=batch.notes + self.notes,
+                )
 
-    def look_ahead(self, name: str) -> Iterator[pl.Series]:
-        yield from super().look_ahead(name)
-        for path in self.neighbours:
-            yield from FilePart(path, self.options).look_ahead(name)
 
+class TextStream(Part):
+    """Standard input, a pipe, or a user's open file, which may be text or binary and is left open."""
 
-class StreamPart(Part):
-    repeatable = False
-
-    def __init__(self, stream: io.BufferedReader, origin: str, options: ReadOptions) -> None:
-        self.stream = stream
+    def __init__(self, file: Any, origin: str, options: ReadOptions) -> None:
         self.origin = origin
-        self.options = options
-        self.table: DelimitedTable | None = None
+        self.options = options | ReadOptions(encoding="utf-8") if isinstance(file.read(0), str) else options
+        read = getattr(file, "read1", file.read)  # in steps, so that Ctrl-C is heard while a pipe is slow to fill
+        self.spool = Spool(iter(lambda: read(1 << 20) or None, None))
 
-    @classmethod
-    def of_file_object(cls, file: Any, options: ReadOptions) -> "StreamPart":
-        if isinstance(file.read(0), str):
-            options = options | ReadOptions(encoding="utf-8")
-        return cls(io.BufferedReader(_Borrowed(file)), str(getattr(file, "name", "the stream")), options)
+    def _table(self, names: Sequence[str], survey: bool) -> DelimitedTable:
+        text = _text(io.BufferedReader(_Steps(self.spool.replay(survey))), self.origin, self.options)
+        return DelimitedTable(text, self.origin, names, self.options)
 
-    def _table(self, names: Sequence[str]) -> DelimitedTable:
-        if self.table is None:
-            if self.stream.peek(5).startswith((_PARQUET + b"\x15", *_WORKBOOK)):
-                raise LeastwiseError(f"Parquet and workbooks cannot be read from {self.origin}. Give the file's path.")
-            self.table = DelimitedTable(
-                Text(self.stream, self.origin, self.options.get("encoding")), self.origin, names
-            )
-        return self.table
+    def header(self, names: Sequence[str]) -> Header:
+        return self._table(names, True).header(names)
 
-    def header(self, names: Sequence[str]) -> list[str]:
-        return self._table(names).header
-
-    def batches(self, request: Request) -> Iterator[Batch]:
+    def batches(self, selection: Selection) -> Iterator[Batch]:
         rows = 0
-        for batch in self._table(request.names).batches(request):
+        for batch in self._table(selection.names, selection.survey).batches(selection):
             rows += len(batch.places)
             progress.report(f"Reading {self.origin}: {rows:,} rows", rows, None)
             yield batch
 
 
-class _Borrowed(io.RawIOBase):
-    """A user's open file, text or binary, as bytes. Closing this leaves theirs open."""
+class _Steps(io.RawIOBase):
+    """Runs of bytes or of text, as a binary file."""
 
-    def __init__(self, file: Any) -> None:
-        self.file = file
-        self.pending = b""
+    def __init__(self, steps: Iterator[bytes | str]) -> None:
+        self.steps, self.pending = steps, memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        content = self.pending or self.file.read(len(buffer))
-        content = content.encode(errors="replace") if isinstance(content, str) else content
-        count = min(len(buffer), len(content))
-        buffer[:count], self.pending = content[:count], content[count:]
+        if not self.pending:
+            step = next(self.steps, b"")
+            self.pending = memoryview(step.encode(errors="replace") if isinstance(step, str) else step)
+        count = min(len(buffer), len(self.pending))
+        buffer[:count], self.pending = self.pending[:count], self.pending[count:]
         return count
-
-
-def is_path(data: object) -> bool:
-    return isinstance(data, str | os.PathLike)

@@ -1,6 +1,7 @@
 """Matches a formula's names to a table's columns, and finds the row that holds them."""
 
 import difflib
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,6 +14,14 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))  # they c
 
 def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).casefold().split())
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*[+-]?[.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?\s*", cell))
+
+
+class EmptyPart(LeastwiseError):
+    """A file with no header and no rows. Among other parts it is passed over."""
 
 
 def locate(names: Sequence[str], header: Sequence[str], origin: str) -> list[int]:
@@ -59,12 +68,15 @@ def missing_header(rows: Sequence[Sequence[str]], names: Sequence[str], origin: 
         return len(cells.intersection(wanted)), near, len(words) + bool(cells)
 
     if not any(cell.strip() for row in rows for cell in row):
-        return LeastwiseError(f"{printable(origin)} is empty: it has no header and no rows. Check how it was made.")
+        return EmptyPart(f"{printable(origin)} is empty: it has no header and no rows. Check how it was made.")
+    likeliest = max(rows, key=likeness)
+    remedy = "If it has no header, name its columns with --names A,B,... (names= in Python)."
     try:
-        locate(names, max(rows, key=likeness), origin)
+        locate(names, likeliest, origin)
     except LeastwiseError as error:
-        return error
-    return LeastwiseError(f"{printable(origin)} has no row of column names. Add one above the data.")
+        is_data = any(re.search(r"(?:^|[\s,;|])[+-]?[0-9.]+(?:$|[\s,;|])", cell) for cell in likeliest)
+        return LeastwiseError(f"{error} {remedy}") if is_data else error
+    return LeastwiseError(f"{printable(origin)} has no row of column names. {remedy}")
 
 
 def unique_names(header: Sequence[str]) -> list[str]:

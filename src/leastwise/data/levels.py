@@ -6,14 +6,18 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 _NUMBER = re.compile(r"[+-]?(?:0|[1-9][0-9]*)(?:\.[0-9]*)?(?:[eE][+-]?[0-9]{1,3})?")  # 007 is a code, not a number
+_CODE = re.compile(r"[+-]?[0-9]+(?:\.[0-9]*[1-9]0+|[eE][0-9]+)")
+_TIMESTAMP = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:.]{5,15}")
 _TRUTHS = {"true": "True", "false": "False"}
 
 
 def level_of(value: Any) -> str:
+    """By value: "2.50" is the level 2.5, and a midnight is its date."""
     if isinstance(value, float | Decimal):
         return str(int(value)) if math.isfinite(value) and value == int(value) else str(float(value))
     if isinstance(value, dt.datetime) and value.time() == dt.time():
@@ -23,11 +27,15 @@ def level_of(value: Any) -> str:
         exact = Decimal(text)
         if (exact == exact.to_integral_value() and exact.adjusted() < 40) or exact == Decimal(repr(float(text))):
             return level_of(exact)
+    if isinstance(value, str) and _TIMESTAMP.fullmatch(text):
+        with suppress(ValueError):
+            return level_of(dt.datetime.fromisoformat(text))
     return _TRUTHS.get(text.lower(), text)
 
 
-def declared_levels(values: Iterable[Any]) -> list[Any]:
-    return [None if value is None else level_of(value) for value in values]
+def literal_level(value: Any) -> str:
+    """As `level_of`, but text such as "3.10" or "1E2" stays itself, since it may be a version or a code."""
+    return value.strip() if isinstance(value, str) and _CODE.fullmatch(value.strip()) else level_of(value)
 
 
 def value_of(level: str) -> Decimal | None:
@@ -46,8 +54,8 @@ def in_order(levels: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
 
 
 def look_alikes(levels: Iterable[str]) -> list[list[str]]:
-    """Groups that differ only in letter case, character width, spacing or a closing full stop."""
+    """Groups that differ only in letter case, character width, spacing, a closing full stop or closing zeros."""
     groups = defaultdict(list)
     for level in sorted(levels):
-        groups[" ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".。")].append(level)
+        groups[" ".join(unicodedata.normalize("NFKC", level_of(level)).casefold().split()).rstrip(".。")].append(level)
     return [group for group in groups.values() if group[1:]]

@@ -38,14 +38,14 @@ def matrix_parts(X: Any, y: Any, weights: Any, groupings: dict[str, Any]) -> tup
     """The parts, and the names of X's columns."""
     if any(map(is_dask, (X, y))):
         return _dask_parts(X, y, weights, groupings)
-    _check_aligned(
+    check_aligned(
         {"X": X, "y": y, "weights": weights, **{f"cluster {name}": values for name, values in groupings.items()}}
     )
     part = _matrices("", X, y, weights, groupings)
     return Parts([part]), _names(X, len(part.X) if isinstance(part.X, list) else part.X.shape[1])
 
 
-def _check_aligned(given: dict[str, Any]) -> None:
+def check_aligned(given: dict[str, Any]) -> None:
     """Rows pair by position, which is a slip if pandas' labels show the same rows in another order."""
     indexes = {name: data.index for name, data in given.items() if is_pandas(data, "Series", "DataFrame")}
     for (first, index), (name, other) in pairwise(indexes.items()):

@@ -1,4 +1,4 @@
-"""A list of Python values, from a dict, a pandas object column or a workbook, as a polars column."""
+"""A list of Python values, from a dict, a pandas object column, a cursor or a workbook, as a polars column."""
 
 import datetime as dt
 import numbers
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.support.arrays import Array
+_DECIMAL_DIGITS = 38
 
 
 def from_objects(values: Sequence[Any]) -> pl.Series:
@@ -19,26 +19,48 @@ def from_objects(values: Sequence[Any]) -> pl.Series:
     if types == {float}:
         return pl.Series(values, dtype=pl.Float64)
     values = [_plain(value) for value in values]
-    types = set(map(type, values)) - {type(None)}
+    given = [value for value in values if value is not None]
+    types = set(map(type, given))
     if types == {bool}:
         return pl.Series(values, dtype=pl.Boolean)
-    if types == {int} and all(abs(value or 0) < 2**63 for value in values):
+    if types == {int} and all(abs(value) < 2**63 for value in given):
         return pl.Series(values, dtype=pl.Int64)
-    if types <= {bool, int, float} and all(type(value) is not int or abs(value) < 2**1023 for value in values):
-        return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
+    if types <= {bool, int, float, Decimal}:
+        if Decimal in types or any(type(value) is int and abs(value) > 2**53 for value in given):
+            if (exact := _decimals(values)) is not None:
+                return exact
+        if all(type(value) is not int or abs(value) < 2**1023 for value in given):
+            return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
     if types in ({dt.date}, {dt.timedelta}, {dt.time}):
         return pl.Series(values)
-    if types <= {dt.date, dt.datetime}:
-        return from_moments_in_time(np.array([_in_utc(value) for value in values], "datetime64[us]"))
+    if types == {dt.time, dt.timedelta}:  # a workbook's durations under a day come as times
+        return pl.Series([_since_midnight(value) if type(value) is dt.time else value for value in values])
+    zones = {getattr(value, "tzinfo", None) for value in given}
+    if types <= {dt.date, dt.datetime} and zones == {None}:
+        return pl.Series(np.array(values, "datetime64[us]"))
+    if types == {dt.datetime} and len(zones) == 1 and (zone := zone_name(*zones)):
+        return pl.Series(values, dtype=pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
+    # Times at other offsets are text too, which keeps both the instant and the local clock.
     return pl.Series([None if value is None else _unambiguous(value) for value in values], dtype=pl.String)
 
 
-def from_moments_in_time(values: Array) -> pl.Series:
-    """NumPy and pandas keep dates as timestamps, so a column of midnights is taken for dates."""
-    days = values.astype("datetime64[D]")
-    if ((days == values) | np.isnat(values)).all():
-        return pl.Series(days)
-    return pl.Series(values if np.datetime_data(values.dtype)[0] == "ns" else values.astype("datetime64[us]"))
+def zone_name(zone: Any) -> str | None:
+    """Its name in the time zone database, if it has one."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or ("UTC" if str(zone) == "UTC" else None)
+
+
+def _decimals(values: Sequence[Any]) -> pl.Series | None:
+    exact = [None if value is None or value != value else Decimal(value) for value in values]
+    if not all(value.is_finite() for value in exact if value is not None):
+        return None
+    scale = max([0, *(-int(value.as_tuple().exponent) for value in exact if value is not None)])
+    if scale + max([0, *(value.adjusted() + 1 for value in exact if value is not None)]) > _DECIMAL_DIGITS:
+        return None
+    return pl.Series(exact, dtype=pl.Decimal(_DECIMAL_DIGITS, scale))
+
+
+def _since_midnight(time: dt.time) -> dt.timedelta:
+    return dt.datetime.combine(dt.date.min, time) - dt.datetime.min
 
 
 def _plain(value: Any) -> Any:
@@ -50,15 +72,13 @@ def _plain(value: Any) -> Any:
         return value.decode()
     if isinstance(value, complex | Iterable) and not isinstance(value, str):
         raise TypeError(f"it holds a {type(value).__name__}")
-    if type(value).__name__ in ("NAType", "NaTType"):
+    if type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, Decimal | float) and value != value):
         return None
-    if isinstance(value, Decimal | numbers.Real) and not isinstance(value, int):
-        return None if value != value else float(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, int):
+        return float(value)
+    if isinstance(value, dt.timedelta):
+        return dt.timedelta(value.days, value.seconds, value.microseconds)
     return dt.datetime.combine(value.date(), value.timetz()) if isinstance(value, dt.datetime) else value
-
-
-def _in_utc(value: Any) -> Any:
-    return value.astimezone(dt.UTC).replace(tzinfo=None) if getattr(value, "tzinfo", None) else value
 
 
 def _unambiguous(value: Any) -> str:
@@ -67,5 +87,5 @@ def _unambiguous(value: Any) -> str:
         if value.is_integer() and abs(value) < 2**53:
             return str(int(value))
         sign, digits, exponent = Decimal(repr(value)).as_tuple()
-        return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+        return f"{'-' * sign}{''.join(map(str, digits))}e{exponent:+}"
     return str(value)

@@ -7,6 +7,8 @@ import numpy as np
 from leastwise.support.arrays import Array, Integers
 from leastwise.support.wording import printable
 
+_PLACES_NAMED = 5
+
 
 @dataclass(frozen=True)
 class Places:
@@ -27,3 +29,18 @@ class Places:
     def name(self, row: int | np.integer) -> str:
         place = f"{self.unit} {self.numbers[row]}"
         return f"{place} of {printable(self.origin)}" if self.origin else place
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Rows of one sort that are not data: how many, and where the first few are."""
+
+    count: int = 0
+    first: tuple[str, ...] = ()
+
+    @classmethod
+    def at(cls, places: Places) -> "LeftOut":
+        return cls(len(places), tuple(map(places.name, range(min(len(places), _PLACES_NAMED)))))
+
+    def __add__(self, other: "LeftOut") -> "LeftOut":
+        return LeftOut(self.count + other.count, (self.first + other.first)[:_PLACES_NAMED])

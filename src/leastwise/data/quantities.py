@@ -1,11 +1,10 @@
-"""Typed cells as numbers: dates count days, and times count seconds."""
+"""Typed cells as numbers, with no rounding that a fit could notice. Dates count days, and times count seconds."""
 
 import numpy as np
 import polars as pl
 
 from leastwise.arithmetic import expansion
-from leastwise.data.columns import Kind, Numbers, TimesAppear
-from leastwise.data.kinds import kind_of_type
+from leastwise.data.columns import Kind, Numbers
 from leastwise.data.places import Places
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import printable, quoted
@@ -13,43 +12,84 @@ from leastwise.support.wording import printable, quoted
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY = 86_400
 _DESCRIPTION = {"number": "numbers", "date": "dates", "datetime": "dates", "boolean": "true and false"}
+_LIMB = 2**43  # three of them hold 128 bits
 
 
-def as_numbers(name: str, kind: Kind, cells: pl.Series, places: Places, restartable: bool) -> Numbers:
-    if cells.null_count() == len(cells) or (cells.dtype.is_float() and kind != "number" and cells.is_nan().all()):
-        return Numbers((np.full(len(cells), np.nan),), 0.0)
-    found = kind_of_type(cells)
-    if _DESCRIPTION.get(found) != _DESCRIPTION[kind]:
-        row = cells.is_not_null().arg_true()[0]
+def kind_of_type(name: str, cells: pl.Series) -> Kind:
+    dtype = cells.dtype
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
+        return "number"
+    kinds: dict[object, Kind] = {pl.Date: "date", pl.Datetime: "datetime", pl.Boolean: "boolean"}
+    if kind := kinds.get(dtype.base_type()):
+        return kind
+    if dtype in (pl.Categorical, pl.Enum):
+        return "category"
+    raise LeastwiseError(
+        f"Column {quoted(name)} holds values of type {printable(dtype)}, which cannot enter a regression. "
+        "Convert it to numbers, dates or text."
+    )
+
+
+def compact_dates(numbers: pl.Series) -> pl.Series:
+    """Numbers such as 20240131 as dates; null for any other."""
+    whole = numbers.cast(pl.Int64, strict=False)
+    is_date = ((whole == numbers) & whole.is_between(18_000_000, 22_000_000)).fill_null(False)
+    return whole.set(~is_date, None).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+
+
+def as_kind(name: str, kind: Kind, cells: pl.Series, places: Places) -> pl.Series:
+    """Typed cells, once it is sure that they are of this kind."""
+    wrong = cells.clear()
+    if kind != "number" and cells.dtype.is_numeric():
+        wrong = cells.fill_nan(None) if cells.dtype.is_float() else cells
+        cells = compact_dates(wrong)
+        wrong = wrong.set(cells.is_not_null(), None)
+    elif cells.count() and _DESCRIPTION.get(kind_of_type(name, cells)) != _DESCRIPTION[kind]:
+        wrong = cells
+    if wrong.count():
+        row = wrong.is_not_null().arg_true()[0]
         raise LeastwiseError(
-            f"Column {quoted(name)} should hold {_DESCRIPTION[kind]}, but has {quoted(cells[row])} "
-            f"({printable(cells.dtype)}) on {places.name(row)}. Give it one type throughout."
+            f"Column {quoted(name)} should hold {_DESCRIPTION[kind]}, but has {quoted(wrong[row])} "
+            f"({printable(wrong.dtype)}) on {places.name(row)}. Give it one type throughout."
         )
+    return cells
+
+
+def as_numbers(kind: Kind | None, cells: pl.Series) -> Numbers:
+    if not cells.count():
+        return Numbers((np.full(len(cells), np.nan),), 0.0)
+    if cells.dtype.is_float():
+        return Numbers.of(cells.to_numpy())
     if cells.dtype.is_numeric():
-        if cells.dtype.is_float():
-            return Numbers.of(cells.to_numpy())
-        if not cells.dtype.is_integer() or cells.dtype in (pl.Int128, pl.UInt128):
-            return Numbers.of(cells.cast(pl.Float64).to_numpy())
-        return _ticks(cells, 1, 1)
+        return _ratio(cells.to_physical(), 10 ** getattr(cells.dtype, "scale", 0))
     unit = _DAY if kind == "date" else 1
     if cells.dtype == pl.Date:
-        return _ticks(cells.to_physical().cast(pl.Int64), _DAY // unit, 1)
-    per_unit = _PER_SECOND[getattr(cells.dtype, "time_unit", "ns")] * unit
-    if kind == "date" and restartable and (cells.to_physical() % per_unit != 0).any():
-        raise TimesAppear(name)
-    return _ticks(cells.to_physical(), 1, per_unit)
+        return _ratio(cells.to_physical().cast(pl.Int64) * (_DAY // unit), 1)
+    return _ratio(cells.to_physical(), _PER_SECOND[getattr(cells.dtype, "time_unit", "ns")] * unit)
 
 
-def _ticks(cells: pl.Series, multiplier: int, divisor: int) -> Numbers:
-    """Integers times a ratio, with no rounding that a fit could notice."""
-    whole = cells.fill_null(0).to_numpy()
-    if divisor > 1:
-        whole, remainder = np.divmod(whole, divisor)
-    parts = expansion.of(whole * multiplier if multiplier > 1 else whole)
-    if divisor > 1 and remainder.any():
-        terms = expansion.PRECISE_DOUBLES
-        fraction = expansion.divide(expansion.of(remainder), (np.array([float(divisor)]),), terms)
-        parts = expansion.add(parts, fraction, terms)
-    if cells.null_count():
-        parts = (np.where(cells.is_null().to_numpy(), np.nan, parts[0]), *parts[1:])
+def _ratio(integers: pl.Series, divisor: int) -> Numbers:
+    whole, terms = integers.fill_null(0), expansion.PRECISE_DOUBLES
+    quotient, remainder = _divided(whole, divisor) if divisor > 1 else (whole, whole.clear())
+    parts = _exactly(quotient)
+    if (remainder != 0).any():
+        exact_divisor = np.array([float(divisor)]), np.array([float(divisor - int(float(divisor)))])
+        parts = expansion.add(parts, expansion.divide(_exactly(remainder), exact_divisor, terms), terms)
+    if integers.null_count():
+        parts = (np.where(integers.is_null().to_numpy(), np.nan, parts[0]), *parts[1:])
     return Numbers(parts, 0.0)
+
+
+def _divided(whole: pl.Series, divisor: int) -> tuple[pl.Series, pl.Series]:
+    by = pl.lit(divisor, whole.dtype)  # a Series has no arithmetic in 128 bits, but an expression has
+    quotient, remainder = pl.select(quotient=pl.lit(whole) // by, remainder=pl.lit(whole) % by)
+    return quotient, remainder
+
+
+def _exactly(whole: pl.Series) -> expansion.Expansion:
+    if whole.dtype not in (pl.Int128, pl.UInt128):
+        return expansion.of(whole.to_numpy())
+    if not (narrow := whole.cast(pl.Int64, strict=False)).null_count():
+        return expansion.of(narrow.to_numpy())
+    high, low = map(_exactly, _divided(whole, _LIMB))
+    return expansion.add(tuple(part * _LIMB for part in high), low, expansion.PRECISE_DOUBLES)

@@ -1,22 +1,17 @@
 """Whatever a user calls data, as parts."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Unpack
 
-import numpy as np
-
 from leastwise.data.batch import Part
 from leastwise.data.dask import DaskParts, is_dask, partitions
-from leastwise.data.files import FilePart, StreamPart, file_parts, is_path
-from leastwise.data.frames import ChainPart, arrow_stream_part, frame_part, lone_column
+from leastwise.data.files import FilePart, TextStream, file_parts
+from leastwise.data.frames import TableStream, frame_part, stream_part
 from leastwise.data.options import ReadOptions, check_options
 from leastwise.data.parts import Parts
-from leastwise.data.spool import SpooledPart
 from leastwise.errors import LeastwiseError
-from leastwise.support.arrays import is_pandas
 
 
 @dataclass(frozen=True)
@@ -38,9 +33,13 @@ def source(data: Any, *, reread: bool = False, **options: Unpack[ReadOptions]) -
             raise LeastwiseError("This data is a Source already. Give the reading options to source() instead.")
         if data.repeatable or not reread:
             return data
-        return Source(Parts([SpooledPart(part) for part in data.parts]), data.options, True)
+        for part in data.parts:
+            assert isinstance(part, TextStream | TableStream)
+            part.spool.keeps_all = True
+        return replace(data, repeatable=True)
     scheduler = options.get("scheduler")
     if is_dask(data):
+        _refuse_file_options(options)
         return Source(DaskParts(partitions(data, _partition), scheduler), options, True)
     parts = _parts(data, options)
     paths = tuple(part.path for part in parts if isinstance(part, FilePart))
@@ -48,7 +47,8 @@ def source(data: Any, *, reread: bool = False, **options: Unpack[ReadOptions]) -
         if not paths:
             raise LeastwiseError("A scheduler's workers read files or Dask frames, not this data. Drop --scheduler.")
         return Source(DaskParts(parts, scheduler), options, True, paths)
-    return source(Source(Parts(parts), options, all(part.repeatable for part in parts), paths), reread=reread)
+    is_stream = isinstance(parts[0], TextStream | TableStream)
+    return source(Source(Parts(parts), options, not is_stream, paths), reread=reread)
 
 
 @cache
@@ -69,22 +69,26 @@ def _partition(origin: str, frame: Any) -> Part | None:
     return frame_part(frame, origin)
 
 
+def _is_path(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
 def _parts(data: Any, options: ReadOptions) -> list[Part]:
-    if is_path(data):
+    if _is_path(data):
         return file_parts([os.fspath(data)], options)
-    if isinstance(data, list | tuple) and data and all(map(is_path, data)):
+    if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
         return file_parts([os.fspath(path) for path in data], options)
-    if part := frame_part(data):
+    if callable(getattr(data, "read", None)) and not hasattr(data, "get_chunk"):  # pandas' readers yield frames
+        return [TextStream(data, str(getattr(data, "name", "the stream")), options)]
+    _refuse_file_options(options)
+    if part := frame_part(data) or stream_part(data):
         return [part]
-    if is_pandas(data, "Series"):
-        raise lone_column(data)
-    if hasattr(data, "read"):
-        return [StreamPart.of_file_object(data, options)]
-    if hasattr(data, "__arrow_c_stream__"):
-        return [arrow_stream_part(data)]
-    if isinstance(data, Iterable) and not isinstance(data, bytes | np.ndarray):
-        return [ChainPart(data)]
     raise LeastwiseError(
-        f"The data must be a path, a frame, a dict of columns or an iterable of those, not {type(data).__name__}. "
-        "For arrays, use fit_xy(X, y)."
+        f"The data must be a path, a frame, a dict of columns, a cursor or an iterable of tables, not "
+        f"{type(data).__name__}. For arrays, use fit_xy(X, y)."
     )
+
+
+def _refuse_file_options(options: ReadOptions) -> None:
+    if options.get("names") is not None:
+        raise LeastwiseError("names= is for a file with no header. Rename this table's columns instead.")

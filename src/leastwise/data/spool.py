@@ -1,54 +1,70 @@
-"""Keeps a stream's batches in a temporary file, for work that needs the rows again."""
+"""Keeps what a stream yields in a temporary file, so that it can be read again."""
 
 import pickle
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import count
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from leastwise.data.batch import Batch, Part, Request
-from leastwise.data.header import locate
 from leastwise.errors import LeastwiseError
+from leastwise.support import limits
+
+_IN_MEMORY = 4 << 20
 
 
-class SpooledPart(Part):
-    """Holds the columns of the first request. The file has no name, so nothing else can read or leave it."""
+class SurveyLimit(LeastwiseError):
+    """A survey has looked as far into a stream as it may."""
 
-    def __init__(self, stream: Part) -> None:
-        self.stream = stream
-        self.unread: Iterator[Batch] | None = None
-        self.offsets: list[int] = []
-        self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+class Spool:
+    """Holds what a survey looked at; or everything, if `keeps_all`. The file has no name, so nothing can leave it."""
+
+    def __init__(self, items: Iterator[Any], storable: Callable[[Any], Any] = lambda item: item) -> None:
+        self.items, self.storable = items, storable
+        self.keeps_all = False
+        self.failure: BaseException | None = None  # why the rest of the stream cannot be had
+        self.ends = [0]
+        self.file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
 
-    def header(self, names: Sequence[str]) -> list[str]:
-        return self.stream.header(names)
+    def replay(self, survey: bool) -> Iterator[Any]:
+        """From the start. A survey stops at a limit, so that a stream that is read once needs little room."""
+        if self.failure:
+            raise self.failure
+        index = 0
+        while True:
+            if survey and self.ends[index] > limits.STREAM_SURVEY_BYTES:
+                raise SurveyLimit("The stream's first lines are too long to look through. Save it as a file.")
+            if index + 1 == len(self.ends):
+                if not (survey or self.keeps_all):
+                    self.failure = LeastwiseError(
+                        "The data has no rows left: a stream can be read only once. To use it again, give it to "
+                        "lw.source(data, reread=True) first."
+                    )
+                    yield from self.items
+                    return
+                if not self._keep_next():
+                    return
+            self.file.seek(self.ends[index])
+            yield pickle.load(self.file)
+            index += 1
 
-    def batches(self, request: Request) -> Iterator[Batch]:
-        self.unread = self.unread or self.stream.batches(replace(request, plain=set()))
-        for index in count():
-            if index < len(self.offsets):
-                self.file.seek(self.offsets[index])
-                batch = pickle.load(self.file)
-            elif batch := next(self.unread, None):
-                self._keep(batch)
-            else:
-                return
-            kept = list(batch.cells)
-            positions = locate(request.names, kept, batch.places.origin)
-            yield replace(
-                batch, cells={name: batch.cells[kept[k]] for name, k in zip(request.names, positions, strict=True)}
-            )
-
-    def _keep(self, batch: Batch) -> None:
-        offset, content = self.file.seek(0, 2), memoryview(pickle.dumps(batch))
+    def _keep_next(self) -> bool:
         try:
-            while content:
-                content = content[self.file.write(content) :]
-        except OSError as error:
-            raise LeastwiseError(
-                f"The stream is needed twice and cannot be kept in {tempfile.gettempdir()}: {error.strerror}. "
-                "Save it as a file, or point TMPDIR at a disk with room."
-            ) from None
-        self.offsets.append(offset)
+            if (item := next(self.items, None)) is None:
+                return False
+            content = pickle.dumps(self.storable(item))
+            try:
+                self.file.seek(self.ends[-1])
+                self.file.write(content)
+                self.file.flush()
+            except OSError as error:
+                raise LeastwiseError(
+                    f"The stream is needed twice and cannot be kept in {tempfile.gettempdir()}: {error.strerror}. "
+                    "Save it as a file, or point TMPDIR at a disk with room."
+                ) from None
+        except BaseException as error:  # or a second reading would take the part that was kept for the whole
+            self.failure = error
+            raise
+        self.ends.append(self.ends[-1] + len(content))
+        return True

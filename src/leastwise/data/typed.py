@@ -1,179 +1,206 @@
-"""Turns a part's batches into numbers and labels."""
+"""Converts a part's batches by the schema, and accounts for the rows that are not data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from leastwise.data import totals
-from leastwise.data.batch import Batch, Part, Request
+from leastwise.data.batch import Batch, Dialect, Part, Selection
 from leastwise.data.categories import as_grouping, as_labels, as_truths
-from leastwise.data.columns import Grouping, Kind, Labels, Numbers
-from leastwise.data.dates import are_compact_dates
-from leastwise.data.kinds import kind_of_text, kind_of_type
-from leastwise.data.numbers import as_plain
-from leastwise.data.options import ReadOptions
-from leastwise.data.places import Places
-from leastwise.data.quantities import as_numbers
-from leastwise.data.remarks import without_remarks
-from leastwise.data.spelling import MISSING, Spelling, fitting, number_spellings, present
+from leastwise.data.columns import Grouping, Labels, Numbers
+from leastwise.data.header import locate
+from leastwise.data.options import ReadOptions, missing_codes
+from leastwise.data.places import LeftOut, Places
+from leastwise.data.quantities import as_kind, as_numbers
+from leastwise.data.schema import Schema, Wanted, without_codes
+from leastwise.data.text import spelling
+from leastwise.data.text.dates import DateSpelling
+from leastwise.data.text.numbers import NumberSpelling, as_plain
+from leastwise.data.text.remarks import Remarks
+from leastwise.data.text.spelling import MISSING, Spelling, present
+from leastwise.data.text.summaries import Summaries
 from leastwise.errors import LeastwiseError
-from leastwise.support.arrays import Mask
+from leastwise.support.arrays import Array, Integers, Mask
 from leastwise.support.wording import quoted
 
-
-@dataclass(frozen=True)
-class Wanted:
-    """How each column is used. One in neither set is used bare, and is whatever its kind makes it."""
-
-    names: tuple[str, ...]
-    as_numbers: frozenset[str]
-    as_labels: frozenset[str]
-    uninterpreted: frozenset[str]  # only ever labels, so a stray word is just one more
-    groupings: tuple[str, ...]
+_EDGE_ROWS = 100
 
 
 @dataclass(frozen=True)
 class TypedBatch:
-    numbers: dict[str, Numbers]
+    numbers: dict[str, Numbers]  # the schema's kind gives a time's unit: "date" counts days, and "datetime" seconds
     labels: dict[str, Labels]
     groupings: dict[str, tuple[Grouping, Mask]]  # each with the rows that are in no group
+    clocks: dict[str, Array]  # datetime64, as a clock in the column's own zone shows it
     places: Places
-    ignored: Mask  # blank rows, remarks and totals
+    not_data: Mask
+    left_out: dict[str, LeftOut]  # those rows, and comment lines, by their sort
     notes: tuple[str, ...]
-    written: bool
+    is_text: bool  # from a text file or a workbook
     whole: pl.DataFrame | None
+    dialect: Dialect | None  # of delimited text, with the decimal mark that its numbers were read by
 
 
-@dataclass
-class Interpreter:
-    """Reads one part. `kinds` is shared between parts, and is filled in as columns show their first values."""
+@dataclass(frozen=True)
+class _Quantity:
+    """A column of numbers or dates, whose stray words may yet prove to be on rows that are not data."""
 
-    part: Part
+    values: pl.Series
+    text: pl.Series | None = None
+    spelling: Spelling | None = None
+
+    @property
+    def strays(self) -> Mask:
+        if self.text is None or self.text.null_count() == self.values.null_count():
+            return np.zeros(len(self.values), bool)
+        return (self.values.is_null() & self.text.is_not_null()).to_numpy()
+
+
+@dataclass(frozen=True)
+class Converter:
+    """Reads the wanted columns of any part of one table."""
+
     wanted: Wanted
+    schema: Schema
     options: ReadOptions
-    kinds: dict[str, Kind]
-    restartable: bool = False
-    spellings: dict[str, Spelling] = field(default_factory=dict)
 
-    def batches(self, request: Request) -> Iterator[TypedBatch]:
-        running = totals.RunningTotals(self.wanted.names)
-        for batch in self.part.batches(request):
-            yield self._interpret(batch, request, running)
+    def batches(self, part: Part, whole_rows: bool = False, enlarge: int = 1) -> Iterator[TypedBatch]:
+        wanted, kinds = self.wanted, {name: self.schema[name].kind for name in self._interpreted}
+        numbers = frozenset(name for name, kind in kinds.items() if kind == "number")
+        plain = {name for name in numbers if self._is_plain(name)} - {*wanted.as_labels, *wanted.groupings}
+        levels = {level for known in wanted.levels.values() for level in known}
+        # A row that only gets a prediction does no harm, so mixed evidence is no reason to stop.
+        choice = self.options.get("summary_rows")
+        remarks, summaries = Remarks(levels), Summaries(choice or ("keep" if wanted.to_predict else None), set(levels))
+        for batch in part.batches(Selection(wanted.names, whole_rows, numbers, frozenset(plain), enlarge)):
+            cells = {name: without_codes(batch.column(name), self.options) for name in wanted.names}
+            batch = replace(batch, cells=cells)
+            quantities = {
+                name: self._quantity(name, batch) for name, kind in kinds.items() if kind not in ("category", "boolean")
+            }
+            numeric = {name: as_numbers(kinds[name], quantity.values) for name, quantity in quantities.items()}
+            found = self._not_data(batch, quantities, numeric, remarks, None if choice == "keep" else summaries)
+            yield self._typed(replace(batch, notes=(*batch.notes, *summaries.notes)), quantities, numeric, found)
 
-    def _interpret(self, batch: Batch, request: Request, running: totals.RunningTotals) -> TypedBatch:
-        kinds: dict[str, Kind | None] = {
-            name: "category" if name in self.wanted.uninterpreted else self._kind(name, batch.column(name), batch)
-            for name in self.wanted.names
-            if name not in self.wanted.uninterpreted or name in self.wanted.as_labels
-        }
-        spelt = {
-            name: self._spelling(name, kind).candidates.values()
-            for name, kind in kinds.items()
-            if kind in ("number", "date", "datetime") and batch.cells[name].dtype == pl.String
-        }
-        batch = without_remarks(batch, spelt)
+    @property
+    def _interpreted(self) -> list[str]:
+        return [name for name in self.wanted.names if name not in self.wanted.uninterpreted]
 
-        numbers, labels = {}, {}
-        size = len(batch.places)
-        mislabelled = np.zeros(size, bool)
-        for name, kind in kinds.items():
-            cells = batch.column(name)
-            if kind == "category" and name in self.wanted.as_numbers:
-                if not cells.is_null().all():
-                    raise self._not_numbers(name, cells, batch)
-                kind = None
-            if kind in ("category", "boolean") or name in self.wanted.as_labels:
-                labels[name] = as_labels(cells, batch.written)
-            if kind == "boolean":
-                numbers[name] = as_truths(name, labels[name], batch.places)
-            elif kind is None:
-                numbers[name] = Numbers((np.full(size, np.nan),), 0.0)
-            elif kind != "category":
-                if cells.dtype == pl.String:
-                    if batch.totals_labels is not None:
-                        is_label = totals.labels_among(cells, batch.totals_labels)
-                        mislabelled |= is_label
-                        cells = cells.set(pl.Series(is_label), None)
-                    cells = self._parse(name, kind, cells, batch, request)
-                numbers[name] = as_numbers(name, kind, cells, batch.places, self.restartable)
+    def _is_plain(self, name: str) -> bool:
+        """Whether text that polars can parse as a number means that number."""
+        column = self.schema[name]
+        has_word_codes = pl.Series(missing_codes(self.options), dtype=pl.String).str.contains("[^-+0-9.]").any()
+        return column.is_plain and column.spellings == (NumberSpelling(),) and not has_word_codes
 
-        ignored, notes = np.zeros(size, bool), batch.notes
-        if batch.blank is not None:
-            amounts = {name: column.parts[0] for name, column in numbers.items() if self.kinds.get(name) == "number"}
-            with np.errstate(all="ignore"):
-                found = running.find(amounts, batch, mislabelled)
-            ignored = batch.blank | found
-            notes += totals.notes_on(batch, found)
-        groupings = {name: as_grouping(batch.column(name), batch.written) for name in self.wanted.groupings}
-        return TypedBatch(numbers, labels, groupings, batch.places, ignored, notes, batch.written, batch.whole)
+    def _quantity(self, name: str, batch: Batch) -> _Quantity:
+        cells, column = batch.column(name), self.schema[name]
+        if cells.dtype != pl.String:
+            return _Quantity(as_kind(name, column.kind or "number", cells, batch.places))
+        if column.spellings == (NumberSpelling(),) and (plain := as_plain(cells)).null_count() == cells.null_count():
+            return _Quantity(plain)
+        text, spellings = present(cells), column.spellings
+        if len(spellings) != 1:  # the survey saw no text that tells
+            values = text.drop_nulls()
+            fitting = spelling.spellings_of(column.kind or "number", values, self.options)
+            spellings = tuple(s for s in spellings if s in fitting) or spellings or fitting
+            spellings = spelling.with_mark(spellings, values, set(), batch.dialect)
+        read = spellings[0].read(text)
+        spelling.refuse_ambiguous(name, spellings, text, read, batch.places)
+        return _Quantity(read, text, spellings[0])
 
-    def _kind(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
-        """None while the column has shown no value."""
-        if name not in self.kinds and cells.null_count() < len(cells):
-            if cells.dtype == pl.String:
-                if kind := self._kind_of_text(name, cells, batch):
-                    column = chain([cells], self.part.look_ahead(name))
-                    is_date = kind == "number" and batch.written and are_compact_dates(column)
-                    self.kinds[name] = "date" if is_date else kind
-            elif not (cells.dtype.is_float() and cells.is_nan().all()):  # pandas' way to say "all missing"
-                self.kinds[name] = kind_of_type(cells)
-        return self.kinds.get(name)
+    def _not_data(
+        self,
+        batch: Batch,
+        quantities: dict[str, _Quantity],
+        numbers: dict[str, Numbers],
+        remarks: Remarks,
+        summaries: Summaries | None,
+    ) -> dict[str, Integers]:
+        page, size = batch.page, len(batch.places)
+        if page is None or not size:
+            return {}
+        strays = np.logical_or.reduce([np.zeros(size, bool), *(q.strays for q in quantities.values())])
+        valued = np.full(size, any(not quantity.values.null_count() for quantity in quantities.values()))
+        found: dict[str, Integers] = {}
+        if not valued[0]:
+            valued = np.logical_or.reduce([valued, *(q.values.is_not_null().to_numpy() for q in quantities.values())])
+            # A row with only words is usually an observation with gaps, so few of those are looked at.
+            filled = sum(cells.is_not_null().to_numpy().astype(int) for cells in batch.cells.values())
+            suspect = strays | (filled == 0) | page.after_gap | (not quantities)
+            suspect[:_EDGE_ROWS] = suspect[-_EDGE_ROWS:] = True
+            found = remarks.find(page, batch.places, np.flatnonzero(suspect & ~valued), strays, valued)
+        remarks.has_data |= bool(valued.any())
+        if summaries:
+            strays[np.concatenate([np.zeros(0, int), *found.values()])] = False
+            amounts = [column.parts[0] for name, column in numbers.items() if self.schema[name].kind == "number"]
+            categories = locate([name for name in batch.cells if name not in quantities], page.header, "")
+            rows = summaries.find(page, batch.places, amounts, strays, categories)
+            found["total or summary row"] = np.setdiff1d(rows, np.concatenate([np.zeros(0, int), *found.values()]))
+        return found
 
-    def _kind_of_text(self, name: str, cells: pl.Series, batch: Batch) -> Kind | None:
-        plain = cells.cast(pl.Float64, strict=False).is_finite().sum()
-        if 2 * plain > len(cells) and not self.options.get("date_format"):
-            return "number"  # the usual case, in one step
-        values = present(cells, MISSING if batch.written else ("",)).drop_nulls()
-        if batch.totals_labels is not None and not (is_label := values.str.contains(totals.LABEL)).all():
-            values = values.filter(~is_label)
-        if not len(values) or (name in self.wanted.as_numbers and not present(values).count()):
-            return None
-        return kind_of_text(values, self.part.look_ahead(name), self.options)
-
-    def _not_numbers(self, name: str, cells: pl.Series, batch: Batch) -> LeastwiseError:
-        text = present(cells.cast(pl.String))
-        words = (text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()).arg_true()
-        row = words[0] if len(words) else cells.is_not_null().arg_true()[0]
-        return LeastwiseError(
-            f"Column {quoted(name)} is used as numbers, but it holds text or categories, such as {quoted(cells[row])} "
-            f"on {batch.places.name(row)}. Use another column, or convert this one to numbers."
+    def _typed(
+        self, batch: Batch, quantities: dict[str, _Quantity], numbers: dict[str, Numbers], found: dict[str, Integers]
+    ) -> TypedBatch:
+        wanted, places, missing = self.wanted, batch.places, MISSING if batch.page else ("",)
+        not_data, notes = np.zeros(len(places), bool), list(batch.notes)
+        for rows in found.values():
+            not_data[rows] = True
+        for name, quantity in quantities.items():
+            if quantity.text is not None and quantity.spelling and (strays := quantity.strays & ~not_data).any():
+                raise spelling.stray_error(name, quantity.spelling, quantity.text, places, int(np.argmax(strays)))
+            if quantity.values.dtype in (pl.Duration, pl.Time):
+                notes.append(f"{name} counts seconds{'; 1:30 is an hour and a half' if quantity.spelling else ''}.")
+        labels = {}
+        for name, column in self.schema.items():
+            if name in wanted.as_labels or (name in self._interpreted and name not in quantities):
+                known = wanted.levels.get(name, ())
+                labels[name] = as_labels(name, batch.column(name), missing, column.levels_by_value, known)
+                if column.kind == "boolean":
+                    numbers[name] = as_truths(name, labels[name], places, not_data)
+                elif column.kind == "category" and name in wanted.as_numbers | wanted.as_clocks:
+                    _refuse_words(name, batch, (labels[name].codes >= 0) & ~not_data)
+                    numbers[name] = as_numbers(None, pl.Series([None] * len(places)))
+        left_out = {sort: LeftOut.at(places.take(rows)) for sort, rows in found.items() if len(rows)}
+        if batch.page and len(batch.page.comments):
+            left_out["comment"] = LeftOut.at(batch.page.comments)
+        return TypedBatch(
+            numbers=numbers,
+            labels=labels,
+            groupings={name: as_grouping(name, batch.column(name), missing) for name in wanted.groupings},
+            clocks={name: _clock(name, quantities[name]) for name in wanted.as_clocks if name in quantities},
+            places=places,
+            not_data=not_data,
+            left_out=left_out,
+            notes=tuple(notes),
+            is_text=batch.page is not None,
+            whole=batch.whole,
+            dialect=self._dialect(batch.dialect) if batch.page and batch.dialect.separator else None,
         )
 
-    def _spelling(self, name: str, kind: Kind) -> Spelling:
-        if name not in self.spellings:
-            self.spellings[name] = Spelling(name, kind, self.options)
-        return self.spellings[name]
-
-    def _parse(self, name: str, kind: Kind, cells: pl.Series, batch: Batch, request: Request) -> pl.Series:
-        spelling = self._spelling(name, kind)
-        marks = list(spelling.candidates)
-        prefers_point = marks == ["point"] or (batch.point_first and "point" in marks)
-        if prefers_point and (plain := as_plain(cells)).count() == cells.count():
-            if plain.dtype == pl.Float64 and name not in {*self.wanted.as_labels, *self.wanted.groupings}:
-                request.plain.add(name)
-            if marks[1:] and cells.str.contains(".", literal=True).any():
-                spelling.keep(["point"])
-            return plain
-        return spelling.read(present(cells), batch.places, partial(self._settle, batch))
-
-    def _settle(self, batch: Batch, spelling: Spelling) -> None:
-        if spelling.is_number:
-            if batch.point_first:
-                spelling.keep(["point"])
-                return
-            # One file has one decimal mark, so another column may show it.
-            others = [present(cells) for cells in map(batch.column, batch.cells) if cells.dtype == pl.String]
-            shown = {next(iter(fit)) for cells in others if len(fit := fitting(number_spellings({}), cells)) == 1}
-            shown |= {mark for other in self.spellings.values() if other.is_number for mark in _settled(other)}
-            if len(shown) == 1:
-                spelling.keep(shown)
-                return
-        spelling.rule_out(self.part.look_ahead(spelling.column))
+    def _dialect(self, shown: Dialect) -> Dialect:
+        spellings = (column.spellings[0] for column in self.schema.values() if len(column.spellings) == 1)
+        marks = {spelling.mark for spelling in spellings if isinstance(spelling, NumberSpelling)}
+        return shown._replace(has_decimal_comma="," in marks if marks else shown.has_decimal_comma)
 
 
-def _settled(spelling: Spelling) -> list[str]:
-    return list(spelling.candidates) if len(spelling.candidates) == 1 else []
+def _clock(name: str, quantity: _Quantity) -> Array:
+    times = quantity.values
+    if isinstance(quantity.spelling, DateSpelling) and quantity.text is not None:
+        times = quantity.spelling.read_clock(quantity.text)
+    elif times.dtype == pl.Datetime:
+        times = times.dt.replace_time_zone(None)
+    elif times.count() and times.dtype != pl.Date:
+        raise LeastwiseError(f"Column {quoted(name)} is used as dates, but it holds numbers. Convert it to dates.")
+    return times.cast(pl.Datetime("us")).to_numpy()
+
+
+def _refuse_words(name: str, batch: Batch, filled: Mask) -> None:
+    if filled.any():
+        text = present(batch.column(name).cast(pl.String))
+        words = filled & (text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()).to_numpy()
+        row = int(np.argmax(words if words.any() else filled))
+        raise LeastwiseError(
+            f"Column {quoted(name)} is used as numbers, but it holds text or categories, such as "
+            f"{quoted(batch.cells[name][row])} on {batch.places.name(row)}. Use another column, or convert this one."
+        )

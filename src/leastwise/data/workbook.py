@@ -3,91 +3,152 @@
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from leastwise.data.batch import Batch, Request, batch_rows
+from leastwise.data.batch import Batch, Dialect, Header, Page, Part, Selection
 from leastwise.data.header import folded, header_position, locate, missing_header, unique_names
 from leastwise.data.objects import from_objects
+from leastwise.data.options import ReadOptions, given_names
 from leastwise.data.places import Places
-from leastwise.data.totals import CLOSING_ROWS, label_positions, label_strength
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
+from leastwise.support.arrays import Integers
 from leastwise.support.wording import listed, printable, quoted, suggestion
 
 _CELL_WITH_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+_ERRORS = CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError
+_CLOSING_ROWS = 100  # never parted from the last batch
 
 
-class WorkbookTable:
-    """The sheet that was asked for, or else the first that holds the names. Its rows can be read once."""
+class Workbook:
+    """Keeps the last sheet that it loaded."""
 
-    def __init__(self, path: str, sheet: str | int | None, names: Sequence[str]) -> None:
-        try:
+    def __init__(self, path: str, options: ReadOptions) -> None:
+        self.path, self.names = path, given_names(options)
+        with self._explained():
             _check_size(path)
             with open(path, "rb") as file:  # by content: a name's extension may be in capitals, or wrong
-                book = CalamineWorkbook.from_filelike(file)
-            sheets = [entry.name for entry in book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
-            self._find(book, path, sheets if sheet is None else [_chosen(sheet, sheets, path)], names)
-        except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError) as error:
+                self.book = CalamineWorkbook.from_filelike(file)
+        sheets = [entry for entry in self.book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
+        self.sheets = [entry.name for entry in sheets if entry.visible == SheetVisibleEnum.Visible]
+        self.hidden = [entry.name for entry in sheets if entry.name not in self.sheets]
+        if (asked := options.get("sheet")) is not None:
+            self.sheets, self.hidden = [_chosen(asked, [entry.name for entry in sheets], path)], []
+        self._sheet = lru_cache(1)(self.book.get_sheet_by_name)
+
+    def table(self, names: Sequence[str]) -> "Sheet":
+        """The first visible sheet that holds the names."""
+        seen: list[list[str]] = []
+        for name in self.sheets:
+            with self._explained():
+                sheet = self._sheet(name)
+            origin = f"{self.path}, sheet {name}"
+            notes = (f"The rows come from sheet {quoted(name)}; --sheet picks another.",) if self.sheets[1:] else ()
+            if self.names and sheet.height:
+                if len(self.names) != sheet.width:
+                    raise LeastwiseError(
+                        f"--names gives {len(self.names)} names, but {printable(origin)} has {sheet.width} columns."
+                    )
+                return Sheet(sheet, origin, self.names, sheet.start[0] if sheet.start else 0, notes)
+            head = [list(map(_spelt, row)) for row in islice(_rows(sheet, merged=False), limits.HEADER_ROWS)]
+            if (position := header_position(head, names)) is not None:
+                return Sheet(sheet, origin, head[position], position + 1, notes)
+            seen += head
+        sheets = listed([*self.sheets, *(f"{name}, which is hidden and needs --sheet" for name in self.hidden)])
+        raise missing_header(
+            seen, names, f"{self.path} (sheets {sheets})" if self.sheets[1:] or self.hidden else self.path
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except _ERRORS as error:
             raise LeastwiseError(
-                f"{printable(path)} is not a readable workbook ({printable(error)}). If it is damaged, truncated or "
-                "locked, save it again; if it is an archive, unpack it."
+                f"{printable(self.path)} is not a readable workbook ({printable(error)}). If it is damaged, truncated "
+                "or locked, save it again; if it is a zip archive, unpack it."
             ) from None
 
-    def _find(self, book: CalamineWorkbook, path: str, sheets: list[str], names: Sequence[str]) -> None:
-        seen: list[list[str]] = []
-        for name in sheets:
-            sheet = book.get_sheet_by_name(name)
-            rows = sheet.iter_rows() if sheet.height else iter([])
-            head = list(islice(rows, limits.HEADER_ROWS))
-            spelt = [[_spelt(cell) or "" for cell in row] for row in head]
-            if (position := header_position(spelt, names)) is not None:
-                self.origin = f"{path}, sheet {name}"
-                self.header = spelt[position]
-                self.rows_read = position + 1
-                self.rows = (row for rows_left in (head[position + 1 :], rows) for row in rows_left)
-                self.sheet = name if len(sheets) > 1 else None
-                return
-            seen += spelt
-        where = f"{path} (sheets {listed(sheets)})" if len(sheets) > 1 else path
-        raise missing_header(seen, names, where)
 
-    def batches(self, request: Request) -> Iterator[Batch]:
-        positions = locate(request.names, self.header, self.origin)
-        size = batch_rows(4 * len(self.header))
-        while rows := list(islice(self.rows, size)):
-            places = Places.of_rows(self.origin, self.rows_read, len(rows))
-            self.rows_read += len(rows)
-            blank = np.array([all(isinstance(cell, str) and not cell.strip() for cell in row) for row in rows])
-            labels = [
-                pl.Series([_spelt(row[k]) for row in rows], dtype=pl.String) for k in label_positions(self.header)
-            ]
-            closing = [list(map(str, rows[k])) for k in np.flatnonzero(~blank)[-CLOSING_ROWS:]]
-            cells = [from_objects([None if row[k] == "" else row[k] for row in rows]) for k in positions]
+@dataclass(frozen=True)
+class Sheet(Part):
+    sheet: CalamineSheet
+    origin: str
+    names: list[str]
+    rows_above: int
+    notes: tuple[str, ...]
+
+    def header(self, names: Sequence[str]) -> Header:
+        return Header(self.names)
+
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        positions = dict(zip(selection.names, locate(selection.names, self.names, self.origin), strict=True))
+        unread, start = islice(_rows(self.sheet, merged=True), self.rows_above, None), self.rows_above
+        end = self.sheet.end[0] + 1 if self.sheet.end else 0
+        for _, size in selection.ranges(end - start, 4 * len(self.names)):
+            final = start + size + _CLOSING_ROWS >= end
+            rows = list(islice(unread, None if final else size))
+            places = Places.of_rows(self.origin, start, len(rows))
+            columns = list(zip(*rows, strict=True)) or [()] * len(self.names)
+            whole = zip(unique_names(self.names), map(_as_shown, columns), strict=True)
             yield Batch(
-                dict(zip(request.names, cells, strict=True)),
+                {
+                    name: from_objects([None if cell == "" else cell for cell in columns[k]])
+                    for name, k in positions.items()
+                },
                 places,
-                written=True,
-                point_first=False,
-                blank=blank,
-                totals_labels=label_strength(labels, closing, blank),
-                final=len(rows) < size,
-                whole=self._as_text(rows) if request.whole_rows else None,
-                notes=(f"The rows come from sheet {quoted(self.sheet)}; --sheet picks another.",) if self.sheet else (),
+                pl.DataFrame(dict(whole)) if selection.whole_rows else None,
+                Page(self.names, partial(_text_of, columns), np.zeros(len(rows), bool), places.take(slice(0)), final),
+                Dialect(separator=""),
+                self.notes,
             )
+            if final:
+                return
+            start += size
 
-    def _as_text(self, rows: list[list[Any]]) -> pl.DataFrame:
-        schema = dict.fromkeys(unique_names(self.header), pl.String)
-        return pl.DataFrame([[_spelt(cell) for cell in row] for row in rows], schema=schema, orient="row")
+
+def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[list[Any]]:
+    """From the sheet's first row. A cell that is `merged` down a column gives its value to each of its rows."""
+    left = sheet.start[1] if sheet.start else 0
+    spans: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for (top, column), (bottom, _) in (sheet.merged_cell_ranges or ()) if merged else ():
+        spans[top].append((column - left, bottom))
+    running: list[tuple[int, int, Any]] = []
+    for number, row in enumerate(sheet.iter_rows() if sheet.height else ()):
+        if running := [span for span in running if span[1] >= number]:
+            if any(cell != "" for cell in row):
+                for column, _, value in running:
+                    row[column] = value
+        running += [(column, bottom, row[column]) for column, bottom in spans.get(number, ()) if 0 <= column < len(row)]
+        yield row
 
 
-def _spelt(cell: Any) -> str | None:
-    return (str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)) or None
+def _spelt(cell: Any) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _text_of(columns: list[tuple[Any, ...]], rows: Integers) -> pl.DataFrame:
+    chosen = rows.tolist()
+    cells = ([_spelt(column[row]).strip() for row in chosen] for column in columns)
+    return pl.DataFrame([pl.Series(str(k), column, pl.String) for k, column in enumerate(cells)])
+
+
+def _as_shown(cells: Sequence[Any]) -> pl.Series:
+    """With its own type if it has just one, and else as text."""
+    typed = from_objects([None if cell == "" else cell for cell in cells])
+    if typed.dtype == pl.Float64 and ((whole := typed.cast(pl.Int64, strict=False)).eq_missing(typed)).all():
+        return whole
+    return pl.Series([_spelt(cell) or None for cell in cells], dtype=pl.String) if typed.dtype == pl.String else typed
 
 
 def _chosen(sheet: str | int, sheets: list[str], path: str) -> str:

@@ -91,6 +91,7 @@ class Origin:
     inputs: Mapping[str, Floats] = field(default_factory=dict)  # the kept rows' numbers, before any transform
     labels: Mapping[str, Labels] = field(default_factory=dict)  # and their levels
     whole: Any = None  # every column of every row read, as a polars frame, if asked for
+    dialect: Any = None  # of the delimited text that `whole` is from, if it is
 
     def take(self, rows: Integers) -> "Origin":
         return replace(

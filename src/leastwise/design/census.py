@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from leastwise.data.columns import Kind, TimesAppear
+from leastwise.data.columns import Kind
+from leastwise.data.places import LeftOut
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import counted, listed, quoted
 
@@ -21,6 +22,8 @@ class Census:
     declared: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     from_text: bool = False  # some rows came from a text file or a workbook
+    not_data: dict[str, LeftOut] = field(default_factory=dict)  # by sort: summary rows, notes and the like
+    codes: dict[tuple[str, float], int] = field(default_factory=dict)  # how often a column's extreme is like -999
 
     def range_of(self, name: str) -> tuple[float | None, float | None]:
         return self.ranges.get(name, (None, None))
@@ -28,8 +31,6 @@ class Census:
     def merge(self, other: "Census") -> "Census":
         for name, kind in other.kinds.items():
             if (mine := self.kinds.get(name, kind)) != kind:
-                if {mine, kind} == {"date", "datetime"}:
-                    raise TimesAppear(name)
                 raise LeastwiseError(
                     f"Column {quoted(name)} is a {mine} in one part of the data and a {kind} in another. "
                     "Give it one type throughout, or wrap it in C() if it is a category."
@@ -49,6 +50,8 @@ class Census:
             self.declared | {name: _joined(self.declared.get(name, ()), seen) for name, seen in other.declared.items()},
             _joined(self.notes, other.notes)[:_NOTES_KEPT],
             self.from_text or other.from_text,
+            self.not_data | {sort: self.not_data.get(sort, LeftOut()) + rows for sort, rows in other.not_data.items()},
+            self.codes | {code: self.codes.get(code, 0) + count for code, count in other.codes.items()},
         )
 
 

@@ -102,12 +102,14 @@ def _table_rows(
     from leastwise.design.tables import TableReader
 
     opened = source(data, reread=reread, **options)
+    known = design.others | design.variables
     reader = TableReader(
         replace(design.spec, weights=design.spec.weights if weighted else None, errors=Errors(), folds=None, time=None),
         opened.options,
-        kinds={name: variable.kind for name, variable in (design.others | design.variables).items()},
+        kinds={name: variable.kind for name, variable in known.items()},
+        levels={name: variable.levels for name, variable in known.items() if variable.levels},
         capacity=FOR_ROWS,
         with_response=with_response,
         whole_rows=whole_rows,
     )
-    return Rows(opened.parts, reader, opened.repeatable, opened.paths)
+    return Rows(opened.parts, reader.settled(opened), opened.repeatable, opened.paths)

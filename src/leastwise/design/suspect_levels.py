@@ -1,7 +1,11 @@
-"""Columns of text that would make a wrong category. Wrapping one in C() says that it is meant."""
+"""Columns that may not be what they seem: text that would make a wrong category, and codes among numbers."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 
+import numpy as np
+
+from leastwise.data.columns import Numbers
 from leastwise.data.levels import look_alikes, value_of
 from leastwise.design.census import Census
 from leastwise.design.formula.terms import Formula
@@ -10,6 +14,7 @@ from leastwise.support.wording import listed, printable, quoted
 
 _FEWEST_IDENTIFIERS = 8
 _LONGEST_CODE = 2  # a and A, or AA and Aa, differ on purpose
+_CODE = re.compile(r"-(?:99+|88+8)(?:\.9+)?|999+(?:\.9+)?|99\.9+|-32768|-32767")
 
 
 def _bare_categories(formula: Formula, census: Census) -> Iterator[tuple[str, frozenset[str]]]:
@@ -52,3 +57,16 @@ def misspelt_levels(formula: Formula, census: Census) -> LeastwiseError | None:
                     f"spelt in different ways. Spell it one way, or write C({printable(name)}) if they do differ."
                 )
     return None
+
+
+def suspect_codes(
+    numbers: Mapping[str, Numbers], ranges: Mapping[str, tuple[float, float]]
+) -> dict[tuple[str, float], int]:
+    """How often each column has an extreme such as -999, which stands apart from its other values."""
+    codes = {}
+    for name, extremes in ranges.items():
+        for code in (extreme for extreme in extremes if _CODE.fullmatch(f"{extreme:.7g}")):
+            values = numbers[name].parts[0]
+            if (count := np.count_nonzero(values == code)) == np.count_nonzero(np.abs(values - code) < abs(code) / 10):
+                codes[name, code] = int(count)
+    return codes

@@ -36,12 +36,23 @@ def _rows(census: Census) -> Iterator[str]:
         yield sentence
     if census.weightless:
         yield f"Left out {counted(census.weightless, 'row')} of weight zero."
+    for sort, rows in census.not_data.items():
+        places = ", ".join(rows.first) + (", and more" if rows.count > len(rows.first) else "")
+        remedy = " --summary-rows keep fits such rows." if "summary" in sort else ""
+        yield f"Left out {counted(rows.count, sort)}, as not data: {places}.{remedy}"
+    for (name, code), count in census.codes.items():
+        if 1 < count < census.rows and code in census.ranges[name]:
+            yield (
+                f"{name} is {code:.7g} on {count:,} rows, and that was fitted as a number. If it marks a missing "
+                f"value, pass --missing={code:.7g}."
+            )
 
 
 def _columns(design: Design) -> Iterator[str]:
     for name, variable in (design.others | design.variables).items():
         if variable.kind in _UNITS:
-            yield f"{name} counts {_UNITS[variable.kind]} since 1970-01-01."
+            first, last = (value_text(variable, extreme or 0.0) for extreme in (variable.low, variable.high))
+            yield f"{name} counts {_UNITS[variable.kind]} since 1970-01-01; as read, it runs from {first} to {last}."
         if len(variable.levels) == 1:
             yield f"{name} has only one level in the rows used, {variable.levels[0]}, so it tells no rows apart."
         if len(variable.levels) >= _MANY_LEVELS and any(
@@ -77,7 +88,11 @@ def dependency_reasons(system: System, aliased: Integers) -> list[str]:
 
 
 def value_text(variable: Variable, value: float) -> str:
-    if variable.kind in _UNITS and abs(seconds := value * (86_400 if variable.kind == "date" else 1)) < 6e10:
+    if (
+        variable.kind in _UNITS
+        and abs(seconds := value * (86_400 if variable.kind == "date" else 1)) < 25e10
+        and seconds > -6e10
+    ):
         moment = dt.datetime(1970, 1, 1) + dt.timedelta(seconds=seconds)
         return str(moment.date() if variable.kind == "date" and not value % 1 else moment)
     return f"{value:.15g}"

@@ -1,15 +1,18 @@
 """Streams rows to CSV or Parquet with their predictions added."""
 
+import io
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
+from leastwise.data.batch import Dialect
 from leastwise.data.header import folded
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
@@ -18,10 +21,11 @@ from leastwise.prediction.predictor import Predictor
 from leastwise.support.wording import counted, listed, printable, quoted
 
 _NEW_COLUMNS = ("prediction", "prediction_low", "prediction_high")
-_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t", "": ","}
 _FORMULA_START = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"
 _HARMLESS = r"^ *[+-] ?(?:[$€£¥]?[0-9.,][0-9.,' \x{a0}\x{202f}]*(?:[eE][+-]?[0-9]+)? ?[%$€£¥]?|inf)? *$"
-_CODE = r"^\+|^-?0[0-9]"  # a telephone number or a postcode, which a number would not keep
+# Not a telephone number, a postcode such as 00501, a code such as 12E345, or more digits than a double keeps.
+_WHOLE = r"^-?(?:0|[1-9][0-9]*)$"
+_REAL = r"^-?(?:(?:0|[1-9][0-9]{0,14})|(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?|[1-9][eE][+-][0-9]{2})$"
 
 
 @dataclass
@@ -47,39 +51,46 @@ class Scored:
         return " ".join(sentences)
 
 
+class ScoredFrames:
+    """The rows with their predictions, a frame at a time. Each format has a writer that takes one of these."""
+
+    def __init__(self, predict: Predictor, rows: Rows) -> None:
+        self.predict, self.rows = predict, rows
+        self.scored = Scored()
+        self.dialect: Dialect | None = None  # if the last frame is from delimited text, whose cells have no types
+        self.categories: set[str] = set()  # the model's, folded
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        header: list[str] | None = None
+        for block in self.rows.blocks():
+            values, outside, origin = self.predict(block), self.predict.outside(block), block.origin
+            self.scored.rows += values.shape[1]
+            self.scored.empty += int(np.isnan(values[0]).sum())
+            self.scored.outside += int(np.logical_or.reduce(list(outside.values())).sum())
+            self.scored.outside_by_column.update({name: int(mask.sum()) for name, mask in outside.items()})
+            self.dialect = origin.dialect
+            self.categories.update(map(folded, origin.labels))
+            header = origin.whole.columns if header is None else header
+            added = [
+                pl.Series(_free_name(name, header), column, nan_to_null=True)
+                for name, column in zip(_NEW_COLUMNS, values, strict=False)
+            ]
+            yield _aligned(origin.whole, header, origin.places.origin).hstack(added)
+
+
 def write_scored(predict: Predictor, rows: Rows, output: PathLike | BinaryIO, inputs: tuple[str, ...]) -> Scored:
-    scored = Scored()
-    frames = _frames(predict, rows, scored)
+    frames = ScoredFrames(predict, rows)
     if not isinstance(output, str | os.PathLike):
-        _write_text(frames, output, ",")
-        return scored
-    suffix = os.path.splitext(output)[1].lower()
-    if suffix not in (*_SEPARATORS, ".parquet", ".pq"):
+        _WRITERS[".csv"](frames, output)
+        return frames.scored
+    suffix = os.path.splitext(output)[1].lower() or ".csv"
+    if suffix not in _WRITERS:
         raise LeastwiseError(
-            f"Predictions cannot be written as {quoted(suffix)}. End the name in .csv, .tsv or .parquet."
+            f"Predictions cannot be written as {quoted(suffix)}. End the name in one of {listed(list(_WRITERS))}."
         )
     with replacing(output, (*inputs, *rows.paths)) as file:
-        if suffix in _SEPARATORS:
-            _write_text(frames, file, _SEPARATORS[suffix])
-        else:
-            _write_parquet(frames, file)
-    return scored
-
-
-def _frames(predict: Predictor, rows: Rows, scored: Scored) -> Iterator[pl.DataFrame]:
-    header: list[str] | None = None
-    for block in rows.blocks():
-        values, outside = predict(block), predict.outside(block)
-        scored.rows += values.shape[1]
-        scored.empty += int(np.isnan(values[0]).sum())
-        scored.outside += int(np.logical_or.reduce(list(outside.values())).sum())
-        scored.outside_by_column.update({name: int(mask.sum()) for name, mask in outside.items()})
-        header = block.origin.whole.columns if header is None else header
-        added = [
-            pl.Series(_free_name(name, header), column, nan_to_null=True)
-            for name, column in zip(_NEW_COLUMNS, values, strict=False)
-        ]
-        yield _aligned(block.origin.whole, header, block.origin.places.origin).hstack(added)
+        _WRITERS[suffix](frames, file)
+    return frames.scored
 
 
 def _free_name(name: str, taken: list[str]) -> str:
@@ -103,13 +114,17 @@ def _aligned(frame: pl.DataFrame, header: list[str], origin: str) -> pl.DataFram
     return pl.DataFrame([frame[name] if name in frame else pl.Series(name, [None] * frame.height) for name in header])
 
 
-def _write_text(frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str) -> None:
+def _write_text(separator: str, frames: ScoredFrames, file: BinaryIO) -> None:
+    """With the input's decimal comma, if it has one, and then with semicolons: 1,250 must not read as thousands."""
     for number, frame in enumerate(frames):
         if not number:
+            has_comma = bool(frames.dialect and frames.dialect.has_decimal_comma)
+            separator = ";" if has_comma and separator == "," else separator
             names = _defused(pl.Series(frame.columns)).to_frame().transpose()
             file.write(names.write_csv(include_header=False, separator=separator).encode())
-        columns = [_defused(column).alias(str(k)) for k, column in enumerate(frame)]
-        file.write(pl.DataFrame(columns).write_csv(include_header=False, separator=separator).encode())
+        cells = pl.DataFrame([_defused(column).alias(str(k)) for k, column in enumerate(frame)])
+        cells.write_csv(text := io.BytesIO(), include_header=False, separator=separator, decimal_comma=has_comma)
+        file.write(text.getbuffer())
 
 
 def _defused(column: pl.Series) -> pl.Series:
@@ -130,32 +145,48 @@ def _defused(column: pl.Series) -> pl.Series:
     return text.scatter(runs.arg_true(), "'" + text.filter(runs)) if runs.any() else text
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    """By way of temporary files, since a column of text is known to be numbers only after its last row."""
+def _write_parquet(frames: ScoredFrames, file: BinaryIO) -> None:
+    """By way of temporary files, since a column of delimited text is known to be numbers only after its last row."""
     with tempfile.TemporaryDirectory(prefix="leastwise-") as folder:
-        pieces, types = list[str](), dict[str, list[pl.DataType]]()
+        paths, types = list[str](), dict[str, list[pl.DataType]]()
         for frame in frames:
-            pieces.append(os.path.join(folder, f"{len(pieces)}.arrow"))
-            with open(pieces[-1], "wb") as piece:
-                frame.write_ipc(piece)
-            for column in frame:
-                if column.dtype == pl.String:
-                    types[column.name] = [
-                        t for t in types.get(column.name, [pl.Int64(), pl.Float64()]) if _holds(column.alias(""), t)
-                    ]
+            paths.append(os.path.join(folder, f"{len(paths)}.arrow"))
+            for column in (column for column in frame if column.dtype == pl.String):
+                possible = types.get(column.name, [pl.Int64(), pl.Float64()]) if frames.dialect else []
+                possible = [t for t in possible if t == pl.Int64 or folded(column.name) not in frames.categories]
+                types[column.name] = [dtype for dtype in possible if _holds(column.alias(""), dtype)]
+            with open(paths[-1], "wb") as temporary:
+                frame.write_ipc(temporary)
         try:
-            table = (
-                pl.concat([pl.scan_ipc(piece, glob=False) for piece in pieces], how="vertical_relaxed")
-                if pieces
-                else pl.LazyFrame()
-            )
-            names = table.collect_schema().names()
+            scans = [pl.scan_ipc(path, glob=False) for path in paths] or [pl.LazyFrame()]
+            names = scans[0].collect_schema().names()
+            table = pl.concat(_with_one_type(scans), how="vertical_relaxed")
             casts = [pl.nth(names.index(name)).cast(fits[0]) for name, fits in types.items() if fits]
             table.with_columns(casts).sink_parquet(file)
         except pl.exceptions.PolarsError as error:
             raise LeastwiseError(f"The rows cannot be written as Parquet ({printable(error)}). Write CSV.") from None
 
 
+def _with_one_type(scans: list[pl.LazyFrame]) -> list[pl.LazyFrame]:
+    """Batches may declare different levels for one category."""
+    columns = zip(*(scan.collect_schema().dtypes() for scan in scans), strict=True)
+    casts = [
+        pl.nth(k).cast(pl.String).cast(pl.Categorical)
+        for k, dtypes in enumerate(columns)
+        if any(dtype == pl.Enum for dtype in dtypes) and any(dtype != dtypes[0] for dtype in dtypes)
+    ]
+    return [scan.with_columns(casts) for scan in scans]
+
+
 def _holds(text: pl.Series, dtype: pl.DataType) -> bool:
-    not_kept = _CODE if dtype == pl.Int64 else f"{_CODE}|^-?[0-9]{{16,}}$"
-    return text.cast(dtype, strict=False).null_count() == text.null_count() and not text.str.contains(not_kept).any()
+    is_plain = text.str.contains(_WHOLE if dtype == pl.Int64 else _REAL).all()
+    return is_plain and text.cast(dtype, strict=False).null_count() == text.null_count()
+
+
+_WRITERS: dict[str, Callable[[ScoredFrames, BinaryIO], None]] = {
+    ".csv": partial(_write_text, ","),
+    ".txt": partial(_write_text, ","),
+    ".tsv": partial(_write_text, "\t"),
+    ".parquet": _write_parquet,
+    ".pq": _write_parquet,
+}

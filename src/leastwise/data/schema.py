@@ -1,0 +1,228 @@
+"""What each column is, and how it is spelt: one value for the whole table, settled before any row is converted.
+
+The first rows settle most columns. Where they leave a question open (is every time a midnight? is 01/02 in January?),
+a survey reads on, in those columns alone, until it is answered. A later cell that contradicts the schema is refused.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import polars as pl
+
+from leastwise.data.batch import Batch, Dialect, Part, Selection
+from leastwise.data.columns import Kind
+from leastwise.data.levels import level_of, literal_level
+from leastwise.data.options import ReadOptions, missing_codes
+from leastwise.data.quantities import compact_dates, kind_of_type
+from leastwise.data.source import Source
+from leastwise.data.spool import SurveyLimit
+from leastwise.data.text import spelling
+from leastwise.data.text.numbers import NumberSpelling
+from leastwise.data.text.spelling import MISSING, Spelling, present
+
+_SAMPLE = 1000  # values that tell a column's kind
+_FEWEST_COMPACT = 4  # one eight-digit number in 27, near 20,000,000, is a date by chance
+_ANY = ""  # as a question: any further value may answer it
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read, and how each is used. One in no set is whatever its kind makes it."""
+
+    names: tuple[str, ...]
+    as_numbers: frozenset[str] = frozenset()
+    as_labels: frozenset[str] = frozenset()
+    uninterpreted: frozenset[str] = frozenset()  # only ever labels or groupings, so a stray word is just one more
+    groupings: tuple[str, ...] = ()
+    as_clocks: frozenset[str] = frozenset()  # dates to be given as a clock in their own zone shows them, too
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # as a fitted model knows them
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # likewise
+    to_predict: bool = False  # the rows will not be fitted
+
+
+@dataclass(frozen=True)
+class Column:
+    kind: Kind | None  # None if the column has no value
+    spellings: tuple[Spelling, ...] = ()  # of its text; several if they agree on all of it, or if it is ambiguous
+    is_plain: bool = False  # its text starts with nothing but plain numbers
+    levels_by_value: bool = False  # "2.50" is the level 2.5, since no cell spells that another way
+    levels_seen: int = 0  # in the first rows
+
+
+Schema = Mapping[str, Column]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What some rows show of a column."""
+
+    text: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # the first values, then new ones
+    declared: Kind | None = None  # by the first type that had a value
+    has_times: bool = False  # a typed time is no midnight
+    compact: frozenset[int] | None = frozenset()  # its numbers, while they may all be dates such as 20240131
+    has_gaps: bool = False  # marked by words, such as NA
+    dialect: Dialect | None = None
+    levels: int = 0
+
+    @classmethod
+    def of(cls, name: str, batch: Batch, options: ReadOptions, containing: str) -> "Evidence":
+        cells = without_codes(batch.column(name), options)
+        if cells.dtype == pl.String:
+            cells = cells.filter(cells.str.contains_any(list(containing))) if containing else cells
+            text = present(cells, MISSING if batch.page else ("",)).drop_nulls()
+            has_gaps = len(text) < cells.count()
+            compact = _compact(text.filter(text.str.contains("^[^A-Za-z]*[0-9]")).cast(pl.Float64, strict=False))
+            return cls(text, None, False, compact, has_gaps, batch.dialect if len(text) else None, text.n_unique())
+        if not (cells := cells.fill_nan(None) if cells.dtype.is_float() else cells).count():
+            return cls()
+        kind = kind_of_type(name, cells)
+        is_instant = isinstance(cells.dtype, pl.Datetime)
+        has_times = is_instant and _has_times(cells.dt.convert_time_zone("UTC"))
+        compact = _compact(cells.drop_nulls()) if cells.dtype.is_numeric() else None
+        return replace(cls(), declared=kind, has_times=has_times, compact=compact, levels=cells.head(4096).n_unique())
+
+    def __add__(self, later: "Evidence") -> "Evidence":
+        text = pl.concat([self.text, later.text])
+        rest = text[_SAMPLE:].unique(maintain_order=True)
+        return Evidence(
+            pl.concat([text[:_SAMPLE], rest]),
+            self.declared or later.declared,
+            self.has_times or later.has_times,
+            None if self.compact is None or later.compact is None else self.compact | later.compact,
+            self.has_gaps or later.has_gaps,
+            self.dialect or later.dialect,
+            max(self.levels, later.levels),
+        )
+
+
+def without_codes(cells: pl.Series, options: ReadOptions) -> pl.Series:
+    """With null for each of the user's codes for a missing value. -999 also matches -999.0."""
+    if not (codes := missing_codes(options)) or cells.dtype in (pl.Null, pl.Object) or cells.dtype.is_nested():
+        return cells
+    numbers = pl.Series(codes).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+    if cells.dtype.is_numeric():
+        values = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
+        is_code = values.is_in(numbers.cast(values.dtype).implode())
+    else:
+        text = cells.cast(pl.String, strict=False).str.strip_chars()
+        # A comma is a decimal mark here, except in what could be a group of thousands.
+        values = text.str.replace(r",([0-9]{1,2}|[0-9]{4,})$", ".$1").cast(pl.Float64, strict=False)
+        is_code = text.is_in(codes) | values.is_in(numbers.implode())
+    return pl.select(pl.when(is_code).then(None).otherwise(cells)).to_series().alias("")
+
+
+def _compact(numbers: pl.Series) -> frozenset[int] | None:
+    if numbers.null_count() or not (numbers[:4].cast(pl.Float64) >= 18e6).all():
+        return None
+    values = numbers.unique().cast(pl.Float64)
+    return frozenset(values.cast(pl.Int64)) if compact_dates(values).count() >= 0.9 * len(values) else None
+
+
+def _has_times(times: pl.Series) -> bool:
+    return bool((times.dt.time().to_physical() != 0).any())
+
+
+def settle(data: Source, wanted: Wanted, settled: Schema | None = None) -> Schema:
+    """The schema of the wanted columns. Those already `settled` for the same data are not looked at again."""
+    settled = dict(settled or {})
+    interpreted = {*wanted.as_labels} | ({*wanted.names} - wanted.uninterpreted)
+    if not (names := tuple(name for name in wanted.names if name in interpreted and name not in settled)):
+        return settled
+    evidence = data.parts.ask_first(partial(_first_rows, replace(wanted, names=names), data.options))
+    columns, questions = _judged(evidence, wanted, data.options, settled)
+    if questions:
+        survey = partial(_survey, evidence, questions, wanted, data.options, settled)
+        columns, _ = _judged(data.parts.fold(survey, _merged) or evidence, wanted, data.options, settled)
+    return settled | columns
+
+
+def _merged(first: Mapping[str, Evidence], second: Mapping[str, Evidence]) -> dict[str, Evidence]:
+    return {name: seen + second[name] if name in second else seen for name, seen in first.items()}
+
+
+def _surveyed(part: Part, names: tuple[str, ...], wanted: Wanted, containing: str) -> Iterator[Batch]:
+    numbers = wanted.as_numbers | {name for name, kind in wanted.kinds.items() if kind == "number"}
+    with suppress(SurveyLimit):
+        yield from part.batches(Selection(names, numbers=numbers, survey=True, containing=containing))
+
+
+def _first_rows(wanted: Wanted, options: ReadOptions, part: Part) -> dict[str, Evidence]:
+    evidence, rows = dict.fromkeys(wanted.names, Evidence()), 0
+    for batch in _surveyed(part, wanted.names, wanted, _ANY):
+        evidence = _merged(evidence, {name: Evidence.of(name, batch, options, _ANY) for name in wanted.names})
+        if (rows := rows + len(batch.places)) >= _SAMPLE:
+            break
+    return evidence
+
+
+def _survey(
+    evidence: dict[str, Evidence],
+    questions: dict[str, str],
+    wanted: Wanted,
+    options: ReadOptions,
+    settled: Schema,
+    part: Part,
+) -> dict[str, Evidence]:
+    containing = "".join({*"".join(questions.values())}) if all(questions.values()) else _ANY
+    for batch in _surveyed(part, tuple(questions), wanted, containing):
+        before = [(len(seen.text), seen.declared, seen.has_times, seen.compact) for seen in evidence.values()]
+        evidence = _merged(evidence, {name: Evidence.of(name, batch, options, questions[name]) for name in questions})
+        if before != [(len(seen.text), seen.declared, seen.has_times, seen.compact) for seen in evidence.values()]:
+            still_open = _judged(evidence, wanted, options, settled)[1]
+            if not (questions := {name: marks for name, marks in still_open.items() if name in questions}):
+                break
+    return evidence
+
+
+def _judged(
+    evidence: Mapping[str, Evidence], wanted: Wanted, options: ReadOptions, settled: Schema
+) -> tuple[dict[str, Column], dict[str, str]]:
+    """The columns as they seem so far; and for each that more rows could change, the characters such rows hold."""
+    judged = {name: _column(name, seen, wanted, options) for name, seen in evidence.items()}
+    columns = {name: column for name, (column, _) in judged.items()}
+    questions = {name: question for name, (_, question) in judged.items() if question is not None}
+    # One table has one decimal mark, so another column of numbers may show it.
+    known = (column.spellings for column in (*settled.values(), *columns.values()))
+    shown = {first.mark for first, *others in filter(None, known) if isinstance(first, NumberSpelling) and not others}
+    for name, column in columns.items():
+        if column.kind == "number" and column.spellings[1:]:
+            seen = evidence[name]
+            spellings = spelling.with_mark(column.spellings, seen.text, shown, seen.dialect or Dialect())
+            columns[name] = replace(column, spellings=spellings)
+            if spellings[1:]:
+                questions.setdefault(name, ".,")
+    return columns, questions
+
+
+def _column(name: str, seen: Evidence, wanted: Wanted, options: ReadOptions) -> tuple[Column, str | None]:
+    values = present(seen.text).drop_nulls()
+    kind = "category" if name in wanted.uninterpreted else wanted.kinds.get(name) or seen.declared
+    if kind is None and len(values):
+        kind = spelling.kind_of_text(name, values[:_SAMPLE], options)
+    if kind is None:  # no values, or only words such as None, which may mean "missing"
+        return Column("category" if len(seen.text) and name not in wanted.as_numbers else None), _ANY
+    column, question = Column(kind, levels_seen=seen.levels), None
+    if (kind == "category" or name in wanted.as_labels) and name not in wanted.levels:
+        literal = set(map(literal_level, seen.text.filter(seen.text.str.contains("^[-+0-9.eE]+$")).unique()))
+        by_value = set(map(level_of, literal))
+        if by_value != literal and len(by_value) == len(literal):
+            column, question = replace(column, levels_by_value=True), _ANY
+    if kind in ("category", "boolean"):
+        return column, question
+
+    is_new = name not in wanted.kinds
+    if kind == "number" and is_new and seen.compact:
+        fewest = 1 if options.get("date_format") == "%Y%m%d" else _FEWEST_COMPACT
+        kind, question = "date" if len(seen.compact) >= fewest else kind, _ANY
+    spellings = spelling.spellings_of(kind, values, options) if len(values) else ()
+    if kind == "number":
+        is_plain = not seen.has_gaps and not seen.text.cast(pl.Float64, strict=False).null_count()
+        return replace(column, spellings=spellings, is_plain=is_plain), question
+    if is_new:
+        has_times = seen.has_times or (bool(spellings) and _has_times(spellings[0].read(values)))
+        kind = "datetime" if has_times else "date"
+        if not has_times and question is None:
+            question = _ANY if values.str.contains("T[0-9]").any() or options.get("date_format") else ":"
+    return replace(column, kind=kind, spellings=spellings), _ANY if spellings[1:] else question

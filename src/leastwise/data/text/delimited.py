@@ -1,0 +1,165 @@
+"""CSV and its relatives, a few megabytes at a time."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from leastwise.arithmetic.expansion import LARGEST_WHOLE
+from leastwise.data.batch import Batch, Header, Page, Part, Selection
+from leastwise.data.header import locate, unique_names
+from leastwise.data.options import ReadOptions
+from leastwise.data.places import Places
+from leastwise.data.text.decoding import Text
+from leastwise.data.text.layout import layout_of
+from leastwise.data.text.splitter import BLANKS, Records, split
+from leastwise.errors import LeastwiseError
+from leastwise.support import limits
+from leastwise.support.arrays import Integers
+from leastwise.support.wording import quoted
+
+BATCH_BYTES = 12 << 20
+_HEAD_BYTES = 1 << 18  # long lines are no titles, so few of them are searched for the header
+_QUOTE_REMEDY = 'Close it, write out what a ditto mark stands for, or write a quote inside a field as "".'
+
+
+class DelimitedTable(Part):
+    """A text whose layout has been found. Its rows can be read once."""
+
+    def __init__(self, text: Text, origin: str, names: Sequence[str], options: ReadOptions) -> None:
+        self.text, self.origin = text, origin
+        data, final = text.lines(_HEAD_BYTES)
+        while not final and max(data.count(b"\n"), data.count(b"\r")) < 8:
+            text.put_back(data)
+            data, final = text.lines(len(data))
+        lines = data.splitlines(keepends=True)
+        preamble = sum(line.startswith(b"#") for line in lines[: limits.COMMENT_LINES])
+        text.check_encoding(head := b"".join(lines[: preamble + limits.HEADER_ROWS + 20]))
+        if b"\0" in lines[0] if lines else False:
+            raise LeastwiseError(
+                f"{text.origin} holds binary data, not a table of text. "
+                "If it is UTF-16 with no byte-order mark, pass --encoding utf-16-le."
+            )
+        self.layout = layout_of(head, names, options, origin)
+        text.put_back(data[sum(map(len, lines[: self.layout.lines_above])) :])
+
+    def header(self, names: Sequence[str]) -> Header:
+        return Header(self.layout.header)
+
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        layout, line, final = self.layout, self.layout.lines_above + 1, False
+        positions = dict(zip(selection.names, locate(selection.names, layout.header, self.origin), strict=True))
+        read = list(range(layout.width)) if selection.whole_rows else sorted({*positions.values()}) or [0]
+        as_text = {k for name, k in positions.items() if selection.whole_rows or name not in selection.plain}
+        numbers = frozenset(positions.values()) - as_text
+        full_size = BATCH_BYTES // 2 if selection.whole_rows else BATCH_BYTES * selection.enlarge
+        size, is_after_gap = 1 if selection.survey else full_size, False
+        while not final:
+            data, final = self.text.lines(size)
+            records, size = self._split(data, line, final), full_size
+            if selection.containing and not any(mark.encode() in records.data for mark in selection.containing):
+                line += records.data.count(b"\n")
+                continue
+            cells, fields = self._cells(records, line, read, numbers)
+            # An empty line is a row only in a table of one column.
+            lines = np.arange(cells.height) if fields is None else records.lines
+            is_comment = np.isin(lines, list(records.comments))
+            is_row = ~is_comment if fields is None or layout.width == 1 else fields > 0
+            rows = np.flatnonzero(is_row)
+            gaps = np.concatenate([[is_after_gap], ~is_row & ~is_comment])
+            cells, is_after_gap = cells if is_row.all() else cells.filter(is_row), gaps[-1]
+            comments = Places(self.origin, "line", line + lines[is_comment])
+            named = zip(unique_names(layout.header), cells, strict=False)
+            yield Batch(
+                {name: cells[str(k)] for name, k in positions.items()},
+                Places(self.origin, "line", line + lines[rows]),
+                pl.DataFrame(dict(named)) if selection.whole_rows else None,
+                Page(layout.header, partial(_text_of, records, rows, len(layout.header)), gaps[rows], comments, final),
+                layout.dialect,
+            )
+            line += len(lines) if fields is None else len(records.line_ends)
+
+    def _place(self, line: int | np.integer) -> str:
+        return f"line {line} of {self.text.origin}"
+
+    def _split(self, data: bytes, line: int, final: bool) -> Records:
+        separator, width = self.layout.dialect.separator, len(self.layout.header)
+        if b"\0" in data and (zeros := re.search(rb"(?<![^\n])\0|\0{64}|\0\n\Z" if final else rb"\0{64}", data)):
+            raise LeastwiseError(
+                f"There are NUL bytes on {self._place(line + data.count(10, 0, zeros.start()))}, as a crash or an "
+                "unfinished copy leaves them, so rows may be lost. Get the file again, or delete them."
+            )
+        records = split(data, separator, self.layout.comment, final or len(data) > 2 * limits.LINE_BYTES + BATCH_BYTES)
+        self.text.put_back(records.rest)
+        if records.unclosed:
+            raise LeastwiseError(
+                f"The row on {self._place(line + records.unclosed[0])} has a quote that is not closed at the end of "
+                f"its field. {_QUOTE_REMEDY}"
+            )
+        for number, comment in () if self.layout.has_comments else records.comments.items():
+            if re.match(rb" *#[^\s#]", comment) and split(comment + b"\n", separator, None, True).fields[0] == width:
+                raise LeastwiseError(
+                    f"The row on {self._place(line + number)}, {quoted(comment.decode(errors='replace'))}, may be "
+                    "commented out or may be data. Pass --comments skip or --comments data (comments= in Python)."
+                )
+        return records
+
+    def _cells(
+        self, records: Records, line: int, read: list[int], numbers: frozenset[int]
+    ) -> tuple[pl.DataFrame, Integers | None]:
+        """The cells, and the count of each record's fields unless each line is plainly one full row."""
+        # polars counts a row's fields itself, but only when it reads them all.
+        is_plain = len(read) == len(self.layout.header) == self.layout.width and b'"' not in records.data
+        if not is_plain:
+            self._check_fields(records, line)
+        try:
+            cells = records.cells(self.layout.width, read, numbers, truncate=not is_plain)
+        except pl.exceptions.PolarsError:
+            self.text.check_encoding(records.data)
+            cells, is_plain, numbers = records.cells(self.layout.width, read), False, frozenset()
+            self._check_fields(records, line)
+        if any(_may_be_rounded(cells[str(k)]) for k in numbers):
+            cells = records.cells(self.layout.width, read)
+        if is_plain and cells[:, -1].null_count():
+            self._check_fields(records, line)
+            is_plain = False
+        return cells, None if is_plain else records.fields
+
+    def _check_fields(self, records: Records, line: int) -> None:
+        fields, named, separator = records.fields, len(self.layout.header), self.layout.dialect.separator
+        mark = separator.encode()
+        last_bytes = np.frombuffer(records.data, np.uint8)[records.bounds[1:, None] - [2, 3]]
+        ends_empty = (last_bytes[:, 0] == mark[0]) | (last_bytes == [13, mark[0]]).all(axis=1)
+        for row in np.flatnonzero((fields > named) & ~(ends_empty & (fields == named + 1) & (fields == self.layout.width))):
+            cells = records.take(np.array([row])).text(fields[row]).row(0)
+            if any(cells[named:]) or (any(cells) and fields[row] > self.layout.width):
+                raise LeastwiseError(
+                    f"There are {fields[row]} fields on {self._place(line + records.lines[row])}, but the header has "
+                    f"{named}. Remove the extra field, or put quotes around a value that holds {separator!r}."
+                )
+        for row in np.flatnonzero((fields > 0) & (fields < named)) if separator == BLANKS else ():
+            if re.search(rb"(?:^| )[-+]?[0-9.]+\s", records.record(row)):
+                raise LeastwiseError(
+                    f"There are {fields[row]} fields on {self._place(line + records.lines[row])}, but the header has "
+                    f"{named}, and spaces do not show which is missing. Write NA for a missing value."
+                )
+        number = re.compile(rb"(?:^|%b) *[-+]?[0-9.]+ *(?:%b|\r?$)" % (re.escape(mark), re.escape(mark)))
+        for row in np.flatnonzero(records.last_lines > records.lines) if named > 1 else ():
+            lines = [text for text in records.record(row).splitlines() if text]
+            if all(text.count(mark) == fields[row] - 1 and number.search(text) for text in lines):
+                raise LeastwiseError(
+                    f"A quote on {self._place(line + records.lines[row])} takes in the lines below it, which look "
+                    f"like rows. {_QUOTE_REMEDY}"
+                )
+
+
+def _text_of(records: Records, kept: Integers, width: int, rows: Integers) -> pl.DataFrame:
+    return records.take(kept[rows]).text(width)
+
+
+def _may_be_rounded(cells: pl.Series) -> bool:
+    """Whole numbers this large need more than a double."""
+    values = cells.to_numpy()
+    return bool(max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) >= LARGEST_WHOLE)

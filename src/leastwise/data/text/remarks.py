@@ -1,0 +1,70 @@
+"""Rows that hold no observation: an empty row, a ruled line, the header again, or a note."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from leastwise.data.batch import Page
+from leastwise.data.header import folded, is_number
+from leastwise.data.places import Places
+from leastwise.errors import LeastwiseError
+from leastwise.support.arrays import Integers, Mask
+
+_RULE = re.compile(r"(?:[-=_:+*]{3,}|```\w*|\x1a+)")  # also a Markdown fence, and the ^Z that ends a DOS file
+_PROSE = re.compile(r"[^\W\d].*[\s:：]|#\s")  # a single word may be a slip for a number
+_SENTENCE = re.compile(r".*[:：]|(?:\S+\s+){3}|[#*©]|\([0-9]+ rows?")
+_MOST_WORDS = 2000  # rows of words that are looked at in a batch; so many are data
+
+
+class Remarks:
+    """Judges the rows of one part that have no number or date in any column that should have one."""
+
+    def __init__(self, levels: Collection[str]) -> None:
+        self.levels = levels  # that a fitted model knows
+        self.has_data = False
+        self.is_after_break = False  # the last row was empty or a note
+
+    def find(self, page: Page, places: Places, rows: Integers, strays: Mask, valued: Mask) -> dict[str, Integers]:
+        """Which of `rows` are of each sort. `strays` have words in place of numbers; `valued` rows have numbers."""
+        text = page.text_of(rows)
+        filled = sum((column != "").to_numpy().astype(int) for column in text)
+        found: dict[str, list[int]] = {"empty row": rows[filled == 0].tolist()}
+        breaks = {*found["empty row"], *([-1] if self.is_after_break else [])}
+        first, last = np.flatnonzero(valued)[[0, -1]] if valued.any() else (len(valued), -1)
+        worded = np.flatnonzero((filled > 0) & (strays[rows] | (filled <= 3) | (rows > last)))
+        for position in worded[-_MOST_WORDS:].tolist():
+            row = int(rows[position])
+            is_apart = bool(page.after_gap[row]) or row - 1 in breaks
+            cells, is_trailing = text.row(position), page.final and row > last
+            if sort := self._sort(cells, page.header, bool(strays[row]), is_apart, is_trailing):
+                found.setdefault(sort, []).append(row)
+                breaks.update([row] if sort == "note" or (is_apart and sort == "ruled line") else [])
+            is_header = sort == "repeated header" or (strays[row] and not sort and _is_header(cells))
+            if is_header and is_apart and (self.has_data or row > first):
+                raise LeastwiseError(
+                    f"A second table seems to start on {places.name(row)}. Save each table by itself or, if they are "
+                    "one table, remove what stands between them."
+                )
+        self.is_after_break = len(valued) - 1 in breaks
+        return {sort: np.array(rows, int) for sort, rows in found.items()}
+
+    def _sort(self, cells: Sequence[str], header: Sequence[str], is_stray: bool, is_apart: bool, is_last: bool) -> str:
+        words = [cell for cell in cells if cell]
+        if all(folded(cell).strip('"') == folded(name) for cell, name in zip(cells, header, strict=True)):
+            return "repeated header"
+        if all(map(_RULE.fullmatch, words)) and len(words) in (1, len(cells)):
+            return "ruled line"
+        if any(word in self.levels for word in words) or any(map(is_number, words[:1])) or len(header) < 2:
+            return ""
+        if is_last and _SENTENCE.match(words[0]) and (is_apart or len(words) == 1):
+            return "note"
+        if len(words) > 1 or not (is_stray or is_apart):
+            return ""
+        # "not recorded" in place of a number is a value, whatever the rest of its row holds.
+        is_heading = _PROSE.match(words[0]) and not words[0][0].islower() and (len(cells) > 2 or is_last)
+        return "note" if is_heading or (is_apart and (is_stray or _PROSE.match(words[0]))) else ""
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    return sum(map(bool, cells)) > 1 and not any(re.search("^[^A-Za-z]*[0-9]", cell) for cell in cells)
