@@ -137,7 +137,7 @@ def test_negative_numbers(write):
 
 def test_totals_rows_are_noted(write):
     assert "summary row, as not data: line 32 " in lw.fit(FORMULA, write(SPELLINGS["totals"])).notes[0]
-    assert "was kept" in lw.fit(FORMULA, write(SPELLINGS["a house called Total"])).notes[0]
+    assert "was kept" in " ".join(lw.fit(FORMULA, write(SPELLINGS["a house called Total"])).notes)
 
 
 def test_totals_are_found_above_a_footnote(write):

@@ -8,7 +8,7 @@ from typing import Any
 
 from leastwise.estimators.registry import METHODS, SETTINGS
 
-_DATA = "a CSV, TSV, gzip, Parquet, Excel, Stata, SPSS or SAS file; a folder or quoted glob of them; or - for standard input"
+_DATA = "a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file; a folder or quoted glob of them; or - for standard input"
 _MODEL = "a model saved by 'fit --save'"
 
 

@@ -75,7 +75,7 @@ class Batch:
 
 class Header(NamedTuple):
     names: list[str]
-    index: tuple[str, ...] = ()  # those that are pandas' row labels, which '.' leaves out
+    row_labels: tuple[str, ...] = ()  # those that are pandas' index, which '.' leaves out
 
 
 class Part(ABC):

@@ -26,9 +26,9 @@ def from_objects(values: Sequence[Any]) -> pl.Series:
     if types == {int} and all(abs(value) < 2**63 for value in given):
         return pl.Series(values, dtype=pl.Int64)
     if types <= {bool, int, float, Decimal}:
-        if Decimal in types or any(type(value) is int and abs(value) > 2**53 for value in given):
-            if (exact := _decimals(values)) is not None:
-                return exact
+        is_wide = Decimal in types or any(type(value) is int and abs(value) > 2**53 for value in given)
+        if is_wide and (exact := _decimals(values)) is not None:
+            return exact
         if all(type(value) is not int or abs(value) < 2**1023 for value in given):
             return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
     if types in ({dt.date}, {dt.timedelta}, {dt.time}):

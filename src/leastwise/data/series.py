@@ -90,7 +90,7 @@ def _from_pandas(values: Any) -> pl.Series:
         return _from_numpy(values.to_numpy())
     if dtype.name == "category":
         levels = level_texts(dtype.categories.tolist())
-        choices = pl.Series([*levels, None], dtype=pl.Enum(list(dict.fromkeys(levels))))
+        choices = pl.Series([*levels, None], dtype=pl.Enum(list(dict.fromkeys(map(str, levels)))))
         return choices.gather(values.cat.codes.to_numpy())  # −1, the code for missing, is the last
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(values.array.__arrow_array__())

@@ -125,10 +125,10 @@ def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[list[Any]]:
         spans[top].append((column - left, bottom))
     running: list[tuple[int, int, Any]] = []
     for number, row in enumerate(sheet.iter_rows() if sheet.height else ()):
-        if running := [span for span in running if span[1] >= number]:
-            if any(cell != "" for cell in row):
-                for column, _, value in running:
-                    row[column] = value
+        running = [span for span in running if span[1] >= number]
+        if running and any(cell != "" for cell in row):
+            for column, _, value in running:
+                row[column] = value
         running += [(column, bottom, row[column]) for column, bottom in spans.get(number, ()) if 0 <= column < len(row)]
         yield row
 

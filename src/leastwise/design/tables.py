@@ -106,9 +106,10 @@ class TableReader:
     @cached_property
     def _enlarge(self) -> int:
         """Larger batches for a design so wide that merging their moments costs more than reading them."""
-        categories = [f.column for f in self.formula.factors if width.is_category(f, Census(kinds=self._kinds))]
+        levels = {name: column.levels_seen for name, column in self.schema.items()}
+        census = Census(kinds=self._kinds)
         widths = (
-            math.prod(self.schema[f.column].levels_seen if f.column in categories else f.degree or 1 for f in term)
+            math.prod([levels[f.column] if f.column and width.is_category(f, census) else f.degree or 1 for f in term])
             for term in self.formula.terms
         )
         return min(4 * sum(widths) ** 2 // BATCH_CELLS + 1, _MOST_ENLARGED) if self.capacity.is_quadratic else 1

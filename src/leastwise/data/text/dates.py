@@ -18,11 +18,8 @@ _DATES = (
     *("%Y年%m月%d日", "%Y년 %m월 %d일", _COMPACT),
 )
 _MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%B-%Y", "%Y年%m月")
-_TIMES = tuple(
-    f"{gap}{clock}"
-    for gap in " T"
-    for clock in ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f UTC")
-) + ("T%H%M%S%.f", "T%H%M%S%.f%#z", "T%H%M")
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f UTC")
+_TIMES = (*(gap + clock for gap in " T" for clock in _CLOCKS), "T%H%M%S%.f", "T%H%M%S%.f%#z", "T%H%M")
 _ZONE = r"((?::|T[0-9]{2})[0-9.]{2,}) ?(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)$"
 DISPUTED_YEARS = range(2030, 2070)  # spreadsheets read 30 as 1930, and POSIX reads 68 as 2068
 _DATE_LIKE = r"^[\p{L}0-9][\p{L}0-9\s.,:/+-]{4,44}$"

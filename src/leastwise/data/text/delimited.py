@@ -130,9 +130,11 @@ class DelimitedTable(Part):
     def _check_fields(self, records: Records, line: int) -> None:
         fields, named, separator = records.fields, len(self.layout.header), self.layout.dialect.separator
         mark = separator.encode()
-        last_bytes = np.frombuffer(records.data, np.uint8)[records.bounds[1:, None] - [2, 3]]
+        last_bytes = np.frombuffer(records.data, np.uint8)[records.bounds[1:, None] - np.array([2, 3])]
         ends_empty = (last_bytes[:, 0] == mark[0]) | (last_bytes == [13, mark[0]]).all(axis=1)
-        for row in np.flatnonzero((fields > named) & ~(ends_empty & (fields == named + 1) & (fields == self.layout.width))):
+        for row in np.flatnonzero(
+            (fields > named) & ~(ends_empty & (fields == named + 1) & (fields == self.layout.width))
+        ):
             cells = records.take(np.array([row])).text(fields[row]).row(0)
             if any(cells[named:]) or (any(cells) and fields[row] > self.layout.width):
                 raise LeastwiseError(

@@ -113,9 +113,10 @@ def _fitted(
     counts = [len(cells) for cells in rows]
     if not counts:
         return layout
-    if separator in " \t" or all(re.fullmatch(r"[A-Za-z.][\w.]*", name) for name in header):
-        if set(counts) == {len(header) + 1} and any(cells[-1] for cells in rows) and _are_row_names(rows, separator):
-            return replace(layout, header=["", *header], width=len(header) + 1)
+    may_be_from_r = separator in " \t" or all(re.fullmatch(r"[A-Za-z.][\w.]*", name) for name in header)
+    has_extra_field = set(counts) == {len(header) + 1} and any(cells[-1] for cells in rows)
+    if may_be_from_r and has_extra_field and _are_row_names(rows, separator):
+        return replace(layout, header=["", *header], width=len(header) + 1)
     named = max(k for k, name in enumerate(header, 1) if name.strip())
     usual = mode(counts) if separator == BLANKS else max(counts)
     if usual < named or (separator == BLANKS and usual > named):

@@ -15,9 +15,10 @@ _TYPOGRAPHY = dict(zip("０１２３４５６７８９．，＋－−％￥＄\u
 _WITH_UNIT = r"^[+-]?[0-9][0-9.,\s]*?\s*([^0-9.,\s][^\s]{0,11})$"
 _FEWEST_MEASUREMENTS = 5  # 1Story and 2Story are levels
 _SECONDS = r"(?P<s>[0-9]+)(?:\.(?P<f>[0-9]{1,9}))?"
+_DAYS = r"(?P<d>-?[0-9]+) days?,? \+?"
 _DURATIONS = (
     rf"^(?P<minus>-)?(?P<m>[0-9]+):{_SECONDS.removesuffix('?')}$",  # 3:45.2
-    rf"^(?:(?P<d>-?[0-9]+) days?,? \+?|(?P<minus>-))?(?P<h>[0-9]+):(?P<m>[0-5][0-9])(?::{_SECONDS})?(?P<half> ?[AP]M)?$",
+    rf"^(?:{_DAYS}|(?P<minus>-))?(?P<h>[0-9]+):(?P<m>[0-5][0-9])(?::{_SECONDS})?(?P<half> ?[AP]M)?$",
     rf"^(?P<minus>-)?P(?:(?P<d>[0-9]+)D)?T(?:(?P<h>[0-9]+)H)?(?:(?P<m>[0-9]+)M)?(?:{_SECONDS}S)?$",  # ISO 8601
     r"^(?P<minus>-)?(?:P(?P<d>[0-9]+)D|(?P<h>0) days)$",
 )

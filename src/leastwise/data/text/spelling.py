@@ -2,6 +2,7 @@
 read only if all that remain agree on it."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import polars as pl
 
@@ -74,7 +75,7 @@ def spellings_of(kind: Kind, values: pl.Series, options: ReadOptions) -> tuple[S
         else:
             candidates = candidates[:1]
     counts = [spelling.read(values).count() for spelling in candidates] if candidates[1:] else [0]
-    best = tuple(spelling for spelling, count in zip(candidates, counts, strict=True) if count == max(counts))
+    best: tuple[Spelling, ...] = tuple(compress(candidates, [count == max(counts) for count in counts]))
     return best[:1] if best[0] == date_spellings(None, options.get("first_year"))[0] else best  # all accept ISO dates
 
 

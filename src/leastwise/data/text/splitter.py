@@ -131,7 +131,7 @@ def _rewritten(data: bytes, marks: str, comment: str, final: bool) -> Records:
         rf'{pad}(?P<quoted>{inside}"){pad}(?=[{end}])|(?P<open>{_NEVER if final else ""}{pad}{inside}\Z)'
         rf'|(?P<bare>[^{end}"]*+"[^{end}]*+))'.encode()
     )
-    output, comments, unclosed, done, line = [], {}, [], 0, 0
+    output, comments, unclosed, done, line = [], dict[int, bytes](), list[int](), 0, 0
     whole = 0, 0  # the lengths of the output and of the data, after the last whole record
     for match in irregular.finditer(data):
         between, kind = data[done : match.start()], match.lastgroup or ""

@@ -17,7 +17,8 @@ from leastwise.data.places import Places
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers, Mask
 
-_SUM = "totals?|totale|totaal|totalt|sum|suma|summe|summa|gesamt(?:summe)?|insgesamt|合计|合計|总计|總計|小计|итого|всего|합계"
+_SUM = "totals?|totale|totaal|totalt|sum|suma|summe|summa|gesamt(?:summe)?|insgesamt|"
+_SUM += "合计|合計|总计|總計|小计|итого|всего|합계"
 _STATISTIC = (
     r"averages?|avg\.?|mean|median|min|max|minimum|maximum|std\.? ?dev\.?|st\.? ?dev\.?|std|sd|standard deviation|"
     "variance|count|all|overall|mittelwert|durchschnitt|moyenne|promedio|平均值?|среднее|평균"
@@ -91,7 +92,7 @@ class RowsAbove:
         if is_labelled:
             sample = np.ma.masked_invalid(self.sample)
             others = [sample.std(axis=0, ddof=1), sample.std(axis=0), sample.var(axis=0, ddof=1), counts[0]]
-            ranks = [np.ma.median(sample, axis=0), sample.min(axis=0), sample.max(axis=0)]
+            ranks = [np.nanmedian(self.sample, axis=0), sample.min(axis=0), sample.max(axis=0)]
             of_ranks = np.maximum(chances(np.ma.array(ranks).filled(np.nan)).min(axis=0), 1 / self.rows)
             of_any = np.minimum(of_any, np.minimum(chances(np.ma.array(others).filled(np.nan)).min(axis=0), of_ranks))
         best = np.argmin(of_any.prod(axis=1))
