@@ -3,6 +3,7 @@
 MacKinnon and White (1985) for HC0 to HC3.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,12 +23,20 @@ FULL_LEVERAGE = 1 - 1e-11
 
 
 def sandwich(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
-    if errors.kind == "cluster":
-        return clustered(estimate, rows, errors.clusters)
+    """An estimate's scores may have more rows than it has coefficients. Those are for auxiliary regressions."""
+    covariance, rank = _of_all_scores(estimate, estimate.scored_rows(rows), errors), estimate.rank
+    if len(matrix := covariance.matrix) == rank:
+        return covariance
+    return replace(covariance, matrix=matrix[:rank, :rank], auxiliary=matrix[rank:, rank:])
+
+
+def _of_all_scores(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
+    if errors.clusters:
+        return clustered(estimate, rows, errors)
     if errors.kind == "hac":
         return newey_west(estimate, rows, errors.lags)
     scores = estimate.scores()
-    found = rows.fold(partial(_squares, scores, errors.kind), _merged, scores.precise)
+    found = rows.fold(partial(_squares, scores, estimate.rank, errors.kind), _merged, scores.precise)
     assert found
     factor = estimate.n / estimate.df_resid if errors.kind == "hc1" else 1
     meat, exact_rows = found
@@ -44,12 +53,13 @@ def _merged(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats,
     return a[0] + b[0], np.vstack([a[1], b[1]])
 
 
-def _squares(whiten: Whitener, kind: str, block: Block) -> tuple[Floats, Floats]:
+def _squares(whiten: Whitener, rank: int, kind: str, block: Block) -> tuple[Floats, Floats]:
     """The meat, and the coordinates of the rows that are fitted exactly."""
     products, exact_rows = np.zeros(()), []
     for chunk in whiten(block):
-        residuals, leverage = chunk.residuals, chunk.leverage
-        exact_rows.append(chunk.coordinates[:, leverage > FULL_LEVERAGE].T)
+        residuals, own = chunk.residuals, chunk._replace(coordinates=chunk.coordinates[:rank])
+        leverage = own.leverage
+        exact_rows.append(own.coordinates[:, leverage > FULL_LEVERAGE].T)
         if kind in ("hc2", "hc3"):
             if len(exact_rows[-1]):
                 raise LeastwiseError(

@@ -26,6 +26,42 @@ def first_rows(codes: Integers, count: int) -> Integers:
     return rows
 
 
+def group_sums(codes: Integers, values: Floats, count: int = 0) -> Floats:
+    return np.bincount(codes, values, count).astype(float, copy=False)
+
+
+def combined(columns: Sequence[Integers]) -> Integers:
+    """One key for each combination of keys: a 64-bit hash, by the finaliser of SplitMix64."""
+    keys = columns[0]
+    for column in columns[1:]:
+        mixed = keys.astype(np.int64).view(np.uint64)
+        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            mixed ^= mixed >> np.uint64(shift)
+            mixed *= np.uint64(multiplier)
+        mixed ^= mixed >> np.uint64(31)
+        keys = mixed.view(np.int64) + column
+    return keys
+
+
+class Index:
+    """Finds keys among some distinct ones, which are in ascending order."""
+
+    def __init__(self, keys: Integers) -> None:
+        self.keys, self.first, self.last = keys, int(keys[0]), int(keys[-1])
+        self.table = None
+        if self.last - self.first < 8 * len(keys):
+            self.table = np.full(self.last - self.first + 1, -1, np.int32)
+            self.table[keys - self.first] = np.arange(len(keys))
+
+    def find(self, keys: Integers) -> Integers:
+        """The number of each key, or −1."""
+        if self.table is not None and self.first <= keys.min() and keys.max() <= self.last:
+            return self.table.take(keys - self.first if self.first else keys)
+        distinct, codes = factorised(keys)  # a search for keys in order stays in the cache
+        places = np.searchsorted(self.keys[:-1], distinct).astype(np.int32)
+        return np.where(self.keys[places] == distinct, places, -1).take(codes)
+
+
 @dataclass(frozen=True)
 class Codebook:
     """The levels of a grouping, by key. Those of several blocks add. Nothing is spelt out until `named` is called."""
@@ -52,9 +88,13 @@ class Codebook:
         runs = (run.take(np.flatnonzero(mask)) for run, mask in zip(self.runs, masks, strict=True) if mask.any())
         return Codebook(tuple(runs), len(keys))
 
+    def distinct_runs(self) -> tuple[Grouping, ...]:
+        """With each key once."""
+        return self._weeded().runs if self.runs[1:] else self.runs
+
     def named(self, declared: Sequence[str] = ()) -> dict[int, str]:
         """Each key's level, in the order of levels: any `declared`, then by value if all are numbers, else by text."""
-        runs = self._weeded().runs if self.runs[1:] else self.runs
+        runs = self.distinct_runs()
         keys = [key for run in runs for key in run.keys.tolist()]
         levels = [level for run in runs for level in run.levels(np.arange(len(run.keys)))]
         rank = {level: k for k, level in enumerate(in_order(levels, declared))}

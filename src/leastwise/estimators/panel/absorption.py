@@ -1,0 +1,159 @@
+"""The moments of what is left of the columns after the effects, with a bound on their error.
+
+With D the dummies, R = DᵀWX the level sums, and any values U, the residuals X − DU have the moments G − RᵀU − Uᵀρ,
+where ρ = R − DᵀWD·U. Those exceed the least possible by ρᵀ(DᵀWD)⁺ρ, which is of second order in the error of U.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.arithmetic.expansion import two_product, two_sum
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.data.places import Places
+from leastwise.design.block import ONE, Block, Columns, Key, Origin
+from leastwise.design.census import Census
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.panel.graph import Graph
+from leastwise.estimators.panel.loops import SUM_ERROR, accumulate, summed_effects
+from leastwise.estimators.panel.solver import Solver
+from leastwise.estimators.panel.within import Stage
+from leastwise.moments.basis import alias_tolerance
+from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, Moments, shifted
+from leastwise.moments.tally import block_moments
+from leastwise.support.arrays import Floats
+
+_CACHED_CELLS = 1 << 17
+_LEVELS_TOGETHER = 1 << 21
+_LARGEST_POWER = 850  # of a level's sum, whose low part must be a double too
+
+
+def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[Moments, Stage]:
+    """`sums` are each effect's, in the moments' layout, and are used up. The column of ones stays as it is."""
+    graph, weights = solver.graph, solver.level_weights
+    scale = np.where(moments.norms > 0, moments.scale, 0)
+    if np.abs(scale + scale[0]).max() > _LARGEST_POWER or not all(np.isfinite(totals).all() for totals in sums):
+        raise LeastwiseError("The values or weights are too large or too small to absorb effects from. Rescale them.")
+    # The means are taken out first, so that an offset costs the solve no digits.
+    means = moments.floats[0] / moments.floats[0, 0]
+    centre, units = np.ldexp(means, scale - scale[0])[1:], np.ldexp(1.0, scale[1:])
+    right = [_centred(totals, centre, units) for totals in sums]
+    norms, spreads = moments.norms[1:], moments.spreads[1:]
+    effects = _on_one_grid(solver.solve([totals[:, 0] for totals in right], 2.0**-44 * norms))
+
+    fitted, radius, rough = _products(effects, right, weights)
+    misses = _misses(graph, effects, right)
+    rough += sum(values.T @ miss for values, miss in zip(effects, misses, strict=True))
+    explained = (fitted + fitted.T) * Fixed.of(np.full((1, 1), 0.5), 1) + Fixed.of((rough + rough.T) / 2, GRAM_BITS)
+    centring = np.eye(len(means))[1:] - np.outer(means[1:], np.eye(1, len(means)))
+    gram = shifted(moments.gram, -np.append(0, means[1:]))[1:, 1:] - explained
+
+    # Each error is at most a product aᵢ·bⱼ + bᵢ·aⱼ, which radii of t·a + b/t cover for any t.
+    size = sum(np.sqrt(w @ values**2) for w, values in zip(weights, effects, strict=True))
+    missed = np.sum([np.sqrt((1 / w) @ miss**2) for w, miss in zip(weights, misses, strict=True)], axis=0)
+    in_sums = 4 * SUM_ERROR * (max(rows.max() for rows in graph.level_rows) + 4)
+    in_doubles = 2.0**-52 * (max(graph.sizes) + len(effects) + 4)
+    t = math.sqrt(np.divide(norms, spreads, where=spreads > 2.0**-50 * norms, out=np.ones(len(norms))).max())
+    radii = [
+        moments.noise(centring),
+        radius,
+        math.sqrt(in_sums) * (t * size + (norms + size) / t),
+        math.sqrt(in_doubles) * (2.0**-25 * (size + spreads) + 2.0**25 * missed),
+        _excess(graph, misses, missed, in_sums * (norms + size), math.sqrt(weights[0].sum())),
+    ]
+    nothing = Fixed(np.zeros((1, 1, len(norms))), 0)
+    left = replace(
+        moments,
+        gram=Fixed.joined([[moments.gram[:1, :1], nothing], [nothing.T, gram.rounded(GRAM_BITS)]]),
+        shift=np.zeros(len(means)),
+        radius=np.append(moments.radius[0], np.linalg.norm(radii, axis=0)),
+    )
+    return left, Stage(centre, [values * units for values in effects])
+
+
+def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
+    """The sums of the columns but the first, less their centres and over their units."""
+    result = np.empty((len(totals), 2, len(centre)))
+    for start in range(0, len(totals), _CACHED_CELLS // 8):
+        levels = slice(start, start + _CACHED_CELLS // 8)
+        (weight, *highs), (weight_low, *lows) = totals[levels].transpose(1, 2, 0).copy()
+        product, error = two_product(weight[None], -centre[:, None])
+        high, lost = two_sum(np.array(highs), product)
+        parts = two_sum(high, lost + error + (lows - weight_low * centre[:, None]))
+        result[levels] = (np.array(parts) / units[:, None]).transpose(2, 0, 1)
+    return result
+
+
+def _on_one_grid(effects: list[Floats]) -> list[Floats]:
+    """Rounded so that the values of any row's levels add up exactly."""
+    unit = np.ldexp(1.0, np.frexp(sum(np.abs(values).max(axis=0) for values in effects))[1] - 52)
+    return [np.rint(values / unit) * unit for values in effects]
+
+
+def _products(effects: list[Floats], sums: list[Floats], weights: Sequence[Floats]) -> tuple[Fixed, Floats, Floats]:
+    """UᵀR: with the sums' high parts, exactly but for the radii given; and with their low parts, in doubles."""
+    count, total = effects[0].shape[1], None
+    keys, step = (ONE, *map(Key, range(2 * count))), max(_LEVELS_TOGETHER // count, 1)
+    origin = Origin(census=Census(), places=Places.of_rows("", 0, 0), kept=slice(None))
+    for values, totals, weight in zip(effects, sums, weights, strict=True):
+        for start in range(0, len(values), step):
+            levels = slice(start, start + step)
+            balance = np.ldexp(1.0, np.frexp(weight[levels])[1] // 2)  # which keeps both factors near the data's size
+            both = np.vstack([np.ones(len(balance)), values[levels].T * balance, totals[levels, 0].T / balance])
+            columns = Columns(keys=keys, values=both, rounding=np.zeros(len(keys)))
+            more = block_moments(Block(columns=columns, origin=origin), False)
+            total = more if total is None else total + more
+    assert total
+    units = np.where(total.norms > 0, np.ldexp(1.0, total.scale), 0)
+    radii = total.noise(np.diag(units))
+    first, second = slice(1, count + 1), slice(count + 1, None)
+    exact = total.gram[first, second] * Fixed.of(np.outer(units[first], units[second]), GRAM_BITS)
+    low = np.sum([values.T @ totals[:, 1] for values, totals in zip(effects, sums, strict=True)], axis=0)
+    return exact, radii[first] + radii[second], low
+
+
+def _misses(graph: Graph, effects: list[Floats], sums: list[Floats]) -> list[Floats]:
+    """ρ, for each effect. It is worked out in the place of the sums."""
+    step, negated = max(_CACHED_CELLS // effects[0].shape[1], 256), [-values for values in effects]
+    for start in range(0, len(graph.rows), step):
+        cells = slice(start, start + step)
+        codes = [levels[cells] for levels in graph.codes]
+        fitted = summed_effects(negated, codes)
+        for totals, levels in zip(sums, codes, strict=True):
+            for part in graph.weights:
+                accumulate(totals, levels, fitted, None if (part[cells] == 1).all() else part[cells])
+    return [totals[:, 0] for totals in sums]
+
+
+def _excess(graph: Graph, misses: list[Floats], missed: Floats, error: Floats, root_weight: float) -> Floats:
+    """Bounds √(ρᵀA⁺ρ) for one effect or two. For more it is only a cautious estimate.
+
+    With two effects A is, but for signs, the Laplacian of a graph whose edges are the cells, and ρᵀA⁺ρ is the least
+    energy of a flow with sources ρ (Thomson's principle). Half of ‖ρ‖₁ must flow, and a path visits no level twice.
+    """
+    if len(misses) == 1:
+        return 1.01 * missed + error
+    flow = sum(np.abs(miss).sum(axis=0) for miss in misses) + len(misses) * root_weight * error
+    longest_path = 2 * (sum(graph.sizes) - max(graph.sizes))
+    return 0.51 * flow * math.sqrt(longest_path / graph.weights[0].min())
+
+
+def settled(left: Moments, original: Moments) -> Moments:
+    """In the original's scale and with its rounding. A column of which nothing is left but those errors is zeros."""
+    shrink = np.where(
+        (left.scale == EMPTY_SCALE) | (original.norms == 0), 0, np.ldexp(1.0, left.scale - original.scale)
+    )
+    norms, radius = left.norms * shrink, left.radius * shrink
+    slack = alias_tolerance(original.rounding) * original.norms
+    grain = np.append(slack[:-1] / 4, original.rounding[-1] * original.norms[-1])
+    remains = norms > 2 * radius + np.append(slack[:-1], 0)
+    shrink *= remains
+    return replace(
+        left,
+        gram=(left.gram * Fixed.of(np.outer(shrink, shrink), GRAM_BITS)).rounded(GRAM_BITS),
+        scale=original.scale,
+        radius=(radius + 2.0**-110) * remains,
+        rounding=np.divide(grain, norms, where=remains, out=np.zeros(len(norms))),
+    )

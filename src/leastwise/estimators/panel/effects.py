@@ -1,0 +1,150 @@
+"""The estimated effects, as a fit keeps and saves them: their table, and their part in a prediction."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.columns import Grouping
+from leastwise.data.levels import in_order
+from leastwise.design.block import Block
+from leastwise.design.design import Design
+from leastwise.design.linear import linear_predictor
+from leastwise.errors import LeastwiseError
+from leastwise.moments.keyed import Codebook, Index, combined, factorised, first_rows
+from leastwise.support.arrays import Floats, Integers
+from leastwise.support.wording import listed, quoted
+
+
+@dataclass(frozen=True)
+class Names:
+    """A column's levels that are not whole numbers. Their keys are hashes, which another version may make otherwise."""
+
+    keys: Integers
+    texts: list[str]
+
+    @classmethod
+    def of(cls, codebook: Codebook) -> "Names":
+        keys, texts = list[Integers]([np.zeros(0, np.int64)]), list[str]()
+        for run in codebook.distinct_runs():
+            is_text = run.cells.dtype.to_python() is str
+            if is_text or run.cells.dtype.is_numeric():
+                is_whole = run.cells.cast(int, strict=False).fill_null(0).to_numpy() == run.keys
+                run = run.take(np.flatnonzero(~is_whole))
+            keys.append(run.keys)
+            texts += run.cells.to_list() if is_text else run.levels(np.arange(len(run.keys)))
+        return cls(np.concatenate(keys), texts)
+
+    @cached_property
+    def _levels(self) -> dict[int, str]:
+        levels = Grouping(self.keys, np.array(self.texts, object)).levels(np.arange(len(self.keys)))
+        return dict(zip(self.keys.tolist(), levels, strict=True))
+
+    @cached_property
+    def _keys(self) -> dict[str, int]:
+        return {level: key for key, level in self._levels.items()}
+
+    def spelt(self, keys: Integers) -> list[str]:
+        return [self._levels.get(key, str(key)) for key in keys.tolist()]
+
+    def keys_for(self, new: Grouping) -> Integers:
+        """As the fit had them."""
+        if not self.texts:
+            return new.keys
+        keys, codes = factorised(new.keys)
+        levels = new.levels(first_rows(codes, len(keys)))
+        return np.array(list(map(self._keys.get, levels, keys.tolist())), np.int64)[codes]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Each array has an entry for each level, in the order of their combined keys."""
+
+    keys: dict[str, Integers]  # by column
+    values: Floats
+    rows: Integers  # not counting singletons
+    components: Integers  # levels of different effects can be compared only within one
+
+    @property
+    def name(self) -> str:
+        return "^".join(self.keys)
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(combined(list(self.keys.values())))
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """A sum over the columns and the levels that was zero in every row fitted. A row that breaks it is undetermined."""
+
+    coefficients: Floats
+    values: list[Floats]  # for each effect
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Effects:
+    each: list[Effect]
+    names: dict[str, Names]  # by column
+    dependencies: list[Dependency]
+    singletons: int
+    rank: int
+    unnested_rank: int  # of the constant and the effects that no cluster contains
+    within_total: float  # the sum of squares that they leave of the response
+
+    def predict(self, design: Design, coefficients: Floats, block: Block) -> Floats:
+        codes = [self._levels_in(block, effect) for effect in self.each]
+
+        def total(coefficients: Floats, values: list[Floats]) -> Floats:
+            effects = sum(each[levels] for each, levels in zip(values, codes, strict=True))
+            return linear_predictor(design, coefficients, block) + effects
+
+        predictions = total(coefficients, [effect.values for effect in self.each])
+        first, *others = (effect.components[levels] for effect, levels in zip(self.each, codes, strict=True))
+        for components in others:
+            predictions[components != first] = np.nan
+        for dependency in self.dependencies:
+            predictions[np.abs(total(dependency.coefficients[None], dependency.values)) > dependency.tolerance] = np.nan
+        return predictions
+
+    def _levels_in(self, block: Block, effect: Effect) -> Integers:
+        columns = {name: block.groupings[name] for name in effect.keys}
+        codes = effect.index.find(combined([self.names[name].keys_for(column) for name, column in columns.items()]))
+        if codes.min() < 0:
+            row = codes.argmin()
+            levels = listed([quoted(column.levels(np.array([row]))[0]) for column in columns.values()])
+            raise LeastwiseError(
+                f"The absorbed effect {quoted(effect.name)} has the level {levels} on {block.places.name(row)}, which "
+                "the fit never saw. Correct it, leave out that row, or fit again with such rows."
+            )
+        return codes
+
+    def table(self) -> dict[str, Any]:
+        effects, levels, orders = list[str](), list[str](), []
+        for effect in self.each:
+            spelt = [self.names[name].spelt(keys) for name, keys in effect.keys.items()]
+            ranks = [
+                _ranks(texts) if self.names[name].texts else keys
+                for (name, keys), texts in zip(effect.keys.items(), spelt, strict=True)
+            ]
+            order = np.lexsort(ranks[::-1])
+            orders.append(order + len(levels))
+            effects += [effect.name] * len(order)
+            levels += map("^".join, zip(*spelt, strict=True))
+        order = np.concatenate(orders)
+        values, rows, labels = (
+            np.concatenate([getattr(effect, field) for effect in self.each])[order]
+            for field in ("values", "rows", "components")
+        )
+        table = {"effect": effects, "level": [levels[k] for k in order.tolist()], "estimate": values, "rows": rows}
+        if self.each[1:]:
+            _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+            table["component"] = first.argsort().argsort()[codes] + 1
+        return table
+
+
+def _ranks(levels: list[str]) -> Integers:
+    rank = {level: k for k, level in enumerate(in_order(set(levels)))}
+    return np.array([rank[level] for level in levels])

@@ -1,0 +1,176 @@
+"""From the first pass to moments with the effects absorbed, refined by further passes where they fall short."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, partial
+from operator import add
+
+import numpy as np
+
+from leastwise.design.block import Block, Key
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Problem
+from leastwise.estimators.panel.absorption import absorbed, settled
+from leastwise.estimators.panel.effects import Dependency, Effect, Effects, Names
+from leastwise.estimators.panel.gathering import Gathered, LevelSums, level_sums
+from leastwise.estimators.panel.graph import Graph
+from leastwise.estimators.panel.solver import Solver
+from leastwise.estimators.panel.within import Within
+from leastwise.estimators.rounding import Squares
+from leastwise.moments.basis import alias_tolerance
+from leastwise.moments.keyed import Codebook, Index, combined, first_rows
+from leastwise.moments.moments import Moments
+from leastwise.moments.system import System
+from leastwise.moments.tally import block_moments
+from leastwise.support.arrays import Floats
+from leastwise.support.wording import listed, quoted
+
+_NULL_TOLERANCE = 1e-6  # the values are near 1, and a poorly connected panel costs them digits
+
+
+class Panel:
+    """The effects' structure, which the columns and the responses share. `layout` is of the columns to absorb from."""
+
+    def __init__(self, problem: Problem, layout: tuple[Key, ...]) -> None:
+        gathered: Gathered = problem.tally.by_group
+        assert problem.tally.moments
+        self.problem, self.moments = problem, problem.tally.moments.select(layout)
+        self.effects, self.cells = problem.design.formula.absorbed, gathered.cells.totals()
+        levels, _, self._sums = zip(*(sums.totals(layout) for sums in gathered.sums), strict=True)
+        indices = [Index(keys) for keys in levels]
+        codes = [
+            index.find(combined([self.cells.keys[name] for name in effect]))
+            for index, effect in zip(indices, self.effects, strict=True)
+        ]
+        self.graph = Graph(codes, list(map(len, levels)), self.cells.rows, self.cells.weights or (self.cells.rows,))
+        self.solver = Solver(self.graph, [totals[:, 0, 0].copy() for totals in self._sums])
+        self.kept = self.graph.without_singletons()
+        self.used = self.graph.take(self.kept)
+        self.n = int(self.used.level_rows[0].sum())
+        if not self.n:
+            raise LeastwiseError(
+                f"No rows are left to fit: each is a singleton, which the effects of {self._names} fit exactly. "
+                "Absorb effects whose levels have several rows."
+            )
+        self.rank = self.used.rank(range(len(codes)))
+        self.within = Within(layout, self.effects, indices)
+
+    @property
+    def _names(self) -> str:
+        return listed([quoted("^".join(effect)) for effect in self.effects])
+
+    def attempts(self) -> Iterator[Moments]:
+        """The absorbed moments, each time more precisely. The later ones start from what the earlier ones left."""
+        moments, sums = self.moments, self._sums
+        for number, precise in enumerate((False, False, True)):
+            if number:
+                rows = self.within.over(self.problem.rows, self.moments.rows)
+                found = rows.fold(partial(_Residuals.of, self.effects, precise), add, True)
+                assert found
+                moments, sums = found.moments, tuple(each.totals(self.within.layout).totals for each in found.sums)
+            left, stage = absorbed(moments, sums, self.solver)
+            self.within = replace(self.within, stages=(*self.within.stages, stage))
+            left = replace(settled(left, self.moments), rows=max(self.n - self.rank, 0))
+            # Too little for the first attempt to see may still be something.
+            if number or not (self.moments.spreads > 0)[left.norms == 0].any():
+                yield left
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether the error of the absorbed moments has a proven bound."""
+        return len(self.effects) <= 2
+
+    @property
+    def fitted_rows(self) -> Within:
+        used = None if self.n == self.moments.rows else [rows > 0 for rows in self.used.level_rows]
+        return replace(self.within, used=used)
+
+    @cached_property
+    def response(self) -> Moments:
+        """Of the ones and the response. Singletons add nothing to the absorbed moments, but they do to these."""
+        ends = self.moments.keys[:: len(self.moments.keys) - 1]
+        if self.n == self.moments.rows:
+            return self.moments.select(ends)
+        rows: Rows = replace(self.fitted_rows, layout=ends, stages=()).over(self.problem.rows, self.n)
+        moments = rows.fold(partial(block_moments, precise=False), add, False)
+        assert moments
+        return moments
+
+    def squares(self, within: Squares) -> Squares:
+        """With the total about the mean, and the effects' share in what is explained."""
+        moments, power = self.response, int(self.moments.scale[-1]) if self.moments.norms[-1] else 0
+        ones, response, _, square = moments.gram.fractions()
+        total = square - response**2 / ones
+        noise = moments.noise(np.array([-float(response / ones), 1])) + moments.rounding[-1] * moments.norms[-1]
+        total = Fraction(0) if total <= 4 * noise**2 else total * Fraction(4) ** (int(moments.scale[-1]) - power)
+        explained = float(total - Fraction(within.residual))
+        return replace(within, total=float(total), explained=explained, power=power, centred=True)
+
+    def estimated(self, system: System, coefficients: Floats, within_total: float) -> Effects:
+        """`system` has the absorbed moments of the regressors and the response."""
+        design, graph, gathered = system.design, self.graph, self.problem.tally.by_group
+        values = self._normalised(self._combined(design.layout, np.append(-np.nan_to_num(coefficients[0]), 1)))
+        each = []
+        for k, effect in enumerate(self.effects):
+            cells = first_rows(graph.codes[k], graph.sizes[k]) if effect[1:] else None
+            keys = {
+                name: self.within.levels[k].keys if cells is None else self.cells.keys[name][cells] for name in effect
+            }
+            each.append(Effect(keys, values[k], self.used.level_rows[k].astype(np.int64), graph.components[k]))
+        dependencies = [self._aliases(system)] if len(system.aliased) else []
+        if self.solver.null:
+            dependencies.append(Dependency(np.zeros(len(design.names)), self.solver.null, _NULL_TOLERANCE))
+        names = {name: Names.of(gathered.names.get(name, Codebook())) for effect in self.effects for name in effect}
+        unnested = self.used.rank(self.unnested)
+        return Effects(each, names, dependencies, self.moments.rows - self.n, self.rank, unnested, within_total)
+
+    @cached_property
+    def unnested(self) -> list[int]:
+        """The effects that have a level in more than one cluster, whichever way the rows are clustered."""
+        clusters = self.problem.design.spec.errors.clusters
+        return [
+            k
+            for k, effect in enumerate(self.effects)
+            if not any(name in effect or self.used.is_nested(k, self.cells.keys[name][self.kept]) for name in clusters)
+        ]
+
+    def _combined(self, layout: tuple[Key, ...], factors: Floats) -> list[Floats]:
+        """The effects on a combination of the columns after the first."""
+        wide = np.zeros(len(self.within.layout) - 1)
+        wide[[self.within.layout.index(key) - 1 for key in layout[1:]]] = factors
+        stages = self.within.stages
+        values = [np.sum([stage.effects[k] @ wide for stage in stages], axis=0) for k in range(len(self.effects))]
+        return [values[0] + sum(stage.centre @ wide for stage in stages), *values[1:]]
+
+    def _normalised(self, values: list[Floats]) -> list[Floats]:
+        """Over the rows of each component, every effect but the first has a mean of zero."""
+        labels, weights = self.graph.components, self.solver.level_weights
+        for k in range(1, len(values)):
+            totals = np.bincount(labels[k], weights[k])
+            means = np.bincount(labels[k], weights[k] * values[k]) / np.where(totals, totals, 1)
+            values[0], values[k] = values[0] + means[labels[0]], values[k] - means[labels[k]]
+        return values
+
+    def _aliases(self, system: System) -> Dependency:
+        """A random mix of the aliased columns' dependencies stands for them all."""
+        moments = self.moments.select(system.design.layout)
+        mix = np.random.default_rng(0).uniform(1, 2, len(system.aliased)) @ system.dependencies.values
+        factors = np.ldexp(mix, moments.scale[0] - np.where(moments.norms > 0, moments.scale, moments.scale[0]))[1:]
+        slack = np.maximum(alias_tolerance(moments.rounding), 1e-14) * moments.norms / moments.norms[0]
+        values = [-each for each in self._combined(system.design.layout, factors)]
+        return Dependency(factors[:-1], values, 4 * np.sqrt(moments.rows) * float(np.abs(mix) @ slack))
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    moments: Moments
+    sums: tuple[LevelSums, ...]
+
+    @classmethod
+    def of(cls, effects: Sequence[Sequence[str]], precise: bool, block: Block) -> "_Residuals":
+        return cls(block_moments(block, precise), level_sums(block, effects))
+
+    def __add__(self, other: "_Residuals") -> "_Residuals":
+        return _Residuals(self.moments + other.moments, tuple(map(add, self.sums, other.sums)))

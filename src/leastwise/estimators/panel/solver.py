@@ -1,0 +1,176 @@
+"""The normal equations of the effects alone, A·u = r, solved in doubles for many columns at once.
+
+The effect with most levels is eliminated exactly. That leaves the Schur complement S over the other effects' levels,
+which conjugate gradients solve in a few steps if the levels are well connected. If they are not, S has a narrow
+envelope, so that a sparse factorisation is cheap; it then serves as the preconditioner.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.panel.graph import Graph
+from leastwise.support import progress
+from leastwise.support.arrays import Floats
+
+MOST_STEPS = 20_000
+
+# Residuals, relative to the sums that the right-hand side was made from.
+_SOLVED = 2.0**-49
+_NEARLY_SOLVED = 2.0**-38  # rounding may allow no better
+_RIDGE = 2.0**-42  # S is singular, since the effects share a constant
+_FIRST_REVIEW = 4  # steps
+_LARGEST_ENVELOPE = 1 << 26
+
+
+class Solver:
+    def __init__(self, graph: Graph, level_weights: Sequence[Floats]) -> None:
+        self.graph, self.main = graph, int(np.argmax(graph.sizes))
+        self.others = [k for k in range(len(graph.sizes)) if k != self.main]
+        self.level_weights = level_weights
+        self.factor: Callable[[Floats], Floats] | None = None
+        self.null: list[Floats] = []  # with three effects or more: values whose sum is zero in every cell
+        self._work = 0.0  # that a factorisation takes, once known
+
+    def solve(self, sums: Sequence[Floats], floor: Floats) -> list[Floats]:
+        """Each effect's values, from its sums; both are levels × columns. Less than `floor` of a column is noise."""
+        main_weights = self.level_weights[self.main][:, None]
+        means = sums[self.main] / main_weights
+        if not self.others:
+            return [means]
+        squares = (np.einsum("ij,ij->j", r, r / w[:, None]) for r, w in zip(sums, self.level_weights, strict=True))
+        right = np.vstack([sums[k] for k in self.others]) - self._links.T @ means
+        scale = np.sqrt(sum(squares)) + floor
+        if len(self.others) == 1 or self.null:
+            return self._completed(self._conjugate_gradients(right, scale), means)
+        # What a solve cannot recover of a random vector is a random solution of A·u = 0.
+        probe = np.random.default_rng(0).standard_normal((len(right), 1))
+        right, scale = np.hstack([right, self._apply(probe)]), np.append(scale, math.sqrt(self._weights.sum()))
+        rest = self._conjugate_gradients(right, scale)
+        self.null = [values[:, 0] for values in self._completed(probe - rest[:, -1:], np.zeros(1))]
+        return self._completed(rest[:, :-1], means)
+
+    def _completed(self, rest: Floats, means: Floats) -> list[Floats]:
+        effects = np.split(rest, self._starts[1:-1])
+        effects.insert(self.main, means - self._links @ rest / self.level_weights[self.main][:, None])
+        return effects
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return np.cumsum([0, *(self.graph.sizes[k] for k in self.others)]).tolist()
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.concatenate([self.level_weights[k] for k in self.others])
+
+    def _crossed(self, a: int, b: int) -> Any:
+        """The weight that each level of one effect shares with each level of another."""
+        from scipy.sparse import csr_array
+
+        codes, sizes = self.graph.codes, self.graph.sizes
+        return csr_array((self.graph.weights[0], (codes[a], codes[b])), shape=(sizes[a], sizes[b]))
+
+    @cached_property
+    def _links(self) -> Any:
+        from scipy.sparse import hstack
+
+        return hstack([self._crossed(self.main, other) for other in self.others], "csr")
+
+    @cached_property
+    def _among_others(self) -> Any:
+        from scipy.sparse import block_array, diags_array
+
+        upper = {(a, b): self._crossed(a, b) for a in self.others for b in self.others if a < b}
+        blocks = upper | {(b, a): block.T for (a, b), block in upper.items()}
+        blocks |= {(a, a): diags_array(self.level_weights[a]) for a in self.others}
+        return block_array([[blocks[a, b] for b in self.others] for a in self.others], format="csr")
+
+    def _apply(self, values: Floats) -> Floats:
+        means = self._links @ values / self.level_weights[self.main][:, None]
+        return self._among_others @ values - self._links.T @ means
+
+    @cached_property
+    def _inverse_diagonal(self) -> Floats:
+        diagonal = self._weights - self._links.power(2).T @ (1 / self.level_weights[self.main])
+        # A level that the main effect explains in full has nothing on the diagonal but rounding.
+        return 1 / np.where(diagonal > _RIDGE * self._weights, diagonal, self._weights)[:, None]
+
+    def _conjugate_gradients(self, residual: Floats, scale: Floats) -> Floats:
+        """A column stops when it is solved, or when rounding starts to undo it. Its best step is kept."""
+        values, best, direction = (np.zeros_like(residual) for _ in range(3))
+        least, product = np.full(len(scale), np.inf), np.ones(len(scale))
+        active, review, scale = np.ones(len(scale), bool), _FIRST_REVIEW, np.where(scale > 0, scale, 1)
+        for step in range(MOST_STEPS):
+            size = np.sqrt(_dots(residual, residual / self._weights[:, None])) / scale
+            best[:, size < least], least = values[:, size < least], np.fmin(size, least)
+            active &= (size > _SOLVED) & ((least > _NEARLY_SOLVED) | (size < 16 * least))
+            if not active.any():
+                break
+            if step == review // 2:
+                earlier = least
+            if step == review:
+                progress.report("Solving for the effects", step, None)
+                rate = np.log(earlier / least, where=active, out=np.ones(len(scale))) / (review // 2)
+                needed = np.log(np.maximum(least / _SOLVED, 1)) / np.maximum(rate, 1 / review**2)
+                if not self.factor and self._factorised(needed[active].max() * len(scale)):
+                    direction[:] = 0
+                earlier, review = least, 2 * review
+            guess = self.factor(residual) if self.factor else residual * self._inverse_diagonal
+            previous, product = product, _dots(residual, guess)
+            direction = guess * active + direction * _ratio(product, previous, active)
+            image = self._apply(direction)
+            curvature = _dots(direction, image)
+            active &= curvature > 0
+            length = _ratio(product, curvature, active)
+            values += length * direction
+            residual -= length * image
+        if least.max() > _NEARLY_SOLVED:
+            raise LeastwiseError(
+                f"The absorbed effects did not converge in {step + 1:,} steps, because their levels are too weakly "
+                "connected or the weights too uneven. Absorb fewer effects, or fit the best connected rows."
+            )
+        return best
+
+    def _factorised(self, column_steps: float) -> bool:
+        """Factorises S, if that looks cheaper than so many more steps for one column."""
+        from scipy.sparse import diags_array
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+        from scipy.sparse.linalg import splu
+
+        budget = column_steps * (2 * self._links.nnz + self._among_others.nnz + 10 * len(self._weights))
+        if 8 * self._products > budget or self._products > 8 * _LARGEST_ENVELOPE or self._work > budget:
+            return False
+        scaled = diags_array(1 / self.level_weights[self.main]) @ self._links
+        schur = (self._among_others + diags_array(_RIDGE * self._weights) - self._links.T @ scaled).tocsr()
+        # Levels that meet a great many others, as years do, would widen the envelope for all. They go last.
+        degrees = np.diff(schur.indptr)
+        is_dense = degrees > max(10 * np.median(degrees), math.sqrt(len(degrees)))
+        sparse = np.flatnonzero(~is_dense)
+        order = np.append(sparse[reverse_cuthill_mckee(schur[sparse][:, sparse], True)], np.flatnonzero(is_dense))
+        schur = schur[order][:, order]
+        first = np.minimum.reduceat(schur.indices, schur.indptr[:-1])
+        heights = np.cumsum(np.bincount(first, minlength=len(first)) - 1.0)  # of the factor's columns, at most
+        self._work = float(heights @ heights) if heights.sum() < _LARGEST_ENVELOPE else math.inf
+        if self._work > budget:
+            return False
+        factor = splu(schur.tocsc(), "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        back = np.argsort(order)
+        self.factor = lambda residual: factor.solve(residual[order])[back]
+        return True
+
+    @cached_property
+    def _products(self) -> float:
+        """That it takes to form S."""
+        return float((np.diff(self._links.indptr).astype(float) ** 2).sum())
+
+
+def _dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("ij,ij->j", a, b)
+
+
+def _ratio(above: Floats, below: Floats, where: Any) -> Floats:
+    return np.divide(above, below, where=where, out=np.zeros(len(above)))

@@ -1,0 +1,94 @@
+"""Rows less their effects: the within transformation, for passes after the first."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.arithmetic import expansion
+from leastwise.design.block import Block, Columns, Key
+from leastwise.design.census import Census
+from leastwise.design.design import Design
+from leastwise.design.rows import Reader, Rows
+from leastwise.design.spec import Spec
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.panel.gathering import dense_pieces, effect_keys
+from leastwise.estimators.panel.loops import summed_effects
+from leastwise.moments.keyed import Index
+from leastwise.support.arrays import Floats, Integers, Mask
+
+
+class Stage(NamedTuple):
+    """What one solve takes out of each column but the first. A later stage mends what the earlier ones left."""
+
+    centre: Floats
+    effects: list[Floats]  # levels × columns; the values of a row's levels add up exactly
+
+
+@dataclass(frozen=True)
+class Within:
+    layout: tuple[Key, ...]
+    effects: Sequence[Sequence[str]]
+    levels: Sequence[Index]
+    stages: tuple[Stage, ...] = ()
+    used: Sequence[Mask] | None = None  # the levels that have rows left, if singletons are to be dropped
+
+    def over(self, rows: Rows, count: int) -> Rows:
+        """`count` is how many rows that leaves."""
+        return replace(rows, reader=_Transformed(rows.reader, self._blocks), expected=count)
+
+    def _blocks(self, block: Block, exactly: bool) -> Iterator[Block]:
+        for piece in dense_pieces(block, self.layout):
+            codes = [
+                index.find(effect_keys(piece, names)) for index, names in zip(self.levels, self.effects, strict=True)
+            ]
+            if min(levels.min() for levels in codes) < 0:
+                raise LeastwiseError(
+                    "The data had other levels when it was read again. Give data that does not change."
+                )
+            if self.used:
+                kept = np.logical_and.reduce([used[levels] for used, levels in zip(self.used, codes, strict=True)])
+                piece, codes = piece.take(np.flatnonzero(kept)), [levels[kept] for levels in codes]
+            if len(piece):
+                subtract = self._exactly if exactly or self.stages[1:] else self._in_doubles
+                yield replace(piece, columns=subtract(piece.columns, codes)) if self.stages else piece
+
+    def _in_doubles(self, columns: Columns, codes: list[Integers]) -> Columns:
+        (stage,) = self.stages
+        values = columns.values - np.append(0, stage.centre)[:, None]
+        values[1:] -= summed_effects(stage.effects, codes)
+        for row, tail in columns.tails.items():
+            values[row] += tail[0]
+        return replace(columns, values=values, tails={})
+
+    def _exactly(self, columns: Columns, codes: list[Integers]) -> Columns:
+        values, tails = columns.values.copy(), {}
+        fitted = [summed_effects(stage.effects, codes) for stage in self.stages]
+        for row in range(1, len(values)):
+            left = (values[row], *columns.tails.get(row, ()))
+            for stage, part in zip(self.stages, fitted, strict=True):
+                taken = expansion.two_sum(-part[row - 1], -stage.centre[row - 1 : row])
+                left = expansion.add(left, taken, expansion.PRECISE_DOUBLES)
+            values[row], tails[row] = left[0], left[1:]
+        return replace(columns, values=values, tails={row: tail for row, tail in tails.items() if tail})
+
+
+@dataclass(frozen=True)
+class _Transformed:
+    reader: Reader
+    transform: Callable[[Block, bool], Iterator[Block]]
+
+    @property
+    def spec(self) -> Spec:
+        return self.reader.spec
+
+    def blocks(self, part: Any, precise: bool, survey: bool) -> Iterator[Block]:
+        for block in self.reader.blocks(part, precise, survey):
+            yield from self.transform(block, precise) if len(block) else ()
+
+    def check(self, census: Census) -> None:
+        self.reader.check(census)
+
+    def designs(self, census: Census) -> list[Design]:
+        return self.reader.designs(census)
