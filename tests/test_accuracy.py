@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from truth import digits, dot, exact_fit, hard_tables, rational
 
 import leastwise as lw
+from leastwise.arithmetic import kernel
 from leastwise.estimators import least_squares
-from leastwise.moments import kernel
 from leastwise.opening import open_arrays
 from leastwise.pipeline import pose
 

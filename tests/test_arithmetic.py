@@ -1,17 +1,29 @@
 from fractions import Fraction
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from leastwise.arithmetic import expansion
+from leastwise.arithmetic import expansion, fixed, limbs
 from leastwise.arithmetic.dot import dot
-from leastwise.arithmetic.fixed import BASE, Fixed
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.arithmetic.limbs import BASE
 
 values = st.floats(-1e12, 1e12).filter(lambda x: x == 0 or abs(x) > 1e-12)
 matrices = arrays(float, (3, 3), elements=values)
 as_fractions = np.vectorize(Fraction, otypes=[object])
+
+
+@pytest.fixture(params=["as installed", "no compiler"], autouse=True, scope="module")
+def route(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "no compiler":
+            patch.setenv("LEASTWISE_KERNEL", "numpy")
+            for name in ("span", "cut", "carry"):
+                patch.setattr(fixed, name, getattr(limbs, name))
+        yield
 
 
 @given(matrices, matrices)

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from truth import dot, rational
 
 import leastwise as lw
+from leastwise.arithmetic import kernel
 from leastwise.design.block import ONE, Key
-from leastwise.moments import kernel
+from leastwise.moments.kernel import kernel_moments
 
 if not kernel.instruction_sets():
     pytest.skip("the C kernel was not compiled", allow_module_level=True)
 
-from leastwise.moments import _kernel
+from leastwise.arithmetic import _kernel
 
 
 @pytest.fixture(params=list(kernel.instruction_sets()), autouse=True, scope="module")
@@ -26,23 +27,36 @@ def instruction_set(request):
         yield request.param
 
 
-def moments_of(columns, weights=None):
+def moments_of(columns, weights=None, exact=True):
     keys = (ONE, *map(Key, range(len(columns))))
-    return kernel.kernel_moments(keys, columns, {}, weights, np.zeros(len(keys)))
+    return kernel_moments(keys, columns, {}, weights, np.zeros(len(keys)), exact)
 
 
 def check_within_bound(columns, weights=None):
-    moments, low, high = moments_of(columns, weights)
-    assert low[1:].tolist() == [column.min() for column in columns]
-    assert high[1:].tolist() == [column.max() for column in columns]
+    """Each of the kernel's tasks."""
     w = [1] * len(columns[0]) if weights is None else rational(weights)
-    units = [Fraction(2) ** -int(scale) for scale in moments.scale]
     exact = [[Fraction(1)] * len(w), *map(rational, columns)]
-    noise, found = moments.noise(np.eye(len(exact))), moments.gram.fractions()
-    for i, a in enumerate(exact):
-        for j, b in enumerate(exact[: i + 1]):
-            error = abs(found[i * len(exact) + j] - dot(a, b, w) * units[i] * units[j])
-            assert error <= noise[i] * noise[j] <= 2.0**-87 * moments.norms[i] * moments.norms[j]
+    products = np.array([[dot(a, b, w) for b in exact] for a in exact])
+    for is_exact, loosest in ((True, 2.0**-87), (False, 2.0**-36)):
+        moments, low, high = moments_of(columns, weights, is_exact)
+        assert low[1:].tolist() == [column.min() for column in columns]
+        assert high[1:].tolist() == [column.max() for column in columns]
+        units = np.array([Fraction(2) ** -int(scale) for scale in moments.scale])
+        noise, found = moments.noise(np.eye(len(exact))), np.reshape(moments.gram.fractions(), products.shape)
+        assert (np.abs(found - products * np.outer(units, units)) <= np.outer(noise, noise)).all()
+        assert (noise**2 <= loosest * moments.norms**2).all() or (weights is not None and not is_exact)
+
+    theta = np.cos(np.arange(len(columns))) / [float(abs(max(column, key=abs))) or 1 for column in exact[1:]]
+    sums = [dot(row, rational(theta)) for row in zip(*exact[1:], strict=True)]
+    found = kernel.sums(columns, theta[None])
+    assert not np.isnan(found).all()  # which a tie or a zero is
+    assert all(np.isnan(value) or value == float(total) for value, total in zip(found, sums, strict=True))
+    frame = np.tile([0.0, 1.0], (len(columns) + (weights is not None), 1))
+    if 1e-100 < np.abs(theta).min() <= np.abs(theta).max() < 1e100 and 1e-100 < max(w) < 1e100:
+        high, low = kernel.residual_products(columns, weights, frame, theta)
+        norms = np.sqrt(products.diagonal()[1:].astype(float))
+        errors = np.array(rational(high)) + rational(low) - products[1:, 1:] @ rational(theta)
+        assert (np.abs(errors) <= 2.0**-87 * norms * (norms @ np.abs(theta))).all()
 
 
 @pytest.mark.parametrize("rows", [1, 2, 7, 8, 9, 127, 128, 129, 255, 257, 511, 512, 513, 1030])
@@ -68,6 +82,12 @@ def test_types_and_strides(dtype, step):
     check_within_bound([values.astype(dtype)[::step][:600]])
 
 
+@pytest.mark.parametrize("width", [2, 3, 11])
+def test_columns_that_lie_side_by_side(width):
+    X = np.random.default_rng(0).normal(size=(530, width + 1))
+    check_within_bound(list(X[::-1, 1:].T))
+
+
 def test_unaligned_input():
     packed = np.zeros(600, [("flag", "u1"), ("value", "f8")])
     packed["value"] = np.random.default_rng(0).normal(size=600)
@@ -83,10 +103,11 @@ def test_a_value_that_the_sample_misses(stray):
 
 @pytest.mark.parametrize("width", [95, 96, 97, 200])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_wide_input_crosses_bands(width, weighted):
+@pytest.mark.parametrize("exact", [False, True])
+def test_wide_input_crosses_bands(width, weighted, exact):
     random = np.random.default_rng(0)
     X, w = random.integers(-1000, 1000, (600, width)), random.integers(1, 9, 600) if weighted else np.ones(600, int)
-    moments = moments_of(list(X.astype(float).T), w if weighted else None)[0]
+    moments = moments_of(list(X.astype(float).T), w if weighted else None, exact)[0]
     found = np.ldexp(moments.floats, moments.scale[:, None] + moments.scale)
     assert np.array_equal(found[1:, 1:], X.T @ (X * w[:, None]))
 
@@ -99,11 +120,9 @@ def test_declines_what_is_not_finite(bad, row):
     assert moments_of([column]) is None
 
 
-def accumulate(name, inputs, start, stop, count=1):
-    totals = np.zeros((count, count, 2))
-    assert _kernel.accumulate(
-        name, inputs, False, start, stop, np.array([[0.0, 1]] * count), totals, np.zeros((count, 2))
-    )
+def accumulate(name, inputs, start, stop, count=1, task=kernel.Task.EXACT_PRODUCTS):
+    totals, frame = np.zeros((count, count, 2)), np.array([[0.0, 1]] * count)
+    assert _kernel.run(name, task, inputs, False, start, stop, frame, np.zeros((count, 2)), totals)
     return totals
 
 
@@ -121,6 +140,8 @@ def test_empty_input(instruction_set):
         ((np.ones(4, complex),), 0, 4),
         ((np.ones(4),), 0, 4, 2),
         ((), 0, 0),
+        ((np.ones(4),), 0, 4, 1, kernel.Task.SUMS),
+        ((np.ones(4),), 0, 4, 1, 9),
     ],
 )
 def test_refuses_buffers_that_do_not_match(instruction_set, arguments):

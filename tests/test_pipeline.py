@@ -9,10 +9,11 @@ import scipy.sparse
 from truth import digits, exact_fit, rational
 
 import leastwise as lw
+from leastwise.arithmetic import kernel
 from leastwise.design.block import ONE, Key
 from leastwise.estimators import least_squares
 from leastwise.estimators.estimator import Estimator
-from leastwise.moments import kernel, tally
+from leastwise.moments import tally
 from leastwise.moments.basis import AliasRule, find_basis
 from leastwise.moments.projection import partial_out, project
 from leastwise.moments.system import System

@@ -1,15 +1,15 @@
 """Σ θⱼ·xⱼ for many rows, rounded once.
 
-The leading halves of θ and x multiply and add with no rounding, on BLAS, and doubles are enough for the rest. A row
-whose error bound leaves its last bit open is summed again in three doubles (Ziv's strategy), so the result
-never depends on the other rows.
+The kernel sums in two doubles. Without it, the leading halves of θ and x multiply and add with no rounding, on BLAS,
+and doubles are enough for the rest. Either way, a row whose error bound leaves its last bit open is summed again in
+three doubles (Ziv's strategy), so the result depends neither on the route nor on the other rows.
 """
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from leastwise.arithmetic import expansion
+from leastwise.arithmetic import expansion, kernel
 from leastwise.arithmetic.expansion import Expansion
 from leastwise.support.arrays import Floats, Integers
 
@@ -22,11 +22,14 @@ _SAFE_POWER = 300  # products of such values neither overflow nor underflow
 
 def dot(values: Floats, tails: Mapping[int, Expansion], coefficients: Floats) -> Floats:
     """`values` has a row for each column, with `tails` as in a block. The rows of `coefficients` add up."""
-    sums = np.empty(values.shape[1])
-    size = max(_CACHED_CELLS // len(values), 64)
-    for start in range(0, len(sums), size):
-        rows = slice(start, start + size)
-        sums[rows] = _by_halves(values[:, rows], {j: tail[0][rows] for j, tail in tails.items()}, coefficients)
+    if kernel.can_read([values]):
+        owners = [*range(len(values)), *tails]
+        sums = kernel.sums([*values, *(tail[0] for tail in tails.values())], coefficients[:, owners])
+    else:
+        sums, size = np.empty(values.shape[1]), max(_CACHED_CELLS // len(values), 64)
+        for start in range(0, len(sums), size):
+            rows = slice(start, start + size)
+            sums[rows] = _by_halves(values[:, rows], {j: tail[0][rows] for j, tail in tails.items()}, coefficients)
     unsettled = np.flatnonzero(np.isnan(sums))
     for start in range(0, len(unsettled), _CACHED_ROWS):
         some = unsettled[start : start + _CACHED_ROWS]

@@ -14,14 +14,17 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.arithmetic.limbs import BASE, BITS
 from leastwise.support.arrays import Floats, Integers
 
-BITS = 20
-BASE = float(1 << BITS)
+try:
+    from leastwise.arithmetic._limbs import carry, cut, span
+except ImportError:
+    from leastwise.arithmetic.limbs import carry, cut, span
+
 LONGEST_EXACT_SUM = 30_000
 _ONE_CALL = 1 << 18  # entries in a product of all the limbs at once
-_FEW = 32
-_RISING = BASE ** np.arange(50)
+_FALLING = BASE ** -np.arange(50.0)
 
 
 class Fixed:
@@ -34,32 +37,26 @@ class Fixed:
     @classmethod
     def of(cls, values: Floats, bits: int) -> "Fixed":
         """Finite values, kept to at least `bits` binary places."""
-        least, most = _powers_spanned(values)
-        return cls._sliced(values, most, max(-bits, least - 53))
+        return cls.of_sum([values], bits)
 
     @classmethod
     def near(cls, values: Floats) -> "Fixed":
         """To 60 bits of the largest value in each row."""
-        least, most = _powers_spanned(values)
-        smallest_row = most if len(values) == 1 else _powers_spanned(np.abs(values).max(axis=-1, initial=0.0))[0]
-        return cls._sliced(values, most, max(smallest_row - 60, least - 53, -600))
-
-    @classmethod
-    def _sliced(cls, values: Floats, highest_power: int, lowest_power: int) -> "Fixed":
-        top, last = highest_power // BITS, lowest_power // BITS
-        if last > top:
-            return cls(np.zeros((1, *values.shape)), 0)
-        limbs = np.multiply.outer(_RISING[: top - last + 1] * BASE**-top, values)
-        np.rint(limbs, out=limbs)
-        limbs[1:] -= limbs[:-1] * BASE
-        return _trimmed(limbs, top)
+        smallest_row = span(np.abs(values).max(axis=-1, initial=0.0).ravel())[0]
+        return cls.of(values, min(60 - math.frexp(smallest_row)[1], 900))
 
     @classmethod
     def of_sum(cls, parts: Sequence[Floats], bits: int) -> "Fixed":
-        total = cls.of(parts[0], bits)
-        for part in parts[1:]:
-            total = total + cls.of(part, bits)
-        return total
+        """Each part is kept to at least `bits` binary places."""
+        flat = [part.astype(float, copy=False).ravel() for part in parts]
+        smallest, largest = zip(*map(span, flat), strict=True)
+        top, last = math.frexp(sum(largest))[1] // BITS, max(-bits, math.frexp(min(smallest))[1] - 53) // BITS
+        if last > top:
+            return cls(np.zeros((1, *parts[0].shape)), 0)
+        limbs = np.zeros((top - last + 1, *parts[0].shape))
+        for values in flat:
+            cut(values, BASE**-top, limbs.reshape(len(limbs), -1))
+        return _carried(limbs, top)
 
     @classmethod
     def of_sums(cls, sums: Integers, top: int) -> "Fixed":
@@ -67,7 +64,7 @@ class Fixed:
         limbs = np.zeros((len(sums) + 3, *sums.shape[1:]))
         limbs[3:] = sums & ((1 << BITS) - 1)
         limbs[2:-1] += sums >> BITS
-        return _trimmed(_carry(limbs, 2), top + 3)
+        return _carried(limbs, top + 3)
 
     @classmethod
     def joined(cls, grid: Sequence[Sequence["Fixed"]]) -> "Fixed":
@@ -106,7 +103,17 @@ class Fixed:
         limbs = np.zeros((max(mine + len(self.limbs), theirs + len(other.limbs)), *self.shape))
         limbs[mine : mine + len(self.limbs)] = self.limbs
         limbs[theirs : theirs + len(other.limbs), rows] += other.limbs
-        return _trimmed(_carry(limbs, 1), top)
+        return _carried(limbs, top)
+
+    def with_last_row_and_column(self, edge: "Fixed") -> "Fixed":
+        """A copy of a symmetric matrix, with this row in both places."""
+        top = max(self.top, edge.top)
+        mine, theirs = top - self.top, top - edge.top
+        limbs = np.zeros((max(mine + len(self.limbs), theirs + len(edge.limbs)), *self.shape))
+        limbs[mine : mine + len(self.limbs), :-1, :-1] = self.limbs[:, :-1, :-1]
+        taken = limbs[theirs : theirs + len(edge.limbs)]
+        taken[:, -1] = taken[:, :, -1] = edge.limbs[:, 0]
+        return Fixed(limbs, top)
 
     def __sub__(self, other: "Fixed") -> "Fixed":
         return self + -other
@@ -117,7 +124,7 @@ class Fixed:
         limbs = np.zeros((len(short) + len(long) + 1, *np.broadcast_shapes(self.shape, other.shape)))
         for k, limb in enumerate(short, 2):
             limbs[k : k + len(long)] += limb * long
-        return _trimmed(_carry(limbs, 2), self.top + other.top + 2)
+        return _carried(limbs, self.top + other.top + 2)
 
     def inner(self, other: "Fixed") -> "Fixed":
         """self @ other.T, for rows of up to LONGEST_EXACT_SUM entries."""
@@ -131,9 +138,9 @@ class Fixed:
         by_row, carry_every = limbs.swapaxes(0, 1), LONGEST_EXACT_SUM // max(length, 1)
         for k, product in enumerate(products):
             if k and k % carry_every == 0:
-                _carry(limbs, 2)
+                carry(limbs, len(limbs))
             by_row[:, k + 2 : k + 2 + count] += product
-        return _trimmed(_carry(limbs, 2), self.top + other.top + 2)
+        return _carried(limbs, self.top + other.top + 2)
 
     def __matmul__(self, other: "Fixed") -> "Fixed":
         return self.inner(other.T)
@@ -148,15 +155,8 @@ class Fixed:
 
     def floats(self) -> Floats:
         """Within two units in the last place."""
-        limbs = self.limbs[: len(_RISING)]
-        if limbs.size <= 100 * _FEW:
-            return (limbs.T @ (BASE**self.top / _RISING[: len(limbs)])).T
-        total = limbs[-1].copy()
-        for limb in limbs[-2::-1]:
-            total *= 1 / BASE
-            total += limb
-        total *= BASE**self.top
-        return total
+        limbs = self.limbs[: len(_FALLING)]
+        return (_FALLING[: len(limbs)] * BASE**self.top @ limbs.reshape(len(limbs), -1)).reshape(self.shape)
 
     def integers(self) -> tuple[list[int], int]:
         """The entries in row order as whole numbers, and the power of two that they count."""
@@ -182,34 +182,7 @@ class Fixed:
         return np.ldexp(rows, power)
 
 
-def _powers_spanned(values: Floats) -> tuple[int, int]:
-    """A lower bound on the binary exponents of the values that are not zero, and the largest of them."""
-    if values.size <= _FEW:  # Python is quicker than NumPy's reductions
-        powers = [math.frexp(value)[1] for value in values.ravel().tolist() if value] or [0]
-        return min(powers), max(powers)
-    return int(np.frexp(values)[1].min()), math.frexp(max(values.max(), -values.min()))[1]
-
-
-def _trimmed(limbs: Floats, top: int) -> Fixed:
-    is_used = np.count_nonzero if limbs.size <= 100 * _FEW else np.any
-    first, last = 0, len(limbs)
-    while last > 1 and not is_used(limbs[last - 1]):
-        last -= 1
-    while first < last - 1 and not is_used(limbs[first]):
-        first += 1
-    return Fixed(limbs[first:last], top - first)
-
-
-def _carry(limbs: Floats, passes: int) -> Floats:
-    """Each pass takes 20 bits off the largest limb. The leading limbs must have room."""
-    steps = [(limbs[:-1], limbs[1:])] * passes
-    if limbs.size > _ONE_CALL // 4:  # from the last limb up, one pass is enough, and needs no copy of them all
-        steps = [(limbs[k - 1 : k], limbs[k : k + 1]) for k in range(len(limbs) - 1, 0, -1)]
-    carried = None
-    for higher, lower in steps:
-        carried = np.multiply(lower, 1 / BASE, out=carried)
-        np.rint(carried, out=carried)
-        higher += carried
-        carried *= BASE
-        lower -= carried
-    return limbs
+def _carried(limbs: Floats, top: int) -> Fixed:
+    """The first limb must have room for what is carried into it."""
+    first, last = carry(limbs, len(limbs))
+    return Fixed(limbs[first:last], top - first) if first < last else Fixed(limbs[:1], 0)

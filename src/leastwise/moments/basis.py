@@ -78,16 +78,23 @@ def alias_tolerance(rounding: Floats) -> Floats:
 
 
 def find_basis(rule: AliasRule, columns: Integers) -> Basis:
+    return basis_by_cholesky(rule, columns) or _by_rounds(rule, columns[rule.moments.norms[columns] > 0])
+
+
+def basis_by_cholesky(rule: AliasRule, columns: Integers) -> Basis | None:
+    """None unless the columns, but for any of zeros, are so far from dependent that doubles are enough."""
     moments = rule.moments
     kept = columns[moments.norms[columns] > 0]
+    among = slice(kept[0], kept[-1] + 1) if len(kept) and (kept[1:] - kept[:-1] == 1).all() else kept  # saves copies
+    factor = _inverse_cholesky(moments.floats[among][:, among])
+    if factor is None:
+        return None
     directions = np.zeros((len(kept), len(moments.keys)))
-    factor = _inverse_cholesky(moments.floats.take(kept, axis=0).take(kept, axis=1))
-    if factor is not None:
-        directions[:, kept] = factor
-        defect = _defect(directions, moments.norms)
-        if defect < _LARGEST_DEFECT * max(len(kept), 10) and rule.allowance(directions).max(initial=0) < 0.5:
-            return Basis(kept, directions, None, defect)
-    return _by_rounds(rule, kept)
+    directions[:, among] = factor
+    defect = _defect(directions, moments.norms)
+    if defect < _LARGEST_DEFECT * max(len(kept), 10) and rule.allowance(directions).max(initial=0) < 0.5:
+        return Basis(kept, directions, None, defect)
+    return None
 
 
 def polished(basis: Basis, moments: Moments) -> Basis:

@@ -20,6 +20,14 @@ EMPTY_SCALE = -5000  # of a column of zeros: below any other, so that any other 
 
 
 @dataclass(frozen=True)
+class Pilot:
+    """A first fit of the last column. It was the residual that was summed, so the last radius is the residual's."""
+
+    fitted: Floats  # as a combination of the other columns
+    own_radius: float  # the residual's product with itself may be off by the square of this as well
+
+
+@dataclass(frozen=True)
 class Moments:
     keys: tuple[Key, ...]  # the column of ones first
     gram: Fixed
@@ -29,6 +37,7 @@ class Moments:
     rounding: Floats  # how finely each column's inputs were stored
     rows: int
     log_weights: float = 0.0
+    pilot: Pilot | None = None  # only on the wide route
 
     @cached_property
     def floats(self) -> Floats:
@@ -46,26 +55,47 @@ class Moments:
         return np.append(self.norms[0], np.sqrt(np.maximum(squares[1:], 0)))
 
     @cached_property
-    def _centre(self) -> Floats:
+    def centre(self) -> Floats:
+        """The shifts, in multiples of the scaled column of ones."""
         return np.ldexp(self.shift, self.scale[0] - self.scale)
 
     @property
     def is_precise(self) -> bool:
         return bool((self.radius <= 1024 * PRECISE_RADIUS * self.norms).all())
 
-    def noise(self, combinations: Floats) -> Floats:
-        """For combinations a and b of the columns, the computed a·b is off by at most noise(a) · noise(b)."""
+    def noise(self, combinations: Floats, against: Floats | None = None) -> Floats:
+        """For combinations a and b of the columns, the computed a·b is off by at most noise(a) · noise(b).
+
+        The bound may be tighter if it is known that b is among those `against`.
+        """
+        if not self.pilot:
+            return self._summed_noise(combinations)
+        last = combinations[..., -1:]
+        noise = self._summed_noise(combinations + last * self.pilot.fitted)
+        meets_itself = against is None or against[..., -1].any()
+        return np.hypot(noise, last[..., 0] * self.pilot.own_radius) if meets_itself else noise
+
+    def _summed_noise(self, combinations: Floats) -> Floats:
         sizes = np.abs(combinations)
         if not self.shift.any():
             return sizes @ self.radius
-        constant = np.abs(combinations[..., 0] + combinations @ self._centre)
-        sum_error = 2.0**-49 * (sizes @ np.abs(self._centre))  # that sum cancels
+        constant = np.abs(combinations[..., 0] + combinations @ self.centre)
+        sum_error = 2.0**-49 * (sizes @ np.abs(self.centre))  # that sum cancels
         return sizes[..., 1:] @ self.radius[1:] + (constant + sum_error) * self.radius[0]
+
+    def _without_pilot(self) -> "Moments":
+        """With the bound restated for the last column itself, as a change of rows or columns needs."""
+        if not self.pilot:
+            return self
+        radius = np.append(self.radius[:-1], self.noise(np.eye(1, len(self.keys), len(self.keys) - 1)))
+        return replace(self, radius=radius, pilot=None)
 
     def select(self, keys: Sequence[Key]) -> "Moments":
         """These columns in this order. One that was never seen is a column of zeros."""
         if keys == self.keys:
             return self
+        if self.pilot:
+            return self._without_pilot().select(keys)
         known = {key: position for position, key in enumerate(self.keys)}
         index = np.array([known.get(key, -1) for key in keys])
         seen = index >= 0
@@ -88,11 +118,11 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         """Of both sets of rows."""
         keys = self.keys if self.keys == other.keys else tuple(dict.fromkeys(self.keys + other.keys))
-        a, b = self.select(keys), other.select(keys)
+        a, b = self._without_pilot().select(keys), other._without_pilot().select(keys)
         scale = np.maximum(a.scale, b.scale)
         a, b = sorted((a._rescaled(scale), b._rescaled(scale)), key=lambda part: -part.radius[0])
         # b's bound is restated for a's shift; by Cauchy–Schwarz the two then add in quadrature.
-        radius = np.hypot(a.radius, b.radius + np.abs(a._centre - b._centre) * b.radius[0])
+        radius = np.hypot(a.radius, b.radius + np.abs(a.centre - b.centre) * b.radius[0])
         gram = (a.gram + b.gram).rounded(GRAM_BITS)
         rounding = np.maximum(a.rounding, b.rounding)
         return Moments(keys, gram, scale, a.shift, radius, rounding, a.rows + b.rows, a.log_weights + b.log_weights)

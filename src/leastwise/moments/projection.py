@@ -44,7 +44,7 @@ def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
         products, values = residuals.inner(moments.gram), residuals.floats()
         along = basis.coordinates(products)
         residuals = (residuals + basis.combination(-along)).rounded(GRAM_BITS)
-        size, noise = np.sqrt(np.add.reduce(along**2, axis=1)), moments.noise(values)
+        size, noise = np.sqrt(np.add.reduce(along**2, axis=1)), moments.noise(values, basis.directions)
         remaining = 2 * basis.defect * size
         # The sum of squares is the target's own product, with corrections that must be small enough for doubles.
         shares = values * products.floats()
@@ -59,7 +59,7 @@ def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
     squares = [part + Fraction(rest) for part, rest in zip(products[own].fractions(), corrections, strict=True)]
     values = residuals.floats()
     errors = unsolved + 2 * noise[:, None] * (basis_noise @ np.abs(basis.directions))
-    noise = np.sqrt(noise**2 + square_error)
+    noise = np.sqrt(moments.noise(values) ** 2 + square_error)
     # What cannot be told from zero is zero.
     if (unresolved := (np.abs(values) <= errors) & (values != 0)).any():
         residuals, values, errors = residuals.masked(~unresolved), values * ~unresolved, errors * (1 + unresolved)
@@ -119,4 +119,5 @@ def partial_out(moments: Moments, basis: Basis, targets: Integers) -> Moments:
         shift=np.zeros(len(positions)),
         radius=np.append(moments.noise(ones), left.noise),
         rounding=np.divide(rounding, norms, out=np.zeros_like(norms), where=norms > 0),
+        pilot=None,
     )

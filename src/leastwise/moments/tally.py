@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.arithmetic.kernel import kernel_name
 from leastwise.data.columns import type_rounding
 from leastwise.data.matrices import Matrices
 from leastwise.data.parts import merged
@@ -16,7 +17,7 @@ from leastwise.design.block import Block, Columns
 from leastwise.design.census import Census
 from leastwise.design.rows import Reader, Rows
 from leastwise.design.width import FOR_MOMENTS
-from leastwise.moments.kernel import kernel_moments, kernel_name
+from leastwise.moments.kernel import kernel_moments
 from leastwise.moments.moments import Moments
 from leastwise.moments.precise import precise_moments
 
@@ -31,11 +32,12 @@ class Tally:
     census: Census = field(default_factory=Census)
     moments: Moments | None = None  # of every column made, baselines included; None if there are no rows
     by_group: Any = None  # whatever else an estimator gathers in the same pass, which adds with +
+    is_rounded: bool = False  # the moments are the wide route's first, with about 14 digits
 
 
 def tally(rows: Rows, precise: bool) -> Tally:
     precise = precise or kernel_name() == "numpy"
-    in_place = partial(_in_place, rows.reader) if isinstance(rows.reader, ArrayReader) and not precise else None
+    in_place = partial(tally_in_place, rows.reader) if isinstance(rows.reader, ArrayReader) and not precise else None
     return survey(rows, partial(block_tally, precise=precise), precise, in_place)
 
 
@@ -71,7 +73,7 @@ def merge_tallies(reader: Reader, a: Tally, b: Tally) -> Tally:
     return Tally(census, merged([a.moments, b.moments], add), merged([a.by_group, b.by_group], add))
 
 
-def _in_place(reader: ArrayReader, part: Matrices) -> tuple[int, Tally] | None:
+def tally_in_place(reader: ArrayReader, part: Matrices, exact: bool = True) -> tuple[int, Tally] | None:
     """Clean arrays go to the kernel where they lie."""
     keys = reader.dense_keys(part)
     may_lack_a_group = any(cells.dtype.kind not in "biuSU" for cells in part.groupings.values())
@@ -79,9 +81,9 @@ def _in_place(reader: ArrayReader, part: Matrices) -> tuple[int, Tally] | None:
         return None
     columns = part.dense_columns()
     rounding = np.array([0.0, *(type_rounding(column.dtype) for column in columns)])
-    if result := kernel_moments(keys, columns, {}, part.weights, rounding):
+    if result := kernel_moments(keys, columns, {}, part.weights, rounding, exact):
         moments, low, high = result
-        return part.height, Tally(Census(part.height, ranges=reader.ranges(low, high)), moments)
+        return part.height, Tally(Census(part.height, ranges=reader.ranges(low, high)), moments, is_rounded=not exact)
     return None
 
 

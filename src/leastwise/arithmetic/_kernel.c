@@ -1,4 +1,4 @@
-/* Cross-products of columns to about 100 bits: the Python binding and the choice of instruction set.
+/* Sums of products of columns, to about 100 bits: the Python binding and the choice of instruction set.
  * The arithmetic is in _kernel_body.h, compiled here once for each set. */
 #include "support/extension.h"
 
@@ -10,8 +10,16 @@
 /* Vectors summed before the running sums move to the wide totals. The error bound grows with its square. */
 #define STEPS 64
 #define CACHE_LINE 64
-/* Columns that stay in the second-level cache while the others pass them. A multiple of every TILE. */
+/* Columns that stay in the second-level cache while the others pass them. A multiple of every tile. */
 #define BAND 96
+#define LARGEST_TILE 4
+/* Columns that are read together if they lie side by side. */
+#define GROUP 8
+
+typedef double Pair __attribute__((vector_size(16), may_alias));
+
+/* _kernel.pyi describes each. */
+typedef enum { EXACT_PRODUCTS, ROUNDED_PRODUCTS, RESIDUAL_PRODUCTS, SUMS } Task;
 
 typedef enum { F64, F32, I8, I16, I32, I64, U8, U16, U32, U64, BOOL } Type;
 
@@ -23,10 +31,12 @@ typedef struct {
 } Column;
 
 typedef struct {
+    Task task;
     const Column *columns, *weights; /* weights may be NULL */
     Py_ssize_t count, start, stop;
-    double *totals;   /* count × count pairs (high, low), of which the upper triangle is added to */
-    double *extremes; /* count pairs (least, most) */
+    const double *coefficients; /* count pairs (high, low), or NULL */
+    double *extremes;           /* count pairs (least, most), or NULL */
+    double *out;
 } Job;
 
 typedef enum { DONE, NOT_A_NUMBER, NO_MEMORY } Status;
@@ -57,6 +67,15 @@ static inline __attribute__((always_inline)) void convert(const Column *column, 
         CONVERT(U64, uint64_t, value)
         CONVERT(BOOL, uint8_t, value != 0)
     }
+}
+
+/* How many columns from this one are doubles that lie side by side: an even number up to GROUP, or 1. */
+static inline int side_by_side(const Column *column, Py_ssize_t available) {
+    int count = 0;
+    while (count < GROUP && count < available && column[count].type == F64 && column[count].stride == column->stride &&
+           (uintptr_t)column[count].data - (uintptr_t)column->data == count * sizeof(double))
+        count++;
+    return count < 2 ? 1 : count & ~1;
 }
 
 /* Adds high + low to a total held as two doubles. */
@@ -102,6 +121,7 @@ static inline const char *next_stretch(Lookahead *ahead) {
 #define TARGET __attribute__((target("avx512f,fma")))
 #define LANES 8
 #define TILE 3
+#define ROUNDED_TILE 4
 #define FMA _mm512_fmadd_pd
 #define LEAST _mm512_min_pd
 #define MOST _mm512_max_pd
@@ -112,6 +132,7 @@ static inline const char *next_stretch(Lookahead *ahead) {
 #define TARGET __attribute__((target("avx2,fma")))
 #define LANES 4
 #define TILE 2
+#define ROUNDED_TILE 3
 #define FMA _mm256_fmadd_pd
 #define LEAST _mm256_min_pd
 #define MOST _mm256_max_pd
@@ -123,6 +144,7 @@ static inline const char *next_stretch(Lookahead *ahead) {
 #define TARGET
 #define LANES 2
 #define TILE 3
+#define ROUNDED_TILE 4
 #define FMA(a, b, c) ((Vector){fma((a)[0], (b)[0], (c)[0]), fma((a)[1], (b)[1], (c)[1])})
 #define LEAST(a, b) ((Vector){fmin((a)[0], (b)[0]), fmin((a)[1], (b)[1])})
 #define MOST(a, b) ((Vector){fmax((a)[0], (b)[0]), fmax((a)[1], (b)[1])})
@@ -176,14 +198,14 @@ static int describe(const Py_buffer *view, Py_ssize_t rows, Column *column) {
     return 0;
 }
 
-static PyObject *accumulate(PyObject *module, PyObject *args) {
+static PyObject *run(PyObject *module, PyObject *args) {
     const char *name;
     PyObject *inputs, *result = NULL;
-    int weighted;
+    int task, weighted;
     Py_ssize_t start, stop, held = 0;
-    Py_buffer frame, totals, extremes;
-    if (!PyArg_ParseTuple(args, "sO!pnny*w*w*", &name, &PyTuple_Type, &inputs, &weighted, &start, &stop, &frame,
-                          &totals, &extremes))
+    Py_buffer frame, extra, out;
+    if (!PyArg_ParseTuple(args, "siO!pnny*w*w*", &name, &task, &PyTuple_Type, &inputs, &weighted, &start, &stop, &frame,
+                          &extra, &out))
         return NULL;
 
     const Py_ssize_t given = PyTuple_Size(inputs), count = given - weighted, pair = 2 * sizeof(double);
@@ -197,9 +219,12 @@ static PyObject *accumulate(PyObject *module, PyObject *args) {
         PyErr_NoMemory();
         goto release;
     }
-    if (chosen < 0 || count < 1 || start < 0 || stop < start || frame.len != given * pair ||
-        totals.len != count * count * pair || extremes.len != count * pair) {
-        PyErr_SetString(PyExc_ValueError, "unknown instruction set, or sizes that do not match");
+    const int has_coefficients = task == RESIDUAL_PRODUCTS || task == SUMS;
+    const int has_room = task == SUMS ? out.len / (Py_ssize_t)sizeof(double) >= stop
+                                      : out.len == (has_coefficients ? 1 : count) * count * pair;
+    if (chosen < 0 || task < 0 || task > SUMS || count < 1 || start < 0 || stop < start || frame.len != given * pair ||
+        extra.len != count * pair || !has_room) {
+        PyErr_SetString(PyExc_ValueError, "unknown instruction set or task, or sizes that do not match");
         goto release;
     }
     for (Py_ssize_t j = 0; j < given; j++) {
@@ -210,7 +235,8 @@ static PyObject *accumulate(PyObject *module, PyObject *args) {
         columns[j].scale = ((const double *)frame.buf)[2 * j + 1];
     }
 
-    const Job job = {columns, weighted ? &columns[count] : NULL, count, start, stop, totals.buf, extremes.buf};
+    const Job job = {task, columns, weighted ? &columns[count] : NULL, count, start, stop,
+                     has_coefficients ? extra.buf : NULL, has_coefficients ? NULL : extra.buf, out.buf};
     Status status;
     Py_BEGIN_ALLOW_THREADS
     status = kernels[chosen].run(&job);
@@ -222,15 +248,15 @@ release:
     free(views);
     free(columns);
     PyBuffer_Release(&frame);
-    PyBuffer_Release(&totals);
-    PyBuffer_Release(&extremes);
+    PyBuffer_Release(&extra);
+    PyBuffer_Release(&out);
     return result;
 }
 
 static PyMethodDef methods[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "The (name, lanes) of each usable kernel, fastest first."},
     {"steps", steps, METH_NOARGS, "The vectors in a block."},
-    {"accumulate", accumulate, METH_VARARGS, "Adds the cross-products of a range of rows. See _kernel.pyi."},
+    {"run", run, METH_VARARGS, "Does one task for a range of rows. See _kernel.pyi."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -1,0 +1,27 @@
+from leastwise.support.arrays import Array, Floats
+
+def instruction_sets() -> tuple[tuple[str, int], ...]: ...
+def steps() -> int: ...
+
+# Does one task for the rows from `start` to `stop`. `inputs` are the columns, then the weights if `weighted`, and
+# `frame` holds a (shift, scale) for each. Sums and coefficients are pairs (high, low).
+#
+#   task               extra                  out
+#   EXACT_PRODUCTS     extremes, widened      columns × columns × 2, whose upper triangle is added to
+#   ROUNDED_PRODUCTS   the same               the same
+#   RESIDUAL_PRODUCTS  coefficients           columns × 2, added to
+#   SUMS               coefficients           a double for each row of the inputs; NaN if its last bit is open
+#
+# Returns False if a task of products met a NaN.
+def run(
+    instruction_set: str,
+    task: int,
+    inputs: tuple[Array, ...],
+    weighted: bool,
+    start: int,
+    stop: int,
+    frame: Floats,
+    extra: Floats,
+    out: Floats,
+    /,
+) -> bool: ...

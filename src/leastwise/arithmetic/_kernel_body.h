@@ -1,0 +1,243 @@
+/* The kernel for one instruction set. _kernel.c defines NAME, TARGET, LANES, the tiles and the vector operations.
+ *
+ * In an exact product, the running sum s of a·b starts at c > 2‖a‖‖b‖, with norms over the block.
+ * Invariant: s stays between c/2 and 3c/2. So s − next is exact (Sterbenz), a second fma recovers what the first
+ * rounded away, and the lanes' s − c are multiples of one unit and add up exactly. */
+
+#define ROWS (STEPS * LANES)
+#define INLINE static inline __attribute__((always_inline)) TARGET
+#define UNROLLED _Pragma("GCC unroll 8")
+#define Vector NAME(Vector)
+#define Bits NAME(Bits)
+#define Packed NAME(Packed)
+#define Block NAME(Block)
+#define Sums NAME(Sums)
+
+typedef double Vector __attribute__((vector_size(8 * LANES), may_alias));
+typedef uint64_t Bits __attribute__((vector_size(8 * LANES), may_alias));
+
+/* One column of a block. Its length is no multiple of a page, so columns do not fight over cache sets. */
+typedef struct {
+    Vector values[STEPS], least, most;
+    double norm;
+} Packed;
+
+/* The rows being worked on. A weight is rest · root², and rows past the end have a root of zero. */
+typedef struct {
+    Vector root[STEPS], rest[STEPS];
+    Py_ssize_t start, rows;
+    Lookahead ahead;
+} Block;
+
+/* Each row's Σ θ·x as high + low, and its Σ |θ·x|. */
+typedef struct {
+    Vector high[STEPS], low[STEPS], size[STEPS];
+} Sums;
+
+#include "_kernel_packing.h"
+
+/* rest · plain as high + low, or if not `exact` as high alone. */
+INLINE void NAME(weigh)(const Packed *plain, const Vector *rest, Packed *high, Packed *low, const int count,
+                        const int exact) {
+    Vector squares[LARGEST_TILE] = {{0}};
+    for (int i = 0; i < STEPS; i++) {
+        UNROLLED for (int a = 0; a < count; a++) {
+            const Vector value = plain[a].values[i], product = value * rest[i];
+            high[a].values[i] = product;
+            if (exact) low[a].values[i] = FMA(value, rest[i], -product);
+            squares[a] = FMA(product, product, squares[a]);
+        }
+    }
+    for (int a = 0; exact && a < count; a++) high[a].norm = sqrt(SUM(squares[a]));
+}
+
+#define EACH_PAIR UNROLLED for (int a = 0; a < height; a++) UNROLLED for (int b = 0; b < width; b++) if (!diagonal || a <= b)
+
+/* The exact products of `height` columns from i with TILE columns from j. `left_low` is read only if `has_low`. */
+INLINE void NAME(exact_tile)(const Job *job, const Packed *left, const Packed *left_low, const Packed *right,
+                             Py_ssize_t i, Py_ssize_t j, const int height, const int diagonal, const int has_low,
+                             Lookahead *ahead) {
+    const char *stretch = next_stretch(ahead);
+    const Py_ssize_t pace = ahead->pace;
+    const int width = TILE;
+    Vector sum[TILE][TILE], low[TILE][TILE];
+    double offset[TILE][TILE];
+    EACH_PAIR {
+        offset[a][b] = 2.002 * left[a].norm * right[b].norm;
+        low[a][b] = (Vector){0};
+        sum[a][b] = low[a][b] + offset[a][b];
+    }
+    for (int step = 0; step < STEPS; step++) {
+        PREFETCH(stretch, step * pace);
+        EACH_PAIR {
+            const Vector x = left[a].values[step], y = right[b].values[step];
+            const Vector next = FMA(x, y, sum[a][b]), gap = sum[a][b] - next;
+            Vector lost = FMA(x, y, gap);
+            if (has_low) lost = FMA(left_low[a].values[step], y, lost);
+            low[a][b] += lost;
+            sum[a][b] = next;
+        }
+    }
+    EACH_PAIR {
+        const Vector high = sum[a][b] - offset[a][b];
+        if (i + a < job->count && j + b < job->count)
+            add_to_total(job->out + 2 * ((i + a) * job->count + j + b), SUM(high), SUM(low[a][b]));
+    }
+}
+
+/* The same in plain doubles, at a quarter of the operations. Only a block's sums are rounded, not the totals. */
+INLINE void NAME(rounded_tile)(const Job *job, const Packed *left, const Packed *right, Py_ssize_t i, Py_ssize_t j,
+                               const int diagonal, Lookahead *ahead) {
+    const char *stretch = next_stretch(ahead);
+    const Py_ssize_t pace = ahead->pace;
+    const int height = ROUNDED_TILE, width = ROUNDED_TILE;
+    Vector sum[ROUNDED_TILE][ROUNDED_TILE];
+    EACH_PAIR sum[a][b] = (Vector){0};
+    for (int step = 0; step < STEPS; step++) {
+        PREFETCH(stretch, step * pace);
+        EACH_PAIR sum[a][b] = FMA(left[a].values[step], right[b].values[step], sum[a][b]);
+    }
+    EACH_PAIR {
+        if (i + a < job->count && j + b < job->count)
+            add_to_total(job->out + 2 * ((i + a) * job->count + j + b), SUM(sum[a][b]), 0);
+    }
+}
+
+/* The upper triangle of the block's cross-products. `scratch` has room for two tiles of columns. */
+INLINE void NAME(multiply)(const Job *job, const Packed *plain, Packed *scratch, Block *block, const int exact,
+                           const int weighted) {
+    const int size = exact ? TILE : ROUNDED_TILE;
+    for (Py_ssize_t band = 0; band < job->count; band += BAND) {
+        const Py_ssize_t end = band + BAND < job->count ? band + BAND : job->count;
+        for (Py_ssize_t i = 0; i < end; i += size) {
+            const Packed *left = weighted ? scratch : plain + i, *left_low = scratch + size;
+            if (weighted) NAME(weigh)(plain + i, block->rest, scratch, scratch + size, size, exact);
+#define MULTIPLY(j, diagonal)                                                                             \
+    (exact ? NAME(exact_tile)(job, left, left_low, plain + j, i, j, TILE, diagonal, weighted, &block->ahead) \
+           : NAME(rounded_tile)(job, left, plain + j, i, j, diagonal, &block->ahead))
+            if (i >= band) MULTIPLY(i, 1);
+            for (Py_ssize_t j = i < band ? band : i + size; j < end; j += size) MULTIPLY(j, 0);
+#undef MULTIPLY
+        }
+    }
+}
+
+/* Adds θ · column to the sums, keeping what each operation rounds away (Ogita, Rump and Oishi, 2005). */
+INLINE void NAME(add_term)(Sums *sums, const Packed *column, const double *coefficient) {
+    const Vector leading = (Vector){0} + coefficient[0], trailing = (Vector){0} + coefficient[1];
+    for (int i = 0; i < STEPS; i++) {
+        const Vector x = column->values[i], product = x * leading, before = sums->high[i];
+        const Vector sum = before + product, from_product = sum - before;
+        const Vector lost = (before - (sum - from_product)) + (product - from_product);
+        sums->high[i] = sum;
+        sums->low[i] += lost + FMA(x, trailing, FMA(x, leading, -product));
+        sums->size[i] += (Vector)((Bits)product << 1 >> 1);
+    }
+}
+
+/* Writes each row's sum if both ends of its error bound round to the same double, and NaN if not. */
+INLINE void NAME(write_sums)(const Job *job, Sums *sums, const Block *block) {
+    const double relative = (job->count + 4.0) * (job->count + 4.0) * 0x1p-105, underflow = 0x1p-1000;
+    for (int i = 0; i < STEPS; i++) {
+        const Vector error = sums->size[i] * relative + underflow;
+        const Vector below = sums->high[i] + (sums->low[i] - error), above = sums->high[i] + (sums->low[i] + error);
+        sums->high[i] = (Vector)((Bits)below | (Bits)(below != above) >> 1);
+    }
+    memcpy(job->out + block->start, sums->high, block->rows * sizeof(double));
+}
+
+/* The exact products of the sums, which are residuals, with every column. `scratch` has room for three columns. */
+INLINE void NAME(multiply_sums)(const Job *job, const Sums *sums, const Packed *plain, Packed *scratch, Block *block) {
+    Packed *high = scratch + 1, *low = scratch + 2;
+    for (int i = 0; i < STEPS; i++) scratch->values[i] = sums->high[i] + sums->low[i];
+    NAME(weigh)(scratch, block->rest, high, low, 1, 1);
+    for (int i = 0; i < STEPS; i++) {
+        const Vector sum = scratch->values[i], from_low = sum - sums->high[i];
+        const Vector lost = (sums->high[i] - (sum - from_low)) + (sums->low[i] - from_low);
+        low->values[i] = FMA(lost, block->rest[i], low->values[i]);
+    }
+    for (Py_ssize_t j = 0; j < job->count; j += TILE)
+        NAME(exact_tile)(job, high, low, plain + j, 0, j, 1, 0, 1, &block->ahead);
+}
+
+/* `plain` has every column, but for SUMS, which needs only one group at a time. */
+INLINE Status NAME(work_on_block)(const Job *job, Packed *plain, Packed *scratch, Block *block) {
+    const int has_sums = job->task == SUMS || job->task == RESIDUAL_PRODUCTS;
+    Sums sums;
+    if (has_sums) memset(&sums, 0, sizeof sums);
+    if (job->weights) NAME(split_weights)(job->weights, block);
+    for (Py_ssize_t i = block->rows; i < ROWS; i++) ((double *)block->root)[i] = 0;
+    Status status = DONE;
+    for (Py_ssize_t j = 0; j < job->count;) {
+        Packed *out = job->task == SUMS ? plain : plain + j;
+        for (int count = NAME(pack)(job, j, out, block); count--; j++, out++) {
+            if (has_sums) NAME(add_term)(&sums, out, job->coefficients + 2 * j);
+            if (isnan(out->norm) && job->task != SUMS) status = NOT_A_NUMBER;
+        }
+    }
+    switch (job->task) {
+    case EXACT_PRODUCTS:
+        job->weights ? NAME(multiply)(job, plain, scratch, block, 1, 1) : NAME(multiply)(job, plain, scratch, block, 1, 0);
+        break;
+    case ROUNDED_PRODUCTS:
+        job->weights ? NAME(multiply)(job, plain, scratch, block, 0, 1) : NAME(multiply)(job, plain, scratch, block, 0, 0);
+        break;
+    case RESIDUAL_PRODUCTS:
+        NAME(multiply_sums)(job, &sums, plain, scratch, block);
+        break;
+    case SUMS:
+        NAME(write_sums)(job, &sums, block);
+    }
+    return status;
+}
+
+static TARGET Status NAME(run)(const Job *job) {
+    const Py_ssize_t count = job->count, room = job->task == SUMS ? GROUP : count + LARGEST_TILE;
+    char *memory = calloc((room + 2 * LARGEST_TILE) * sizeof(Packed) + CACHE_LINE, 1);
+    if (!memory) return NO_MEMORY;
+    Packed *plain = (Packed *)(memory + (CACHE_LINE - (uintptr_t)memory % CACHE_LINE));
+    const Py_ssize_t tile = job->task == EXACT_PRODUCTS ? TILE : ROUNDED_TILE, tiles = (count + tile - 1) / tile;
+    const Py_ssize_t loops = count - 1 + (job->coefficients ? 0 : tiles * (tiles + 1) / 2);
+    Py_ssize_t pace = sizeof(Vector);
+    while (pace > 1 && pace / 2 * loops >= (count - 1) * (Py_ssize_t)sizeof(Vector)) pace /= 2;
+
+    Block block;
+    Status status = DONE;
+    for (int i = 0; i < STEPS; i++) block.root[i] = block.rest[i] = (Vector){0} + 1.0;
+    for (Py_ssize_t j = 0; job->extremes && j < count; j++) {
+        plain[j].least = (Vector){0} + job->extremes[2 * j];
+        plain[j].most = (Vector){0} + job->extremes[2 * j + 1];
+    }
+    for (block.start = job->start; block.start < job->stop && status == DONE; block.start += ROWS) {
+        const Py_ssize_t left = job->stop - block.start, rows = block.rows = left < ROWS ? left : ROWS;
+        block.ahead = (Lookahead){job, pace, block.start + rows, left - rows < ROWS ? left - rows : ROWS, 0, 0, memory};
+        status = NAME(work_on_block)(job, plain, plain + room, &block);
+    }
+    for (Py_ssize_t j = 0; job->extremes && j < count; j++) {
+        for (int lane = 0; lane < LANES; lane++) {
+            job->extremes[2 * j] = fmin(job->extremes[2 * j], plain[j].least[lane]);
+            job->extremes[2 * j + 1] = fmax(job->extremes[2 * j + 1], plain[j].most[lane]);
+        }
+    }
+    free(memory);
+    return status;
+}
+
+#undef ROWS
+#undef INLINE
+#undef UNROLLED
+#undef Vector
+#undef Bits
+#undef Packed
+#undef Block
+#undef Sums
+#undef EACH_PAIR
+#undef NAME
+#undef TARGET
+#undef LANES
+#undef TILE
+#undef ROUNDED_TILE
+#undef FMA
+#undef LEAST
+#undef MOST
+#undef SUM
