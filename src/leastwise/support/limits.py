@@ -19,6 +19,11 @@ WORKBOOK_CELLS = 50_000_000
 MODEL_BYTES = 1 << 30
 LAGS = 10_000
 
+FOLDS = 1_000
+FOLD_CELLS = 50_000_000  # folds × columns², where each fold has its moments
+PENALISED_COLUMNS = 100_000
+PENALISED_CELLS = 100_000_000  # rows × columns, where the rows are held instead
+
 # Of an .xlsx sheet, and of a formula in one.
 SHEET_ROWS = 1_048_576
 SHEET_COLUMNS = 16_384
