@@ -165,7 +165,7 @@ def test_codes_stay_categories(write, spelling):
 def test_skipped_rows_are_reported_by_column(write):
     fit = lw.fit("y ~ x + g", write("y,x,g\n1,NA,a\n2,,\n-,3,b\n1,1,None\n2,2,None\n4,1,b\n3,5,b\n1,2\n"))
     assert (fit.n, fit.n_skipped, fit.names[-1]) == (4, 4, "g[b]")
-    assert "1 in y, 2 in x and 2 in g" in fit.notes[0]
+    assert "2 in x, 2 in g and 1 in y" in fit.notes[0]
 
 
 REFUSALS = {

@@ -149,7 +149,7 @@ def test_the_dot_leaves_out_the_weights():
         ("y ~ a b", "backticks", 6),
         ("y ~ a / b", "I(a/b)", 6),
         ("y ~ __import__('os')", "'__import__' is not a function", 4),
-        ("y ~ I(a[0])", "unexpected '['", 7),
+        ("y ~ I(a[0])", "has '['", 7),
         ("y ~ `a", "Close it", 4),
         ("y ~ 2*a", "Only 0 and 1", 4),
         ("y ~ poly(a, 0)", "whole number", 12),

@@ -9,9 +9,11 @@ from leastwise.data.source import source
 from leastwise.design.census import check_rows
 from leastwise.design.formula.parser import parse
 from leastwise.design.formula.terms import expand
+from leastwise.design.learning import to_learn
+from leastwise.design.roles import spec_for
 from leastwise.design.rows import Rows
-from leastwise.design.spec import Spec, column_name
-from leastwise.design.tables import TableReader, formula_for
+from leastwise.design.spec import column_name
+from leastwise.design.tables import TableReader
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator, estimator_for
 from leastwise.moments.tally import Tally, merge_tallies, tally
@@ -39,11 +41,14 @@ class Accumulator:
     def add(self, batch: Any, **options: Unpack[ReadOptions]) -> "Accumulator":
         """Add anything that `fit` takes as data."""
         opened = source(batch, **options)
-        reader = self._reader or TableReader(
-            Spec(formula_for(self._syntax, opened, [self._weights]), self._weights), {}
-        )
-        reader = replace(reader, options=opened.options, schema={}, kinds=self._tally.census.kinds).settled(opened)
-        return self._include(reader, tally(Rows(opened.parts, reader), precise=True))
+        spec = self._reader.spec if self._reader else spec_for(self._syntax, opened, weights=self._weights)
+        reader = TableReader(spec, opened.options, kinds=self._tally.census.kinds)
+        if reader.roles.lags or to_learn(reader.roles.expressions):
+            raise LeastwiseError(
+                "Lags, scale() and knots from the data need all the rows, and an accumulator keeps none. Give fit() "
+                "the batches, or state a spline's knots and boundary."
+            )
+        return self._include(reader, tally(reader.rows(opened), precise=True))
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add the rows of another accumulator, which is left as it was."""
@@ -62,7 +67,7 @@ class Accumulator:
                 f"The accumulators for {quoted(ours.text)} and {quoted(theirs.text)} differ in their terms, their "
                 "order or their weights. Make both with the same formula, on the same columns."
             )
-        return self._include(replace(other._reader, spec=Spec(ours, self._weights)), other._tally)
+        return self._include(replace(other._reader, spec=replace(other._reader.spec, formula=ours)), other._tally)
 
     def fit(self, *, method: Estimator | str | None = None, level: float = 0.95) -> Fit:
         """The fit to all rows so far. More can be added afterwards."""

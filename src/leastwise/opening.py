@@ -41,6 +41,7 @@ class FitOptions(MethodOptions, ReadOptions, total=False):
     where: str | None
     time: str | None
     unit: str | None
+    smearing: bool
 
 
 def open_table(
@@ -49,23 +50,19 @@ def open_table(
     # Imported here so that work on arrays never loads polars.
     from leastwise.data.source import source
     from leastwise.design.formula.parser import parse
-    from leastwise.design.tables import TableReader, formula_for
+    from leastwise.design.roles import spec_for
+    from leastwise.design.tables import TableReader
 
     check_keywords(options, FitOptions.__annotations__)
     given: Mapping[str, Any] = options
     reading = cast(ReadOptions, {name: given[name] for name in ReadOptions.__annotations__ if name in given})
-    columns: dict[str, Any] = {
-        name: column_name(given.get(name), name) for name in ("weights", "where", "time", "unit")
-    }
-    clusters, by = column_names(options.get("cluster"), "cluster"), column_names(by, "by")
-    shared = _shared_fields(options, clusters, options.get("folds"))
+    fields = _shared_fields(options, column_names(options.get("cluster"), "cluster"), options.get("folds"))
+    fields |= {name: column_name(given.get(name), name) for name in ("weights", "where", "time", "unit")}
     syntax, opened = parse(formula), source(data, **reading)
-    reserved = [columns["weights"], *clusters, *by, shared["folds"] if isinstance(shared["folds"], str) else None]
-    spec = Spec(formula_for(syntax, opened, reserved), by=by, **columns, **shared)
+    spec = spec_for(syntax, opened, by=column_names(by, "by"), smearing=bool(options.get("smearing")), **fields)
     estimator = _estimator(options, spec)
-    opened = source(opened, reread=estimator.rereads or spec.errors.kind != "classical")
-    reader = TableReader(spec, opened.options, capacity=estimator.capacity, is_one_part=len(opened.parts.items) == 1)
-    return Rows(opened.parts, reader.settled(opened), opened.repeatable, opened.paths), estimator
+    opened = source(opened, reread=estimator.rereads or spec.errors.kind != "classical" or spec.smearing)
+    return TableReader(spec, opened.options, capacity=estimator.capacity).rows(opened), estimator
 
 
 def open_arrays(

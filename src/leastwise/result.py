@@ -331,7 +331,7 @@ class Fit:
 
     def score(self, data: Any, **options: Unpack[ReadOptions]) -> score.Score:
         """RMSE, MAE and R² on data that has the response."""
-        return score.score(self.estimate, rows_observed(self.estimate.design, data, options, weighted=False))
+        return score.score(self.estimate, rows_observed(self.estimate.design, data, options, fitted=False))
 
     # Inference
 

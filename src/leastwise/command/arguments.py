@@ -70,6 +70,7 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--errors", type=str.lower, choices=kinds, help="kind of standard errors (default classical)")
     add("--cluster", metavar="COLUMN", type=typed, action="append", help="cluster the errors; repeat it for several")
     add("--lags", metavar="N", type=_count, help="lags for Newey-West errors")
+    add("--smearing", action="store_true", help="for a response such as log(y), predict the mean of y as well")
     add("--diagnose", action="store_true", help="test the model's assumptions, and add the ANOVA table")
 
     add = parser.add_argument_group("method").add_argument

@@ -13,6 +13,11 @@ from typing import Any
 _NUMBER = re.compile(r"[+-]?(?:0|[1-9][0-9]*)(?:\.[0-9]*)?(?:[eE][+-]?[0-9]{1,3})?")  # 007 is a code, not a number
 _CODE = re.compile(r"[+-]?[0-9]+(?:\.[0-9]*[1-9]0+|[eE][0-9]+)")
 _TIMESTAMP = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:.]{5,15}")
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _TRUTHS = {"true": "True", "false": "False"}
 
 
@@ -44,13 +49,30 @@ def value_of(level: str) -> Decimal | None:
 
 
 def in_order(levels: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
-    """By code point, or by value if all are numbers. A declared order comes first."""
+    """By code point; by value if all are numbers; by the calendar if all name months or days. A declared order comes first."""
     ordered = sorted(levels)
     values = {level: value for level in ordered if (value := value_of(level)) is not None}
     if len(values) == len(ordered):
         ordered.sort(key=values.__getitem__)
+    elif places := _calendar_places(ordered):
+        ordered.sort(key=places.__getitem__)
     rank = {level: k for k, level in enumerate(declared)}
     return sorted(ordered, key=lambda level: rank.get(level, len(rank)))
+
+
+def _calendar_places(levels: Sequence[str]) -> dict[str, int]:
+    """Empty unless each level is the English name of a month, or each of a day, whole or cut short."""
+    for names in (_MONTHS, _DAYS) if len(levels) <= 3 * len(_MONTHS) else ():
+        words = {level: level.casefold().rstrip(".") for level in levels}
+        places = {
+            level: k
+            for level, word in words.items()
+            for k, name in enumerate(names)
+            if word[2:] and name.startswith(word)
+        }
+        if len(places) == len(levels):
+            return places
+    return {}
 
 
 def look_alikes(levels: Iterable[str]) -> list[list[str]]:

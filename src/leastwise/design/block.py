@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.arithmetic.expansion import PRECISE_DOUBLES, Expansion
-from leastwise.data.columns import Grouping, Labels
+from leastwise.data.columns import Grouping, Labels, Numbers
 from leastwise.data.places import Places
 from leastwise.design.census import Census
 from leastwise.support.arrays import Array, Floats, Integers
@@ -91,6 +91,12 @@ class Origin:
     inputs: Mapping[str, Floats] = field(default_factory=dict)  # the kept rows' numbers, before any transform
     labels: Mapping[str, Labels] = field(default_factory=dict)  # and their levels
     whole: Any = None  # every column of every row read, as a polars frame, if asked for
+    offset: Floats | None = None  # the kept rows'; the response's column is net of it
+    # Of every row read, for work in which a row keeps its place though it cannot be fitted:
+    groupings: Mapping[str, Grouping] = field(default_factory=dict)
+    times: Numbers | None = None
+    weights: Floats | None = None
+    unused: Integers | None = None  # rows that have a group and a time and pass the filter, but are not kept
     dialect: Any = None  # of the delimited text that `whole` is from, if it is
 
     def take(self, rows: Integers) -> "Origin":
@@ -99,6 +105,7 @@ class Origin:
             kept=np.arange(len(self.places))[self.kept][rows],
             inputs={name: values[rows] for name, values in self.inputs.items()},
             labels={name: labels.take(rows).used() for name, labels in self.labels.items()},
+            offset=None if self.offset is None else self.offset[rows],
         )
 
 
@@ -120,6 +127,11 @@ class Block:
     def response(self) -> Floats:
         """Of a block read for one response."""
         return self.columns.values[-1]
+
+    @property
+    def observed(self) -> Floats:
+        """The response with its offset."""
+        return self.response if self.origin.offset is None else self.response + self.origin.offset
 
     @property
     def places(self) -> Places:

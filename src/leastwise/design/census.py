@@ -1,11 +1,12 @@
 """What a pass learns about the rows besides their moments."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from leastwise.data.columns import Kind
 from leastwise.data.places import LeftOut
 from leastwise.errors import LeastwiseError
-from leastwise.support.wording import counted, listed, quoted
+from leastwise.support.wording import counted, listed, printable, quoted
 
 _NOTES_KEPT = 12
 
@@ -24,6 +25,9 @@ class Census:
     from_text: bool = False  # some rows came from a text file or a workbook
     not_data: dict[str, LeftOut] = field(default_factory=dict)  # by sort: summary rows, notes and the like
     codes: dict[tuple[str, float], int] = field(default_factory=dict)  # how often a column's extreme is like -999
+    filtered: int = 0
+    named: dict[tuple[str, str], bool] = field(default_factory=dict)  # whether a level that the filter names occurs
+    unpredictable: dict[str, int] = field(default_factory=dict)  # new rows that the model cannot take, by reason
 
     def range_of(self, name: str) -> tuple[float | None, float | None]:
         return self.ranges.get(name, (None, None))
@@ -52,11 +56,24 @@ class Census:
             self.from_text or other.from_text,
             self.not_data | {sort: self.not_data.get(sort, LeftOut()) + rows for sort, rows in other.not_data.items()},
             self.codes | {code: self.codes.get(code, 0) + count for code, count in other.codes.items()},
+            self.filtered + other.filtered,
+            self.named | {level: seen or self.named.get(level, False) for level, seen in other.named.items()},
+            dict(Counter(self.unpredictable) + Counter(other.unpredictable))
+            if other.unpredictable
+            else self.unpredictable,
         )
 
 
 def _joined(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(first + second))
+
+
+def absent_levels(census: Census) -> list[str]:
+    return [
+        f"No row has {quoted(level)} in {printable(name)}: check its spelling and letter case."
+        for (name, level), seen in census.named.items()
+        if not seen
+    ][:_NOTES_KEPT]
 
 
 def check_rows(census: Census) -> None:
@@ -67,6 +84,9 @@ def check_rows(census: Census) -> None:
         raise LeastwiseError(
             f"No rows are left to fit: each has a missing value ({gaps}). Fill or leave out those columns."
         )
+    if census.filtered:
+        absent = " ".join(absent_levels(census)) or "Loosen it."
+        raise LeastwiseError(f"No rows are left to fit: none of the {census.filtered:,} meets the filter. {absent}")
     if census.weightless:
         raise LeastwiseError(f"No rows are left to fit: the weight is zero on all {counted(census.weightless, 'row')}.")
     raise LeastwiseError("The data has no rows to fit. Check that there are observations under the column names.")

@@ -9,7 +9,8 @@ from itertools import product
 from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, Key, response_key
 from leastwise.design.design import Design, Variable, levels_of
-from leastwise.design.formula.syntax import Factor, Name, spelt
+from leastwise.design.formula.expressions import Name, spelt
+from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula
 from leastwise.design.spec import Spec
 from leastwise.design.width import Capacity
@@ -69,7 +70,7 @@ def _coded_columns(formula: Formula, variables: Mapping[str, Variable], capacity
                 if isinstance(choice, str):
                     cell.append(choice)
                 else:
-                    part = part * (factor.degree or 1) + choice
+                    part = part * factor.width + choice
             columns[Key(number, part, tuple(cell))] = ":".join(name for name, _ in reversed(backwards))
         for factor in term:
             containing[factor].add(number)
@@ -87,7 +88,7 @@ def _baseline_first(factor: Factor, levels: tuple[str, ...]) -> tuple[str, ...]:
 
 def _numeric_names(factor: Factor) -> list[str]:
     if not factor.degree:
-        return [factor.label]
+        return [f"{factor.label}[{k + 1}]" for k in range(factor.width)] if factor.width > 1 else [factor.label]
     base = spelt(factor.expression)
     raised = base if isinstance(factor.expression, Name) or base.endswith(")") else f"({base})"
     return [base, *(f"{raised}^{power}" for power in range(2, factor.degree + 1))]

@@ -1,5 +1,6 @@
 """A design once every level is known: its columns, their names, and where a block's values belong among them."""
 
+import datetime as dt
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,8 @@ import numpy as np
 from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, Block, Key
-from leastwise.design.formula.syntax import Call, Chain, Factor, Name, Number
+from leastwise.design.formula.expressions import Call, Chain, Name, Number
+from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula, label_of
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
@@ -27,6 +29,14 @@ class Variable(NamedTuple):
     low: float | None = None
     high: float | None = None
     levels: tuple[str, ...] = ()  # if it is used as a category
+
+
+def value_text(variable: Variable, value: float) -> str:
+    seconds = value * (86_400 if variable.kind == "date" else 1)
+    if variable.kind in ("date", "datetime") and -6e10 < seconds < 25e10:
+        moment = dt.datetime(1970, 1, 1) + dt.timedelta(seconds=seconds)
+        return str(moment.date() if variable.kind == "date" and not value % 1 else moment)
+    return f"{value:.15g}"
 
 
 def levels_of(factor: Factor, variables: Mapping[str, Variable]) -> tuple[str, ...]:
@@ -99,7 +109,7 @@ class Design:
         powers: dict[int, tuple[object, int]] = {}
         for position, key in enumerate(self.layout[1:-1], 1):
             factor, *others = self.formula.terms[key.term]
-            if not others and not key.levels:
+            if not others and not key.levels and (factor.degree or factor.width == 1):
                 match factor.expression:
                     case Call("", Chain(Name() as base, (("^", Number(exponent)),))) if exponent.isdecimal():
                         powers[position] = base, int(exponent[:9])

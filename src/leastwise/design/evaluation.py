@@ -1,39 +1,75 @@
 """Works out a factor's arithmetic on a batch. Sums, products, quotients and whole powers are not rounded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 
 from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import PRECISE_DOUBLES, Expansion
-from leastwise.data.columns import DOUBLE_ROUNDING, Numbers
+from leastwise.data.columns import DOUBLE_ROUNDING, Kind, Labels, Numbers
 from leastwise.data.places import Places
-from leastwise.design.formula.syntax import Call, Chain, Expression, Factor, Name, Number, names_in, spelt
+from leastwise.design import conditions, seasons, splines
+from leastwise.design.formula import expressions as tree
+from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Number, Shorthand, Text, names_in, spelt
+from leastwise.design.formula.syntax import Factor
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
+from leastwise.support.arrays import Array, Integers
 from leastwise.support.wording import printable, quoted
 
 _SMALLEST_EXACT = 2.0**-1022
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Evaluator:
     columns: Mapping[str, Numbers]
     places: Places
     doubles: int
+    labels: Mapping[str, Labels] = field(default_factory=dict)
+    clocks: Mapping[str, Array] = field(default_factory=dict)
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    learned: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    strict: bool = True  # refuses what has no finite value, which otherwise is left NaN or infinite
+
+    def take(self, rows: Integers | slice) -> "Evaluator":
+        return replace(
+            self,
+            columns={name: column.take(rows) for name, column in self.columns.items()},
+            labels={name: column.take(rows) for name, column in self.labels.items()},
+            clocks={name: column[rows] for name, column in self.clocks.items()},
+            places=self.places.take(rows),
+        )
 
     def factor(self, factor: Factor) -> list[Numbers]:
-        """One column, or one for each power of poly()."""
-        with np.errstate(all="ignore"):
-            powers = [self._value(factor.expression)]
-            while len(powers) < factor.degree:
-                powers.append(self.product(powers[-1], powers[0], factor.label))
+        """One column, or one for each power of poly() or each function of a spline's basis."""
+        match factor.expression:
+            case Call("ns" | "bs" as kind, inside, knots) as call if knots:
+                basis = splines.basis(kind, knots.degree, self.learned_for(call), self.value(inside).parts[0])
+                return [Numbers((column,), DOUBLE_ROUNDING) for column in basis]
+        powers = [self.value(factor.expression)]
+        while len(powers) < factor.degree:
+            powers.append(self.product(powers[-1], powers[0], factor.label))
         return powers
+
+    def value(self, expression: Expression) -> Numbers:
+        with np.errstate(all="ignore"):
+            return self._value(expression)
+
+    def learned_for(self, call: Call) -> tuple[float, ...]:
+        if call.knots and call.knots.given is not None and call.knots.ends:
+            return (call.knots.ends[0], *call.knots.given, call.knots.ends[1])
+        return self.learned[spelt(call)]
+
+    def difference(self, a: Numbers, b: Numbers) -> Numbers:
+        return Numbers(expansion.add(a.parts, expansion.negative(b.parts), self.doubles), max(a.rounding, b.rounding))
 
     def product(self, a: Numbers, b: Numbers, label: str) -> Numbers:
         with np.errstate(all="ignore"):
             product = Numbers(expansion.multiply(a.parts, b.parts, self.doubles), max(a.rounding, b.rounding))
+        if not self.strict:
+            return product
         size = np.abs(product.parts[0])
         largest = size.max(initial=0)
         if not np.isfinite(largest):
@@ -50,20 +86,50 @@ class Evaluator:
 
     def _value(self, expression: Expression) -> Numbers:
         match expression:
-            case Name(name):
+            case Name(name) if name in self.columns:
                 return self.columns[name]
+            case Name() | Text():
+                raise LeastwiseError(
+                    f"{quoted(spelt(expression))} is text, so it can only be compared with text, as in g == 'a'."
+                )
             case Number(text):
-                value = Numbers.of(np.full(len(self.places), float(text)))
+                value = self._constant(int(text) if text.isdecimal() and 15 < len(text) < 19 else float(text))
+            case Shorthand(_, meaning):
+                value = replace(self, strict=False)._value(meaning)
             case Call(function, argument):
-                value = _apply(function, self._value(argument))
+                value = self._call(expression, function, argument)
+            case Chain(first, ((operator, second),)) if operator in tree.COMPARISONS:
+                value = _exact(conditions.compared(self, first, operator, second))
+            case Chain(_, (("and" | "or" as operator, _), *_)):
+                value = _exact(
+                    conditions.joined(operator, (self._value(e).parts[0] for e in tree.operands(expression)))
+                )
             case Chain(first, rest):
                 # A difference cancels its operands' leading digits, so they need all that can be had.
                 within = replace(self, doubles=PRECISE_DOUBLES) if rest[0][0] in "+-" else self
                 value = within._value(first)
                 for operator, operand in rest:
                     value = within._operate(operator, value, operand, spelt(expression) if operator in "*^" else "")
-        self._check_domain(expression, value)
+        if self.strict:
+            self._check_domain(expression, value)
         return value
+
+    def _constant(self, value: float) -> Numbers:
+        one = Numbers.of(np.array([value]))
+        return Numbers(tuple(np.full(len(self.places), part[0]) for part in one.parts), one.rounding)
+
+    def _call(self, call: Call, function: str, argument: Expression) -> Numbers:
+        name = spelt(argument) if isinstance(argument, Name) else ""
+        if function in tree.CALENDAR:
+            return _exact(seasons.part_of(function, self.clocks[name]))
+        if function == "is.na":
+            return _exact(self.labels[name].codes < 0 if name in self.labels else np.isnan(self.columns[name].parts[0]))
+        value = self._value(argument)
+        if function == "scale":
+            mean, deviation = self.learned_for(call)
+            centred = self.difference(value, self._constant(mean))
+            return self.product(centred, self._constant(1 / deviation), spelt(call))
+        return _exact(1 - np.abs(np.sign(value.parts[0]))) if function == "not" else _apply(function, value)
 
     def _operate(self, operator: str, a: Numbers, operand: Expression, label: str) -> Numbers:
         b = self._value(operand)
@@ -71,14 +137,18 @@ class Evaluator:
             return self.product(a, b, label)
         if operator == "^":
             return self._power(a, b, operand, label)
-        if operator == "/":
+        if operator in ("pmin", "pmax"):
+            sign = np.sign(self.difference(a, b).parts[0]) * (1 if operator == "pmax" else -1)
+            pairs = zip_longest(a.parts, b.parts, fillvalue=0.0)
+            parts = tuple(np.where(sign > 0, mine, theirs) + 0 * sign for mine, theirs in pairs)
+        elif operator == "/":
             parts = expansion.divide(a.parts, b.parts, self.doubles)
         else:
             parts = expansion.add(a.parts, b.parts if operator == "+" else expansion.negative(b.parts), self.doubles)
         return Numbers(parts, max(a.rounding, b.rounding))
 
     def _power(self, base: Numbers, exponent: Numbers, operand: Expression, label: str) -> Numbers:
-        first = exponent.parts[0][0]
+        first = exponent.parts[0][0] if len(self.places) else 1
         if any(True for _ in names_in(operand)) or abs(first) not in range(1, limits.POWER + 1):
             return Numbers((base.parts[0] ** exponent.parts[0],), max(base.rounding, DOUBLE_ROUNDING))
         value = base
@@ -91,12 +161,17 @@ class Evaluator:
     def _check_domain(self, expression: Expression, value: Numbers) -> None:
         if not (finite := np.isfinite(value.parts[0])).all():
             row = finite.argmin()
-            inputs = (f"{quoted(name)} is {self.columns[name].parts[0][row]:g}" for name in names_in(expression))
+            names = (name for name in names_in(expression) if name in self.columns)
+            inputs = (f"{quoted(name)} is {self.columns[name].parts[0][row]:g}" for name in names)
             where = " and ".join(dict.fromkeys(inputs))
             raise LeastwiseError(
                 f"{printable(spelt(expression))} has no finite value on {self.places.name(row)}"
-                f"{where and ', where column ' + where}. Leave out such rows, or use another transform."
+                f"{where and ', where column ' + where}. Leave out such rows with --where, or use another transform."
             )
+
+
+def _exact(values: Array) -> Numbers:
+    return Numbers((values.astype(float, copy=False),), 0.0)
 
 
 def _apply(function: str, argument: Numbers) -> Numbers:

@@ -11,15 +11,25 @@ from leastwise.data.matrices import matrix_parts, real
 from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.design import Design
+from leastwise.design.formula.expressions import names_in
 from leastwise.design.rows import Rows
-from leastwise.design.spec import Errors
+from leastwise.design.spec import Errors, Spec
 from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import is_pandas, is_sparse
 from leastwise.support.wording import counted, listed, printable
 
 
-def rows_to_predict(design: Design, data: Any, options: ReadOptions, whole_rows: bool = False) -> Rows:
+def rows_to_predict(
+    design: Design,
+    data: Any,
+    options: ReadOptions,
+    whole_rows: bool = False,
+    *,
+    weighted: bool = False,
+    lenient: bool = False,
+) -> Rows:
+    """With `weighted`, blocks have weights if the data does. `lenient` leaves out rows that would be refused."""
     if _is_row_of_frame(design, data):
         data = data.to_dict()
     if _is_positional(design, data):
@@ -30,12 +40,16 @@ def rows_to_predict(design: Design, data: Any, options: ReadOptions, whole_rows:
         else:
             is_one_row = len(design.variables) > 1 and getattr(X, "ndim", 2) == 1
             return _array_rows(design, X.reshape(1, -1) if is_one_row else X, None, None)
-    return _table_rows(design, data, options, with_response=False, weighted=False, whole_rows=whole_rows)
+    spec = _for_new_rows(design.spec, weighted)
+    return _table_rows(design, spec, data, options, with_response=False, whole_rows=whole_rows, lenient=lenient)
 
 
-def rows_observed(design: Design, data: Any, options: ReadOptions, weighted: bool = True, reread: bool = False) -> Rows:
-    """With the response. For a fit made from arrays, `data` is (X, y) or (X, y, weights)."""
-    weighted = weighted and design.spec.weights is not None
+def rows_observed(design: Design, data: Any, options: ReadOptions, fitted: bool = True, reread: bool = False) -> Rows:
+    """With the response: the rows that were `fitted`, or else new ones, which are neither weighted nor filtered.
+
+    For a fit made from arrays, `data` is (X, y) or (X, y, weights).
+    """
+    weighted = fitted and design.spec.weights is not None
     if (
         design.formula.is_positional
         and isinstance(data, tuple)
@@ -50,7 +64,13 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, weighted: boo
         return _array_rows(design, X, y, weights if weighted else None)
     if design.formula.is_positional and _is_positional(design, data):
         raise LeastwiseError("This needs the response as well. Give the data as a pair: (X, y).")
-    return _table_rows(design, data, options, with_response=True, weighted=weighted, reread=reread)
+    is_array_fit = design.formula.is_positional  # whose clusters and folds were not columns
+    spec = design.spec if fitted and not is_array_fit else _for_new_rows(design.spec, weighted)
+    return _table_rows(design, spec, data, options, reread=reread, lenient=not fitted)
+
+
+def _for_new_rows(spec: Spec, weighted: bool) -> Spec:
+    return replace(spec, weights=spec.weights if weighted else None, errors=Errors(), folds=None, where=None)
 
 
 def _is_row_of_frame(design: Design, data: Any) -> bool:
@@ -87,29 +107,28 @@ def _array_rows(design: Design, X: Any, y: Any, weights: Any) -> Rows:
     return Rows(parts, ArrayReader(design.spec, list(design.variables), FOR_ROWS))
 
 
-def _table_rows(
-    design: Design,
-    data: Any,
-    options: ReadOptions,
-    *,
-    with_response: bool,
-    weighted: bool,
-    whole_rows: bool = False,
-    reread: bool = False,
-) -> Rows:
+def _table_rows(design: Design, spec: Spec, data: Any, options: ReadOptions, reread: bool = False, **how: Any) -> Rows:
     # Imported here so that work on arrays never loads polars.
+    from leastwise.data.header import folded
     from leastwise.data.source import source
+    from leastwise.design.roles import Roles, header_of
     from leastwise.design.tables import TableReader
 
-    opened = source(data, reread=reread, **options)
+    opened, roles = source(data, reread=reread, **options), Roles(spec, how.get("with_response", True))
+    weights = set(names_in(spec.weighting)) if spec.weighting and not roles.with_response else set()
+    header = set(map(folded, header_of(opened, roles.wanted.names))) if weights or roles.lags else set()
+    if not set(map(folded, weights)) <= header:
+        spec = replace(spec, weights=None)
+    lags_given = bool(roles.lags) and set(map(folded, roles.lags)) <= header
+    if spec is not design.spec and (lags_given or not roles.lags):  # new rows need no order
+        spec = replace(spec, time=None, unit=None)
     known = design.others | design.variables
-    reader = TableReader(
-        replace(design.spec, weights=design.spec.weights if weighted else None, errors=Errors(), folds=None, time=None),
+    return TableReader(
+        spec,
         opened.options,
         kinds={name: variable.kind for name, variable in known.items()},
         levels={name: variable.levels for name, variable in known.items() if variable.levels},
         capacity=FOR_ROWS,
-        with_response=with_response,
-        whole_rows=whole_rows,
-    )
-    return Rows(opened.parts, reader.settled(opened), opened.repeatable, opened.paths)
+        lags_given=lags_given,
+        **how,
+    ).rows(opened)

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
+from leastwise.design.formula.arithmetic import parse_expression
+from leastwise.design.formula.expressions import Expression, Name
 from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
@@ -57,6 +60,12 @@ class Spec:
     by: tuple[str, ...] = ()  # a fit for each combination of these columns
     folds: int | str | None = None  # how many, or the column that labels them
     seed: int | None = None
+    smearing: bool = False  # keep what the mean of a transformed response needs
+    # What the data settled
+    weights_are_a_column: bool = True  # and not an expression
+    knows_pi: bool = True  # false if a column has that name
+    step: int | None = None  # of a time that counts in whole numbers
+    learned: dict[str, tuple[float, ...]] = field(default_factory=dict)  # knots and the like, by term
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "level", check_level(self.level))
@@ -70,8 +79,25 @@ class Spec:
     def groupings(self) -> tuple[str, ...]:
         """The columns that sort rows into groups, for whatever purpose."""
         absorbed = (name for effect in self.formula.absorbed for name in effect)
-        named = (name for name in (self.folds, self.time) if isinstance(name, str))
-        return tuple(dict.fromkeys([*absorbed, *self.errors.clusters, *self.by, *named]))
+        folds = [self.folds] if isinstance(self.folds, str) else []
+        return tuple(dict.fromkeys([*absorbed, *self.errors.clusters, *self.units, *folds]))
+
+    @property
+    def units(self) -> tuple[str, ...]:
+        """The columns that tell one time series from another."""
+        return tuple(dict.fromkeys([*self.by, *filter(None, [self.unit])]))
+
+    @cached_property
+    def condition(self) -> Expression | None:
+        return None if self.where is None else parse_expression(self.where, "filter", self.knows_pi)
+
+    @cached_property
+    def weighting(self) -> Expression | None:
+        if self.weights is None:
+            return None
+        return (
+            Name(self.weights) if self.weights_are_a_column else parse_expression(self.weights, "weight", self.knows_pi)
+        )
 
     def features(self) -> Iterator[Feature]:
         if self.errors.kind != "classical":

@@ -1,107 +1,79 @@
 """Reads tables through a formula."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-
-import numpy as np
+from functools import cached_property
 
 from leastwise.arithmetic.expansion import FAST_DOUBLES, PRECISE_DOUBLES
 from leastwise.data.batch import BATCH_CELLS, Part
-from leastwise.data.columns import Kind, Numbers
-from leastwise.data.header import locate
+from leastwise.data.columns import Kind
 from leastwise.data.levels import in_order
 from leastwise.data.options import ReadOptions
 from leastwise.data.schema import Schema, Wanted, settle
-from leastwise.data.source import Source
+from leastwise.data.source import Source, source
 from leastwise.data.typed import Converter, TypedBatch
 from leastwise.design import width
-from leastwise.design.block import ONE, Block, Columns, Origin, response_key
+from leastwise.design.assembly import Assembler
+from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.coding import coded_designs
 from leastwise.design.design import Design, Variable
 from leastwise.design.evaluation import Evaluator
-from leastwise.design.formula.syntax import Syntax, names_in
-from leastwise.design.formula.terms import Formula, expand
-from leastwise.design.interactions import term_columns
-from leastwise.design.screening import refuse_infinite, usable_rows
+from leastwise.design.formula.syntax import MISSING_LEVEL
+from leastwise.design.lags import Lags
+from leastwise.design.learning import Learned, learn, to_learn
+from leastwise.design.roles import Roles
+from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
-from leastwise.design.suspect_levels import identifiers, misspelt_levels, numbers_among_words, suspect_codes
+from leastwise.design.suspect_levels import identifiers, misspelt_levels, numbers_among_words
 from leastwise.design.width import FOR_MOMENTS, Capacity
 
 _MOST_ENLARGED = 32
-
-
-def formula_for(syntax: Syntax, data: Source, reserved: Sequence[str | None]) -> Formula:
-    """`reserved` names the columns that serve another purpose, and that '.' therefore leaves out."""
-    if not syntax.has_dot:
-        return expand(syntax)
-    return expand(syntax, data.parts.ask_first(partial(_dot_columns, syntax, [name for name in reserved if name])))
-
-
-def _dot_columns(syntax: Syntax, reserved: list[str], part: Part) -> list[str]:
-    names = list(dict.fromkeys([*syntax.names, *reserved]))
-    header, index = part.header(names)
-    as_typed = dict(zip(locate(names, header, ""), names, strict=True))
-    taken = {*(name for response in syntax.responses for name in names_in(response.expression)), *reserved}
-    taken |= {name for effect in syntax.absorbed for name in effect}
-    taken |= set(index) - set(names)
-    if syntax.instrumented is not None:
-        taken |= set(syntax.names)
-    columns = [as_typed.get(position, cell.strip()) for position, cell in enumerate(header)]
-    return [name for name in dict.fromkeys(columns) if name and name not in taken]
 
 
 @dataclass(frozen=True)
 class TableReader:
     spec: Spec
     options: ReadOptions
-    schema: Schema = field(default_factory=dict)  # see `settled`
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # as an earlier fit found them
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # likewise
     capacity: Capacity = FOR_MOMENTS
-    with_response: bool = True  # and with the instruments; a prediction needs neither
+    with_response: bool = True
+    lags_given: bool = False
     whole_rows: bool = False
+    lenient: bool = False  # leaves out, and counts, new rows that the model cannot take
+    # What `rows` finds out
+    schema: Schema = field(default_factory=dict)
+    lags: Lags | None = None
     is_one_part: bool = False  # so that its end is the end of the data
 
-    def settled(self, data: Source) -> "TableReader":
-        """Ready to read `data`. Columns that are in its schema already are not looked at again."""
-        return replace(self, schema=settle(data, self.wanted, self.schema))
+    def rows(self, data: Source) -> Rows:
+        """Settles all that a batch cannot know by itself: the schema, the order in time, and knots."""
+        lags = Lags(self.spec, self.roles.lags) if self.roles.lags and not self.lags_given else None
+        calls = [] if self.spec.learned else to_learn(self.roles.expressions)
+        data = source(data, reread=bool(lags or calls))
+        reader = replace(self, schema=settle(data, self.wanted), is_one_part=len(data.parts.items) == 1)
+        if lags:
+            lags = lags.surveyed(data.parts, reader._batches, reader._kinds.get(self.spec.time or ""))
+            reader = replace(reader, lags=lags, spec=replace(self.spec, step=lags.timeline.step or None))
+        if calls:
+            reader = replace(reader, spec=replace(reader.spec, learned=learn(calls, data.parts, reader._chosen, {})))
+        return Rows(data.parts, reader, data.repeatable, data.paths)
 
     @cached_property
-    def formula(self) -> Formula:
-        """Its terms are those to make columns for."""
-        return self.spec.formula.with_instruments() if self.with_response else self.spec.formula
-
-    @cached_property
-    def response_columns(self) -> list[str]:
-        responses = self.formula.responses if self.with_response else ()
-        return [name for response in responses for name in names_in(response.expression)]
+    def roles(self) -> Roles:
+        return Roles(self.spec, self.with_response, self.lags_given)
 
     @cached_property
     def wanted(self) -> Wanted:
-        factors, weights, groupings = self.formula.factors, list(filter(None, [self.spec.weights])), self.spec.groupings
-        as_numbers = {name for f in factors if f.column is None for name in names_in(f.expression)}
-        as_numbers |= {*self.response_columns, *weights}
-        as_labels = {f.column for f in factors if f.categorical and f.column}
-        names = dict.fromkeys([*self.response_columns, *self.formula.predictors, *weights, *groupings])
-        uninterpreted = names.keys() - as_numbers - {f.column for f in factors if not f.categorical}
-        return Wanted(
-            tuple(names),
-            as_numbers=frozenset(as_numbers),
-            as_labels=frozenset(as_labels),
-            uninterpreted=frozenset(uninterpreted),
-            groupings=groupings,
-            kinds=self.kinds,
-            levels=self.levels,
-            to_predict=not self.with_response,
-        )
+        return replace(self.roles.wanted, kinds=self.kinds, levels=self.levels)
 
     @cached_property
     def _kinds(self) -> dict[str, Kind]:
         interpreted = self.schema.keys() - self.wanted.uninterpreted
-        return {name: kind for name in self.wanted.names if name in interpreted and (kind := self.schema[name].kind)}
+        kinds = {name: kind for name in self.wanted.names if name in interpreted and (kind := self.schema[name].kind)}
+        return kinds | dict.fromkeys(self.roles.lags, "number")
 
     @cached_property
     def _enlarge(self) -> int:
@@ -109,101 +81,55 @@ class TableReader:
         levels = {name: column.levels_seen for name, column in self.schema.items()}
         census = Census(kinds=self._kinds)
         widths = (
-            math.prod([levels[f.column] if f.column and width.is_category(f, census) else f.degree or 1 for f in term])
-            for term in self.formula.terms
+            math.prod([levels.get(f.column or "", 1) if width.is_category(f, census) else f.width for f in term])
+            for term in self.roles.formula.terms
         )
         return min(4 * sum(widths) ** 2 // BATCH_CELLS + 1, _MOST_ENLARGED) if self.capacity.is_quadratic else 1
 
     def check(self, census: Census) -> None:
-        width.check_width(self.formula, census, self.capacity)
+        width.check_width(self.roles.formula, census, self.capacity)
 
     def designs(self, census: Census) -> list[Design]:
+        formula = self.roles.formula
         for check in (numbers_among_words, identifiers, misspelt_levels):
-            if refusal := check(self.formula, census):
+            if refusal := check(formula, census):
                 raise refusal
 
         def variable(name: str) -> Variable:
-            levels = in_order(census.levels.get(name, ()), census.declared.get(name, ()))
+            seen = census.levels.get(name, frozenset())
+            levels = [*in_order(seen - {MISSING_LEVEL}, census.declared.get(name, ())), *seen & {MISSING_LEVEL}]
             return Variable(census.kinds.get(name, "category"), *census.range_of(name), tuple(levels))
 
         variables = {name: variable(name) for name in self.spec.formula.predictors}
-        others = {name: variable(name) for name in self.formula.predictors if name not in variables}
+        categories = [factor.column for factor in formula.factors if factor.categorical and factor.column]
+        others = {name: variable(name) for name in (*formula.predictors, *categories) if name not in variables}
         others |= {
             # A response's range is kept only to show how its dates were read.
             name: variable(name) if census.kinds[name] in ("date", "datetime") else Variable(census.kinds[name])
-            for name in self.response_columns
+            for name in self.roles.response_columns
             if name not in others
         }
         return coded_designs(self.spec, variables, others, self.capacity)
 
     def blocks(self, part: Part, precise: bool, survey: bool) -> Iterator[Block]:
         self.check(Census())
-        batches = Converter(self.wanted, self.schema, self.options).batches(part, self.whole_rows, self._enlarge)
-        following, is_first = None, True
+        assemble = self._assembler(PRECISE_DOUBLES if precise else FAST_DOUBLES, self.spec.learned, survey)
+        batches, following, is_first = self._batches(part), None, True
         while batch := following or next(batches, None):
-            block, following = self._block(batch, PRECISE_DOUBLES if precise else FAST_DOUBLES, survey), None
-            refusal = survey and self.is_one_part and is_first and identifiers(self.formula, block.origin.census)
+            block, following = assemble.block(batch), None
+            refusal = survey and self.is_one_part and is_first and identifiers(self.roles.formula, block.origin.census)
             if refusal and (following := next(batches, None)) is None:
                 raise refusal
             is_first = False
             yield block
 
-    def _block(self, batch: TypedBatch, doubles: int, survey: bool) -> Block:
-        # A column's extremes are needed anyway, and show at no further cost whether it is all finite.
-        ranges = {name: _extremes(column) for name, column in batch.numbers.items()}
-        suspects = [name for name, (low, high) in ranges.items() if not -math.inf < low <= high < math.inf]
-        missing = {name: np.isnan(batch.numbers[name].parts[0]) for name in suspects}
-        missing |= {name: column.codes < 0 for name, column in batch.labels.items() if name not in missing}
-        missing |= {name: ungrouped for name, (_, ungrouped) in batch.groupings.items() if name not in missing}
-        weights = batch.numbers[self.spec.weights].parts[0] if self.spec.weights else None
-        kept, census = usable_rows(missing, weights, batch.not_data, batch.places)
-        census = replace(census, kinds=self._kinds, notes=batch.notes, from_text=batch.is_text, not_data=batch.left_out)
-        origin = Origin(census=census, places=batch.places, kept=kept, whole=batch.whole, dialect=batch.dialect)
-        if not census.rows:
-            return Block.empty(origin)
+    def _batches(self, part: Part) -> Iterator[TypedBatch]:
+        batches = Converter(self.wanted, self.schema, self.options).batches(part, self.whole_rows, self._enlarge)
+        return self.lags.added(batches) if self.lags else batches
 
-        places = batch.places.take(kept)
-        numbers = {name: column.take(kept) for name, column in batch.numbers.items()}
-        for name in suspects:
-            refuse_infinite(name, numbers[name].parts[0], places)
-        if census.rows < len(batch.places):
-            ranges = {name: _extremes(column) for name, column in numbers.items()}
-        categories = {f.column for f in self.formula.factors if width.is_category(f, census)}
-        labels = {name: column.take(kept).used() for name, column in batch.labels.items() if name in categories}
-        census = replace(
-            census,
-            ranges=ranges,
-            codes=suspect_codes(numbers, ranges) if survey else {},
-            levels={name: frozenset(column.levels) for name, column in labels.items()},
-            declared={name: order for name in labels if (order := batch.labels[name].declared) is not None},
-        )
-        if survey:
-            self.check(census)
+    def _chosen(self, learned: Learned, part: Part) -> Iterator[Evaluator]:
+        return map(self._assembler(FAST_DOUBLES, learned, survey=False).chosen, self._batches(part))
 
-        evaluator = Evaluator(numbers, places, doubles)
-        dense, sparse = term_columns(self.formula, census, evaluator, labels, self.capacity)
-        for response in self.formula.responses if self.with_response else ():
-            dense[response_key(response.label)] = evaluator.factor(response)[0]
-        columns = [Numbers((np.ones(census.rows),), 0.0), *dense.values()]
-        return Block(
-            columns=Columns(
-                keys=(ONE, *dense),
-                values=np.array([column.parts[0] for column in columns]),
-                rounding=np.array([column.rounding for column in columns]),
-                tails={row: column.parts[1:] for row, column in enumerate(columns) if len(column.parts) > 1},
-                doubles=doubles,
-                sparse=sparse,
-            ),
-            origin=replace(
-                origin,
-                census=census,
-                inputs={name: column.parts[0] for name, column in numbers.items()},
-                labels=labels,
-            ),
-            weights=None if weights is None else weights[kept],
-            groupings={name: grouping.take(kept) for name, (grouping, _) in batch.groupings.items()},
-        )
-
-
-def _extremes(column: Numbers) -> tuple[float, float]:
-    return float(column.parts[0].min(initial=math.inf)), float(column.parts[0].max(initial=-math.inf))
+    def _assembler(self, doubles: int, learned: Learned, survey: bool) -> Assembler:
+        known = self.levels if self.lenient else None
+        return Assembler(self.roles, self._kinds, learned, self.capacity, doubles, survey, known)

@@ -46,7 +46,7 @@ def check_width(formula: Formula, census: Census, capacity: Capacity) -> None:
     def width(factor: Factor) -> int:
         if is_category(factor, census):
             return len(census.levels.get(factor.column or "", "?")) - 1
-        return factor.degree or 1
+        return factor.width
 
     count = sum(math.prod(map(width, term)) for term in formula.terms)
     if count > capacity.columns:

@@ -1,17 +1,18 @@
 """The sentences that tell a user what was done with their data, and what could not be known."""
 
-import datetime as dt
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from leastwise.data.levels import look_alikes
-from leastwise.design.census import Census
-from leastwise.design.design import Design, Variable
+from leastwise.design.census import Census, absent_levels
+from leastwise.design.design import Design, Variable, value_text
+from leastwise.design.formula.expressions import lags_in
+from leastwise.design.spec import Spec
 from leastwise.moments.projection import involved_columns, project
 from leastwise.moments.system import System
 from leastwise.support.arrays import Integers
-from leastwise.support.wording import Caution, counted, listed, printable
+from leastwise.support.wording import Caution, counted, listed, number, printable
 
 _ALIASES_NAMED = 10
 _MANY_LEVELS = 50
@@ -20,7 +21,7 @@ _UNITS = {"date": "days", "datetime": "seconds"}
 
 
 def data_notes(design: Design, census: Census) -> tuple[str, ...]:
-    return (*census.notes, *_rows(census), *_columns(design))
+    return (*census.notes, *_rows(census), *_columns(design), *_terms(design.spec))
 
 
 def _rows(census: Census) -> Iterator[str]:
@@ -34,6 +35,9 @@ def _rows(census: Census) -> Iterator[str]:
                 f"Leave out {worst[0][0]}, or fill it; C(name, missing=True) keeps a category's gaps as a level."
             )
         yield sentence
+    if census.filtered:
+        yield f"Left out {counted(census.filtered, 'row')} by the filter."
+    yield from map(Caution, absent_levels(census))
     if census.weightless:
         yield f"Left out {counted(census.weightless, 'row')} of weight zero."
     for sort, rows in census.not_data.items():
@@ -66,6 +70,25 @@ def _columns(design: Design) -> Iterator[str]:
             yield f"{name} has levels that look alike, such as {listed(alike[0])}; they count as different."
 
 
+def _terms(spec: Spec) -> Iterator[str]:
+    whose = ", from the rows of all groups together" * bool(spec.by)
+    for term, values in spec.learned.items():
+        shown = [number(value) for value in values]
+        if term.startswith("scale"):
+            yield f"{term} subtracts {shown[0]} and divides by {shown[1]}{whose}."
+        elif not term.startswith("cut"):
+            yield f"{term} has knots at {listed(shown)}{whose}."
+    if spec.formula.is_positional:
+        return
+    if spec.formula.offsets:
+        yield f"R² and F are for the response less {listed([offset.label for offset in spec.formula.offsets])}."
+    has_lags = any(lags_in(expression) for expression in [*spec.formula.expressions, spec.condition] if expression)
+    if has_lags and not spec.time:
+        yield "Lags take the rows in the order of the data. If that is not their order in time, give --time."
+    if (spec.time or spec.unit) and not (has_lags or spec.errors.kind == "hac" or spec.by):
+        yield "--time and --unit change no estimate here: they order the rows for lags, windows and Newey–West errors."
+
+
 def alias_notes(design: Design, aliased: Integers, reasons_for: Callable[[Integers], list[str]]) -> Iterator[str]:
     named, rest = aliased[:_ALIASES_NAMED], aliased[_ALIASES_NAMED:]
     reasons = reasons_for(named) if len(named) else []
@@ -85,17 +108,6 @@ def dependency_reasons(system: System, aliased: Integers) -> list[str]:
 
     parts = involved_columns(system.moments, project(system.moments, system.basis, aliased))
     return [reason(np.setdiff1d(np.flatnonzero(has_part), aliased)) for has_part in parts]
-
-
-def value_text(variable: Variable, value: float) -> str:
-    if (
-        variable.kind in _UNITS
-        and abs(seconds := value * (86_400 if variable.kind == "date" else 1)) < 25e10
-        and seconds > -6e10
-    ):
-        moment = dt.datetime(1970, 1, 1) + dt.timedelta(seconds=seconds)
-        return str(moment.date() if variable.kind == "date" and not value % 1 else moment)
-    return f"{value:.15g}"
 
 
 def extrapolation_note(name: str, variable: Variable, value: float) -> str:

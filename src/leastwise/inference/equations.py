@@ -134,7 +134,7 @@ class _Parser:
     def as_in_the_formula(self, text: str) -> list[Linear]:
         """A term such as I(x^2) or C(g, baseline="b"), whose columns' names are spelt otherwise."""
         try:
-            (term,) = expand(parse(f"`response of the test` ~ {text}")).terms
+            (term,) = expand(parse(f"`response of the test` ~ {text}", self.estimate.design.spec.knows_pi)).terms
         except ValueError:
             return []
         return _each(self.columns.get(frozenset(term), []))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from leastwise.design.formula.syntax import spelt
+from leastwise.design.formula.expressions import spelt
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.residual_sums import ResidualSums
 from leastwise.support.distributions import f_tail

@@ -9,7 +9,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from leastwise.design.design import Design, TermColumns
-from leastwise.design.formula.syntax import Call, Factor, Name, names_in
+from leastwise.design.formula.expressions import Call, Name, names_in
+from leastwise.design.formula.syntax import Factor
 from leastwise.support.wording import listed, number, percent, printable
 
 if TYPE_CHECKING:

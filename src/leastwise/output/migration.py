@@ -13,7 +13,7 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     rank, width = sum(value is not None for value in old["coefficients"][0]), len(old["names"]) + 2 - old["intercept"]
     new: dict[str, Any] = old | {
         "estimator": "exact" if descent is None else "gd" if moments else "sgd",
-        "spec": {"weights": old["weights"], "level": old["level"]},
+        "spec": {"weights": old["weights"], "level": old["level"], "knows_pi": False},
         "others": [{"name": name, "kind": kind} for name, kind in old["response_kinds"].items()],
         "cautions": [],
         "df_resid": max(n - rank, 0),

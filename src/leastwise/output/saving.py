@@ -88,7 +88,9 @@ def _design(content: dict[str, Any]) -> Design:
     if content["formula"] is None:
         formula = plain_formula([typed(content["response"], str)], list(variables), typed(content["intercept"], bool))
     else:
-        formula = expand(parse(content["formula"]["text"]), typed(content["formula"]["dot"], list[str]))
+        formula = expand(
+            parse(content["formula"]["text"], content["spec"]["knows_pi"]), typed(content["formula"]["dot"], list[str])
+        )
     spec = Spec(formula, **fields_from(content["spec"], Spec, "formula"))
     (design,) = coded_designs(spec, variables, others, Capacity(len(content["names"]) + limits.COLUMNS))
     names = tuple(typed(content["names"], list[str]))

@@ -34,3 +34,5 @@ ABSORBED_EFFECTS = 20
 LEVEL_SUMS = 100_000_000  # levels of the absorbed effects × columns
 CLUSTER_WAYS = 5
 CLUSTER_MOMENTS = 100_000_000  # clusters × columns², for CR2 and CR3
+KNOTS = 500
+LAGGED_PARTS = 200  # names, numbers and signs inside lag() or diff(), once inner ones are written out

@@ -1,75 +1,42 @@
-"""The trees that the parser builds: arithmetic inside a factor, and the algebra of terms around it."""
+"""The tree that the parser builds: factors, and the algebra of terms around them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-FUNCTIONS = ("log", "log10", "log2", "log1p", "exp", "sqrt", "abs", "sin", "cos")
+from leastwise.design.formula.expressions import SPLINES, Call, Expression, Name, spelt
 
-
-@dataclass(frozen=True)
-class Name:
-    name: str
-
-
-@dataclass(frozen=True)
-class Number:
-    text: str
-
-
-@dataclass(frozen=True)
-class Call:
-    function: str  # one of FUNCTIONS, "-" for negation or "" for brackets
-    argument: "Expression"
-
-
-@dataclass(frozen=True)
-class Chain:
-    """Operations of one precedence, left to right. Flat, so that a long sum is not deep."""
-
-    first: "Expression"
-    rest: tuple[tuple[str, "Expression"], ...]
-
-
-Expression = Name | Number | Call | Chain
-
-
-def spelt(expression: Expression) -> str:
-    match expression:
-        case Name(text) | Number(text):
-            return text
-        case Call("-", argument):
-            return f"-{spelt(argument)}"
-        case Call(function, argument):
-            return f"{function}({spelt(argument)})"
-        case Chain(first, rest):
-            return spelt(first) + "".join(f"{f' {sign} ' if sign in '+-' else sign}{spelt(e)}" for sign, e in rest)
-
-
-def names_in(expression: Expression) -> Iterator[str]:
-    match expression:
-        case Name(name):
-            yield name
-        case Call(_, argument):
-            yield from names_in(argument)
-        case Chain(first, rest):
-            for operand in (first, *(operand for _, operand in rest)):
-                yield from names_in(operand)
+MISSING_LEVEL = "(missing)"
 
 
 @dataclass(frozen=True)
 class Factor:
-    """What a term multiplies: a column, a transform, `poly()` or `C()`."""
+    """What a term multiplies: a column, a transform, a polynomial, a spline or a category."""
 
     label: str
     expression: Expression
     degree: int = 0  # of poly()
-    categorical: bool = False  # by C(); a bare column of text is a category too
+    categorical: bool = False  # by C(), cut() or a season; a bare column of text is a category too
     baseline: str | None = None
+    keeps_missing: bool = False  # as a level
+    is_offset: bool = False
 
     @property
     def column(self) -> str | None:
-        """The column, if the factor takes it as it is."""
-        return self.expression.name if isinstance(self.expression, Name) and not self.degree else None
+        """The column, if the factor takes it as it is. A category that is worked out counts as a column of its own."""
+        is_plain = isinstance(self.expression, Name) and not self.degree
+        return spelt(self.expression) if is_plain or self.categorical else None
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the data holds that column."""
+        return isinstance(self.expression, Name) and not (self.degree or self.expression.lag)
+
+    @property
+    def width(self) -> int:
+        """How many columns it makes, if it is numeric."""
+        match self.expression:
+            case Call(function, _, knots) if knots and function in SPLINES:
+                return knots.count + (1 if function == "ns" else knots.degree)
+        return self.degree or 1
 
 
 @dataclass(frozen=True)
@@ -112,3 +79,4 @@ class Syntax:
     instruments: Terms | None
     names: tuple[str, ...]  # every column named, in order
     has_dot: bool
+    has_pi: bool = False  # taken for 3.14..., which is wrong if the data has a column of that name

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from leastwise.design.formula.syntax import Combination, Constant, Crossing, Dot, Factor, Name, Syntax, Terms, names_in
+from leastwise.design.formula.expressions import Expression, Name, names_in
+from leastwise.design.formula.syntax import Combination, Constant, Crossing, Dot, Factor, Syntax, Terms
 from leastwise.design.formula.tokens import fault
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
@@ -31,6 +32,7 @@ class Formula:
     absorbed: tuple[tuple[str, ...], ...] = ()
     instrumented: int = 0  # how many of the last regressors
     instruments: tuple[Term, ...] = ()
+    offsets: tuple[Factor, ...] = ()  # terms whose coefficient is 1
 
     @property
     def response(self) -> Factor:
@@ -48,8 +50,13 @@ class Formula:
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
-        """The columns that the regressors are made from."""
-        return tuple(dict.fromkeys(name for factor in self.factors for name in names_in(factor.expression)))
+        """The columns that the regressors and offsets are made from."""
+        factors = (*self.factors, *self.offsets)
+        return tuple(dict.fromkeys(name for factor in factors for name in names_in(factor.expression)))
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [factor.expression for factor in (*self.responses, *self.with_instruments().factors, *self.offsets)]
 
     def with_instruments(self) -> "Formula":
         """With the instruments as further regressors, which is how their columns are made and keyed."""
@@ -87,6 +94,10 @@ def plain_formula(responses: Sequence[str], columns: Sequence[str], intercept: b
 def expand(syntax: Syntax, dot: Sequence[str] = ()) -> Formula:
     expander = _Expander(syntax.text, dot)
     terms, instrumented, instruments = map(expander.in_order, (syntax.terms, syntax.instrumented, syntax.instruments))
+    offsets = tuple(term[0] for term in terms if len(term) == 1 and term[0].is_offset)
+    terms = [term for term in terms if len(term) > 1 or not term[0].is_offset]
+    if any(factor.is_offset for term in (*terms, *instrumented, *instruments) for factor in term):
+        raise LeastwiseError("An offset is added to the predictors as it is. Do not cross it or instrument it.")
     for response in syntax.responses:
         if (response,) in (*terms, *instrumented, *instruments):
             raise LeastwiseError(f"{quoted(response.label)} is on both sides of '~'. Remove it from the right.")
@@ -108,6 +119,7 @@ def expand(syntax: Syntax, dot: Sequence[str] = ()) -> Formula:
         syntax.absorbed,
         len(instrumented),
         tuple(term for term in instruments if term not in terms),
+        offsets,
     )
 
 

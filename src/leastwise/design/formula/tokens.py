@@ -11,7 +11,7 @@ from leastwise.support import limits
 from leastwise.support.wording import printable, quoted
 
 # Only operators are folded: names stay as typed, so two columns never become one.
-_WIDE_OPERATORS = str.maketrans("～〜＋－−：＊＾（），／＝．｜", "~~+--:*^(),/=.|")
+_WIDE_OPERATORS = str.maketrans("～〜＋－−：＊＾（），／＝．｜＜＞！", "~~+--:*^(),/=.|<>!")
 _NAME_PART = r"[^\s!-\-/:-@\[-^`{-~\x00-\x1f\x7f\ud800-\udfff]"
 _TOKEN = re.compile(
     rf"""\s*(?:
@@ -19,7 +19,7 @@ _TOKEN = re.compile(
       | (?P<name>{_NAME_PART}+)
       | `(?P<backticks>(?:[^`\\\ud800-\udfff]|\\[`\\]?)++)`
       | (?P<text>"[^"]*"|'[^']*')
-      | (?P<symbol>\*\*|[~+\-:*^(),/=|])
+      | (?P<symbol>\*\*|[=!<>]=|%in%|&&?|\|\|?|[~+\-:*^(),/=<>!\[\]])
       | (?P<stray>\S)
     )""",
     re.VERBOSE,
@@ -34,6 +34,9 @@ class Token:
 
     def is_symbol(self, *symbols: str) -> bool:
         return self.kind == "symbol" and self.text in symbols
+
+    def is_word(self, *words: str) -> bool:
+        return self.kind == "name" and self.text in words
 
 
 def fault(formula: str, place: int, message: str) -> LeastwiseError:

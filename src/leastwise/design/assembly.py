@@ -1,0 +1,218 @@
+"""Makes a block from a batch: chooses its rows, accounts for the others, and works out the columns."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from leastwise.arithmetic import expansion
+from leastwise.data.columns import Kind, Labels, Numbers
+from leastwise.data.levels import level_of, literal_level
+from leastwise.data.typed import TypedBatch
+from leastwise.design import width
+from leastwise.design.block import ONE, Block, Columns, Origin, response_key
+from leastwise.design.conditions import levels_named
+from leastwise.design.derived_levels import derived_labels, with_missing_level
+from leastwise.design.evaluation import Evaluator
+from leastwise.design.formula.expressions import SPLINES, calls_in, names_in
+from leastwise.design.interactions import term_columns
+from leastwise.design.roles import Roles
+from leastwise.design.screening import refuse_infinite, usable_rows
+from leastwise.design.suspect_levels import suspect_codes
+from leastwise.design.width import Capacity
+from leastwise.support.arrays import Floats, Mask
+from leastwise.support.wording import quoted
+
+Ranges = dict[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Assembler:
+    roles: Roles
+    kinds: dict[str, Kind]
+    learned: Mapping[str, tuple[float, ...]]
+    capacity: Capacity
+    doubles: int
+    survey: bool
+    known_levels: Mapping[str, tuple[str, ...]] | None  # if given, rows that the model cannot take are left out
+
+    def chosen(self, batch: TypedBatch) -> Evaluator:
+        """The rows that pass the filter and have some weight, whatever they lack."""
+        every_row = self._evaluator(batch)
+        truth, weights = self._truth(every_row), self._weights(every_row)
+        left_out = batch.not_data | (False if truth is None else truth != 1) | (weights == 0)
+        return every_row.take(np.flatnonzero(~left_out)) if left_out.any() else every_row
+
+    def block(self, batch: TypedBatch) -> Block:
+        spec, every_row = self.roles.spec, self._evaluator(batch)
+        # A column's extremes are needed anyway, and show at no further cost whether it is all finite.
+        ranges = {name: _extremes(batch.numbers[name]) for name in self.roles.needed if name in batch.numbers}
+        suspects = [name for name, (low, high) in ranges.items() if not -math.inf < low <= high < math.inf]
+        labels = self._labels(every_row)
+        missing = self._missing(batch, suspects, labels)
+        truth, weights = self._truth(every_row), self._weights(every_row)
+        filtered = np.zeros(len(batch.places), bool) if truth is None else (truth == 0) & ~batch.not_data
+        missing |= {} if truth is None else {"the filter": np.isnan(truth)}
+        unpredictable, reasons = self._unpredictable(every_row, labels, [batch.not_data, filtered, *missing.values()])
+        ignored = batch.not_data | filtered | unpredictable
+        kept, census = usable_rows(missing, weights if self.roles.with_response else None, ignored, batch.places)
+        census = replace(
+            census,
+            kinds=self.kinds,
+            notes=batch.notes,
+            from_text=batch.is_text,
+            not_data=batch.left_out,
+            filtered=int(np.count_nonzero(filtered)),
+            named=self._named(batch),
+            unpredictable=reasons,
+        )
+        unused = ~reduce(np.logical_or, (missing.get(name or "", False) for name in (*spec.by, spec.time)), ignored)
+        unused[kept] = False
+        origin = Origin(
+            census=census,
+            places=batch.places,
+            kept=kept,
+            whole=batch.whole,
+            dialect=batch.dialect,
+            groupings={name: grouping for name, (grouping, _) in batch.groupings.items()},
+            times=batch.numbers[spec.time] if spec.time else None,
+            weights=weights,
+            unused=np.flatnonzero(unused),
+        )
+        if not census.rows:
+            return Block.empty(origin)
+        rows = replace(every_row.take(kept), strict=True)
+        for name in suspects:
+            refuse_infinite(name, rows.columns[name].parts[0], rows.places)
+        if weights is not None and spec.weighting and self.roles.with_response and not np.isfinite(weights[kept]).all():
+            rows.value(spec.weighting)  # which says why
+        if census.rows < len(batch.places):
+            ranges = {name: _extremes(rows.columns[name]) for name in ranges}
+        return self._filled(origin, rows, ranges, labels)
+
+    def _filled(self, origin: Origin, rows: Evaluator, ranges: Ranges, every_label: Mapping[str, Labels]) -> Block:
+        formula, kept = self.roles.formula, origin.kept
+        labels = {name: column.take(kept).used() for name, column in every_label.items()}
+        numbers = {name: rows.columns[name] for name in ranges}
+        census = replace(
+            origin.census,
+            ranges=ranges,
+            codes=suspect_codes(numbers, ranges) if self.survey else {},
+            levels={name: frozenset(column.levels) for name, column in labels.items()},
+            declared={name: column.declared for name, column in every_label.items() if column.declared is not None},
+        )
+        if self.survey:
+            width.check_width(formula, census, self.capacity)
+        dense, sparse = term_columns(formula, census, rows, labels, self.capacity)
+        offset = (
+            reduce(self._sum, (rows.value(each.expression) for each in formula.offsets)) if formula.offsets else None
+        )
+        for response in self.roles.responses:
+            value = rows.value(response.expression)
+            dense[response_key(response.label)] = value if offset is None else rows.difference(value, offset)
+        columns = [Numbers((np.ones(census.rows),), 0.0), *dense.values()]
+        categories = {factor.column for factor in formula.factors}
+        return Block(
+            columns=Columns(
+                keys=(ONE, *dense),
+                values=np.array([column.parts[0] for column in columns]),
+                rounding=np.array([column.rounding for column in columns]),
+                tails={row: column.parts[1:] for row, column in enumerate(columns) if len(column.parts) > 1},
+                doubles=self.doubles,
+                sparse=sparse,
+            ),
+            origin=replace(
+                origin,
+                census=census,
+                inputs={name: column.parts[0] for name, column in numbers.items()},
+                labels={name: column for name, column in labels.items() if name in categories},
+                offset=None if offset is None else offset.parts[0],
+            ),
+            weights=None if origin.weights is None else origin.weights[kept],
+            groupings={name: grouping.take(kept) for name, grouping in origin.groupings.items()},
+        )
+
+    def _evaluator(self, batch: TypedBatch) -> Evaluator:
+        return Evaluator(
+            columns=batch.numbers,
+            labels=batch.labels,
+            clocks=batch.clocks,
+            places=batch.places,
+            kinds=self.kinds,
+            learned=self.learned,
+            doubles=self.doubles,
+            strict=False,
+        )
+
+    def _sum(self, a: Numbers, b: Numbers) -> Numbers:
+        return Numbers(expansion.add(a.parts, b.parts, self.doubles), max(a.rounding, b.rounding))
+
+    def _truth(self, rows: Evaluator) -> Floats | None:
+        condition = self.roles.spec.condition
+        return None if condition is None else np.abs(np.sign(rows.value(condition).parts[0]))
+
+    def _weights(self, rows: Evaluator) -> Floats | None:
+        weighting = self.roles.spec.weighting
+        return None if weighting is None else rows.value(weighting).parts[0]
+
+    def _labels(self, rows: Evaluator) -> dict[str, Labels]:
+        """Of the model's categories, and of text that it compares."""
+        factors = self.roles.formula.factors
+        as_they_are = {factor.column for factor in factors if factor.is_stored}
+        labels = {
+            name: rows.labels[name]
+            for name in self.roles.formula.predictors
+            if name in rows.labels and (name in as_they_are or name not in rows.columns)
+        }
+        for factor in (factor for factor in factors if factor.categorical):
+            name = factor.column or ""
+            column = labels[name] if factor.is_stored else derived_labels(factor.expression, rows)
+            labels[name] = with_missing_level(column) if factor.keeps_missing else column
+        return labels
+
+    def _missing(self, batch: TypedBatch, suspects: list[str], labels: Mapping[str, Labels]) -> dict[str, Mask]:
+        with_a_level = {factor.column for factor in self.roles.formula.factors if factor.keeps_missing}
+        missing = {name: np.isnan(batch.numbers[name].parts[0]) for name in suspects if name not in with_a_level}
+        read = {name: batch.labels[name] for name in self.roles.needed if name in batch.labels} | dict(labels)
+        missing |= {name: read[name].codes < 0 for name in self.roles.needed if name in read and name not in missing}
+        for factor in self.roles.formula.factors:  # a row may fall in no interval of cut()
+            if factor.categorical and (name := factor.column or "") not in self.roles.needed:
+                inputs = (missing.get(each, False) for each in names_in(factor.expression))
+                missing[name] = (labels[name].codes < 0) & ~reduce(np.logical_or, inputs, np.zeros(1, bool))
+        return missing | {name: ungrouped for name, (_, ungrouped) in batch.groupings.items() if name not in missing}
+
+    def _named(self, batch: TypedBatch) -> dict[tuple[str, str], bool]:
+        condition = self.roles.spec.condition
+        pairs = [pair for pair in (levels_named(condition) if condition else ()) if pair[0] in batch.labels]
+        levels = {name: set(batch.labels[name].levels) for name, _ in pairs}
+        return {(name, text): bool({literal_level(text), level_of(text)} & levels[name]) for name, text in pairs}
+
+    def _unpredictable(
+        self, rows: Evaluator, labels: Mapping[str, Labels], left_out: list[Mask]
+    ) -> tuple[Mask, dict[str, int]]:
+        """New rows with a level that the fit never saw or a term with no finite value, and their counts by reason."""
+        found, reasons = np.zeros(len(rows.places), bool), dict[str, int]()
+        if self.known_levels is None:
+            return found, reasons
+        others, formula = reduce(np.logical_or, left_out), self.roles.formula
+        for factor in (*formula.factors, *formula.offsets, *self.roles.responses):
+            if (name := factor.column or "") in labels:
+                known, column = set(self.known_levels.get(name, ())), labels[name]
+                is_new = np.array([*(level not in known for level in column.levels), False])
+                failed = is_new[column.codes] & ~others & ~found if is_new.any() else np.False_
+                counts = np.bincount(column.codes[failed].ravel()).tolist()
+                reasons |= {f"the unseen {name} {quoted(column.levels[k])}": n for k, n in enumerate(counts) if n}
+            else:
+                inside = next((call.argument for call in calls_in(factor.expression, SPLINES)), factor.expression)
+                value = rows.value(inside).parts[0]
+                with np.errstate(over="ignore"):
+                    failed = ~np.isfinite(value**factor.degree if factor.degree else value) & ~others & ~found
+                reasons |= {f"no finite {factor.label}": int(failed.sum())} if failed.any() else {}
+            found |= failed
+        return found, reasons
+
+
+def _extremes(column: Numbers) -> tuple[float, float]:
+    return float(column.parts[0].min(initial=math.inf)), float(column.parts[0].max(initial=-math.inf))

@@ -1,0 +1,178 @@
+"""The grammar inside a factor, a filter or a weight. Nothing in it runs code.
+
+condition  = all {"or" all}                           arithmetic = product {("+" | "-") product}
+all        = negation {"and" negation}                product    = signed {("*" | "/") signed}
+negation   = "not" negation | comparison              signed     = "-" signed | value ["^" signed]
+comparison = side {sign side} | side ["not"] "in" list   value   = number | column | call | "(" condition ")"
+"""
+
+import math
+from collections.abc import Callable
+
+from leastwise.design.formula import expressions as tree
+from leastwise.design.formula.cursor import TRUTHS, Cursor
+from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Number, Shorthand, Text, spelt
+from leastwise.support import limits
+from leastwise.support.wording import quoted
+
+_SIGNS = {"and": ("&", "&&"), "or": ("|", "||"), "not": ("!",), "in": ("%in%",)}  # R's, beside the words
+_OTHER_FUNCTIONS = ("I", "C", "poly", *tree.SPLINES, "cut", "offset", "lag", "diff", "pmin", "pmax")
+
+
+def parse_expression(text: str, subject: str, knows_pi: bool = True) -> Expression:
+    """`subject` is "filter" or "weight"."""
+    parser = ExpressionParser(text, subject, knows_pi)
+    expression = parser.condition()
+    if parser.token.kind != "end":
+        raise parser.expected("an operator")
+    if not parser.names:
+        raise parser.fault(f"The {subject} uses no column. Name one.", parser.tokens[0])
+    return expression
+
+
+class ExpressionParser(Cursor):
+    def __init__(self, text: str, subject: str, knows_pi: bool) -> None:
+        super().__init__(text, subject)
+        self.names: dict[str, None] = {}
+        self.knows_pi, self.has_pi = knows_pi, False
+
+    def word(self, word: str) -> bool:
+        if is_next := self.token.is_symbol(*_SIGNS[word]) or self.token.is_word(word):
+            self.advance()
+        return is_next
+
+    def joined(self, word: str, operand: Callable[[], Expression]) -> Expression:
+        first, rest = operand(), []
+        while self.word(word):
+            rest.append((word, operand()))
+        return Chain(first, tuple(rest)) if rest else first
+
+    def condition(self) -> Expression:
+        with self.nested():
+            return self.joined("or", lambda: self.joined("and", self.negation))
+
+    def negation(self) -> Expression:
+        names_a_column = self.token.kind != "end" and self.ahead.kind in ("symbol", "end") and self.ahead.text != "("
+        if (self.token.is_symbol("!") or not names_a_column) and self.word("not"):
+            with self.nested():
+                return Call("not", self.negation())
+        return self.comparison()
+
+    def comparison(self) -> Expression:
+        start, left, links = self.token, self.side(), list[Expression]()
+        is_negated = self.token.is_word("not") and self.ahead.is_word("in") and self.word("not")
+        if self.word("in"):
+            return self.membership(left, is_negated)
+        while sign := self.take(*tree.COMPARISONS, *["="] * (self.subject == "filter")):
+            right = self.side()
+            if isinstance(left, Text) and isinstance(right, Text):
+                raise self.fault("This compares text with text. A column's name has backticks, not quotes.", start)
+            links.append(Chain(left, (("==" if sign.text == "=" else sign.text, right),)))
+            left = right
+        if not links and isinstance(left, Text):
+            raise self.fault("Text in quotes can only be compared. A column's name has backticks, not quotes.", start)
+        return _linked("and", links) if links else left
+
+    def membership(self, subject: Expression, is_negated: bool) -> Expression:
+        if not (bracket := self.starts_list() or (self.take("(") and ")")):
+            raise self.expected("a list such as ('a', 'b')")
+        options = [self.side()]
+        while self.take(","):
+            options.append(self.side())
+        self.close(bracket)
+        if not isinstance(subject, Name | Call) or len(list(tree.walk(subject))) > 2:
+            raise self.fault("'in' follows a column, or one function of it. Write the comparisons out.")
+        any_of = _linked("or", [Chain(subject, (("==", option),)) for option in options])
+        text = f"{spelt(subject)} {'not ' * is_negated}in ({', '.join(map(spelt, options))})"
+        return Shorthand(text, Call("not", any_of) if is_negated else any_of)
+
+    def side(self) -> Expression:
+        if self.token.kind == "text":
+            return Text(self.advance().text)
+        follows_a_sign = self.tokens[self.position - 1].is_symbol("==", "!=", "=")
+        if follows_a_sign and self.token.is_word(*TRUTHS) and len(self.token.text) > 1:
+            return Shorthand(self.token.text, Number(str(int(self.truth()))))
+        return self.arithmetic()
+
+    def chain(self, operators: str, operand: Callable[[], Expression]) -> Expression:
+        first, rest = operand(), []
+        while operator := self.take(*operators):
+            rest.append((operator.text, operand()))
+        return Chain(first, tuple(rest)) if rest else first
+
+    def arithmetic(self) -> Expression:
+        return self.chain("+-", lambda: self.chain("*/", self.signed))
+
+    def signed(self) -> Expression:
+        if sign := self.take("-", "+"):
+            with self.nested():
+                return Call("-", self.signed()) if sign.text == "-" else self.signed()
+        base = self.value()
+        if not self.take("^"):
+            return base
+        with self.nested():
+            return Chain(base, (("^", self.signed()),))
+
+    def value(self) -> Expression:
+        function = self.token.text
+        if self.token.kind == "number":
+            return Number(self.advance().text)
+        if self.knows_pi and self.token.is_word("pi"):
+            self.has_pi = True
+            return Shorthand(self.advance().text, Number(repr(math.pi)))
+        if self.calls("I") or self.take("("):
+            value: Expression = Call("", self.condition())
+        elif self.calls(*(name for name in tree.FUNCTIONS if name != "scale" or self.subject == "formula")):
+            value = Call(function, self.condition())
+        elif self.calls(*tree.CALENDAR, *["is.na"] * (self.subject == "filter")):
+            value = Call(function, self.column())
+        elif self.calls("pmin", "pmax"):
+            value = self.extreme(function)
+        elif self.calls("lag", "diff"):
+            value = self.lag(function)
+        else:
+            return self.column()
+        self.close()
+        return value
+
+    def extreme(self, function: str) -> Expression:
+        operands = [self.condition()]
+        while self.take(","):
+            operands.append(self.condition())
+        if len(operands) < 2:
+            raise self.expected(f"',' and another value, as in {function}(x, 0)")
+        return Shorthand(f"{function}({', '.join(map(spelt, operands))})", _linked(function, operands))
+
+    def lag(self, function: str) -> Expression:
+        start, inside, steps = self.token, self.condition(), 1
+        if self.take(","):
+            self.keyword("k", "n", "lag")
+            steps = self.whole_number(limits.LAGS)
+        if call := next(tree.calls_in(inside, (*tree.LEARNED, *tree.CALENDAR, "is.na")), None):
+            raise self.fault(f"{function}() cannot hold {call.function}(). Lag a column or its arithmetic.", start)
+        if len(list(tree.walk(inside))) > limits.LAGGED_PARTS:
+            raise self.fault(
+                f"{function}() holds more than the limit of {limits.LAGGED_PARTS} parts. Simplify it.", start
+            )
+        earlier, text = tree.lagged(inside, steps), f"{function}({spelt(inside)}{f', {steps}' * (steps > 1)})"
+        if function == "diff":
+            return Shorthand(text, Chain(Call("", inside), (("-", Call("", earlier)),)))
+        return earlier if isinstance(earlier, Name) else Shorthand(text, earlier)
+
+    def column(self) -> Name:
+        if self.token.kind not in ("name", "backticks"):
+            raise self.expected("a column name")
+        token = self.advance()
+        if self.token.is_symbol("("):
+            functions = ", ".join([*_OTHER_FUNCTIONS, *tree.FUNCTIONS, *tree.CALENDAR])
+            raise self.fault(
+                f"{quoted(token.text)} is not a function that can stand here. Terms can use {functions}. "
+                "Put a column name with brackets in backticks.",
+                token,
+            )
+        self.names[token.text] = None
+        return Name(token.text)
+
+
+def _linked(operator: str, operands: list[Expression]) -> Expression:
+    return Chain(operands[0], tuple((operator, each) for each in operands[1:])) if operands[1:] else operands[0]

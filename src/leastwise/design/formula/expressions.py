@@ -1,0 +1,142 @@
+"""The trees of the arithmetic and the conditions inside a factor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+FUNCTIONS = ("log", "log10", "log2", "log1p", "exp", "sqrt", "abs", "sin", "cos", "asinh", "scale")
+SEASONS = ("month", "quarter", "weekday", "hour")
+CALENDAR = (*SEASONS, "year")
+SPLINES = ("ns", "bs")
+LEARNED = (*SPLINES, "cut", "scale")  # these depend on all the rows, so the fit saves what it found
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
+
+class Lag(NamedTuple):
+    column: str
+    steps: int
+
+
+@dataclass(frozen=True)
+class Name:
+    """A column. An earlier value of one is a column too, named as in lag(x, 2), which the reader adds."""
+
+    name: str
+    lag: Lag | None = None
+
+
+@dataclass(frozen=True)
+class Number:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """A level or a date, in a comparison."""
+
+    value: str
+
+
+@dataclass(frozen=True)
+class Knots:
+    """Where a spline bends, or where `cut` divides."""
+
+    count: int  # inside the range
+    given: tuple[float, ...] | None = None  # else they come from the data
+    ends: tuple[float, ...] | None = None  # likewise
+    degree: int = 3
+    closed_right: bool = True
+    closed_ends: bool = False
+    text: str = ""  # the arguments that said all this
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str  # a name above, "is.na", "not", "-" for negation or "" for brackets
+    argument: "Expression"
+    knots: Knots | None = None
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Operations of one precedence, left to right. Flat, so that a long sum is not deep."""
+
+    first: "Expression"
+    rest: tuple[tuple[str, "Expression"], ...]
+
+
+@dataclass(frozen=True)
+class Shorthand:
+    """What is written one way and worked out another, as diff(x) is x - lag(x)."""
+
+    text: str
+    meaning: "Expression"
+
+
+Expression = Name | Number | Text | Call | Chain | Shorthand
+
+
+def spelt(expression: Expression) -> str:
+    match expression:
+        case Name(text) | Number(text) | Shorthand(text):
+            return text
+        case Text(value):
+            return f"'{value}'" if '"' in value else f'"{value}"'
+        case Call("-" | "not" as sign, argument):
+            return f"{'not ' if sign == 'not' else sign}{spelt(argument)}"
+        case Call(function, argument, knots):
+            return f"{function}({spelt(argument)}{knots.text if knots else ''})"
+        case Chain(first, rest):
+            return spelt(first) + "".join(f"{sign if sign in '*/^' else f' {sign} '}{spelt(e)}" for sign, e in rest)
+
+
+def operands(expression: Expression) -> tuple[Expression, ...]:
+    match expression:
+        case Call(_, inside) | Shorthand(_, inside):
+            return (inside,)
+        case Chain(first, rest):
+            return (first, *(operand for _, operand in rest))
+    return ()
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    """Each part before the whole that holds it."""
+    for operand in operands(expression):
+        yield from walk(operand)
+    yield expression
+
+
+def names_in(expression: Expression) -> Iterator[str]:
+    return (part.name for part in walk(expression) if isinstance(part, Name))
+
+
+def lags_in(expression: Expression) -> dict[str, Lag]:
+    return {part.name: part.lag for part in walk(expression) if isinstance(part, Name) and part.lag}
+
+
+def calls_in(expression: Expression, functions: tuple[str, ...]) -> Iterator[Call]:
+    return (part for part in walk(expression) if isinstance(part, Call) and part.function in functions)
+
+
+def is_condition(expression: Expression) -> bool:
+    match expression:
+        case Chain(_, ((operator, _), *_)):
+            return operator in (*COMPARISONS, "and", "or")
+        case Call("", inside) | Shorthand(_, inside):
+            return is_condition(inside)
+    return isinstance(expression, Call) and expression.function in ("not", "is.na")
+
+
+def lagged(expression: Expression, steps: int) -> Expression:
+    """The same expression, of each column's value that many steps earlier."""
+    match expression:
+        case Name(name, lag):
+            lag = Lag(lag.column, lag.steps + steps) if lag else Lag(name, steps)
+            return Name(f"lag({lag.column}{f', {lag.steps}' * (lag.steps > 1)})", lag)
+        case Call(function, argument):
+            return Call(function, lagged(argument, steps))
+        case Chain(first, rest):
+            return Chain(lagged(first, steps), tuple((sign, lagged(operand, steps)) for sign, operand in rest))
+        case Shorthand(_, meaning):
+            return Call("", lagged(meaning, steps))
+    return expression

@@ -1,0 +1,173 @@
+"""Adds the columns that lag() and diff() need, matching rows on unit and time.
+
+A survey finds the step and whether each unit's times rise. If they do, a pass carries only each unit's last few rows
+from batch to batch. If not, the lagged columns alone are held in memory and sorted.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.data.columns import Kind, Numbers
+from leastwise.data.parts import Parts
+from leastwise.data.places import Places
+from leastwise.data.typed import TypedBatch
+from leastwise.design.formula.expressions import Lag
+from leastwise.design.series import Series, earlier, unit_keys
+from leastwise.design.spec import Spec
+from leastwise.design.timeline import Timeline, repeated_time
+from leastwise.errors import LeastwiseError
+from leastwise.support.arrays import Floats, Integers
+from leastwise.support.wording import printable
+
+Batches = Callable[[Any], Iterator[TypedBatch]]
+
+
+class _Stretch(NamedTuple):
+    """What a survey keeps of some consecutive rows."""
+
+    edges: Series
+    rises: bool
+    timeline: Timeline
+    rounding: Floats
+    has_tails: bool  # some value needs a second double
+
+
+@dataclass(frozen=True)
+class Lags:
+    spec: Spec
+    wanted: Mapping[str, Lag]  # by the name of the column to add
+    timeline: Timeline = field(default_factory=Timeline)
+    rounding: Mapping[str, float] = field(default_factory=dict)  # of each source, over all the rows
+    starts: Mapping[str, Series] = field(default_factory=dict)  # for each part, the edges of those before it
+    ready: Mapping[str, Floats] | None = None  # for each part, its lagged values, if the rows are not in order
+    depth: int = 2  # doubles to a value
+    notes: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(lag.column for lag in self.wanted.values()))
+
+    @property
+    def reach(self) -> int:
+        return max(lag.steps for lag in self.wanted.values())
+
+    def surveyed(self, parts: Parts[Any], batches: Batches, kind: Kind | None) -> "Lags":
+        found = parts.fold(partial(self._survey, batches), add) or []
+        if not found:
+            return self
+        if len(dict(found)) < len(found):
+            raise LeastwiseError(
+                f"{printable(found[0][0])} is given twice, so its rows have no one order. Give it once."
+            )
+        edges, whole = {}, found[0][1]
+        for origin, stretch in found[1:]:
+            edges[origin], whole = whole.edges, self._merged(whole, stretch)
+        lags = replace(
+            self, rounding=dict(zip(self.sources, whole.rounding.tolist(), strict=True)), depth=1 + whole.has_tails
+        )
+        if not whole.rises:
+            return lags._sorted(parts, batches, kind)
+        starts = {origin: replace(each, values=each.values[:: 3 - lags.depth]) for origin, each in edges.items()}
+        return replace(lags, starts=starts)._on(whole.timeline, kind)
+
+    def _on(self, timeline: Timeline, kind: Kind | None) -> "Lags":
+        timeline = timeline.settled(kind, self.spec.step)
+        return replace(self, timeline=timeline, notes=tuple(timeline.notes(self.spec.time or "", kind)))
+
+    def _sorted(self, parts: Parts[Any], batches: Batches, kind: Kind | None) -> "Lags":
+        found = parts.fold(partial(self._gather, batches), add) or []
+        together = Series.joined([series for _, series in found])
+        ordered = together.take(order := together.order(by_time=True))
+        assert ordered.times is not None
+        if len(ties := np.flatnonzero(ordered.continues & (np.diff(ordered.times) == 0))):
+            starts = np.cumsum([0, *(len(each) for each, _ in found)])
+            twins = np.asarray(order)[ties[0] : ties[0] + 2]
+            owners = np.searchsorted(starts, twins, "right") - 1
+            raise repeated_time(
+                self.spec, [found[k][0].name(row - starts[k]) for k, row in zip(owners, twins, strict=True)]
+            )
+        lags = self._on(Timeline.of(ordered.times, keeps_times=True), kind)
+        counts = Counter[str]()
+        for each, _ in found:
+            counts[each.origin] += len(each)
+        values = np.split(lags._earlier(ordered, order), np.cumsum(list(counts.values()))[:-1], axis=2)
+        return replace(lags, ready=dict(zip(counts, values, strict=True)))
+
+    def _gather(self, batches: Batches, part: Any) -> list[tuple[Places, Series]]:
+        return [(batch.places.take(rows), series) for batch in batches(part) for rows, series in [self._series(batch)]]
+
+    def added(self, batches: Iterable[TypedBatch]) -> Iterator[TypedBatch]:
+        """One part's batches, with the lagged columns."""
+        history, done = None, 0
+        for batch in batches:
+            rows, series = self._series(batch)
+            if self.ready is not None:
+                values, done = self.ready[batch.places.origin][..., done : done + len(series)], done + len(series)
+            else:
+                history = history or self.starts.get(batch.places.origin) or series.take(slice(0))
+                together = Series.joined([history, series])
+                ordered = together.take(order := together.order())
+                values, history = self._earlier(ordered, order)[..., len(history) :], ordered.edges(self.reach)
+            if len(series) < len(batch.places):
+                values, known = np.full((*values.shape[:2], len(batch.places)), np.nan), values
+                values[..., rows] = known
+            columns = {
+                name: Numbers((value[0], *np.nan_to_num(value[1:])), self.rounding.get(lag.column, 0.0))
+                for (name, lag), value in zip(self.wanted.items(), values, strict=True)
+            }
+            yield replace(batch, numbers=batch.numbers | columns, notes=(*batch.notes, *self.notes))
+
+    def _series(self, batch: TypedBatch) -> tuple[Integers | slice, Series]:
+        """Of the rows that have a unit and a time."""
+        times = batch.numbers[self.spec.time].parts[0] if self.spec.time else None
+        groupings = [batch.groupings[name] for name in self.spec.units]
+        units = unit_keys([grouping for grouping, _ in groupings])
+        values = np.zeros((len(self.sources), self.depth, len(batch.places)))
+        for value, source in zip(values, self.sources, strict=True):
+            parts = batch.numbers[source].parts[: self.depth]
+            value[: len(parts)] = parts
+        absent = reduce(np.logical_or, (gaps for _, gaps in groupings), batch.not_data)
+        absent = absent if times is None else absent | ~np.isfinite(times)
+        rows = np.flatnonzero(~absent) if absent.any() else slice(None)
+        return rows, Series(units, times, values.reshape(len(values) * self.depth, -1)).take(rows)
+
+    def _earlier(self, ordered: Series, order: Integers | slice) -> Floats:
+        """Lag × double × row, with the rows back as they were before `order`."""
+        positions = ordered.positions(self.timeline.periods(ordered.times), self.reach)
+        values = dict(zip(self.sources, np.split(ordered.values, len(self.sources)), strict=True))
+        found = np.empty((len(self.wanted), self.depth, len(ordered)))
+        for row, lag in zip(found, self.wanted.values(), strict=True):
+            row[:, order] = earlier(values[lag.column], positions, lag.steps)
+        return found
+
+    def _survey(self, batches: Batches, part: Any) -> list[tuple[str, _Stretch]]:
+        origin, stretch = "", None
+        for batch in batches(part):
+            series, columns = self._series(batch)[1], [batch.numbers[source] for source in self.sources]
+            ordered = series.take(series.order())
+            latest = _Stretch(
+                ordered.edges(self.reach),
+                bool((ordered.steps() > 0).all()),
+                Timeline.of(series.times, keeps_times=series.units is not None),
+                np.array([column.rounding for column in columns]),
+                any(len(column.parts) > 1 for column in columns),
+            )
+            origin, stretch = batch.places.origin, self._merged(stretch, latest) if stretch else latest
+        return [(origin, stretch)] if stretch else []
+
+    def _merged(self, first: _Stretch, second: _Stretch) -> _Stretch:
+        together = Series.joined([first.edges, second.edges])
+        ordered = together.take(together.order())
+        return _Stretch(
+            ordered.edges(self.reach),
+            first.rises and second.rises and bool((ordered.steps() > 0).all()),
+            first.timeline + second.timeline,
+            np.maximum(first.rounding, second.rounding),
+            first.has_tails or second.has_tails,
+        )

@@ -1,0 +1,131 @@
+"""Which columns a model reads, and as what."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+from leastwise.data.batch import Part
+from leastwise.data.header import folded, locate
+from leastwise.data.schema import Wanted
+from leastwise.data.source import Source
+from leastwise.design.formula import expressions as tree
+from leastwise.design.formula.arithmetic import parse_expression
+from leastwise.design.formula.expressions import Call, Chain, Expression, Lag, Name, lags_in, names_in
+from leastwise.design.formula.parser import parse
+from leastwise.design.formula.syntax import Factor, Syntax
+from leastwise.design.formula.terms import Formula, expand
+from leastwise.design.spec import Spec
+from leastwise.errors import LeastwiseError
+
+
+def spec_for(syntax: Syntax, data: Source, **fields: Any) -> Spec:
+    """Settles what only the header can: what '.' and pi stand for, and whether the weights are a column."""
+    weights, expression = fields.get("weights"), None
+    with suppress(LeastwiseError):
+        expression = parse_expression(weights, "weight") if weights else None
+    spec = Spec(Formula(syntax.text, (), {}, (), True, syntax.absorbed), **fields)  # its terms come last
+    if syntax.has_pi or "pi" in f"{weights} {spec.where}" or not isinstance(expression, Name | None):
+        header = header_of(data, syntax.names)
+        is_column = expression is None or folded(weights or "") in map(folded, header)
+        spec = replace(spec, weights_are_a_column=is_column, knows_pi="pi" not in header)
+        syntax = parse(syntax.text, spec.knows_pi)
+    reserved = [*(names_in(spec.weighting) if spec.weighting else ()), *spec.groupings]
+    dot = data.parts.ask_first(partial(_dot_columns, syntax, reserved)) if syntax.has_dot else ()
+    return replace(spec, formula=expand(syntax, dot))
+
+
+def header_of(data: Source, names: Sequence[str]) -> list[str]:
+    """`names` helps to find it."""
+    return data.parts.ask_first(lambda part: [name.strip() for name in part.header(names).names])
+
+
+def _dot_columns(syntax: Syntax, reserved: list[str], part: Part) -> list[str]:
+    """All but the response's and those that serve another purpose."""
+    names = list(dict.fromkeys([*syntax.names, *reserved]))
+    header, index = part.header(names)
+    as_typed = dict(zip(locate(names, header, ""), names, strict=True))
+    taken = {*(name for response in syntax.responses for name in names_in(response.expression)), *reserved}
+    taken |= set(index) - set(names)
+    if syntax.instrumented is not None:
+        taken |= set(syntax.names)
+    columns = [as_typed.get(position, cell.strip()) for position, cell in enumerate(header)]
+    return [name for name in dict.fromkeys(columns) if name and name not in taken]
+
+
+@dataclass(frozen=True)
+class Roles:
+    spec: Spec
+    with_response: bool = True  # and with the instruments; a prediction needs neither
+    lags_given: bool = False  # the data has a column such as lag(x) already
+
+    @cached_property
+    def formula(self) -> Formula:
+        """Its terms are those to make columns for."""
+        return self.spec.formula.with_instruments() if self.with_response else self.spec.formula
+
+    @cached_property
+    def responses(self) -> tuple[Factor, ...]:
+        return tuple(self.formula.responses) if self.with_response else ()
+
+    @cached_property
+    def response_columns(self) -> list[str]:
+        return [name for response in self.responses for name in names_in(response.expression)]
+
+    @cached_property
+    def expressions(self) -> list[Expression]:
+        factors = (*self.responses, *self.formula.factors, *self.formula.offsets)
+        return [*(factor.expression for factor in factors), *filter(None, [self.spec.weighting, self.spec.condition])]
+
+    @cached_property
+    def lags(self) -> dict[str, Lag]:
+        return {name: lag for expression in self.expressions for name, lag in lags_in(expression).items()}
+
+    @cached_property
+    def needed(self) -> dict[str, None]:
+        """The columns in which a gap keeps a row out. A new row needs no weight to be predicted."""
+        weights = names_in(self.spec.weighting) if self.spec.weighting and self.with_response else ()
+        times = [self.spec.time] if self.spec.time else []
+        return dict.fromkeys([*self.response_columns, *self.formula.predictors, *weights, *times])
+
+    @cached_property
+    def wanted(self) -> Wanted:
+        stored = [factor for factor in self.formula.factors if factor.is_stored]
+        worked_out = [each for each in self.expressions if not isinstance(each, Name) or each.lag]
+        powers = [factor.expression for factor in self.formula.factors if factor.degree]
+        numeric = [*worked_out, *powers, *(response.expression for response in self.responses), self.spec.weighting]
+        uses = [
+            use for each in numeric if each for use in _uses(each, "any" if each == self.spec.condition else "number")
+        ]
+        uses += [(self.spec.time, "number")] if self.spec.time else []
+        uses += [(factor.label, "any") for factor in stored if not factor.categorical]
+        uses += [(self.spec.condition.name, "any")] if isinstance(self.spec.condition, Name) else []
+        lags = {} if self.lags_given else self.lags
+        uses = [(lags[name].column, "number") if name in lags else (name, use) for name, use in uses]
+        as_labels = [factor.column for factor in stored if factor.categorical and factor.column]
+        first = (name for name in self.needed if name not in lags)
+        names = dict.fromkeys([*first, *(name for name, _ in uses), *self.spec.groupings])
+        return Wanted(
+            tuple(names),
+            as_numbers=frozenset(name for name, use in uses if use == "number"),
+            as_labels=frozenset(as_labels),
+            as_clocks=frozenset(name for name, use in uses if use == "clock"),
+            uninterpreted=frozenset(names.keys() - {name for name, _ in uses}),
+            groupings=self.spec.groupings,
+            to_predict=not self.with_response,
+        )
+
+
+def _uses(expression: Expression, use: str) -> Iterator[tuple[str, str]]:
+    """Each column, and whether it must be a "number" or a "clock", or may be of "any" kind since it is compared."""
+    match expression:
+        case Name(name, lag):
+            yield name, "number" if lag else use
+            return
+        case Chain(_, ((operator, _), *_)):
+            use = "any" if operator in tree.COMPARISONS else "number"
+        case Call(function):
+            use = "clock" if function in tree.CALENDAR else "any" if function == "is.na" else "number"
+    for operand in tree.operands(expression):
+        yield from _uses(operand, use)

@@ -1,0 +1,91 @@
+"""Rows as time series, one for each unit: their order, and each row's earlier values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.data.columns import Grouping
+from leastwise.support.arrays import Array, Floats, Integers, Mask
+
+
+@dataclass(frozen=True)
+class Series:
+    units: Integers | None  # None for a single series
+    times: Floats | None  # None if the rows are in order
+    values: Floats  # a row for each column that is carried along
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def take(self, rows: Array | slice) -> "Series":
+        units = None if self.units is None else self.units[rows]
+        times = None if self.times is None else self.times[rows]
+        return Series(units, times, self.values[:, rows])
+
+    @staticmethod
+    def joined(several: list["Series"]) -> "Series":
+        first = several[0]
+        units = None if first.units is None else np.concatenate([np.asarray(each.units) for each in several])
+        times = None if first.times is None else np.concatenate([np.asarray(each.times) for each in several])
+        return Series(units, times, np.hstack([each.values for each in several]))
+
+    def order(self, by_time: bool = False) -> Integers | slice:
+        """Brings each unit's rows together. Unless `by_time`, they keep their order."""
+        if by_time and self.times is not None:
+            return np.lexsort([self.times] if self.units is None else [self.times, self.units])
+        if self.units is None or (self.units[1:] >= self.units[:-1]).all():
+            return slice(None)
+        return np.argsort(self.units, kind="stable")
+
+    # The rest is for rows that are in such an order.
+
+    @cached_property
+    def continues(self) -> Mask:
+        """For each row but the first, whether it has the unit of the one before."""
+        return np.ones(max(len(self) - 1, 0), bool) if self.units is None else self.units[1:] == self.units[:-1]
+
+    def steps(self) -> Floats:
+        """The time from each row to its unit's next."""
+        if self.times is None:
+            return np.ones(0)
+        return np.diff(self.times) if self.units is None else np.diff(self.times)[self.continues]
+
+    def edges(self, last: int) -> "Series":
+        """Each unit's first row and its `last` rows: all that other rows can need of these."""
+        if self.units is None:
+            return self.take(np.union1d(np.arange(min(len(self), 1)), np.arange(max(len(self) - last, 0), len(self))))
+        keep = np.ones(len(self), bool)
+        keep[1:-last] = (self.units[last + 1 :] != self.units[1:-last]) | ~self.continues[
+            : max(len(self) - last - 1, 0)
+        ]
+        return self.take(keep)
+
+    def positions(self, periods: Floats | None, reach: int) -> Integers | None:
+        """Places on one line, with gaps for absent periods and more than `reach` between units. None if consecutive."""
+        steps = np.ones(len(self.continues), int) if periods is None else np.minimum(np.diff(periods), reach + 1)
+        steps[~self.continues] = reach + 1
+        return None if (steps == 1).all() else np.append(0, np.cumsum(steps.astype(int, copy=False)))
+
+
+def earlier(values: Floats, positions: Integers | None, steps: int) -> Floats:
+    """For each row, the values of the row `steps` places before it, or NaN if there is none."""
+    found = np.full(values.shape, np.nan)
+    found[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
+    if positions is not None:  # across a gap, the row may be nearer or absent
+        missed = np.flatnonzero(positions[steps:] - positions[: max(len(positions) - steps, 0)] != steps) + steps
+        missed = np.append(np.arange(min(steps, len(positions))), missed)
+        rows = np.searchsorted(positions, positions[missed] - steps)
+        found[:, missed] = np.where(positions[rows] == positions[missed] - steps, values[:, rows], np.nan)
+    return found
+
+
+def unit_keys(groupings: list[Grouping]) -> Integers | None:
+    """One key for each combination. Every bit of a key is stirred before the next joins it."""
+    keys = None
+    for grouping in groupings:
+        if keys is not None:
+            keys = keys * np.int64(0x2545F4914F6CDD1D)
+            keys = (keys ^ (keys >> 29)) * np.int64(0x5851F42D4C957F2D)
+        keys = grouping.keys if keys is None else keys + grouping.keys
+    return keys
