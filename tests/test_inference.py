@@ -160,7 +160,9 @@ def test_anova_is_of_type_two():
     table = lw.fit("y ~ a * g + b", DATA).anova()
     close(
         table.select("sum_sq", "df", "f", "p"),
-        anova_lm(smf.ols("y ~ a * g + b", DATA).fit(), typ=2).rename({"Residual": "Residuals"}).loc[table["term"].to_list()],
+        anova_lm(smf.ols("y ~ a * g + b", DATA).fit(), typ=2)
+        .rename({"Residual": "Residuals"})
+        .loc[table["term"].to_list()],
     )
     assert lw.fit("y ~ a + b + I(2*a)", DATA).anova()["df"].to_list() == [0, 1, 0, len(DATA) - 3]
     rounded = lw.fit("y ~ a + w + b + c", DATA.assign(c=DATA.a + DATA.b)).anova()

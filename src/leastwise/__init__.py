@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from leastwise.api import fit as fit
     from leastwise.api import fit_xy as fit_xy
     from leastwise.api import load as load
+    from leastwise.arithmetic.kernel import kernel_name as kernel_name
     from leastwise.data.source import source as source
-    from leastwise.moments.kernel import kernel_name as kernel_name
     from leastwise.result import Fit as Fit
     from leastwise.tabulation import table as table
 
@@ -25,9 +25,11 @@ _HOMES = {
     "fit": "api",
     "fit_by": "many.fits",
     "fit_xy": "api",
-    "kernel_name": "moments.kernel",
+    "kernel_name": "arithmetic.kernel",
     "load": "api",
+    "fit_windows": "many.windows",
     "rolling": "many.windows",
+    "Windows": "many.windows",
     "source": "data.source",
     "table": "tabulation",
 } | {entry.name: f"estimators.{entry.module}" for entry in _METHODS.values()}

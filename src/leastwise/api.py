@@ -40,7 +40,15 @@ def load(path: str | os.PathLike[str]) -> Fit:
     """Open a model that `Fit.save` or `leastwise fit --save` wrote."""
     from leastwise.output import saving
 
-    return Fit(*saving.read(os.fspath(path)))
+    def restore(content: dict[str, Any]) -> Any:
+        if "families" not in content:
+            return Fit(*saving.fit_from(content))
+        from leastwise.many.fits import Fits
+        from leastwise.many.saving import fits_from
+
+        return Fits(*fits_from(content))
+
+    return saving.read(os.fspath(path), restore)
 
 
 def _only(fits: list[Fit]) -> Any:

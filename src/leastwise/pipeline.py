@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from leastwise.design.census import check_rows
+from leastwise.design.census import Census, check_rows
 from leastwise.design.rows import Rows
+from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.estimator import Estimator, Problem
 from leastwise.estimators.notes import data_notes
 from leastwise.inference.reliability import error_notes
@@ -33,6 +34,10 @@ def solve(problem: Problem) -> Fit:
     wants_sandwich = errors.kind != "classical" and estimate.covariance is None
     if wants_sandwich and estimate.offers("errors") and estimate.df_resid and estimate.rank:
         estimate = replace(estimate, covariance=sandwich(estimate, problem.rows, errors))
+    return as_fit(estimate, census, problem.rows.paths)
+
+
+def as_fit(estimate: Estimate, census: Census, paths: tuple[str, ...]) -> Fit:
     notes = (*data_notes(estimate.design, census), *estimate.notes(), *error_notes(estimate))
     shown = ((Caution if isinstance(note, Caution) else str)(printable(note)) for note in notes)
-    return Fit(estimate, census.skipped, tuple(shown), problem.rows.paths)
+    return Fit(estimate, census.skipped, tuple(shown), paths)

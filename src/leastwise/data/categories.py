@@ -61,14 +61,14 @@ def as_grouping(name: str, cells: pl.Series, missing: Sequence[str]) -> tuple[Gr
     if cells.dtype not in (pl.String, pl.Null):
         kind_of_type(name, cells)
     if not cells.dtype.is_numeric() or ((whole := cells.cast(pl.Int64, strict=False)).ne_missing(cells)).any():
-        cells = present(_as_text(cells), missing)
+        cells = present(as_text(cells), missing)
         whole = cells.str.extract(r"^(0|-?[1-9][0-9]*)(?:\.0*)?$").cast(pl.Int64, strict=False)
         if whole.null_count() > cells.null_count():
             whole = whole.fill_null(cells.str.normalize("NFC").hash().reinterpret(signed=True))
     return Grouping(whole.fill_null(0).to_numpy(), given), cells.is_null().to_numpy()
 
 
-def _as_text(cells: pl.Series) -> pl.Series:
+def as_text(cells: pl.Series) -> pl.Series:
     if not cells.dtype.is_temporal() or cells.dtype == pl.Date:
         return cells.cast(pl.String)
     values = cells.unique().drop_nulls()  # times are slow to spell

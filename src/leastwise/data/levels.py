@@ -49,7 +49,7 @@ def value_of(level: str) -> Decimal | None:
 
 
 def in_order(levels: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
-    """By code point; by value if all are numbers; by the calendar if all name months or days. A declared order comes first."""
+    """By code point; or by value for numbers, and by the calendar for months or days. A declared order comes first."""
     ordered = sorted(levels)
     values = {level: value for level in ordered if (value := value_of(level)) is not None}
     if len(values) == len(ordered):

@@ -102,7 +102,7 @@ class Origin:
     def take(self, rows: Integers) -> "Origin":
         return replace(
             self,
-            kept=np.arange(len(self.places))[self.kept][rows],
+            kept=rows if isinstance(self.kept, slice) else self.kept[rows],
             inputs={name: values[rows] for name, values in self.inputs.items()},
             labels={name: labels.take(rows).used() for name, labels in self.labels.items()},
             offset=None if self.offset is None else self.offset[rows],

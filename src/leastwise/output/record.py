@@ -77,12 +77,12 @@ def to_dict(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> d
         record["diagnostics"] = asdict(diagnosis) | {"findings": [finding.sentence for finding in diagnosis.findings]}
         record["anova"] = record["diagnostics"].pop("anova")[:-1]  # the residuals' figures have keys of their own
     record |= fit.estimate.record()
-    return _with_nulls(record)
+    return with_nulls(record)
 
 
-def _with_nulls(value: Any) -> Any:
+def with_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _with_nulls(item) for key, item in value.items()}
+        return {key: with_nulls(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_with_nulls(item) for item in value]
+        return [with_nulls(item) for item in value]
     return (float(value) if math.isfinite(value) else None) if isinstance(value, float) else value

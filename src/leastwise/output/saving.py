@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -34,15 +35,17 @@ Saved = tuple[Estimate, int, tuple[str, ...]]  # with the number of rows skipped
 
 
 def to_text(fit: "Fit") -> str:
-    content = _content(fit)
+    return document_text(fit_content(fit))
+
+
+def document_text(content: dict[str, Any]) -> str:
     document = {"format": FORMAT, "version": FORMAT_VERSION, "checksum": checksum(content), "model": content}
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
-def _content(fit: "Fit") -> dict[str, Any]:
-    estimate, design, formula = fit.estimate, fit.estimate.design, fit.estimate.design.formula
+def design_content(design: Design) -> dict[str, Any]:
+    formula = design.formula
     return {
-        "estimator": estimate.kind,
         "formula": None if formula.is_positional else {"text": formula.text, "dot": formula.dot},
         "response": design.response,
         "intercept": design.intercept,
@@ -50,6 +53,14 @@ def _content(fit: "Fit") -> dict[str, Any]:
         "variables": [{"name": name, **plain(variable._asdict())} for name, variable in design.variables.items()],
         "others": [{"name": name, **plain(variable._asdict())} for name, variable in design.others.items()],
         "names": design.names,
+    }
+
+
+def fit_content(fit: "Fit") -> dict[str, Any]:
+    estimate = fit.estimate
+    return {
+        "estimator": estimate.kind,
+        **design_content(estimate.design),
         "coefficients": [
             [None if value != value else value for value in row] for row in estimate.coefficients.tolist()
         ],
@@ -61,8 +72,8 @@ def _content(fit: "Fit") -> dict[str, Any]:
     }
 
 
-def _from_content(content: dict[str, Any]) -> Saved:
-    design, coefficients = _design(content), np.array(content["coefficients"], float)
+def fit_from(content: dict[str, Any]) -> Saved:
+    design, coefficients = design_from(content), np.array(content["coefficients"], float)
     estimator_class(content["estimator"])  # its module defines the class of its estimates
     estimate_class = Estimate.classes[content["estimator"]]
     fields = fields_from(content, estimate_class, "design", "solved", "coefficients")
@@ -77,7 +88,7 @@ def _from_content(content: dict[str, Any]) -> Saved:
     return estimate, typed(content["n_skipped"], int), tuple(shown)
 
 
-def _design(content: dict[str, Any]) -> Design:
+def design_from(content: dict[str, Any]) -> Design:
     variables, others = (
         {
             typed(entry["name"], str): typed([entry[key] for key in Variable._fields if key in entry], Variable)
@@ -109,19 +120,19 @@ def checksum(content: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def read(path: str) -> Saved:
+def read(path: str, restore: Callable[[dict[str, Any]], Any]) -> Any:
     name = printable(path)
     try:
         with open(path, "rb") as file:
             is_json = file.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
             if is_json and os.fstat(file.fileno()).st_size > limits.MODEL_BYTES:
                 raise LeastwiseError(f"{name} is larger than a saved model can be ({limits.MODEL_BYTES >> 30} GB).")
-            return from_text(file.read(limits.MODEL_BYTES) if is_json else b"null", name)
+            return from_text(file.read(limits.MODEL_BYTES) if is_json else b"null", name, restore)
     except OSError as error:
         raise LeastwiseError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def from_text(text: bytes | str, name: str) -> Saved:
+def from_text(text: bytes | str, name: str, restore: Callable[[dict[str, Any]], Any] = fit_from) -> Any:
     damaged = f"{name} is damaged: %s. Restore it from a copy, or fit and save the model again."
     try:
         document = json.loads(text)
@@ -138,7 +149,7 @@ def from_text(text: bytes | str, name: str) -> Saved:
     try:
         if document["checksum"] == checksum(content := document["model"]):
             with np.errstate(all="raise", under="ignore"):
-                return _from_content(from_version_1(content) if version == 1 else content)
+                return restore(from_version_1(content) if version == 1 else content)
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
         raise LeastwiseError(damaged.replace("%s", "its content is not that of a model")) from None
     raise LeastwiseError(damaged.replace("%s", "its checksum does not match the rest"))

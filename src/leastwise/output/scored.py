@@ -20,7 +20,6 @@ from leastwise.output.atomic import PathLike, replacing
 from leastwise.prediction.predictor import Predictor
 from leastwise.support.wording import counted, listed, printable, quoted
 
-_NEW_COLUMNS = ("prediction", "prediction_low", "prediction_high")
 _FORMULA_START = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"
 _HARMLESS = r"^ *[+-] ?(?:[$€£¥]?[0-9.,][0-9.,' \x{a0}\x{202f}]*(?:[eE][+-]?[0-9]+)? ?[%$€£¥]?|inf)? *$"
 # Not a telephone number, a postcode such as 00501, a code such as 12E345, or more digits than a double keeps.
@@ -73,7 +72,7 @@ class ScoredFrames:
             header = origin.whole.columns if header is None else header
             added = [
                 pl.Series(_free_name(name, header), column, nan_to_null=True)
-                for name, column in zip(_NEW_COLUMNS, values, strict=False)
+                for name, column in zip(self.predict.column_names, values, strict=True)
             ]
             yield _aligned(origin.whole, header, origin.places.origin).hstack(added)
 

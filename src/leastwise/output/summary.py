@@ -172,7 +172,7 @@ def other_notes(fit: Fit, points: Sequence[Point]) -> list[str]:
     return [note for note in all_notes(fit, points) if note not in fit.cautions]
 
 
-def _bullets(title: str, sentences: Sequence[str]) -> str:
+def bullets(title: str, sentences: Sequence[str]) -> str:
     wrapped = (
         textwrap.fill(
             sentence, _LINE, initial_indent="- ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
@@ -184,19 +184,19 @@ def _bullets(title: str, sentences: Sequence[str]) -> str:
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
     return "\n\n".join(
-        [*(table.text() for table in diagnostic_tables(diagnosis)), _bullets("Findings", findings(diagnosis))]
+        [*(table.text() for table in diagnostic_tables(diagnosis)), bullets("Findings", findings(diagnosis))]
     )
 
 
 def summary_text(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> str:
     sections = [
-        _bullets("Caution", fit.cautions),
+        bullets("Caution", fit.cautions),
         _wrapped_equation(fit),
         shown_coefficients(fit).text(),
         "\n".join(f"{name:<17}{value}" for name, value in statistics(fit)),
         prediction_table(fit, points).text() if points else "",
         diagnosis_text(diagnosis) if diagnosis else "",
-        _bullets("Notes", other_notes(fit, points)),
+        bullets("Notes", other_notes(fit, points)),
     ]
     return "\n\n".join(filter(None, sections))
 

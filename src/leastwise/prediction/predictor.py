@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.data.matrices import Matrices
+from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
+from leastwise.design.linear import linear_predictor_in_place
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
@@ -22,25 +25,34 @@ class Interval(NamedTuple):
     weight: float = 1.0  # of the new observation
 
 
+def column_names(interval: Interval | None) -> tuple[str, ...]:
+    """Of a prediction, as a scored file has them. Refuses an interval that makes no sense."""
+    if not interval:
+        return ("prediction",)
+    if interval.kind not in ("prediction", "confidence"):
+        raise LeastwiseError(f"The interval's kind is 'prediction' or 'confidence', not {quoted(interval.kind)}.")
+    if not 0 < interval.weight < np.inf:
+        raise LeastwiseError(f"A new observation's weight must be positive, not {quoted(interval.weight)}.")
+    return "prediction", "prediction_low", "prediction_high"
+
+
 class Predictor:
     def __init__(self, estimate: Estimate, interval: Interval | None = None) -> None:
         self.estimate, self.design, self.interval = estimate, estimate.design, interval
-        self.whiten = None
+        self.column_names, self.whiten = column_names(interval), None
         if interval:
-            if interval.kind not in ("prediction", "confidence"):
-                raise LeastwiseError(
-                    f"The interval's kind is 'prediction' or 'confidence', not {quoted(interval.kind)}."
-                )
-            if not 0 < interval.weight < np.inf:
-                raise LeastwiseError(f"A new observation's weight must be positive, not {quoted(interval.weight)}.")
             self.critical = t_critical(interval.level, estimate.df_tests)
             if estimate.offers("prediction intervals" if interval.kind == "prediction" else "confidence intervals"):
                 self.whiten = Combinations(estimate.system.moments, estimate.system.orthonormal, np.ones(estimate.rank))
 
     def over(self, rows: Rows) -> Floats:
         """The same as a call gives, for all the rows."""
-        found = rows.fold(partial(_as_list, self), operator.add, True, empty_blocks=True)
-        return np.hstack([np.empty((3 if self.interval else 1, 0)), *(found or ())])
+        is_plain = isinstance(rows.reader, ArrayReader) and not (self.interval or np.isnan(self.estimate.coef).any())
+        in_place = partial(_in_place, self.estimate) if is_plain else None
+        found = rows.fold(partial(_as_list, self), operator.add, True, empty_blocks=True, in_place=in_place)
+        if found and len(found) == 1:
+            return found[0]
+        return np.hstack([np.empty((len(self.column_names), 0)), *(found or ())])
 
     def __call__(self, block: Block) -> Floats:
         """For every row read: the estimate, then the interval's ends if one was asked for. NaN where undefined."""
@@ -75,3 +87,8 @@ class Predictor:
 
 def _as_list(predict: Predictor, block: Block) -> list[Floats]:
     return [predict(block)]
+
+
+def _in_place(estimate: Estimate, part: Matrices) -> tuple[int, list[Floats]] | None:
+    found = linear_predictor_in_place(estimate.design, estimate.coefficients, part)
+    return None if found is None else (part.height, [found[None]])

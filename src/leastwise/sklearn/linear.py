@@ -78,7 +78,11 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
         method = NonNegative() if self.positive else None
         rows, estimator = open_arrays(X, y, self.fit_intercept, weights, {"method": method}, self._names())
         with thread_allowance(self.n_jobs if self.n_jobs and self.n_jobs > 0 else None):
-            gathered = merge_tallies(rows.reader, self._tally or Tally(), tally(rows, True)) if is_partial else None
+            gathered = (
+                merge_tallies(rows.reader, self._tally or Tally(), tally(rows, True))
+                if is_partial
+                else tally(rows, False)
+            )
             problems = list(map(precise_enough, pose(replace(rows, repeatable=not is_partial), estimator, gathered)))
             fits = list(map(solve, problems))
         finest = max(problems, key=lambda problem: problem.is_precise)

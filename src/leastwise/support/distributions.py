@@ -11,13 +11,13 @@ from leastwise.support.arrays import Floats
 from leastwise.support.checks import check_level
 
 
-def t_tails(t: Floats, df: int) -> Floats:
+def t_tails(t: Floats, df: float | Floats) -> Floats:
     from scipy.special import stdtr
 
-    return 2 * stdtr(df or math.nan, -np.abs(t))
+    return 2 * stdtr(np.where(df, df, math.nan), -np.abs(t))
 
 
-def t_critical(level: float, df: int) -> float:
+def t_critical(level: float, df: float) -> float:
     from scipy.special import stdtrit
 
     return -float(stdtrit(df or math.nan, (1 - check_level(level)) / 2))

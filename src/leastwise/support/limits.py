@@ -36,3 +36,8 @@ CLUSTER_WAYS = 5
 CLUSTER_MOMENTS = 100_000_000  # clusters × columns², for CR2 and CR3
 KNOTS = 500
 LAGGED_PARTS = 200  # names, numbers and signs inside lag() or diff(), once inner ones are written out
+
+GROUP_SUMS = 500_000_000  # groups × columns², for fits by group
+SEPARATE_FITS = 200_000  # groups that are fitted one by one
+HELD_CELLS = 250_000_000  # rows × columns in memory, for windows and for fits made one by one
+WINDOW_ROWS = 10_000_000_000  # in all the windows that are fitted one by one
