@@ -1,0 +1,132 @@
+"""Huber regression (Huber, 1964 and 1981), with the standard errors of MASS's `summary.rlm`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.design.block import Block
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.estimator import Problem
+from leastwise.estimators.least_squares import solve
+from leastwise.estimators.resistant.estimate import Resistant, ResistantEstimate
+from leastwise.estimators.resistant.reweighting import NORMAL_MEDIAN, ROUGHNESS, HuberLoss
+from leastwise.estimators.resistant.search import draw_sample, minimise
+from leastwise.estimators.resistant.space import Space
+from leastwise.support.arrays import Floats
+from leastwise.support.checks import check_positive, check_whole
+from leastwise.support.wording import counted, listed, number
+
+_LISTED = 10
+_NAMED = 5
+_VANISHED = 2.0**-48  # a scale below this share of the response's spread is rounding
+
+
+@dataclass(frozen=True)
+class Huber(Resistant):
+    """Squared error for residuals within `k` times their scale, and absolute error beyond.
+
+    The scale is the median size of the residuals over 0.6745. With Gaussian noise, the default `k` is 95% as
+    efficient as least squares.
+    """
+
+    title = "Huber regression"
+
+    k: float = 1.345
+    max_steps: int = 5000
+
+    def __post_init__(self) -> None:
+        check_positive("k of Huber's loss", self.k)
+        check_whole("number of steps", self.max_steps, 1)
+
+    def estimate(self, problem: Problem) -> "HuberEstimate":
+        system = self.system_of(problem)
+        space = Space(system)
+        sample = draw_sample(space, problem.rows)
+        spread = space.spread(sample)
+        loss = HuberLoss(space, space.plane(solve(system).coefficients), self.k, spread, self.max_steps)
+        (found,) = minimise([loss], space, problem.rows, sample)
+        has_scale = found.median > _VANISHED * spread
+        bend = loss.reach * max(found.median, _VANISHED * spread)
+        clipped = problem.rows.fold(partial(_clip_block, space, found.plane, bend), _Clipped.merge, space.precise)
+        assert clipped
+        return HuberEstimate.on(
+            system,
+            found.plane,
+            spread,
+            digits=None,
+            covariance=_covariance(space, clipped, bend) if has_scale and clipped.count < space.n else None,
+            k=float(self.k),
+            scale=math.ldexp(found.median / NORMAL_MEDIAN, space.power) * has_scale,
+            n_downweighted=clipped.count,
+            downweighted=tuple(clipped.lightest),
+        )
+
+
+@dataclass(frozen=True)
+class Downweighted:
+    place: str  # such as "line 7 of sales.csv"
+    line: int  # or the row, counted from 1
+    residual: float
+    weight: float
+
+
+class _Clipped(NamedTuple):
+    count: int  # of the residuals beyond the bend
+    square: float  # Σψ², in units of the bend
+    lightest: list[Downweighted]
+
+    def merge(self, other: "_Clipped") -> "_Clipped":
+        lightest = sorted(self.lightest + other.lightest, key=lambda row: row.weight)[:_LISTED]
+        return _Clipped(self.count + other.count, self.square + other.square, lightest)
+
+
+def _clip_block(space: Space, plane: Floats, bend: float, block: Block) -> _Clipped:
+    places, pieces = block.places, [_Clipped(0, 0.0, [])]
+    for rows, held in space.chunks(block):
+        residuals = space.residuals(held, plane, ROUGHNESS * bend)
+        sizes, mine = np.abs(residuals) / bend, places.take(rows)
+        largest = np.sort(np.argpartition(-sizes, min(_LISTED, len(sizes) - 1))[:_LISTED])
+        own = np.ldexp(residuals[largest] / held.root_weights[largest], space.power).tolist()
+        lightest = [
+            Downweighted(mine.name(row), int(mine.numbers[row]), residual, float(1 / sizes[row]))
+            for row, residual in zip(largest, own, strict=True)
+            if sizes[row] > 1
+        ]
+        pieces.append(_Clipped(int(np.count_nonzero(sizes > 1)), float((np.minimum(sizes, 1) ** 2).sum()), lightest))
+    return reduce(_Clipped.merge, pieces)
+
+
+def _covariance(space: Space, clipped: _Clipped, bend: float) -> Covariance:
+    n, df = space.n, space.n - space.rank
+    inside = 1 - clipped.count / n
+    correction = 1 + space.rank * (1 - inside) / ((n - 1) * inside)
+    variance = clipped.square / df * (bend * correction / inside) ** 2
+    return Covariance(kind="huber", description="Huber's", df=df, matrix=variance * np.eye(space.rank))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class HuberEstimate(ResistantEstimate):
+    kind = "huber"
+
+    k: float
+    scale: float
+    n_downweighted: int
+    downweighted: tuple[Downweighted, ...]  # the lightest first
+
+    def notes(self) -> Iterator[str]:
+        if rows := self.downweighted[:_NAMED]:
+            named = listed([f"{row.place} (weight {number(row.weight, 2)})" for row in rows])
+            yield f"Weighed down most: {named}."
+        yield from super().notes()
+
+    def statistics(self) -> list[tuple[str, str]]:
+        beyond = f"{counted(self.n_downweighted, 'row')} beyond {number(self.k)} × scale weighed down"
+        return [("Huber scale", f"{number(self.scale)} ({beyond})")]
+
+    def record(self) -> dict[str, Any]:
+        rows = [asdict(row) for row in self.downweighted]
+        return {"scale": self.scale, "n_downweighted": self.n_downweighted, "downweighted": rows}

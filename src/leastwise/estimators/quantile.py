@@ -1,0 +1,111 @@
+"""Quantile regression (Koenker and Bassett, 1978)."""
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.estimator import Problem
+from leastwise.estimators.resistant import density
+from leastwise.estimators.resistant.estimate import NEGLIGIBLE, Resistant, ResistantEstimate
+from leastwise.estimators.resistant.search import draw_sample, minimise
+from leastwise.estimators.resistant.simplex import CheckLoss
+from leastwise.estimators.resistant.space import Held, Space
+from leastwise.estimators.rounding import digits_of
+from leastwise.support.arrays import Floats
+from leastwise.support.wording import counted, number, quoted
+
+_MOST_EXTREME = 1e-6
+_FEW_BEYOND = 5  # rows for each coefficient
+
+
+@dataclass(frozen=True)
+class Quantile(Resistant):
+    """The plane with this share of the responses below it: by default the median, which has least absolute error."""
+
+    title = "Quantile regression"
+
+    quantile: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.quantile, numbers.Real) and _MOST_EXTREME <= self.quantile <= 1 - _MOST_EXTREME):
+            raise LeastwiseError(
+                f"The quantile must be between {_MOST_EXTREME:f} and {1 - _MOST_EXTREME:f}, such as 0.5 for the "
+                f"median or 0.9, not {quoted(self.quantile)}."
+            )
+        object.__setattr__(self, "quantile", float(self.quantile))
+
+    def estimate(self, problem: Problem) -> "QuantileEstimate":
+        system = self.system_of(problem)
+        space, width = Space(system), density.bandwidth(self.quantile, system.moments.rows)
+        sample = draw_sample(space, problem.rows)
+        spread = space.spread(sample)
+        losses = [CheckLoss(space, self.quantile + shift, spread) for shift in (0, -width, width)]
+        vertices = minimise(losses, space, problem.rows, sample)
+        (plane, last_step), (below, _), (above, _) = map(CheckLoss.through, losses, vertices)
+        basis = vertices[0].basis
+        assert basis is not None
+        gaps = space.residuals(basis, below) - space.residuals(basis, above)
+        step = np.linalg.solve(basis.coordinates.T, np.where(np.abs(gaps) > NEGLIGIBLE * spread, gaps, 0))
+        errors = np.abs(last_step) @ np.abs(system.orthonormal.floats())
+        return QuantileEstimate.on(
+            system,
+            plane,
+            spread,
+            digits=digits_of(system, np.ldexp(plane[0], -system.units), errors),
+            covariance=self._covariance(space, problem.rows, sample, plane, step, width),
+            quantile=self.quantile,
+            is_unique=vertices[0].is_unique,
+        )
+
+    def _covariance(
+        self, space: Space, rows: Rows, sample: Held, plane: Floats, step: Floats, width: float
+    ) -> Covariance | None:
+        residuals, rounding = space.residuals(sample, plane), 2.0**-48 * space.spread(sample)
+        if np.abs(residuals).max() <= rounding:
+            return None
+        name, found = "Hendricks–Koenker", density.bread_and_meat(space, rows, partial(density.by_gap, step, width))
+        if not found and np.quantile(np.abs(residuals), 0.5) > rounding:
+            if scale := density.kernel_scale(residuals * sample.root_weights, self.quantile, width):
+                by_kernel = partial(density.by_kernel, space, plane, scale)
+                name, found = "Powell's kernel", density.bread_and_meat(space, rows, by_kernel)
+        if not found:
+            return None
+        bread, meat = found
+        matrix = self.quantile * (1 - self.quantile) * bread @ meat @ bread
+        return Covariance(kind="sandwich", description=f"sandwich ({name})", df=space.n - space.rank, matrix=matrix)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class QuantileEstimate(ResistantEstimate):
+    kind = "quantile"
+
+    quantile: float
+    is_unique: bool
+
+    @property
+    def method(self) -> str:
+        return f"quantile {number(self.quantile)}"
+
+    def notes(self) -> Iterator[str]:
+        if not self.is_unique:
+            yield "The minimum is not unique: other estimates have the same loss. These give the lowest fitted values."
+        beyond = self.n * min(self.quantile, 1 - self.quantile)
+        if self.covariance and beyond < _FEW_BEYOND * self.rank:
+            yield (
+                f"Only about {counted(round(beyond), 'row')} can lie beyond this quantile, so its standard errors are "
+                "rough."
+            )
+        yield from super().notes()
+
+    def statistics(self) -> list[tuple[str, str]]:
+        return [("Quantile", number(self.quantile) + " (the median)" * (self.quantile == 0.5))]
+
+    def record(self) -> dict[str, Any]:
+        return {"quantile": self.quantile, "unique": self.is_unique}

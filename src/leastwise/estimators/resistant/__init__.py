@@ -1,0 +1,1 @@
+"""What quantile and Huber regression share."""

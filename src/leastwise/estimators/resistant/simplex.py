@@ -1,0 +1,172 @@
+"""The exact minimum of Σ w·ρ(residual), where ρ has slope τ above zero and τ − 1 below.
+
+Barrodale and Roberts (1973), as Koenker and d'Orey (1987) adapt it to quantiles. A vertex is a plane through as many
+rows as it has coefficients. An edge frees one of them, and is followed for as long as the loss falls. A vertex is
+returned only if no edge leads down, judged on residuals worked out afresh.
+
+Ties would stall the descent, so each response is jittered far below its rounding. The jitter only chooses the rows:
+the plane reported goes through them as they are.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.resistant.search import Loss
+from leastwise.estimators.resistant.space import Held, Space
+from leastwise.support.arrays import Floats, Integers
+
+_JITTER = 2.0**-62  # of the response's spread
+_ROUNDING = 2.0**-46  # of a slope, for the terms that add up to it
+_PARALLEL = 2.0**-36  # a row at a smaller angle to an edge does not move along it
+_ZOOM = 2.0**-30  # a step this much shorter than an earlier one could be made of that one's rounding
+_PIVOTS_PER_COLUMN = 1000
+
+
+@dataclass(frozen=True)
+class Vertex:
+    plane: Floats  # through the jittered rows
+    basis: Held | None = None  # those rows; None if no vertex was reached
+    is_unique: bool = True
+
+
+@dataclass(frozen=True)
+class CheckLoss(Loss[Vertex]):
+    space: Space
+    quantile: float
+    spread: float
+
+    def residuals(self, held: Held, plane: Floats, tolerance: float = 0.0) -> Floats:
+        return self.space.residuals(held, plane, tolerance) + _JITTER * self.spread * held.lots[1]
+
+    def weights(self, held: Held) -> Floats:
+        """Residuals carry the root of a weight already."""
+        return held.counts * held.root_weights
+
+    def split(self, held: Held, at: Vertex, radius: float) -> tuple[Floats, Floats]:
+        residuals = self.residuals(held, at.plane, _ZOOM * radius * float(held.norms.min()))
+        with np.errstate(divide="ignore"):
+            margins = np.abs(residuals) / held.norms
+        return margins, held.coordinates @ (self.weights(held) * (self.quantile - (residuals < 0)) * (margins > radius))
+
+    def solve(self, held: Held, start: Vertex | None, correction: Floats | None) -> tuple[Vertex, float]:
+        start = start or Vertex(self.space.plane(0.0))
+        walk = _Walk(self, held, start.plane, 0.0 if correction is None else correction)
+        if not walk.descend():  # the rows held do not bound the loss, so more are needed
+            return start, math.inf
+        return Vertex(walk.plane, held.take(walk.basis), walk.is_unique()), math.hypot(*walk.total)
+
+    def through(self, vertex: Vertex) -> tuple[Floats, Floats]:
+        """The plane through the vertex's rows without their jitter, and the last step that refined it."""
+        plane, basis = vertex.plane, vertex.basis
+        assert basis is not None
+        for _ in range(3):
+            step = np.linalg.solve(basis.coordinates.T, self.space.residuals(basis, plane))
+            plane = self.space.moved(plane, step)
+        return plane, step
+
+
+class _Walk:
+    def __init__(self, loss: CheckLoss, held: Held, plane: Floats, correction: Floats | float) -> None:
+        self.loss, self.held, self.plane, self.correction = loss, held, plane, correction
+        self.weights, rank = loss.weights(held), loss.space.rank
+        self.residuals = loss.residuals(held, plane)
+        self.basis: Integers = np.full(rank, -1)  # −1 for an axis that no row has replaced yet
+        self.normals = np.eye(rank)  # the coordinates of those rows
+        self.pending, self.total = np.zeros(rank), np.zeros(rank)  # steps not yet in `plane`; all steps
+        self.rounding = _ROUNDING * float(self.weights @ held.norms)
+        # Of equally good planes it takes the lowest, so that the answer does not depend on the way there.
+        self.tilt = np.eye(1, rank)[0] + 1e-3 / np.sqrt(np.arange(rank) + np.pi)
+
+    def descend(self) -> bool:
+        """False if the loss falls for ever."""
+        longest = 0.0  # of the steps since the residuals were last exact
+        for _ in range(_PIVOTS_PER_COLUMN * len(self.basis)):
+            if edge := self.best_edge():
+                if (length := self.follow(*edge)) == math.inf:
+                    return False
+                longest = max(longest, length)
+                if length >= _ZOOM * longest:
+                    continue
+            elif not longest:
+                return True
+            self.refresh()
+            longest = 0.0
+        raise LeastwiseError(
+            "Quantile regression did not converge. Remove columns that are nearly dependent, or use --method huber."
+        )
+
+    def edges(self) -> tuple[Floats, Floats]:
+        """The unit direction of each edge, as a column, and the loss's slope along it."""
+        quantile, is_row = self.loss.quantile, self.basis >= 0
+        pulls = self.weights * (quantile - (self.residuals < 0))
+        pulls[self.basis[is_row]] = 0
+        inverse = np.linalg.inv(self.normals)
+        lengths, own = np.tile(np.linalg.norm(inverse, axis=0), 2), self.weights[self.basis] * is_row
+        others = (self.held.coordinates @ pulls + self.correction) @ inverse
+        slopes = np.append((1 - quantile) * own - others, quantile * own + others)
+        return np.hstack([inverse, -inverse]) / lengths, slopes / lengths
+
+    def best_edge(self) -> tuple[int, Floats, float] | None:
+        """The member of the basis to free, the direction and the slope; None at the minimum."""
+        directions, slopes = self.edges()
+        is_flat = np.abs(slopes) <= self.rounding
+        gains = np.where(is_flat, self.rounding * np.sign(self.tilt @ directions) / 2, slopes)
+        if (self.basis < 0).any():
+            gains[np.tile(self.basis >= 0, 2)] = np.inf
+        best = int(gains.argmin())
+        return (best % len(self.basis), directions[:, best], slopes[best]) if gains[best] < 0 else None
+
+    def follow(self, freed: int, direction: Floats, slope: float) -> float:
+        """Goes to the row at which the loss stops falling, and returns how far that was."""
+        rates = direction @ self.held.coordinates
+        rates[np.abs(rates) < _PARALLEL * self.held.norms] = 0
+        others = np.delete(self.basis, freed)
+        rates[others[others >= 0]] = 0
+        is_ahead = ((self.residuals < 0) == (rates < 0)) & (rates != 0)
+        is_ahead[self.basis[self.basis >= 0]] = False
+        ahead = np.flatnonzero(is_ahead)
+        lengths = self.residuals[ahead] / rates[ahead]
+        count = 256
+        while True:
+            nearest = np.argpartition(lengths, count)[:count] if count < len(ahead) else np.arange(len(ahead))
+            nearest = nearest[np.argsort(lengths[nearest])]
+            rows = ahead[nearest]
+            stop = np.searchsorted(np.cumsum(self.weights[rows] * np.abs(rates[rows])), -slope - self.rounding)
+            if stop < len(rows):
+                break
+            if count >= len(ahead):
+                return math.inf
+            count *= 16
+        row, length = rows[stop], float(lengths[nearest[stop]])
+        self.residuals -= length * rates
+        self.pending += length * direction
+        self.basis[freed], self.normals[freed] = row, self.held.coordinates[:, row]
+        return length
+
+    def refresh(self) -> None:
+        """Sheds the rounding of the steps taken."""
+        space, is_row = self.loss.space, self.basis >= 0
+        basis = self.held.take(self.basis)
+        for _ in range(3):
+            self.plane = space.moved(self.plane, self.pending)
+            self.total += self.pending
+            self.pending = np.linalg.solve(self.normals, self.loss.residuals(basis, self.plane) * is_row)
+        self.residuals = self.loss.residuals(self.held, self.plane) - self.pending @ self.held.coordinates
+
+    def is_unique(self) -> bool:
+        """Other minima lie along the flat edges, unless rows that tie with the basis bar every mix of those."""
+        directions, slopes = self.edges()
+        flat = directions[:, slopes <= self.rounding]
+        is_tied = np.abs(self.residuals) < 2.0**-40 * self.loss.spread
+        is_tied[self.basis] = False
+        if not flat.size or not is_tied.any():
+            return not flat.size
+        from scipy.optimize import linprog
+
+        tied = np.flatnonzero(is_tied & (self.held.norms > 0))
+        sides = np.where(self.residuals[tied] < 0, -1, 1) / self.held.norms[tied]
+        bars = (flat.T @ self.held.coordinates[:, tied] * sides).T.round(9)
+        return bool(linprog(-np.ones(flat.shape[1]), bars, np.zeros(len(bars)), bounds=(0, 1)).fun > -0.5)
