@@ -15,14 +15,13 @@ from leastwise.estimators.least_squares import solve
 from leastwise.estimators.resistant.estimate import Resistant, ResistantEstimate
 from leastwise.estimators.resistant.reweighting import NORMAL_MEDIAN, ROUGHNESS, HuberLoss
 from leastwise.estimators.resistant.search import draw_sample, minimise
-from leastwise.estimators.resistant.space import Space
+from leastwise.estimators.resistant.space import ROUNDING, Space
 from leastwise.support.arrays import Floats
 from leastwise.support.checks import check_positive, check_whole
 from leastwise.support.wording import counted, listed, number
 
 _LISTED = 10
 _NAMED = 5
-_VANISHED = 2.0**-48  # a scale below this share of the response's spread is rounding
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,8 @@ class Huber(Resistant):
         spread = space.spread(sample)
         loss = HuberLoss(space, space.plane(solve(system).coefficients), self.k, spread, self.max_steps)
         (found,) = minimise([loss], space, problem.rows, sample)
-        has_scale = found.median > _VANISHED * spread
-        bend = loss.reach * max(found.median, _VANISHED * spread)
+        has_scale = found.median > ROUNDING * spread
+        bend = loss.reach * max(found.median, ROUNDING * spread)
         clipped = problem.rows.fold(partial(_clip_block, space, found.plane, bend), _Clipped.merge, space.precise)
         assert clipped
         return HuberEstimate.on(
@@ -58,30 +57,35 @@ class Huber(Resistant):
             found.plane,
             spread,
             digits=None,
-            covariance=_covariance(space, clipped, bend) if has_scale and clipped.count < space.n else None,
+            covariance=_covariance(space, clipped, bend) if has_scale and clipped.beyond < space.n else None,
             k=float(self.k),
             scale=math.ldexp(found.median / NORMAL_MEDIAN, space.power) * has_scale,
-            n_downweighted=clipped.count,
+            n_downweighted=clipped.beyond,
             downweighted=tuple(clipped.lightest),
         )
 
 
 @dataclass(frozen=True)
 class Downweighted:
-    place: str  # such as "line 7 of sales.csv"
-    line: int  # or the row, counted from 1
+    source: str  # a file or partition; empty for data in memory
+    unit: str  # "line" or "row"
+    line: int  # counted from 1
     residual: float
     weight: float
 
+    @property
+    def place(self) -> str:
+        return f"{self.unit} {self.line}" + f" of {self.source}" * bool(self.source)
+
 
 class _Clipped(NamedTuple):
-    count: int  # of the residuals beyond the bend
+    beyond: int  # how many residuals lie past the bend
     square: float  # Σψ², in units of the bend
     lightest: list[Downweighted]
 
     def merge(self, other: "_Clipped") -> "_Clipped":
         lightest = sorted(self.lightest + other.lightest, key=lambda row: row.weight)[:_LISTED]
-        return _Clipped(self.count + other.count, self.square + other.square, lightest)
+        return _Clipped(self.beyond + other.beyond, self.square + other.square, lightest)
 
 
 def _clip_block(space: Space, plane: Floats, bend: float, block: Block) -> _Clipped:
@@ -92,7 +96,7 @@ def _clip_block(space: Space, plane: Floats, bend: float, block: Block) -> _Clip
         largest = np.sort(np.argpartition(-sizes, min(_LISTED, len(sizes) - 1))[:_LISTED])
         own = np.ldexp(residuals[largest] / held.root_weights[largest], space.power).tolist()
         lightest = [
-            Downweighted(mine.name(row), int(mine.numbers[row]), residual, float(1 / sizes[row]))
+            Downweighted(mine.origin, mine.unit, int(mine.numbers[row]), residual, float(1 / sizes[row]))
             for row, residual in zip(largest, own, strict=True)
             if sizes[row] > 1
         ]
@@ -102,7 +106,7 @@ def _clip_block(space: Space, plane: Floats, bend: float, block: Block) -> _Clip
 
 def _covariance(space: Space, clipped: _Clipped, bend: float) -> Covariance:
     n, df = space.n, space.n - space.rank
-    inside = 1 - clipped.count / n
+    inside = 1 - clipped.beyond / n
     correction = 1 + space.rank * (1 - inside) / ((n - 1) * inside)
     variance = clipped.square / df * (bend * correction / inside) ** 2
     return Covariance(kind="huber", description="Huber's", df=df, matrix=variance * np.eye(space.rank))
@@ -117,15 +121,24 @@ class HuberEstimate(ResistantEstimate):
     n_downweighted: int
     downweighted: tuple[Downweighted, ...]  # the lightest first
 
+    @property
+    def method(self) -> str:
+        return "Huber"
+
+    @property
+    def scaled_variance(self) -> float:
+        return math.ldexp(self.scale, -self.squares.power) ** 2 if self.df_resid else math.nan
+
     def notes(self) -> Iterator[str]:
         if rows := self.downweighted[:_NAMED]:
-            named = listed([f"{row.place} (weight {number(row.weight, 2)})" for row in rows])
-            yield f"Weighed down most: {named}."
+            several = len({row.source for row in rows}) > 1
+            places = (row.place if several else f"{row.unit} {row.line}" for row in rows)
+            named = [f"{place} (weight {number(row.weight, 2)})" for place, row in zip(places, rows, strict=True)]
+            yield f"Weighed down most: {listed(named)}."
         yield from super().notes()
 
     def statistics(self) -> list[tuple[str, str]]:
-        beyond = f"{counted(self.n_downweighted, 'row')} beyond {number(self.k)} × scale weighed down"
-        return [("Huber scale", f"{number(self.scale)} ({beyond})")]
+        return [("Huber's loss", f"weighs down {counted(self.n_downweighted, 'row')}, beyond {number(self.k)} σ")]
 
     def record(self) -> dict[str, Any]:
         rows = [asdict(row) for row in self.downweighted]

@@ -1,5 +1,6 @@
 """Quantile regression (Koenker and Bassett, 1978)."""
 
+import math
 import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,15 +14,16 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimator import Problem
 from leastwise.estimators.resistant import density
-from leastwise.estimators.resistant.estimate import NEGLIGIBLE, Resistant, ResistantEstimate
+from leastwise.estimators.resistant.estimate import Resistant, ResistantEstimate
 from leastwise.estimators.resistant.search import draw_sample, minimise
 from leastwise.estimators.resistant.simplex import CheckLoss
-from leastwise.estimators.resistant.space import Held, Space
+from leastwise.estimators.resistant.space import ROUNDING, Held, Space
 from leastwise.estimators.rounding import digits_of
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import counted, number, quoted
 
 _MOST_EXTREME = 1e-6
+_FULL_LEVERAGE = 1 - 1e-11
 _FEW_BEYOND = 5  # rows for each coefficient
 
 
@@ -52,7 +54,7 @@ class Quantile(Resistant):
         basis = vertices[0].basis
         assert basis is not None
         gaps = space.residuals(basis, below) - space.residuals(basis, above)
-        step = np.linalg.solve(basis.coordinates.T, np.where(np.abs(gaps) > NEGLIGIBLE * spread, gaps, 0))
+        step = basis.step_through(np.where(np.abs(gaps) > ROUNDING * spread, gaps, 0))
         errors = np.abs(last_step) @ np.abs(system.orthonormal.floats())
         return QuantileEstimate.on(
             system,
@@ -67,19 +69,23 @@ class Quantile(Resistant):
     def _covariance(
         self, space: Space, rows: Rows, sample: Held, plane: Floats, step: Floats, width: float
     ) -> Covariance | None:
-        residuals, rounding = space.residuals(sample, plane), 2.0**-48 * space.spread(sample)
-        if np.abs(residuals).max() <= rounding:
+        """`step` leads from the plane of the quantile `width` below to that of the one above."""
+        sandwich = partial(density.sandwich, space, rows, self.quantile)
+        described = partial(Covariance, kind="sandwich", df=space.n - space.rank)
+        if (matrix := sandwich(partial(density.by_gap, step, width))) is not None:
+            return described(description="sandwich (Hendricks–Koenker)", matrix=matrix)
+        residuals = space.residuals(sample, plane)
+        if np.median(np.abs(residuals)) <= ROUNDING * space.spread(sample):
             return None
-        name, found = "Hendricks–Koenker", density.bread_and_meat(space, rows, partial(density.by_gap, step, width))
-        if not found and np.quantile(np.abs(residuals), 0.5) > rounding:
-            if scale := density.kernel_scale(residuals * sample.root_weights, self.quantile, width):
-                by_kernel = partial(density.by_kernel, space, plane, scale)
-                name, found = "Powell's kernel", density.bread_and_meat(space, rows, by_kernel)
-        if not found:
+        scale = density.kernel_scale(residuals * sample.root_weights, self.quantile, width)
+        if not scale or (matrix := sandwich(partial(density.by_kernel, space, plane, scale))) is None:
             return None
-        bread, meat = found
-        matrix = self.quantile * (1 - self.quantile) * bread @ meat @ bread
-        return Covariance(kind="sandwich", description=f"sandwich ({name})", df=space.n - space.rank, matrix=matrix)
+        note = (
+            "Nearby quantiles share fitted values, as they do with many ties or a level of few rows. So the standard "
+            "errors come from a kernel, and are rough."
+        )
+        alone = sample.coordinates[:, sample.norms > _FULL_LEVERAGE].T
+        return described(description="sandwich (Powell's kernel)", matrix=matrix, exact_rows=alone, notes=(note,))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -92,6 +98,11 @@ class QuantileEstimate(ResistantEstimate):
     @property
     def method(self) -> str:
         return f"quantile {number(self.quantile)}"
+
+    @property
+    def scaled_variance(self) -> float:
+        """The noise is not taken to have one σ, or any."""
+        return math.nan
 
     def notes(self) -> Iterator[str]:
         if not self.is_unique:

@@ -50,12 +50,15 @@ def kernel_scale(residuals: Floats, quantile: float, width: float) -> float:
     return (_NORMAL.inv_cdf(quantile + width) - _NORMAL.inv_cdf(quantile - width)) * spread
 
 
-def bread_and_meat(space: Space, rows: Rows, density: Density) -> tuple[Floats, Floats] | None:
-    """H⁻¹ and J; None if the density leaves some coefficient unmeasured."""
+def sandwich(space: Space, rows: Rows, quantile: float, density: Density) -> Floats | None:
+    """None if the density leaves some coefficient unmeasured."""
     sums = rows.fold(partial(_block_sums, space, density), add, space.precise)
     assert sums is not None
     sizes, axes = np.linalg.eigh(sums[0])
-    return ((axes / sizes) @ axes.T, sums[1]) if sizes[0] > _SINGULAR * sizes[-1] else None
+    if sizes[0] <= _SINGULAR * sizes[-1]:
+        return None
+    bread = (axes / sizes) @ axes.T
+    return quantile * (1 - quantile) * bread @ sums[1] @ bread
 
 
 def _block_sums(space: Space, density: Density, block: Block) -> Floats:

@@ -9,16 +9,16 @@ import numpy as np
 
 from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Ability, SolvedEstimate
+from leastwise.estimators.estimate import Ability, Estimate, SolvedEstimate
 from leastwise.estimators.estimator import Estimator, Problem
-from leastwise.estimators.least_squares import precise_enough
+from leastwise.estimators.least_squares import precise_enough, solve
 from leastwise.estimators.rounding import squares_of
 from leastwise.moments.system import System
 from leastwise.support.arrays import Floats
 
 MOST_COLUMNS = 500
-NEGLIGIBLE = 2.0**-60  # of the response's spread
 
+_NEGLIGIBLE = 2.0**-60  # of the response's spread
 _GAUSSIAN: tuple[Ability, ...] = ("prediction intervals", "diagnostics", "likelihood", "r2")
 
 
@@ -30,7 +30,9 @@ class Resistant(Estimator):
         system = precise_enough(problem).system
         self.capacity.check(len(system.design.names) - system.design.intercept)
         if not len(system.basis.kept):
-            raise LeastwiseError(f"{self.title} needs a column that is not zero on every row. Add one, or an intercept.")
+            raise LeastwiseError(
+                f"{self.title} needs a column that is not zero on every row. Add one, or an intercept."
+            )
         return system
 
 
@@ -40,7 +42,7 @@ class ResistantEstimate(SolvedEstimate):
     def on(cls, system: System, plane: Floats, spread: float, **fields: Any) -> Self:
         """A coefficient whose effect is all but nothing is zero: what is left of it is rounding."""
         effects = np.abs(np.ldexp(plane[0], -system.units)) * system.moments.norms
-        coefficients = np.where(effects > NEGLIGIBLE * spread * math.sqrt(system.moments.rows), -plane, 0.0)
+        coefficients = np.where(effects > _NEGLIGIBLE * spread * math.sqrt(system.moments.rows), -plane, 0.0)
         coefficients[:, system.aliased] = np.nan
         coefficients = coefficients[:, system.design.columns]
         residual = system.residual_for(coefficients)
@@ -55,6 +57,9 @@ class ResistantEstimate(SolvedEstimate):
             reason = "standard errors, and too few residuals of this fit differ from zero to give them."
             lacks |= {"errors": reason, "confidence intervals": reason}
         return lacks
+
+    def least_squares(self) -> Estimate | None:
+        return solve(self.system)
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()

@@ -22,6 +22,7 @@ _JITTER = 2.0**-62  # of the response's spread
 _ROUNDING = 2.0**-46  # of a slope, for the terms that add up to it
 _PARALLEL = 2.0**-36  # a row at a smaller angle to an edge does not move along it
 _ZOOM = 2.0**-30  # a step this much shorter than an earlier one could be made of that one's rounding
+_STRIDE = 32
 _PIVOTS_PER_COLUMN = 1000
 
 
@@ -63,7 +64,7 @@ class CheckLoss(Loss[Vertex]):
         plane, basis = vertex.plane, vertex.basis
         assert basis is not None
         for _ in range(3):
-            step = np.linalg.solve(basis.coordinates.T, self.space.residuals(basis, plane))
+            step = basis.step_through(self.space.residuals(basis, plane))
             plane = self.space.moved(plane, step)
         return plane, step
 
@@ -72,7 +73,7 @@ class _Walk:
     def __init__(self, loss: CheckLoss, held: Held, plane: Floats, correction: Floats | float) -> None:
         self.loss, self.held, self.plane, self.correction = loss, held, plane, correction
         self.weights, rank = loss.weights(held), loss.space.rank
-        self.residuals = loss.residuals(held, plane)
+        self.start_from(loss.residuals(held, plane))
         self.basis: Integers = np.full(rank, -1)  # −1 for an axis that no row has replaced yet
         self.normals = np.eye(rank)  # the coordinates of those rows
         self.pending, self.total = np.zeros(rank), np.zeros(rank)  # steps not yet in `plane`; all steps
@@ -98,14 +99,15 @@ class _Walk:
             "Quantile regression did not converge. Remove columns that are nearly dependent, or use --method huber."
         )
 
+    def start_from(self, residuals: Floats) -> None:
+        self.residuals, self.is_below = residuals, residuals < 0
+        self.pull = self.held.coordinates @ (self.weights * (self.loss.quantile - self.is_below)) + self.correction
+
     def edges(self) -> tuple[Floats, Floats]:
         """The unit direction of each edge, as a column, and the loss's slope along it."""
-        quantile, is_row = self.loss.quantile, self.basis >= 0
-        pulls = self.weights * (quantile - (self.residuals < 0))
-        pulls[self.basis[is_row]] = 0
-        inverse = np.linalg.inv(self.normals)
-        lengths, own = np.tile(np.linalg.norm(inverse, axis=0), 2), self.weights[self.basis] * is_row
-        others = (self.held.coordinates @ pulls + self.correction) @ inverse
+        quantile, inverse = self.loss.quantile, np.linalg.inv(self.normals)
+        lengths, own = np.tile(np.linalg.norm(inverse, axis=0), 2), self.weights[self.basis] * (self.basis >= 0)
+        others = self.pull @ inverse - own * (quantile - self.is_below[self.basis])
         slopes = np.append((1 - quantile) * own - others, quantile * own + others)
         return np.hstack([inverse, -inverse]) / lengths, slopes / lengths
 
@@ -121,30 +123,33 @@ class _Walk:
 
     def follow(self, freed: int, direction: Floats, slope: float) -> float:
         """Goes to the row at which the loss stops falling, and returns how far that was."""
-        rates = direction @ self.held.coordinates
-        rates[np.abs(rates) < _PARALLEL * self.held.norms] = 0
-        others = np.delete(self.basis, freed)
-        rates[others[others >= 0]] = 0
-        is_ahead = ((self.residuals < 0) == (rates < 0)) & (rates != 0)
-        is_ahead[self.basis[self.basis >= 0]] = False
-        ahead = np.flatnonzero(is_ahead)
-        lengths = self.residuals[ahead] / rates[ahead]
-        count = 256
-        while True:
-            nearest = np.argpartition(lengths, count)[:count] if count < len(ahead) else np.arange(len(ahead))
-            nearest = nearest[np.argsort(lengths[nearest])]
-            rows = ahead[nearest]
+        coordinates = self.held.coordinates
+        rates = direction @ coordinates
+        if (row := self.turning_row(rates, slope)) is None:
+            return math.inf
+        length = float(self.residuals[row] / rates[row])
+        self.residuals -= length * rates
+        crossed = np.flatnonzero((self.residuals < 0) != self.is_below)
+        self.pull += coordinates[:, crossed] @ (self.weights[crossed] * np.where(self.is_below[crossed], 1, -1))
+        self.is_below[crossed] ^= True
+        self.pending += length * direction
+        self.basis[freed], self.normals[freed] = row, coordinates[:, row]
+        return length
+
+    def turning_row(self, rates: Floats, slope: float) -> int | None:
+        """Each row that is crossed adds to the slope. Few are, so only the nearest are sorted."""
+        with np.errstate(all="ignore"):
+            nearness = rates / self.residuals
+        nearness[self.basis[self.basis >= 0]] = 0
+        probe = np.sort(np.fmax(nearness[::_STRIDE], 0))[::-1]
+        for least in (*(probe[k] for k in (8, 64, 512) if k < len(probe)), 0):
+            rows = np.flatnonzero(nearness > least)
+            rows = rows[np.abs(rates[rows]) > _PARALLEL * self.held.norms[rows]]
+            rows = rows[np.argsort(-nearness[rows])]
             stop = np.searchsorted(np.cumsum(self.weights[rows] * np.abs(rates[rows])), -slope - self.rounding)
             if stop < len(rows):
-                break
-            if count >= len(ahead):
-                return math.inf
-            count *= 16
-        row, length = rows[stop], float(lengths[nearest[stop]])
-        self.residuals -= length * rates
-        self.pending += length * direction
-        self.basis[freed], self.normals[freed] = row, self.held.coordinates[:, row]
-        return length
+                return int(rows[stop])
+        return None
 
     def refresh(self) -> None:
         """Sheds the rounding of the steps taken."""
@@ -153,8 +158,8 @@ class _Walk:
         for _ in range(3):
             self.plane = space.moved(self.plane, self.pending)
             self.total += self.pending
-            self.pending = np.linalg.solve(self.normals, self.loss.residuals(basis, self.plane) * is_row)
-        self.residuals = self.loss.residuals(self.held, self.plane) - self.pending @ self.held.coordinates
+            self.pending[:] = np.linalg.solve(self.normals, self.loss.residuals(basis, self.plane) * is_row)
+        self.start_from(self.loss.residuals(self.held, self.plane) - self.pending @ self.held.coordinates)
 
     def is_unique(self) -> bool:
         """Other minima lie along the flat edges, unless rows that tie with the basis bar every mix of those."""

@@ -17,9 +17,15 @@ from leastwise.arithmetic import expansion
 from leastwise.arithmetic.dot import DOUBLES, dot
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Block
+from leastwise.errors import LeastwiseError
 from leastwise.moments.coordinates import Combinations
 from leastwise.moments.system import System
 from leastwise.support.arrays import Array, Floats
+from leastwise.support.wording import quoted
+
+ROUNDING = 2.0**-48  # a residual below this share of the response's spread is no evidence of noise
+
+_LEAST_SPREAD = 1e-130
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,15 @@ class Held:
         fields = (self.coordinates, self.root_weights, self.lots, self.counts)
         return Held([part.take(rows, axis=1) for part in self.parts], *(f.take(rows, axis=-1) for f in fields))
 
+    def step_through(self, residuals: Floats) -> Floats:
+        """For as many rows as coordinates: the step that takes these residuals to zero."""
+        return np.linalg.solve(self.coordinates.T, residuals).astype(float)
+
     def distinct(self) -> "Held":
         """Equal rows as one."""
         values = np.vstack([*self.parts, self.root_weights])
         _, first, groups = np.unique(values, return_index=True, return_inverse=True, axis=1)
-        return replace(self.take(first), counts=np.bincount(groups.ravel(), self.counts))
+        return replace(self.take(first), counts=np.bincount(groups.ravel(), self.counts).astype(float))
 
     @classmethod
     def joined(cls, pieces: Sequence["Held"]) -> "Held":
@@ -110,4 +120,10 @@ class Space:
         """How much the response varies, whatever its outliers: positive, and in the units of the residuals."""
         response = np.ldexp(held.parts[0][-1], -self.power)
         deviations = np.abs(response - np.median(response)) * held.root_weights
-        return float(np.median(deviations[deviations > 0])) if deviations.any() else 1 / math.sqrt(self.n)
+        spread = float(np.median(deviations[deviations > 0])) if deviations.any() else 1 / math.sqrt(self.n)
+        if spread < _LEAST_SPREAD:
+            raise LeastwiseError(
+                f"{quoted(self.design.response)} has a value over 1e120 times its usual size, which is beyond the "
+                "range of floating point once squared. If it is a code for a missing value, name it with --missing."
+            )
+        return spread
