@@ -15,7 +15,8 @@ from benchmarks.measuring import best, duration, header, row, times
 ROWS, WIDTH = 1_000_000, 10
 PFN = """a <- commandArgs(TRUE); d <- matrix(readBin(a[1], "double", file.size(a[1]) / 8), as.numeric(a[2]))
 X <- d[, -1]; y <- d[, 1]; library(quantreg)
-cat(min(replicate(3, system.time(rq.fit.pfn(X, y, 0.5))[["elapsed"]])))"""
+least <- function(work) min(replicate(2, system.time(work())[["elapsed"]]))
+cat(least(function() summary(rq(y ~ X - 1, method = "pfn"), se = "nid")), least(function() rq.fit.pfn(X, y, 0.5)))"""
 
 
 def once(work):
@@ -28,7 +29,8 @@ def quantreg(design, y):
     with tempfile.NamedTemporaryFile() as file:
         np.vstack([y, design.T]).tofile(file.name)
         line = [os.environ["RSCRIPT"], "-e", PFN, file.name, str(len(y))]
-        return float(subprocess.check_output(line, stderr=subprocess.DEVNULL))
+        seconds = map(float, subprocess.check_output(line, stderr=subprocess.DEVNULL).split())
+    return dict(zip(("quantreg's pfn", "quantreg's rq.fit.pfn (estimates only)"), seconds, strict=True))
 
 
 def main():
@@ -44,7 +46,7 @@ def main():
         },
     }
     if "RSCRIPT" in os.environ:
-        peers["quantile"]["quantreg's pfn (estimates only)"] = quantreg(design, y)
+        peers["quantile"] |= quantreg(design, y)
     header("1M × 10, with standard errors", "leastwise", "Peer", "Its time", "Lead")
     for method, others in peers.items():
         ours = best(lambda method=method: lw.fit_xy(X, y, method=method).stderr)[0]

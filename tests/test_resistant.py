@@ -210,6 +210,14 @@ def test_most_rows_on_one_line(method):
     assert "lie exactly on the fit" in " ".join(fit.notes)
 
 
+def test_a_scale_that_vanishes_slowly():
+    assert lw.fit("y ~ 1", {"y": [3, 3, 8]}, method="huber").coef == 3
+
+
+def test_rows_of_zeros_bar_no_other_minimum():
+    assert not lw.fit_xy([0, 0, 0, 1, 1, 0, 0], [0, 0, 0, 1, 2, 0, 0], intercept=False, method="quantile").unique
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [

@@ -20,6 +20,7 @@ ROUGHNESS = 2.0**-38  # of the median: a bound on the rounding of the residuals 
 _TOLERANCE = 1e-14  # of the gradient, for the residuals' size
 _FLOOR = 2.0**-70  # of the response's spread: where the scale stops, if most rows can be fitted exactly
 _LEAST_WEIGHT = 2.0**-30
+_PATIENCE = 100  # plain steps, which are nearly always enough
 _LONGEST_STEP = 16  # for the residuals' size, before they are worked out afresh
 
 
@@ -72,7 +73,8 @@ class HuberLoss(Loss[Scaled]):
         plane = start.plane if start else self.least_squares
         exact, pending, total = space.residuals(held, plane), np.zeros(rank), np.zeros(rank)
         stride = 0.0 if start else np.abs(exact).max()
-        for _ in range(self.max_steps + 1):
+        step = np.zeros(rank)
+        for count in range(self.max_steps + 1):
             residuals = exact - pending @ coordinates
             sizes = np.abs(residuals)
             median = max(_median(sizes, held.counts, sums[-1]), _FLOOR * self.spread)
@@ -88,12 +90,21 @@ class HuberLoss(Loss[Scaled]):
             if bend == self.reach * median and math.hypot(*gradient) <= _TOLERANCE * norm:
                 distance = max(math.hypot(*total), abs(median - start.median) / self.leeway) if start else math.inf
                 return Scaled(space.moved(plane, pending), median), distance
-            step = np.linalg.solve(weighted @ coordinates.T + 1e-15 * np.eye(rank), gradient)
+            previous, step = step, np.linalg.solve(weighted @ coordinates.T + 1e-15 * np.eye(rank), gradient)
+            if count >= _PATIENCE and count % 10 == 0:
+                step *= _stretch(previous, step)
             pending, total, stride = pending + step, total + step, math.hypot(*step)
         raise LeastwiseError(
             f"Huber regression did not converge in {counted(self.max_steps, 'step')}. Allow more with --max-steps, "
             "or use --method quantile."
         )
+
+
+def _stretch(previous: Floats, step: Floats) -> float:
+    """Steps that keep their direction and shrink slowly are a geometric series, and most of it is taken at once."""
+    before, now = math.hypot(*previous), math.hypot(*step)
+    is_steady = 0.9 * before < now < before and (previous / before) @ (step / now) > 0.999
+    return min(0.75 / (1 - now / before), 1e4) if is_steady else 1.0
 
 
 def _median(values: Floats, counts: Floats, excess: float) -> float:

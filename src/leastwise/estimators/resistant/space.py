@@ -88,6 +88,8 @@ class Space:
         random = np.random.default_rng([zlib.crc32(ascii(places.origin).encode()), int(places.numbers[0])])
         for chunk in self.design.chunks(block):
             coordinates = self.whiten(chunk)
+            if not self.design.intercept:  # centring leaves rounding on a row of zeros, which no plane can move
+                coordinates *= chunk.parts[0][1:-1].any(axis=0)
             ones = root_weights = np.ones(coordinates.shape[1])
             if block.weights is not None:
                 root_weights = np.sqrt(block.weights[chunk.rows])
