@@ -210,3 +210,62 @@ def test_wide_systems(offset):
     centred = X - offset - (X - offset).mean(axis=0)
     expected = np.sqrt(np.linalg.inv(2 * centred.T @ centred).diagonal() * 2 * (noise @ noise) / (800 - 151))
     np.testing.assert_allclose(fit.stderr[1:], expected, rtol=1e-13)
+
+
+def dominated(kind, size):
+    """Three columns, of which the last is a dummy for the first row if y is to be absorbed."""
+    random = np.random.default_rng(0)
+    X, w = random.normal(size=(40, 3)), None
+    y = X[:, :2] @ [1, 2] + random.normal(size=40)
+    if kind == "y":
+        y[0], X[:, 2] = size, np.arange(40) == 0
+    elif kind == "weight":
+        w = np.append(size**1.5, np.ones(39))
+    else:
+        X[: 5 if kind == "rows" else 1] = size
+        y[: {"x": 0, "row": 1, "rows": 5}[kind]] = size
+    return X, y, w
+
+
+@pytest.mark.parametrize("kind", ["y", "weight", "x", "row", "rows"])
+@pytest.mark.parametrize("size", [1e13, 1e20, 9.97e36, 1e80])
+def test_a_few_huge_rows_hide_nothing(kind, size, tmp_path):
+    X, y, w = dominated(kind, size)
+    exact, table = exact_fit(X.T, y, w), {"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "y": y, "w": w}
+    batches = [{name: v[rows] for name, v in table.items() if v is not None} for rows in (slice(25), slice(25, 40))]
+    lw.fit_xy(X, y, weights=w).save(tmp_path / "model.json")
+    for fit in (
+        lw.load(tmp_path / "model.json"),
+        lw.fit_xy(scipy.sparse.csr_array(X), y, weights=w),
+        lw.fit("y ~ a + b + c", iter(batches[::-1]), weights=None if w is None else "w"),
+    ):
+        assert digits(fit.coef, exact.coef) >= fit.digits == 15
+        assert digits(fit.stderr, exact.stderr) >= 14.5
+        assert np.isfinite(fit.t).all() and not fit.notes
+    many = lw.fit_xy(np.tile(X, (300, 1)), np.tile(y, 300), weights=None if w is None else np.tile(w, 300))
+    assert digits(many.coef, exact.coef) >= many.digits == 15
+
+
+def test_a_huge_row_in_a_batch_of_its_own():
+    X, y, _ = dominated("row", 1e20)
+    batches = ({"a": X[rows, 0], "b": X[rows, 1], "y": y[rows]} for rows in (slice(1), slice(1, 40)))
+    assert digits(lw.fit("y ~ a + b", batches).coef, exact_fit(X.T[:2], y).coef) >= 15
+
+
+def test_robust_errors_beside_an_absorbed_huge_value():
+    X, y, _ = dominated("y", 1e80)
+    expected = lw.fit_xy(X[1:, :2], y[1:], errors="hc0").stderr
+    np.testing.assert_allclose(lw.fit_xy(X, y, errors="hc0").stderr[:3], expected, rtol=1e-12)
+
+
+def test_rounding_is_still_rounding_beside_a_huge_row():
+    X, y, _ = dominated("row", 1e20)
+    X[:, 2] = 0.3 * X[:, 0] + 273.15
+    assert np.isnan(lw.fit_xy(X, y).coef).tolist() == [False, False, False, True]
+    assert "perfect" in lw.fit_xy(X[:, :2], X[:, :2] @ [0.1, 0.7]).notes[0]
+
+
+@pytest.mark.parametrize("kind", ["y", "row"])
+def test_rows_too_huge_to_see_past_are_refused(kind):
+    with pytest.raises(lw.LeastwiseError, match="so much larger than the rest"):
+        lw.fit_xy(*dominated(kind, 1e300)[:2])

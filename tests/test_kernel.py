@@ -53,7 +53,7 @@ def check_within_bound(columns, weights=None):
     assert all(np.isnan(value) or value == float(total) for value, total in zip(found, sums, strict=True))
     frame = np.tile([0.0, 1.0], (len(columns) + (weights is not None), 1))
     if 1e-100 < np.abs(theta).min() <= np.abs(theta).max() < 1e100 and 1e-100 < max(w) < 1e100:
-        high, low = kernel.residual_products(columns, weights, frame, theta)
+        (high,), (low,) = kernel.residual_products(columns, weights, frame, theta)
         norms = np.sqrt(products.diagonal()[1:].astype(float))
         errors = np.array(rational(high)) + rational(low) - products[1:, 1:] @ rational(theta)
         assert (np.abs(errors) <= 2.0**-87 * norms * (norms @ np.abs(theta))).all()
@@ -84,8 +84,8 @@ def test_types_and_strides(dtype, step):
 
 @pytest.mark.parametrize("width", [2, 3, 11])
 def test_columns_that_lie_side_by_side(width):
-    X = np.random.default_rng(0).normal(size=(530, width + 1))
-    check_within_bound(list(X[::-1, 1:].T))
+    X = np.random.default_rng(0).normal(size=(530, 70))
+    check_within_bound(list(X[::-1, -width:].T))
 
 
 def test_unaligned_input():

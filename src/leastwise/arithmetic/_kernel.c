@@ -13,8 +13,9 @@
 /* Columns that stay in the second-level cache while the others pass them. A multiple of every tile. */
 #define BAND 96
 #define LARGEST_TILE 4
-/* Columns that are read together if they lie side by side. */
+/* Columns that are read together if they lie side by side, in rows of so many bytes that the cache would not keep them. */
 #define GROUP 8
+#define LONG_ROW 512
 
 typedef double Pair __attribute__((vector_size(16), may_alias));
 
@@ -71,6 +72,7 @@ static inline __attribute__((always_inline)) void convert(const Column *column, 
 
 /* How many columns from this one are doubles that lie side by side: an even number up to GROUP, or 1. */
 static inline int side_by_side(const Column *column, Py_ssize_t available) {
+    if (-LONG_ROW < column->stride && column->stride < LONG_ROW) return 1;
     int count = 0;
     while (count < GROUP && count < available && column[count].type == F64 && column[count].stride == column->stride &&
            (uintptr_t)column[count].data - (uintptr_t)column->data == count * sizeof(double))
@@ -253,10 +255,28 @@ release:
     return result;
 }
 
+static PyObject *merge(PyObject *module, PyObject *args) {
+    Py_buffer buffer;
+    Py_ssize_t rows, count;
+    if (!PyArg_ParseTuple(args, "w*nn", &buffer, &rows, &count)) return NULL;
+    double *totals = buffer.buf;
+    const Py_ssize_t length = buffer.len / sizeof(double), size = 2 * rows * count;
+    for (Py_ssize_t i = 0; 0 < rows && rows <= count && size <= length && i < rows; i++) {
+        for (Py_ssize_t j = i; j < count; j++) {
+            double *total = totals + 2 * (i * count + j);
+            for (Py_ssize_t k = size; k + size <= length; k += size) add_to_total(total, total[k], total[k + 1]);
+            if (j < rows) memmove(totals + 2 * (j * count + i), total, 2 * sizeof(double));
+        }
+    }
+    PyBuffer_Release(&buffer);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "The (name, lanes) of each usable kernel, fastest first."},
     {"steps", steps, METH_NOARGS, "The vectors in a block."},
     {"run", run, METH_VARARGS, "Does one task for a range of rows. See _kernel.pyi."},
+    {"merge", merge, METH_VARARGS, "Adds up the totals of the threads. See _kernel.pyi."},
     {NULL, NULL, 0, NULL},
 };
 

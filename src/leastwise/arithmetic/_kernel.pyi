@@ -25,3 +25,6 @@ def run(
     out: Floats,
     /,
 ) -> bool: ...
+
+# Adds the upper triangles of all the totals (threads × rows × columns × 2) into the first, and makes that symmetric.
+def merge(totals: Floats, rows: int, columns: int, /) -> None: ...

@@ -22,6 +22,8 @@ try:
 except ImportError:
     from leastwise.arithmetic.limbs import carry, cut, span
 
+__all__ = ["LONGEST_EXACT_SUM", "Fixed", "span"]
+
 LONGEST_EXACT_SUM = 30_000
 _ONE_CALL = 1 << 18  # entries in a product of all the limbs at once
 _FALLING = BASE ** -np.arange(50.0)
@@ -175,11 +177,12 @@ class Fixed:
     def expansion(self, doubles: int) -> Floats:
         """A vector as so many rows of doubles, which add up to it. The first is correctly rounded."""
         entries, power = self.integers()
-        rows = []
+        entries, unit, rows = [whole << max(power, 0) for whole in entries], 1 << max(-power, 0), []
         for _ in range(doubles):
-            rows.append([float(whole) for whole in entries])
-            entries = [whole - int(part) for whole, part in zip(entries, rows[-1], strict=True)]
-        return np.ldexp(rows, power)
+            rows.append([whole / unit for whole in entries])
+            ratios = map(float.as_integer_ratio, rows[-1])
+            entries = [whole - above * unit // below for whole, (above, below) in zip(entries, ratios, strict=True)]
+        return np.array(rows)
 
 
 def _carried(limbs: Floats, top: int) -> Fixed:

@@ -8,7 +8,6 @@ from functools import cache
 
 import numpy as np
 
-from leastwise.arithmetic.expansion import two_sum
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Array, Floats
 from leastwise.support.threads import in_parallel, thread_count
@@ -81,19 +80,17 @@ def cross_products(
     found = np.stack([extremes[..., 0].min(axis=0), extremes[..., 1].max(axis=0)], axis=1)
     if not finite:
         return None, np.nan_to_num(found, posinf=0, neginf=0)
-    high, low = _added(totals)
-    upper = ~np.tri(count, k=-1, dtype=bool)
-    return (np.where(upper, high, high.T), np.where(upper, low, low.T)), found
+    return _merged(totals), found
 
 
 def residual_products(
     columns: Sequence[Array], weights: Array | None, frame: Floats, combination: Floats
 ) -> tuple[Floats, Floats]:
-    """The product of each column with one combination of them all, which is not rounded on the way."""
+    """The product of each column with one combination of them all, which is not rounded on the way; as one row."""
     threads = _threads(columns, _READING)
-    totals, pairs = np.zeros((threads, len(columns), 2)), _paired(combination[None])
+    totals, pairs = np.zeros((threads, 1, len(columns), 2)), _paired(combination[None])
     _run(Task.RESIDUAL_PRODUCTS, columns, weights, frame, [pairs] * threads, totals)
-    return _added(totals)
+    return _merged(totals)
 
 
 def sums(columns: Sequence[Array], coefficients: Floats) -> Floats:
@@ -140,9 +137,8 @@ def _run(
     return True
 
 
-def _added(totals: Floats) -> tuple[Floats, Floats]:
-    high, low = totals[0, ..., 0], totals[0, ..., 1]
-    for other in totals[1:]:
-        high, lost = two_sum(high, other[..., 0])
-        low = low + (lost + other[..., 1])
-    return high, low
+def _merged(totals: Floats) -> tuple[Floats, Floats]:
+    from leastwise.arithmetic._kernel import merge
+
+    merge(totals, *totals.shape[1:3])
+    return totals[0, ..., 0], totals[0, ..., 1]

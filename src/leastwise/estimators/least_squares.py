@@ -41,7 +41,11 @@ class ExactEstimate(SolvedEstimate):
     def notes(self) -> Iterator[str]:
         yield from super().notes()
         if self.digits is not None and self.digits < MOST_DIGITS:
-            yield f"The columns are so nearly dependent that only {counted(self.digits, 'digit')} can be guaranteed."
+            is_dwarfed = self.system.moments.equilibrated
+            cause = (
+                "A few rows are so much larger than the rest" if is_dwarfed else "The columns are so nearly dependent"
+            )
+            yield f"{cause} that only {counted(self.digits, 'digit')} can be guaranteed."
 
 
 def solve(system: System) -> ExactEstimate:

@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.data.columns import DOUBLE_ROUNDING
 from leastwise.errors import LeastwiseError
+from leastwise.moments.dominance import dwarfed
 from leastwise.moments.system import System
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.wording import quoted
@@ -52,6 +53,10 @@ def digits_of(system: System, values: Floats, errors: Floats) -> int:
     norms, kept = system.moments.norms, system.basis.kept
     sizes, errors = np.abs(values[kept]), errors[kept]
     matters = (sizes + errors) * norms[kept] > DOUBLE_ROUNDING * norms[-1]
+    if usual := system.moments.equilibrated:
+        powers = usual.scale - system.moments.scale
+        effects = np.ldexp((sizes + errors) * usual.norms[kept], np.minimum(powers[kept] - powers[-1], 500))
+        matters |= effects > DOUBLE_ROUNDING * usual.norms[-1]
     if (errors >= sizes / 2)[matters].any():
         return 0
     worst = float((errors[matters] / (sizes - errors)[matters]).max(initial=0))
@@ -70,6 +75,12 @@ def squares_of(system: System, values: Floats, residual: Fraction, noise: float)
     is_constant = float(total) <= (grain[-1] + 2 * total_noise) ** 2
     if float(residual) <= 2 * noise**2:
         residual = Fraction(0)
+    is_perfect = bool(float(residual) <= (np.abs(values) @ grain) ** 2)
+    if (is_constant or is_perfect) and (usual := system.equilibrated):
+        judged = squares_of(usual, usual.fitted.values[0], usual.fitted.squares[0], float(usual.fitted.noise[0]))
+        is_constant, is_perfect = is_constant and not judged.total, is_perfect and judged.perfect
+        if moments.is_precise and not is_perfect and float(residual) <= 2.0**20 * noise**2:
+            raise dwarfed()
     explained = float(total - residual)
     return Squares(
         float(residual),
@@ -77,7 +88,7 @@ def squares_of(system: System, values: Floats, residual: Fraction, noise: float)
         0.0 if is_constant else float(total),
         system.response_power,
         centred,
-        bool(float(residual) <= (np.abs(values) @ grain) ** 2),
+        is_perfect,
     )
 
 

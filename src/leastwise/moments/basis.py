@@ -9,12 +9,13 @@ Invariant: direction k combines only the first k + 1 kept columns, so a column i
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.errors import LeastwiseError
+from leastwise.moments.dominance import dwarfed
 from leastwise.moments.moments import Moments
 from leastwise.support.arrays import Array, Floats, Integers, Mask
 
@@ -78,6 +79,19 @@ def alias_tolerance(rounding: Floats) -> Floats:
 
 
 def find_basis(rule: AliasRule, columns: Integers) -> Basis:
+    moments, basis = rule.moments, _basis(rule, columns)
+    if not moments.equilibrated or len(basis.kept) == np.count_nonzero(moments.norms[columns]):
+        return basis
+    # What seemed to be the rounding of a few dominant rows may be all the other rows.
+    kept = _basis(replace(rule, moments=moments.equilibrated), columns).kept
+    if len(kept) > len(basis.kept):
+        basis = _basis(AliasRule(replace(moments, rounding=0 * moments.rounding)), kept)
+    if len(kept) > len(basis.kept) and moments.is_precise:
+        raise dwarfed()
+    return basis
+
+
+def _basis(rule: AliasRule, columns: Integers) -> Basis:
     return basis_by_cholesky(rule, columns) or _by_rounds(rule, columns[rule.moments.norms[columns] > 0])
 
 

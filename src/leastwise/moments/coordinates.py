@@ -24,10 +24,11 @@ class Combinations:
         means = moments.floats[0] / moments.floats[0, 0]
         means[0] = 0
         self.centre = np.ldexp(means, self.scale - self.scale[0])[:, None]
-        centred = matrix.T.plus_rows(slice(1), Fixed.of(means[None], 300).inner(matrix)).T.floats()
+        centred = matrix.T.plus_rows(slice(1), Fixed.of(means[None], moments.bits + 60).inner(matrix)).T.floats()
         cancelled = np.abs(centred) @ moments.spreads
         self.hard = np.flatnonzero(cancelled > _LARGEST_CANCELLATION * sizes)
-        self.exact = matrix[self.hard].rounded(200)
+        self.bits = moments.bits - 60
+        self.exact = matrix[self.hard].rounded(self.bits + 20)
         self.plain = np.ldexp(centred, -self.scale)
 
     def __call__(self, chunk: Chunk) -> Floats:
@@ -46,7 +47,7 @@ class Combinations:
         powers = np.frexp(chunk.parts[0])[1] - self.scale[:, None]
         largest = np.where(chunk.parts[0] != 0, powers, powers[0]).max(axis=0) + 1
         scaled = [np.ldexp(part, -self.scale[:, None] - largest).T for part in chunk.parts]
-        return np.ldexp(Fixed.of_sum(scaled, 180).inner(self.exact).floats().T, largest)
+        return np.ldexp(Fixed.of_sum(scaled, self.bits).inner(self.exact).floats().T, largest)
 
 
 class Whitened(NamedTuple):

@@ -55,7 +55,7 @@ def kernel_moments(
     shrink = np.ldexp(1.0, -grown)
     spread, norms, both = spread * shrink, norms * shrink, np.outer(shrink, shrink)
     bits = (98 if exact else 58) - 2 * int(np.frexp(spread)[1].min())
-    gram = Fixed.of_sum([high * both, low * both] if exact else [(high + low) * both], bits)
+    gram = Fixed.of_sum([high * both, low * both] if exact else [high * both], bits)
     if shift.any():
         gram = shifted(gram, offsets * shrink / shrink[0]).rounded(GRAM_BITS)
     error = kernel.error_bound(len(inputs[0]), weights is not None, exact) + _CUT_ERROR + TAIL_ERROR * bool(tails)

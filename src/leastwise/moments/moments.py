@@ -4,6 +4,7 @@ Invariant: with uⱼ = √w · xⱼ / 2^scaleⱼ, `gram` holds the products uᵢ
 entry (i, j) is off by at most radiusᵢ · radiusⱼ. Merging is exact, so the order of merges does not matter.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,11 +13,14 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Key
+from leastwise.moments.dominance import DOMINANT_BITS
 from leastwise.support.arrays import Array, Floats, Integers
 
 GRAM_BITS = 240
 PRECISE_RADIUS = 2.0**-100  # of a column's norm: what is left when products are exact
 EMPTY_SCALE = -5000  # of a column of zeros: below any other, so that any other prevails in a merge
+
+_MOST_BITS = 840
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Moments:
     rows: int
     log_weights: float = 0.0
     pilot: Pilot | None = None  # only on the wide route
+    equilibrated: "Moments | None" = None  # the same with dominant rows scaled down, if there are any
 
     @cached_property
     def floats(self) -> Floats:
@@ -58,6 +63,12 @@ class Moments:
     def centre(self) -> Floats:
         """The shifts, in multiples of the scaled column of ones."""
         return np.ldexp(self.shift, self.scale[0] - self.scale)
+
+    @cached_property
+    def bits(self) -> int:
+        """The binary places that the products, and combinations of the columns, are kept to."""
+        finest = min(filter(None, self.radius.tolist()), default=1.0)
+        return min(max(GRAM_BITS, 36 - 2 * math.frexp(finest)[1]), _MOST_BITS)
 
     @property
     def is_precise(self) -> bool:
@@ -109,29 +120,42 @@ class Moments:
             shift=self.shift[index] * seen,
             radius=self.radius[index] * seen,
             rounding=self.rounding[index] * seen,
+            equilibrated=self.equilibrated and self.equilibrated.select(keys),
         )
 
     def __sub__(self, other: "Moments") -> "Moments":
         """Without the rows of `other`, which must be among these. The error bounds add, as in a sum."""
-        return self + replace(other, gram=-other.gram, rows=-other.rows, log_weights=-other.log_weights)
+        other = other.select(self.keys)
+        return self._sum(replace(other, gram=-other.gram, rows=-other.rows, log_weights=-other.log_weights))
 
     def __add__(self, other: "Moments") -> "Moments":
         """Of both sets of rows."""
         keys = self.keys if self.keys == other.keys else tuple(dict.fromkeys(self.keys + other.keys))
-        a, b = self._without_pilot().select(keys), other._without_pilot().select(keys)
-        scale = np.maximum(a.scale, b.scale)
-        a, b = sorted((a._rescaled(scale), b._rescaled(scale)), key=lambda part: -part.radius[0])
+        a, b = self.select(keys), other.select(keys)
+        total, (few, many) = a._sum(b), sorted((a.equilibrated or a, b.equilibrated or b), key=lambda part: part.rows)
+        # A batch may be too short to show by itself that its rows dominate.
+        excess = int((few.scale - many.scale)[many.scale > EMPTY_SCALE].max(initial=0))
+        if excess > DOMINANT_BITS and 3 * few.rows <= many.rows:
+            few = replace(few, scale=np.where(few.scale > EMPTY_SCALE, few.scale - excess, EMPTY_SCALE))
+        elif not (self.equilibrated or other.equilibrated):
+            return total
+        return replace(total, equilibrated=many._sum(few))
+
+    def _sum(self, other: "Moments") -> "Moments":
+        a, b = self._without_pilot(), other._without_pilot()
+        scale, bits = np.maximum(a.scale, b.scale), max(a.bits, b.bits)
+        a, b = sorted((a._rescaled(scale, bits), b._rescaled(scale, bits)), key=lambda part: -part.radius[0])
         # b's bound is restated for a's shift; by Cauchy–Schwarz the two then add in quadrature.
         radius = np.hypot(a.radius, b.radius + np.abs(a.centre - b.centre) * b.radius[0])
-        gram = (a.gram + b.gram).rounded(GRAM_BITS)
+        gram = (a.gram + b.gram).rounded(bits)
         rounding = np.maximum(a.rounding, b.rounding)
-        return Moments(keys, gram, scale, a.shift, radius, rounding, a.rows + b.rows, a.log_weights + b.log_weights)
+        return Moments(a.keys, gram, scale, a.shift, radius, rounding, a.rows + b.rows, a.log_weights + b.log_weights)
 
-    def _rescaled(self, scale: Integers) -> "Moments":
+    def _rescaled(self, scale: Integers, bits: int) -> "Moments":
         shrink = np.where(self.scale == EMPTY_SCALE, 1.0, np.ldexp(1.0, self.scale - scale))
         if (shrink == 1).all():
             return replace(self, scale=scale)
-        gram = (self.gram * Fixed.of(np.outer(shrink, shrink), GRAM_BITS + 40)).rounded(GRAM_BITS)
+        gram = (self.gram * Fixed.of(np.outer(shrink, shrink), bits + 40)).rounded(bits)
         return replace(self, gram=gram, scale=scale, radius=self.radius * shrink)
 
 

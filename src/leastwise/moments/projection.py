@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.moments.basis import Basis
-from leastwise.moments.moments import GRAM_BITS, Moments
+from leastwise.moments.moments import Moments
 from leastwise.support.arrays import Floats, Integers, Mask
 
 _ENOUGH = 2.0**-64
@@ -40,10 +40,11 @@ def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
         residuals = Fixed.near(start - moments.floats[targets] @ basis.directions.T @ basis.directions)
     reach = np.sqrt(np.add.reduce(basis.directions**2))
     basis_noise = moments.noise(basis.directions)
+    worst_noise = basis_noise.max(initial=0)
     for _ in range(_STEPS):
         products, values = residuals.inner(moments.gram), residuals.floats()
         along = basis.coordinates(products)
-        residuals = (residuals + basis.combination(-along)).rounded(GRAM_BITS)
+        residuals = (residuals + basis.combination(-along)).rounded(moments.bits)
         size, noise = np.sqrt(np.add.reduce(along**2, axis=1)), moments.noise(values, basis.directions)
         remaining = 2 * basis.defect * size
         # The sum of squares is the target's own product, with corrections that must be small enough for doubles.
@@ -53,7 +54,7 @@ def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
         unsolved = remaining[:, None] * reach
         is_settled = (unsolved <= _ENOUGH * np.abs(values)).all(axis=1)
         is_settled &= square_error + remaining**2 / _ENOUGH <= 8 * _ENOUGH * square
-        if is_settled.all() or (is_settled | (size <= noise * basis_noise.max(initial=0))).all():
+        if is_settled.all() or (is_settled | (size <= noise * worst_noise) & (square_error <= noise**2)).all():
             break
     corrections = (shares.sum(axis=1) - size**2).tolist()
     squares = [part + Fraction(rest) for part, rest in zip(products[own].fractions(), corrections, strict=True)]
@@ -85,7 +86,7 @@ def project_many(moments: Moments, basis: Basis, targets: Integers) -> Projectio
         found = project(
             corner, Basis(kept, basis.directions[:, columns], exact, basis.defect), np.searchsorted(columns, group)
         )
-        residuals = found.residuals.rounded(GRAM_BITS // 2)
+        residuals = found.residuals.rounded(moments.bits // 2)
         wide = Fixed(widened(residuals.limbs, columns), residuals.top)
         projections.append(
             ([wide], widened(found.values, columns), widened(found.errors, columns), found.squares, found.noise)
@@ -107,7 +108,7 @@ def partial_out(moments: Moments, basis: Basis, targets: Integers) -> Moments:
     left = project_many(moments, basis, targets)
     ones = np.eye(1, len(moments.keys))
     combinations = Fixed.joined([[Fixed(ones[None], 0)], [left.residuals]])
-    gram = combinations.inner(moments.gram).inner(combinations).rounded(GRAM_BITS)
+    gram = combinations.inner(moments.gram).inner(combinations).rounded(moments.bits)
     norms, positions = np.sqrt(np.maximum(gram.diagonal().floats(), 0)), np.append(0, targets)
     # What is left of a column is as uncertain as all that went into it.
     rounding = np.abs(np.vstack([ones, left.values])) @ (moments.rounding * moments.norms)
@@ -120,4 +121,5 @@ def partial_out(moments: Moments, basis: Basis, targets: Integers) -> Moments:
         radius=np.append(moments.noise(ones), left.noise),
         rounding=np.divide(rounding, norms, out=np.zeros_like(norms), where=norms > 0),
         pilot=None,
+        equilibrated=None,
     )

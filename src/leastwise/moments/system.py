@@ -11,7 +11,7 @@ from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.moments.aliasing import basis_for
 from leastwise.moments.basis import AliasRule, Basis, polished
-from leastwise.moments.moments import GRAM_BITS, Moments
+from leastwise.moments.moments import Moments
 from leastwise.moments.projection import Projection, project, project_many
 from leastwise.support.arrays import Floats, Integers
 
@@ -36,6 +36,11 @@ class System:
         assert exact is not None
         return exact
 
+    @cached_property
+    def equilibrated(self) -> "System | None":
+        """Where a few rows dominate, something counts as rounding only if it does so here as well."""
+        return System(self.design, self.moments.equilibrated) if self.moments.equilibrated else None
+
     @property
     def spare_rows(self) -> int:
         """Rows beyond the rank."""
@@ -55,6 +60,8 @@ class System:
     def spans_constant(self) -> bool:
         if self.design.intercept:
             return True
+        if self.equilibrated and not self.equilibrated.spans_constant:
+            return False
         left = project(self.moments, self.basis, np.array([0]))
         return bool(float(left.squares[0]) <= (self.rule.allowance(left.values[0]) + left.noise[0]) ** 2)
 
@@ -86,10 +93,10 @@ class System:
         columns = self.design.columns
         with np.errstate(over="ignore"):
             values[:, 0, columns] = -np.ldexp(np.where(np.isnan(coefficients), 0, coefficients), -self.units[columns])
-        if np.abs(values).max() > 2.0**300:
+        if np.abs(values).max() > 2.0**400:
             raise LeastwiseError("These coefficients are infinite, or out of all scale with the data. Give others.")
         values[0, 0, -1] = 1
-        return Fixed.of_sum(list(values), GRAM_BITS)
+        return Fixed.of_sum(list(values), self.moments.bits)
 
     def square(self, combination: Fixed) -> Fraction:
         return max(combination.inner(self.moments.gram).inner(combination).fractions()[0], Fraction(0))

@@ -77,7 +77,7 @@ def _products(moments: Moments, part: Matrices, combination: Floats) -> Fixed | 
     scales = np.ldexp(1.0, powers if part.weights is None else np.append(powers, -2 * power))
     columns, frame = [np.broadcast_to(1.0, part.height), *part.dense_columns()], np.column_stack([0 * scales, scales])
     high, low = kernel.residual_products(columns, part.weights, frame, combination)
-    return Fixed.of_sum([high[None], low[None]], 2 * _BITS)
+    return Fixed.of_sum([high, low], 2 * _BITS)
 
 
 def _agreeing(gram: Fixed, residual: Floats, products: Fixed) -> Fixed:
