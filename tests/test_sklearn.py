@@ -5,15 +5,17 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.optimize
 import scipy.sparse
 from sklearn import linear_model
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from truth import digits, exact_fit, hard_tables
 
+import leastwise.sklearn
 from leastwise.sklearn import DescentRegressor, LinearRegression
 
 RANDOM = np.random.default_rng(0)
@@ -121,3 +123,104 @@ def test_a_missing_extra_is_named():
         text=True,
     )
     assert '".[sklearn]"' in run.stderr
+
+
+def test_positive_refuses_sparse_input():
+    with pytest.raises(TypeError, match="dense data is required"):
+        LinearRegression(positive=True).fit(scipy.sparse.csr_array(X), Y)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "DescentRegressor", "Lasso"])
+def test_masked_values_are_refused(name):
+    model = getattr(leastwise.sklearn, name)().fit(np.ma.array(X), Y[:, 0])
+    with pytest.raises(ValueError, match="X has masked values"):
+        model.fit(np.ma.masked_greater(X, 3), Y[:, 0])
+
+
+@parametrize_with_checks(
+    [getattr(leastwise.sklearn, name)() for name in ("Ridge", "RidgeCV", "Lasso", "ElasticNet")]
+    + [leastwise.sklearn.LassoCV(alphas=3, cv=2), leastwise.sklearn.ElasticNetCV(alphas=3, cv=2)]
+)
+def test_penalised_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def assert_as_the_original(name, x, y, weights, attributes=(), **settings):
+    if "Ridge" not in name:
+        settings |= {"tol": 1e-13, "max_iter": 10**6}
+    ours, theirs = (getattr(home, name)(**settings).fit(x, y, weights) for home in (leastwise.sklearn, linear_model))
+    for attribute in ("coef_", "intercept_", *attributes):
+        np.testing.assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), 1e-7, 1e-8, strict=True)
+    np.testing.assert_allclose(ours.predict(x), theirs.predict(x), atol=1e-7, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "design"),
+    [("Ridge", "dependent"), ("Ridge", "wide"), ("Lasso", "tall"), ("Lasso", "wide"), ("ElasticNet", "dependent")],
+)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("y", "weights"), [(Y, W), (Y[:, 0], None), (Y[:, :1], 2.0)])
+def test_the_originals_penalised_results(name, design, intercept, y, weights):
+    assert_as_the_original(name, DESIGNS[design], y, weights, alpha=0.1, fit_intercept=intercept)
+
+
+@pytest.mark.filterwarnings("ignore:With alpha=0", "ignore:.*no regularization", "ignore:.*did not converge")
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Ridge", {"alpha": np.array([0, 1, 9.0])}),
+        ("Lasso", {"positive": True, "alpha": 0.01}),
+        ("Lasso", {"alpha": 0}),
+    ],
+)
+def test_the_originals_other_settings(name, settings):
+    assert_as_the_original(name, X, Y, W, **settings)
+
+
+def test_a_positive_ridge():
+    slopes = scipy.optimize.nnls(np.vstack([X, 2 * np.eye(6)]), np.append(Y[:, 0], np.zeros(6)))[0]
+    model = leastwise.sklearn.Ridge(4, fit_intercept=False, positive=True).fit(X, Y[:, 0])
+    assert not slopes.all() and model.coef_ == pytest.approx(slopes, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    "cv", [None, 7, KFold(3, shuffle=True, random_state=0), TimeSeriesSplit(3), ShuffleSplit(2, random_state=0)]
+)
+@pytest.mark.parametrize("weights", [None, W])
+def test_the_originals_choice_of_net(cv, weights):
+    attributes = ["alpha_", "alphas_", "mse_path_"]
+    assert_as_the_original("LassoCV", X, Y[:, 0], weights, attributes, cv=cv, alphas=12)
+    assert_as_the_original(
+        "ElasticNetCV", X, Y[:, 0], weights, [*attributes, "l1_ratio_"], cv=cv, alphas=5, l1_ratio=[0.3, 1]
+    )
+
+
+def test_groups_reach_the_splitter():
+    groups = np.arange(60) % 9
+    model = leastwise.sklearn.LassoCV(cv=GroupKFold(3), alphas=4).fit(X, Y[:, 0], groups=groups)
+    listed = leastwise.sklearn.LassoCV(cv=list(GroupKFold(3).split(X, groups=groups)), alphas=4).fit(X, Y[:, 0])
+    assert model.mse_path_.tolist() == listed.mse_path_.tolist()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"store_cv_results": True, "fit_intercept": False},
+        {"alpha_per_target": True},
+        {"scoring": "neg_mean_absolute_error", "store_cv_results": True, "alpha_per_target": True},
+        {"cv": 4},
+        {"cv": TimeSeriesSplit(2), "scoring": "neg_root_mean_squared_error"},
+        {"cv": 2, "scoring": "neg_mean_absolute_error"},
+    ],
+)
+@pytest.mark.parametrize(("design", "y", "weights"), [("tall", Y, W), ("wide", Y[:, 0], None), ("wide", Y, W)])
+def test_the_originals_choice_of_ridge(settings, design, y, weights):
+    attributes = ["alpha_", "best_score_", *["cv_results_"] * ("store_cv_results" in settings)]
+    assert_as_the_original("RidgeCV", DESIGNS[design], y, weights, attributes, alphas=[1e-3, 1, 30.0], **settings)
+
+
+def test_ridge_keeps_a_column_in_small_units():
+    x, y = hard_tables()["gdp and rate"]
+    model = leastwise.sklearn.RidgeCV([1e-12, 1e-3, 10.0]).fit(x, y)
+    assert model.alpha_ == 1e-12 and digits([model.intercept_, *model.coef_], exact_fit(x.T, y).coef) > 9

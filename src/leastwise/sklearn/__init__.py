@@ -7,5 +7,7 @@ if find_spec("sklearn") is None:
 
 from leastwise.sklearn.descent import DescentRegressor
 from leastwise.sklearn.linear import LinearRegression
+from leastwise.sklearn.net import ElasticNet, ElasticNetCV, Lasso, LassoCV
+from leastwise.sklearn.ridge import Ridge, RidgeCV
 
-__all__ = ["DescentRegressor", "LinearRegression"]
+__all__ = ["DescentRegressor", "ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV"]

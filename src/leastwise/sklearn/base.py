@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from leastwise.errors import LeastwiseError
@@ -13,7 +14,9 @@ from leastwise.support.arrays import Floats, is_sparse
 _LARGEST_CANCELLATION = 1e3
 
 
-class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class Conventions:
+    """scikit-learn's checks of what comes in, and its shapes and types for what goes out."""
+
     fit_intercept: bool
 
     def _checked(
@@ -21,7 +24,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Any, Any, Any]:
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise LeastwiseError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
-        X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, multi_output=multi_output, reset=reset)
+        _refuse_masks(X=X, y=y, sample_weight=sample_weight)
+        sparse = get_tags(self).input_tags.sparse and "csr"
+        X, y = validate_data(self, X, y, accept_sparse=sparse, y_numeric=True, multi_output=multi_output, reset=reset)
         if sample_weight is None:
             return X, y, None
         weights = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
@@ -32,11 +37,6 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             )
         return X, y, weights
 
-    def _names(self) -> list[str]:
-        default = [f"x{k}" for k in range(1, self.n_features_in_ + 1)] if self.n_features_in_ > 1 else ["x"]
-        names = list(getattr(self, "feature_names_in_", default))
-        return names if len(set(names)) == len(names) else default
-
     def _store(self, estimates: Sequence[Any], X: Any, y: Any) -> None:
         """`estimates` has a vector for each target, with the intercept first if there is one."""
         values = np.array(estimates, np.float32 if X.dtype == np.float32 else float)
@@ -44,8 +44,17 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.coef_ = values[..., int(self.fit_intercept) :].copy()
         self.intercept_ = values[..., 0].copy()[()] if self.fit_intercept else 0.0
 
+
+class Regressor(Conventions, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    def _names(self) -> list[str]:
+        default = [f"x{k}" for k in range(1, self.n_features_in_ + 1)] if self.n_features_in_ > 1 else ["x"]
+        names = list(getattr(self, "feature_names_in_", default))
+        return names if len(set(names)) == len(names) else default
+
     def predict(self, X: Any) -> Any:
+        """X @ coef_ + intercept_, worked out exactly where its terms would cancel."""
         check_is_fitted(self)
+        _refuse_masks(X=X)
         X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
         estimates = X @ self.coef_.T + self.intercept_
         fits = getattr(self, "fit_", None)
@@ -72,3 +81,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _refuse_masks(**given: Any) -> None:
+    """scikit-learn's own checks would drop a mask, and use the values under it."""
+    for name, values in given.items():
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            raise LeastwiseError(f"{name} has masked values, which are missing. Fill them, or leave out those rows.")

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
+from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.least_squares import precise_enough
 from leastwise.estimators.minimum_norm import wide_estimates
@@ -51,11 +52,12 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
         self.positive = positive
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit these rows, forgetting any earlier ones."""
         X, y, weights = self._checked(X, y, sample_weight)
         rows, width = X.shape
         self._tally: Tally | None = None
         widest = _WIDEST_SPARSE if is_sparse(X) else _WIDEST_WITH_FEWER_ROWS if rows < width else limits.COLUMNS
-        if width > widest and not (self.positive and is_sparse(X)):
+        if width > widest:
             estimates, rank, self._singular = wide_estimates(X, y, weights, self.fit_intercept, self.positive)
             self.fit_, self.rank_ = None, rank
             self._store(estimates, X, y)
@@ -87,20 +89,9 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
             fits = list(map(solve, problems))
         finest = max(problems, key=lambda problem: problem.is_precise)
         self._tally, self._singular = finest.tally, finest.system
-        self.fit_, self.rank_ = fits[0] if y.ndim == 1 else fits, len(finest.system.basis.kept) - self.fit_intercept
-        estimates = []
-        for fit in fits:  # one with `positive` has only some of the columns
-            found = dict(
-                zip(
-                    fit.estimate.design.variables,
-                    (values := minimum_norm(fit.estimate.system, fit.coef))[int(self.fit_intercept) :],
-                    strict=True,
-                )
-            )
-            estimates.append(
-                [*values[: int(self.fit_intercept)], *(found.get(name, 0.0) for name in finest.design.variables)]
-            )
-        self._store(estimates, X, y)
+        self.fit_ = fits[0] if y.ndim == 1 else fits
+        self.rank_ = len(finest.system.basis.kept) - self.fit_intercept
+        self._store([_estimates(fit, finest.design) for fit in fits], X, y)
         return self
 
     @property
@@ -117,3 +108,15 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
             np.linalg.svd(np.ldexp(triangle, moments.scale[1:-1]), compute_uv=False) if len(triangle) else np.zeros(0)
         )
         return np.append(found, np.zeros(min(moments.rows, count) - len(found))).astype(self.coef_.dtype)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = not self.positive
+        return tags
+
+
+def _estimates(fit: Fit, design: Design) -> Floats:
+    """For every column of `design`. A fit with `positive` lacks those whose slopes are zero."""
+    values, first = minimum_norm(fit.estimate.system, fit.coef), int(design.intercept)
+    slopes = dict(zip(fit.estimate.design.variables, values[first:], strict=True))
+    return np.array([*values[:first], *(slopes.get(name, 0.0) for name in design.variables)])

@@ -1,0 +1,163 @@
+"""Ridge, lasso and elastic net: the choice of a penalty, and the fit at it."""
+
+import math
+import numbers
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.design.rows import Rows
+from leastwise.design.spec import Spec
+from leastwise.design.width import Capacity
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.least_squares import precise_enough, solve
+from leastwise.estimators.penalised.estimate import Path, PenalisedEstimate
+from leastwise.estimators.penalised.finish import Solution, finish
+from leastwise.estimators.penalised.folds import Dealer, check_least_folds, dealer_for
+from leastwise.estimators.penalised.gathering import gather
+from leastwise.estimators.penalised.paths import path_of
+from leastwise.estimators.penalised.quadratic import Convention, Frame
+from leastwise.estimators.penalised.samples import Sample
+from leastwise.estimators.penalised.selection import penalties, validated_penalties
+from leastwise.estimators.penalised.validation import Folds
+from leastwise.estimators.rounding import MOST_DIGITS
+from leastwise.moments.tally import Tally
+from leastwise.support import limits
+from leastwise.support.arrays import Floats
+from leastwise.support.wording import quoted
+
+
+class Penalised(Estimator):
+    """Minimises RSS/(2n) + α·(ρ‖β‖₁ + (1 − ρ)/2·‖β‖²), with β for columns of standard deviation 1."""
+
+    supports = frozenset({"folds"})
+    capacity = Capacity(limits.PENALISED_COLUMNS, is_quadratic=True)
+    alpha: float | None
+    l1_ratio: float
+    rule: str
+
+    def __post_init__(self) -> None:
+        if self.alpha is not None and not (isinstance(self.alpha, numbers.Real) and 0 <= self.alpha < math.inf):
+            raise LeastwiseError(
+                f"alpha must be a number, 0 or more, not {quoted(self.alpha)}. Leave it out to have it chosen."
+            )
+        if not (isinstance(self.l1_ratio, numbers.Real) and 0 <= self.l1_ratio <= 1):
+            raise LeastwiseError(f"l1_ratio must be from 0 (ridge) to 1 (lasso), not {quoted(self.l1_ratio)}.")
+        if self.rule not in ("min", "1se"):
+            raise LeastwiseError(f"The rule is 'min' or '1se', not {quoted(self.rule)}.")
+        if self.rule != "min" and self.alpha is not None:
+            raise LeastwiseError("The rule chooses alpha, so the two cannot both be given. Leave one out.")
+
+    def validates(self, spec: Spec) -> bool:
+        return self.alpha is None or spec.folds is not None
+
+    def check(self, spec: Spec) -> None:
+        shapes_folds = spec.errors.kind == "cluster" and self.validates(spec) and not isinstance(spec.folds, str)
+        if spec.errors.kind != "classical" and not shapes_folds:
+            raise LeastwiseError(
+                f"{self.title} has no standard errors, so it takes no robust errors, and clusters only to keep each "
+                "whole in random folds. Leave them out, or use --method exact."
+            )
+        super().check(replace(spec, errors=replace(spec.errors, kind="classical")))
+
+    def gather(self, rows: Rows, precise: bool) -> Tally:
+        dealer = dealer_for(rows) if self.validates(rows.reader.spec) else Dealer()
+        return gather(rows, precise, dealer, may_hold=self.alpha != 0)
+
+    def estimate(self, problem: Problem) -> PenalisedEstimate:
+        design, folds, l1_ratio = problem.design, Folds(problem), float(self.l1_ratio)
+        whole, constant = folds.whole, _free_constant(folds.whole, design.intercept)
+        quadratic, given = whole.quadratic(Convention(constant is not None)), self.alpha
+        if self.validates(design.spec):
+            if not problem.tally.by_group:
+                raise LeastwiseError("Choosing alpha needs folds, and an accumulator keeps none. Give alpha.")
+            check_least_folds(design.spec, folds.count)
+            alphas, curve = validated_penalties(folds, quadratic, l1_ratio, given)
+        else:
+            alphas, curve = penalties(quadratic, l1_ratio, given), None
+        chosen = curve.choice(self.rule) if curve and given is None else len(alphas) - 1
+        slopes = path_of(quadratic, alphas, l1_ratio)
+        if alpha := float(alphas[chosen]):
+            solution = finish(whole, quadratic, slopes[chosen], alpha, l1_ratio)
+            moments = problem.tally.moments
+            if solution.digits < MOST_DIGITS and moments and not (moments.is_precise or problem.is_precise):
+                return self.estimate(problem.refined)
+            coefficients = _in_design(solution.coefficients, design, quadratic.frame, constant)
+        else:
+            exact = solve(precise_enough(problem).system)
+            solution = Solution(exact.coefficients, exact.digits or 0, exact.squares, exact.df_model)
+            coefficients = exact.coefficients
+        estimates = _in_design(quadratic.frame.coefficients(slopes), design, quadratic.frame, constant)
+        return PenalisedEstimate(
+            design=design,
+            coefficients=coefficients,
+            digits=solution.digits,
+            squares=solution.squares,
+            n=whole.rows,
+            df_resid=max(whole.rows - solution.squares.centred - round(solution.degrees_of_freedom), 0),
+            log_weights=math.nan,
+            l1_ratio=l1_ratio,
+            rule=self.rule if given is None else None,
+            chosen=chosen,
+            path=Path.of(alphas, estimates, np.ldexp(whole.deviations, whole.powers)[design.columns]),
+            curve=curve,
+        )
+
+
+@dataclass(frozen=True)
+class Ridge(Penalised):
+    """Shrinks every slope, by a penalty on their squares.
+
+    With no `alpha`, cross-validation chooses it: by the least error, or with `rule="1se"` the largest penalty whose
+    error is within one standard error of that.
+    """
+
+    title = "Ridge regression"
+    l1_ratio = 0.0
+    alpha: float | None = None
+    rule: str = field(default="min", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Lasso(Penalised):
+    """Shrinks the slopes and sets some to zero, by a penalty on their sizes. The settings are as for `Ridge`."""
+
+    title = "The lasso"
+    l1_ratio = 1.0
+    alpha: float | None = None
+    rule: str = field(default="min", kw_only=True)
+
+
+@dataclass(frozen=True)
+class ElasticNet(Penalised):
+    """Mixes the two penalties: `l1_ratio` is the lasso's share. The other settings are as for `Ridge`."""
+
+    title = "The elastic net"
+    alpha: float | None = None
+    l1_ratio: float = 0.5
+    rule: str = field(default="min", kw_only=True)
+
+
+def _free_constant(sample: Sample, intercept: bool) -> tuple[int, float] | None:
+    """The position and value of the intercept's column, or of a constant column that stands in for it."""
+    if intercept:
+        return 0, 1.0
+    values = np.ldexp(sample.means[0], sample.powers)
+    constant = np.flatnonzero(((sample.deviations == 0) & (values != 0))[1:-1]) + 1
+    return (int(constant[0]), float(values[constant[0]])) if len(constant) else None
+
+
+def _in_design(coefficients: Floats, design: Design, frame: Frame, constant: tuple[int, float] | None) -> Floats:
+    """From rows with the intercept first, whether or not the design has one. Other constant columns are aliased."""
+    placed = np.full_like(coefficients, np.nan)
+    placed[:, frame.columns] = coefficients[:, frame.columns]
+    if constant:
+        placed[:, constant[0]] = coefficients[:, 0] / constant[1]
+    if (beyond := np.isinf(placed).any(axis=0)).any():
+        raise LeastwiseError(
+            f"The estimate for {quoted(design.name_at(beyond.argmax()))} is beyond the range of floating point. "
+            "Rescale that column or the response."
+        )
+    return placed[:, design.columns]

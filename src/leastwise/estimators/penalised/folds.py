@@ -1,0 +1,148 @@
+"""Which fold each row is in: by a column, by its cluster, or at random.
+
+Random folds depend only on the seed and on a row's number among the usable rows. Each run of K rows is dealt to the
+K folds in an order of its own, so the folds are of one size and follow no period.
+"""
+
+from collections.abc import Iterator, Mapping
+from copy import copy
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from leastwise.data.dask import DaskParts
+from leastwise.design.block import Block
+from leastwise.design.rows import Rows
+from leastwise.design.spec import Spec
+from leastwise.errors import LeastwiseError
+from leastwise.support import limits
+from leastwise.support.arrays import Array, Integers
+from leastwise.support.wording import counted, listed, quoted
+
+DEFAULT_FOLDS = 10
+_ORDERS = 1024  # in which a run of rows can be dealt
+
+
+class Dealer:
+    """Puts every row in one fold. Its subclasses make several."""
+
+    count = 1  # of the folds, or a guess at it
+    column: str | None = None  # the grouping that decides
+    dealt = 0  # usable rows so far, which the caller counts
+
+    def for_part(self) -> "Dealer":
+        return self
+
+    def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
+        """The folds of the next `height` usable rows, whose groupings have these keys."""
+        return np.zeros(height, np.int16)
+
+
+class ByColumn(Dealer):
+    count = DEFAULT_FOLDS
+
+    def __init__(self, column: str) -> None:
+        self.column = column
+
+    def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
+        return keys[str(self.column)]
+
+
+class ByCluster(Dealer):
+    """Lists the clusters in a pass of its own, so that even a few of them are shared out evenly."""
+
+    def __init__(self, rows: Rows, count: int, seed: int) -> None:
+        self.count, self.column = count, rows.reader.spec.errors.clusters[0]
+        found = rows.fold(partial(_clusters_in, self.column), _joined_clusters, False) or [np.zeros(0, int)]
+        self.clusters = np.unique(np.concatenate(found))
+        self.folds = (np.random.default_rng(seed).permutation(len(self.clusters)) % count).astype(np.int16)
+
+    def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
+        return self.folds[np.searchsorted(self.clusters, keys[str(self.column)])]
+
+
+class ByRow(Dealer):
+    def __init__(self, rows: Rows, count: int, seed: int) -> None:
+        random = np.random.default_rng(seed)
+        self.count, self.salt = count, random.integers(1 << 63, dtype=np.uint64)
+        self.orders = random.permuted(np.tile(np.arange(count, dtype=np.int16), (_ORDERS, 1)), axis=1)
+        self.starts: dict[str, int] = {}
+        if isinstance(rows.parts, DaskParts) and len(rows.parts.items) > 1:  # a task cannot count the rows before it
+            heights = rows.fold(_height_of, _added_heights, False) or {}
+            self.starts = dict(zip(heights, accumulate(heights.values(), initial=0), strict=False))
+
+    def for_part(self) -> Dealer:
+        return copy(self) if self.starts else self
+
+    def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
+        run, skipped = divmod(self.starts.get(origin, 0) + self.dealt, self.count)
+        runs = np.arange(run, run + (skipped + height) // self.count + 1, dtype=np.uint64)
+        return self.orders[_scrambled(runs + self.salt) % _ORDERS].ravel()[skipped : skipped + height]
+
+
+def dealer_for(rows: Rows) -> Dealer:
+    spec = rows.reader.spec
+    if isinstance(spec.folds, str):
+        return ByColumn(spec.folds)
+    check_most_folds(count := spec.folds or DEFAULT_FOLDS)
+    return (ByCluster if spec.errors.clusters else ByRow)(rows, count, spec.seed or 0)
+
+
+def check_most_folds(count: int) -> None:
+    if count > limits.FOLDS:
+        raise LeastwiseError(
+            f"There are {count:,} folds or more; the limit is {limits.FOLDS:,}. Use fewer: --folds 10 with --cluster "
+            "COLUMN keeps each of many groups in one fold."
+        )
+
+
+def check_least_folds(spec: Spec, count: int) -> None:
+    """Unless their number was asked for, there may be as few folds as there are rows or clusters."""
+    if isinstance(spec.folds, str):
+        if count < 2:
+            raise LeastwiseError(
+                f"{quoted(spec.folds)} has one value in the rows used, so it makes one fold. Give at least two."
+            )
+    elif count < (wanted := spec.folds or 2):
+        found = counted(count, "cluster" if spec.errors.clusters else "usable row")
+        remedy = "Use fewer folds" if count > 1 else "Cross-validation needs at least two"
+        raise LeastwiseError(f"The data has {found}, too few for {wanted:,} folds. {remedy}.")
+
+
+def describe_folds(spec: Spec, count: int) -> str:
+    if isinstance(spec.folds, str):
+        return f"{count:,} folds by {spec.folds}"
+    whole = f" that keep each {spec.errors.clusters[0]} whole" if spec.errors.clusters else ""
+    return f"{count:,} random folds{whole}, seed {spec.seed or 0}"
+
+
+def cluster_notes(spec: Spec) -> Iterator[str]:
+    if not isinstance(spec.folds, str) and (others := spec.errors.clusters[1:]):
+        yield f"The folds keep each {spec.errors.clusters[0]} whole, but not each {listed(others)}."
+
+
+def _scrambled(numbers: Array) -> Array:
+    """SplitMix64 (Steele, Lea and Flood, 2014)."""
+    numbers = numbers * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        numbers = (numbers ^ numbers >> shift) * np.uint64(factor)
+    return numbers ^ numbers >> 31
+
+
+def _height_of(block: Block) -> dict[str, int]:
+    return {block.origin.places.origin: len(block)}
+
+
+def _added_heights(a: dict[str, int], b: dict[str, int]) -> dict[str, int]:
+    return a | {origin: a.get(origin, 0) + height for origin, height in b.items()}
+
+
+def _clusters_in(column: str, block: Block) -> list[Integers]:
+    return [np.unique(block.groupings[column].keys)]
+
+
+def _joined_clusters(a: list[Integers], b: list[Integers]) -> list[Integers]:
+    """Later lists wait until they outweigh the first, which keeps the work linear."""
+    both = a + b
+    return [np.unique(np.concatenate(both))] if sum(map(len, both)) > 2 * len(both[0]) else both

@@ -1,0 +1,154 @@
+"""The first pass: each fold's moments or, where those would outweigh them, the rows themselves."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.columns import type_rounding
+from leastwise.data.matrices import Matrices
+from leastwise.data.parts import merged
+from leastwise.design.arrays import ArrayReader
+from leastwise.design.block import Block
+from leastwise.design.census import Census
+from leastwise.design.rows import Reader, Rows
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.penalised.folds import Dealer, check_most_folds
+from leastwise.moments.kernel import kernel_moments, kernel_name
+from leastwise.moments.keyed import factorised
+from leastwise.moments.moments import Moments
+from leastwise.moments.tally import Tally, block_moments, block_tally, merge_tallies, survey
+from leastwise.support import limits
+from leastwise.support.arrays import Integers
+
+_NARROW = 64  # moments of so few columns cost next to nothing
+_FEW_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    folds: int
+    precise: bool
+    may_hold: bool
+
+    def holds(self, rows: int, width: int) -> bool:
+        is_lighter = rows < 2 * self.folds * width or self.folds * width**2 > limits.FOLD_CELLS
+        return self.may_hold and (rows <= width or (width > _NARROW and is_lighter))
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """Has moments or holds blocks, never both."""
+
+    plan: Plan
+    moments: dict[int, Moments] = field(default_factory=dict)  # by fold
+    held: tuple[tuple[Block, Integers], ...] = ()  # with each row's fold
+    rows: int = 0
+    width: int = 0
+
+    def __add__(self, other: "Gathered") -> "Gathered":
+        moments, width = _added(self.moments, other.moments), max(self.width, other.width)
+        return Gathered(self.plan, moments, self.held + other.held, self.rows + other.rows, width).settled()
+
+    def settled(self) -> "Gathered":
+        if not self.moments and self.plan.holds(self.rows, self.width):
+            check_held(self.rows, self.width)
+            return self
+        found = (_fold_moments(block, folds, self.plan.precise) for block, folds in self.held)
+        return replace(self, moments=reduce(_added, found, self.moments), held=())
+
+
+def gather(rows: Rows, precise: bool, dealer: Dealer, may_hold: bool) -> Tally:
+    """`by_group` is a `Gathered`. If that holds the rows, there are no moments."""
+    plan = Plan(dealer.count, precise or kernel_name() == "numpy", may_hold)
+    whole_part = partial(_part_tally, rows.reader, plan, dealer)
+    found = survey(rows, partial(block_tally, precise=plan.precise), plan.precise, whole_part)
+    return replace(found, moments=merged(found.by_group.moments.values(), add)) if found.by_group else found
+
+
+def check_held(rows: int, width: int) -> None:
+    if rows * width > limits.PENALISED_CELLS:
+        raise LeastwiseError(
+            f"With {width:,} columns the rows must be held in memory, and {rows:,} or more of them pass the limit of "
+            f"{limits.PENALISED_CELLS:,} cells. Use fewer columns, rows or folds."
+        )
+
+
+def _check_moments(folds: int, width: int) -> None:
+    check_most_folds(folds)
+    if folds * width**2 > limits.FOLD_CELLS:
+        raise LeastwiseError(
+            f"The model needs {width:,} columns or more in each of {folds:,} folds; the limit on folds × columns² is "
+            f"{limits.FOLD_CELLS:,}. Use fewer columns or folds."
+        )
+
+
+def _added(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:
+    both = a | {fold: a[fold] + moments if fold in a else moments for fold, moments in b.items()}
+    _check_moments(len(both), max((len(moments.keys) for moments in both.values()), default=0))
+    return both
+
+
+def members(folds: Integers) -> dict[int, Integers]:
+    """The rows of each fold."""
+    keys, codes = factorised(folds)
+    check_most_folds(len(keys))
+    order = np.argsort(codes.astype(np.int16), kind="stable")  # a radix sort
+    return dict(zip(keys.tolist(), np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True))
+
+
+def _fold_moments(block: Block, folds: Integers, precise: bool) -> dict[int, Moments]:
+    parts = members(folds)
+    _check_moments(len(parts), block.columns.width)
+    return {fold: block_moments(block.take(rows) if len(parts) > 1 else block, precise) for fold, rows in parts.items()}
+
+
+def _part_tally(reader: Reader, plan: Plan, dealer: Dealer, part: Any) -> tuple[int, Tally]:
+    """A part at a time, since a row's fold depends on how many came before it."""
+    dealer = dealer.for_part()
+    found = _in_place(reader, plan, dealer, part) if isinstance(reader, ArrayReader) else None
+    tallies = (_block_tally(plan, dealer, block) for block in reader.blocks(part, plan.precise, True))
+    found = found or merged(tallies, partial(merge_tallies, reader)) or Tally()
+    return found.census.rows, found
+
+
+def _block_tally(plan: Plan, dealer: Dealer, block: Block) -> Tally:
+    if not len(block):
+        return Tally(block.origin.census)
+    keys = {name: grouping.keys for name, grouping in block.groupings.items()}
+    folds = dealer.deal(block.origin.places.origin, len(block), keys)
+    dealer.dealt += len(block)
+    bare = replace(block, origin=replace(block.origin, inputs={}, labels={}), groupings={})
+    gathered = Gathered(plan, held=((bare, folds),), rows=len(block), width=block.columns.width)
+    return Tally(block.origin.census, by_group=gathered.settled())
+
+
+def _in_place(reader: ArrayReader, plan: Plan, dealer: Dealer, part: Matrices) -> Tally | None:
+    """Clean arrays go to the kernel a fold at a time."""
+    keys = reader.dense_keys(part)
+    if plan.precise or part.is_sparse or plan.holds(part.height, len(keys)) or part.height * len(keys) < _FEW_CELLS:
+        return None
+    if any(cells.dtype.kind not in "biu" for cells in part.groupings.values()):
+        return None
+    groups = {name: cells.astype(np.int64, copy=False) for name, cells in part.groupings.items()}
+    parts = members(dealer.deal(part.origin, part.height, groups))
+    _check_moments(len(parts), len(keys))
+    rounding = np.array([0.0, *(type_rounding(column.dtype) for column in part.dense_columns())])
+    moments, extremes = {}, []
+    for fold, rows in parts.items():
+        piece = _taken(part, rows) if len(parts) > 1 else part
+        if not (result := kernel_moments(keys, piece.dense_columns(), {}, piece.weights, rounding)):
+            return None
+        moments[fold], *ends = result
+        extremes += ends
+    dealer.dealt += part.height
+    census = Census(part.height, ranges=reader.ranges(np.min(extremes, axis=0), np.max(extremes, axis=0)))
+    return Tally(census, by_group=Gathered(plan, moments, rows=part.height, width=len(keys)))
+
+
+def _taken(part: Matrices, rows: Integers) -> Matrices:
+    X = [column[rows] for column in part.X] if isinstance(part.X, list) else part.X[rows]
+    y, weights = (None if values is None else values[rows] for values in (part.y, part.weights))
+    return Matrices(X, y, weights, {}, len(rows))
