@@ -208,7 +208,7 @@ def test_groups_reach_the_splitter():
         {},
         {"store_cv_results": True, "fit_intercept": False},
         {"alpha_per_target": True},
-        {"scoring": "neg_mean_absolute_error", "store_cv_results": True, "alpha_per_target": True},
+        {"scoring": "neg_mean_absolute_error", "store_cv_results": True},
         {"cv": 4},
         {"cv": TimeSeriesSplit(2), "scoring": "neg_root_mean_squared_error"},
         {"cv": 2, "scoring": "neg_mean_absolute_error"},

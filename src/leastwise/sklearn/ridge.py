@@ -33,7 +33,7 @@ class Ridge(Penalised, linear_model.Ridge):  # type: ignore[misc]
                 f"Number of targets and number of penalties do not correspond: {len(alphas)} != {len(samples)}"
             )
         self._fit_at(data, samples, np.broadcast_to(alphas, len(samples)) / _total_weight(samples[0]), 0.0)
-        self.n_iter_, self.solver_ = None, "cholesky"
+        self.n_iter_, self.solver_ = np.ones(len(samples), int), "cholesky"
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.arithmetic.kernel import kernel_name
 from leastwise.data.columns import type_rounding
 from leastwise.data.matrices import Matrices
 from leastwise.data.parts import merged
@@ -16,7 +17,7 @@ from leastwise.design.census import Census
 from leastwise.design.rows import Reader, Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.penalised.folds import Dealer, check_most_folds
-from leastwise.moments.kernel import kernel_moments, kernel_name
+from leastwise.moments.kernel import kernel_moments
 from leastwise.moments.keyed import factorised
 from leastwise.moments.moments import Moments
 from leastwise.moments.tally import Tally, block_moments, block_tally, merge_tallies, survey
