@@ -1,0 +1,1 @@
+"""Many fits at once: by group, in windows, and for several responses."""

@@ -1,0 +1,61 @@
+"""The numbers of many fits, as arrays."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.result import Fit
+from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.distributions import t_critical, t_tails
+
+
+@dataclass
+class Estimates:
+    """The last axis is that of the fits. What is undefined is NaN."""
+
+    n: Integers
+    df_resid: Integers
+    is_testable: Mask
+    sigma: Floats
+    r2: Floats
+    coef: Floats  # a row for each term
+    stderr: Floats
+    df_tests: Floats  # one row, or a row for each term
+
+    @classmethod
+    def undefined(cls, terms: int, count: int) -> "Estimates":
+        n, df_resid = np.zeros((2, count), int)
+        sigma, r2 = np.full((2, count), np.nan)
+        coef, stderr, df_tests = np.full((3, terms, count), np.nan)
+        return cls(n, df_resid, np.zeros(count, bool), sigma, r2, coef, stderr, df_tests)
+
+    def put(self, index: int, fit: Fit | None, names: Sequence[str]) -> None:
+        """A fit may lack the terms for levels that its rows do not have."""
+        self.coef[:, index] = self.stderr[:, index] = self.sigma[index] = self.r2[index] = np.nan
+        self.df_resid[index] = self.is_testable[index] = 0
+        if fit is None:
+            return
+        self.n[index], self.df_resid[index], self.is_testable[index] = fit.n, fit.df_resid, fit.estimate.is_testable
+        self.sigma[index], self.r2[index] = fit.sigma, fit.r2
+        rows = [names.index(name) for name in fit.names] if fit.names != list(names) else slice(None)
+        self.coef[rows, index], self.stderr[rows, index] = fit.coef, fit.stderr
+        self.df_tests[rows if len(self.df_tests) > 1 else 0, index] = fit.df_tests
+
+    @property
+    def is_incomplete(self) -> Mask:
+        return np.logical_or.reduce(np.isnan(self.coef))
+
+    def term_columns(self, level: float) -> dict[str, Floats]:
+        """As in a fit's table, each terms × fits."""
+        coef, stderr = self.coef, self.stderr
+        t = np.divide(coef, stderr, out=np.full(coef.shape, np.nan), where=(stderr > 0) & self.is_testable)
+        margin = for_each_distinct(partial(t_critical, level), self.df_tests) * stderr
+        p = t_tails(t, self.df_tests)
+        return {"estimate": coef, "stderr": stderr, "t": t, "p": p, "low": coef - margin, "high": coef + margin}
+
+
+def for_each_distinct(function: Callable[[float], float], values: Floats) -> Floats:
+    distinct, which = np.unique(values, return_inverse=True)
+    return np.array(list(map(function, distinct.tolist())))[which].reshape(values.shape)

@@ -1,0 +1,141 @@
+"""The fits of one response, one for each group."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.design.block import Block
+from leastwise.design.census import Census
+from leastwise.design.design import Design
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.least_squares import solve
+from leastwise.many import kernel
+from leastwise.many.estimates import Estimates
+from leastwise.many.levels import Presence, categories, cells_of, narrowed, stand_in_baselines
+from leastwise.many.records import Records
+from leastwise.many.separate import NO_ROWS, with_skipped
+from leastwise.moments.system import System
+from leastwise.pipeline import as_fit
+from leastwise.result import Fit
+from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.threads import in_parallel
+
+
+@dataclass(frozen=True)
+class Batched:
+    """A design on the groups' records, as the kernel takes it."""
+
+    design: Design
+    records: Records
+
+    def presence(self, groups: slice) -> Presence:
+        """A group has a level if any column for that level is not zero in it."""
+        count, known = len(self.records.array[groups]), categories(self.design)
+        presence = {name: np.zeros((len(levels), count), bool) for name, levels in known.items()}
+        for position, key in enumerate(self.records.columns):
+            for factor, level in cells_of(self.design, key):
+                name = factor.column or ""
+                presence[name][known[name].index(level)] |= self.records.is_nonzero(position, groups)
+        return presence
+
+    @cached_property
+    def _for_kernel(self) -> tuple[tuple[Array, int, int], tuple[Floats, bool], Integers, Mask | None]:
+        design, records = self.design, self.records
+        baselines = stand_in_baselines(design, self.presence(slice(None)))
+        return (
+            records.for_kernel,
+            kernel.solver_for(design, records.columns),
+            records.positions(design.layout),
+            baselines,
+        )
+
+    def solve(self, loadings: Floats | None = None) -> tuple[Estimates, Mask]:
+        """With the groups that are too hard. `loadings` is filled with each estimate's coordinates."""
+        from leastwise.many._batched import solve
+
+        count, width, groups = len(self.records.array), len(self.design.layout), self._for_kernel
+        out = np.empty((kernel.SCALARS + 2 * (width - 1), count))
+        in_parallel(lambda share: solve(groups, share[0], share[1], out, loadings), kernel.shares(count, width**3))
+        return kernel.unpacked(self.design, out)
+
+    def locate(self, block: Block, groups: Integers) -> tuple[Floats, Floats, Floats]:
+        """Each row's coordinates (a row each), residual and prediction, by its group's fit. NaN where that is −1."""
+        from leastwise.many._batched import locate
+
+        width, order = len(self.design.layout), np.argsort(groups)[np.count_nonzero(groups < 0) :]
+        given = self._for_kernel, kernel.kernel_rows(block, self.design.layout), np.maximum(groups, 0)
+        out = np.full((len(block), width + 1), np.nan)
+        in_parallel(lambda share: locate(*given, order[slice(*share)], out), kernel.shares(len(order), width**2))
+        return out[:, :-2], out[:, -2], out[:, -1]
+
+    def census(self, group: int) -> Census:
+        known, record = categories(self.design), self.records.array[group]
+        levels = {
+            name: frozenset(known[name][k] for k in np.flatnonzero(present))
+            for name, present in self.presence(slice(group, group + 1)).items()
+        }
+        ranges = dict(zip(self.records.inputs, map(tuple, record["ranges"].tolist()), strict=True))
+        return Census(int(record["rows"]), ranges=ranges, levels=levels)
+
+
+@dataclass(frozen=True)
+class Family:
+    design: Design  # with every level that any group has
+    estimates: Estimates
+    separate: dict[int, Fit | str] = field(default_factory=dict)  # made one by one; or why there is no fit
+    batched: Batched | None = None  # for the other groups
+    meat: Floats | None = None  # of their robust errors: groups × terms × terms, in the response's units
+
+    @classmethod
+    def of_one(cls, fit: Fit) -> "Family":
+        family = cls(fit.estimate.design, Estimates.undefined(len(fit.names), 1))
+        family.put(0, fit)
+        return family
+
+    def put(self, group: int, fit: Fit | str) -> None:
+        self.separate[group] = fit
+        self.estimates.put(group, None if isinstance(fit, str) else fit, self.design.names)
+
+    def member(self, group: int, paths: tuple[str, ...] = ()) -> Fit | str:
+        if group in self.separate:
+            return self.separate[group]
+        if not (self.batched and self.estimates.n[group]):
+            return NO_ROWS
+        census, records = self.batched.census(group), self.batched.records
+        design = narrowed(self.design, census)
+        estimate = solve(System(design, records.moments(group, design.layout)))
+        if self.meat is not None and estimate.df_resid and estimate.rank:
+            kept, kind = self.design.columns[~np.isnan(self.estimates.coef[:, group])], design.spec.errors.kind
+            matrix = np.ldexp(self.meat[group][np.ix_(kept, kept)], -2 * estimate.squares.power)
+            covariance = Covariance(kind=kind, description=kind.upper(), df=estimate.df_resid, matrix=matrix)
+            estimate = replace(estimate, covariance=covariance)
+        return with_skipped(as_fit(estimate, census, paths), int(records.array["skipped"][group]))
+
+    @cached_property
+    def has_fit(self) -> Mask:
+        has_fit = self.estimates.n > 0
+        has_fit[[group for group, fit in self.separate.items() if isinstance(fit, str)]] = False
+        return has_fit
+
+    def ranges(self, name: str) -> Floats:
+        """An input's least and greatest value in each group, as two rows. NaN where there is no fit."""
+        ranges = np.full((2, len(self.has_fit)), np.nan)
+        if self.batched:
+            records = self.batched.records
+            ranges[:, self.has_fit] = records.array["ranges"][self.has_fit, records.inputs.index(name)].T
+        for group, fit in self.separate.items():
+            if isinstance(fit, Fit):
+                variable = fit.estimate.design.variables[name]
+                ranges[:, group] = variable.low, variable.high
+        return ranges
+
+    def presence(self) -> Presence:
+        if self.batched:
+            return self.batched.presence(slice(None))
+        known = categories(self.design)
+        presence = {name: np.zeros((len(levels), len(self.has_fit)), bool) for name, levels in known.items()}
+        for group, fit in self.separate.items():
+            for name, levels in categories(fit.estimate.design).items() if isinstance(fit, Fit) else ():
+                presence[name][:, group] = np.isin(known[name], levels)
+        return presence

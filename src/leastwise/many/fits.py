@@ -1,0 +1,322 @@
+"""A fit for each group or response, with everything that a user can ask of them together."""
+
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
+
+import numpy as np
+
+from leastwise.data.options import ReadOptions
+from leastwise.design.new_data import rows_to_predict
+from leastwise.design.spec import column_names
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.notes import data_notes
+from leastwise.many.family import Family
+from leastwise.many.predicting import At, GroupPredictor, points_of
+from leastwise.opening import FitOptions
+from leastwise.output.atomic import PathLike, replacing
+from leastwise.prediction.predictor import Interval
+from leastwise.result import Fit
+from leastwise.support.arrays import Floats
+from leastwise.support.wording import listed, printable, quoted, suggestion
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from leastwise.many.digest import Digest
+    from leastwise.many.labels import Labels
+    from leastwise.output.plots.figures import Panel
+    from leastwise.output.scored import Scored
+
+_SUGGESTED_FROM = 2000
+
+
+class NoSuchFit(LeastwiseError, KeyError):
+    """A key that names no fit."""
+
+    __str__ = LeastwiseError.__str__  # KeyError's would quote the message
+
+
+def fit_by(formula: str, data: Any, by: str | Sequence[str], **options: Unpack[FitOptions]) -> "Fits":
+    """Fit a formula to each group of rows that share their values of `by`, which is one column or several.
+
+    The rows may be in any order. The data and the keywords are those of `fit`.
+    """
+    from leastwise.many.grouped import fit_groups
+    from leastwise.many.opening import open_rereadable
+
+    if not column_names(by, "by"):
+        raise LeastwiseError("by= names no column. Give the column that tells the groups apart, or use lw.fit.")
+    rows, estimator = open_rereadable(formula, data, options, by)
+    census, labels, families = fit_groups(rows, estimator)
+    return Fits(labels, tuple(families), tuple(map(printable, data_notes(families[0].design, census))), rows.paths)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits(Mapping[Any, Fit]):
+    """Fits by group, by response or by both, in the order of the levels. It is immutable and holds no rows.
+
+    `fits[key]` is a whole `Fit`. A key is the group's value, or a tuple of them; with several responses, the
+    response's name comes last. A group that could not be fitted is in `failures` and the tables, but is not a key.
+    """
+
+    _labels: "Labels | None"
+    _families: tuple[Family, ...]
+    _notes: tuple[str, ...]
+    _inputs: tuple[str, ...] = ()  # files that it was made from, which it will not write over
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # a Mapping's would make every fit
+
+    @classmethod
+    def of_responses(cls, fits: Sequence[Fit]) -> "Fits":
+        """From fits of several responses to the same columns."""
+        return cls(None, tuple(map(Family.of_one, fits)), (), fits[0]._inputs)
+
+    # One fit
+
+    def __getitem__(self, key: Any) -> Fit:
+        group, family = self._find(key)
+        if isinstance(fit := family.member(group, self._inputs), str):
+            raise NoSuchFit(f"There is no fit for {quoted(key)}. {fit}")
+        return fit
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self._key(group, family) for group, family in self._members() if family.has_fit[group])
+
+    def __len__(self) -> int:
+        return sum(int(family.has_fit.sum()) for family in self._families)
+
+    def _members(self) -> Iterator[tuple[int, Family]]:
+        return ((group, family) for group in range(self.n_groups) for family in self._families)
+
+    def _key(self, group: int, family: Family) -> Any:
+        key = (self._labels.values(group) if self._labels else ()) + (family.design.response,) * len(
+            self._families[1:2]
+        )
+        return key if key[1:] else key[0]
+
+    def _find(self, key: Any) -> tuple[int, Family]:
+        values, family = list(key) if isinstance(key, tuple) else [key], self._families[0]
+        parts = [*self.by, *["the response"] * len(self._families[1:2])]
+        if len(values) != len(parts):
+            raise NoSuchFit(
+                f"A key has one value for {listed([printable(part) for part in parts])}, unlike {quoted(key)}."
+            )
+        if self._families[1:]:
+            family = self._family(values.pop())
+        group = self._labels.find(values) if self._labels else 0
+        if group is None:
+            assert self._labels
+            known = (", ".join(map(str, self._labels.values(k))) for k in range(min(self.n_groups, _SUGGESTED_FROM)))
+            asked = ", ".join(map(str, values))
+            raise NoSuchFit(f"There is no group {quoted(asked)}. {suggestion(asked, known, 'groups')}")
+        return group, family
+
+    def _family(self, response: Any) -> Family:
+        if isinstance(response, numbers.Integral) and -len(self._families) <= int(response) < len(self._families):
+            return self._families[int(response)]
+        if response not in self.responses:
+            raise NoSuchFit(
+                f"There is no response {quoted(response)}. {suggestion(str(response), self.responses, 'responses')}"
+            )
+        return self._families[self.responses.index(response)]
+
+    # What was fitted
+
+    @property
+    def by(self) -> list[str]:
+        """The columns that tell the groups apart."""
+        return list(self._families[0].design.spec.by)
+
+    @property
+    def responses(self) -> list[str]:
+        """Their names, in order."""
+        return [family.design.response for family in self._families]
+
+    @property
+    def names(self) -> list[str]:
+        """The design's columns, intercept first, in the order of `coef`."""
+        return list(self._families[0].design.names)
+
+    @property
+    def level(self) -> float:
+        """The level of the intervals, unless another is asked for."""
+        return self._families[0].design.spec.level
+
+    @property
+    def n_groups(self) -> int:
+        """The number of groups, whether or not they could be fitted."""
+        return len(self._families[0].estimates.n)
+
+    @property
+    def n_undefined(self) -> int:
+        """The number of fits that lack some estimate or all: their rows are too few, or their columns dependent."""
+        return sum(int(family.estimates.is_incomplete.sum()) for family in self._families)
+
+    @property
+    def failures(self) -> dict[Any, str]:
+        """The keys that have no fit at all, each with the reason."""
+        failed = ((int(group), family) for family in self._families for group in np.flatnonzero(~family.has_fit))
+        return {self._key(group, family): str(family.member(group)) for group, family in failed}
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was done with the data, and on the groups where something is undefined."""
+        from leastwise.many.digest import group_notes
+
+        return [*self._notes, *group_notes(self._labels, self._families)]
+
+    # Estimates
+
+    @cached_property
+    def coef(self) -> Floats:
+        """The estimates, with a row for each row of `statistics()`; NaN where undefined."""
+        return self._by_fit([family.estimates.coef for family in self._families])
+
+    @cached_property
+    def stderr(self) -> Floats:
+        """Their standard errors."""
+        return self._by_fit([family.estimates.stderr for family in self._families])
+
+    def _by_fit(self, values: list[Floats]) -> Floats:
+        stacked = np.stack([each.T for each in values], axis=1).reshape(-1, len(self.names))
+        stacked.flags.writeable = False
+        return stacked
+
+    def table(self, level: float | None = None) -> "pl.DataFrame":
+        """Every fit's coefficient table, with its key and its number of rows, as one polars frame."""
+        from leastwise.many.frames import fit_frame
+
+        level = self.level if level is None else level
+        columns = [{**family.estimates.term_columns(level), "n": family.estimates.n} for family in self._families]
+        return fit_frame(self._labels, self._families, columns)
+
+    def statistics(self) -> "pl.DataFrame":
+        """A row for each fit, with its key, `n`, `df_resid`, `sigma` and `r2`."""
+        from leastwise.many.frames import fit_frame
+
+        names = ("n", "df_resid", "sigma", "r2")
+        columns = [{name: getattr(family.estimates, name) for name in names} for family in self._families]
+        return fit_frame(self._labels, self._families, columns)
+
+    # Summaries
+
+    def summary(self, at: At = (), **options: Unpack[ReadOptions]) -> str:
+        """The digest that `print(fits)` shows, with each fit's predictions at any points added."""
+        return self._digest(at, options).text()
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self._digest((), {}).html()
+
+    def _digest(self, at: At, options: ReadOptions) -> "Digest":
+        from leastwise.many.digest import groups_digest
+
+        return groups_digest(self._labels, self._families, self.notes, partial(points_of, at, options) if at else None)
+
+    def to_dict(self, at: At = (), **options: Unpack[ReadOptions]) -> dict[str, Any]:
+        """What `--json` prints. It makes every fit in turn, so for many groups `table` is far quicker."""
+        from leastwise.many.plain import fit_records
+
+        records = list(fit_records(self._labels, self._families, partial(points_of, at, options)))
+        return {
+            "groups" if self._labels else "responses": records,
+            "n_undefined": self.n_undefined,
+            "notes": self.notes,
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Write the fits as JSON, for `lw.load` and the command. It holds moments, and no rows."""
+        from leastwise.many.saving import fits_content
+        from leastwise.output.saving import document_text
+
+        text = document_text(fits_content(self._labels, self._families, self._notes))
+        with replacing(path, self._inputs) as file:
+            file.write(text.encode())
+
+    # Prediction
+
+    def predict(self, data: Any, **options: Unpack[ReadOptions]) -> Floats:
+        """A value for each row by its own group's fit, or NaN; with several responses, a column for each."""
+        return self._predictions(None, data, options)[..., 0]
+
+    def predict_interval(
+        self,
+        data: Any,
+        kind: str = "prediction",
+        level: float | None = None,
+        *,
+        weight: float = 1.0,
+        **options: Unpack[ReadOptions],
+    ) -> Floats:
+        """As `predict`, with a last axis of (low, high). The arguments are those of `Fit.predict_interval`."""
+        return self._predictions(Interval(kind, self.level if level is None else level, weight), data, options)[..., 1:]
+
+    def _predictions(self, interval: Interval | None, data: Any, options: ReadOptions) -> Floats:
+        predict = GroupPredictor(self._labels, self._families, interval)
+        values = predict.over(rows_to_predict(predict.design, data, options)).T
+        return values.reshape(len(values), len(self._families), 3 if interval else 1) if self._families[1:] else values
+
+    def write_predictions(
+        self,
+        data: Any,
+        output: PathLike | BinaryIO,
+        interval: str | None = None,
+        level: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> "Scored":
+        """Stream every row and column of `data`, with its predictions, to a path or a binary file."""
+        from leastwise.output.scored import write_scored
+
+        wanted = None if interval is None else Interval(interval, self.level if level is None else level)
+        predict = GroupPredictor(self._labels, self._families, wanted)
+        return write_scored(
+            predict, rows_to_predict(predict.design, data, options, whole_rows=True), output, self._inputs
+        )
+
+    # Pictures
+
+    def plot(
+        self,
+        data: Any,
+        ax: Any = None,
+        *,
+        keys: Sequence[Any] | None = None,
+        seed: int = 0,
+        **options: Unpack[ReadOptions],
+    ) -> Any:
+        """Small multiples: `Fit.plot` for each of `keys`, or for the first twelve fits."""
+        from leastwise.output.plots import figures
+
+        return figures.on_axes(self._panels(data, keys, seed, options)[0], ax)
+
+    def save_plot(
+        self,
+        data: Any,
+        path: PathLike,
+        *,
+        keys: Sequence[Any] | None = None,
+        seed: int = 0,
+        **options: Unpack[ReadOptions],
+    ) -> None:
+        """Write `plot` as PNG, SVG or PDF."""
+        from leastwise.many.plots import size_for
+        from leastwise.output.plots import figures
+
+        image_format = figures.format_of(path)
+        panels, paths = self._panels(data, keys, seed, options)
+        with replacing(path, (*self._inputs, *paths)) as file:
+            figures.write(panels, file, image_format, size_for(len(panels)))
+
+    def _panels(
+        self, data: Any, keys: Sequence[Any] | None, seed: int, options: ReadOptions
+    ) -> tuple[list["Panel"], tuple[str, ...]]:
+        from leastwise.many.plots import chosen_keys, group_panels
+
+        chosen = [(*self._find(key), self[key]) for key in chosen_keys(self, keys)]
+        caption = f"The first {len(chosen)} of {len(self):,} fits" if keys is None and len(chosen) < len(self) else ""
+        return group_panels(self._labels, self._families, chosen, caption, data, options, seed)

@@ -1,0 +1,40 @@
+"""Tables of many fits."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.many.family import Family
+from leastwise.many.labels import Labels
+from leastwise.support.arrays import Array
+
+
+def framed(labels: Mapping[str, pl.Series], columns: Mapping[str, Any]) -> pl.DataFrame:
+    """A label whose name is among the columns' gets the prefix by_."""
+    taken = [*labels, *columns]
+    named = {free_name(name, taken, "by_") if name in columns else name: cells for name, cells in labels.items()}
+    return pl.DataFrame(named | dict(columns))
+
+
+def free_name(name: str, taken: Sequence[str], prefix: str) -> str:
+    return free_name(prefix + name, taken, prefix) if name in taken else name
+
+
+def fit_frame(
+    labels: Labels | None, families: Sequence[Family], columns: Sequence[Mapping[str, Array]]
+) -> pl.DataFrame:
+    """By group, then by response. Each family has its columns, with a value for each group, or terms × groups."""
+    shape = np.broadcast_shapes(*(values.shape for values in columns[0].values()))
+    groups, terms, responses = shape[-1], shape[0] if shape[1:] else 1, len(families)
+    own: dict[str, Any] = {}
+    if responses > 1:
+        names = pl.Series([family.design.response for family in families])
+        own["response"] = names[np.tile(np.arange(responses).repeat(terms), groups)]
+    if shape[1:]:
+        own["name"] = pl.Series(families[0].design.names)[np.tile(np.arange(terms), groups * responses)]
+    for name in columns[0]:
+        own[name] = np.stack([np.broadcast_to(each[name], shape).T for each in columns], axis=1).ravel()
+    rows = np.arange(groups).repeat(terms * responses)
+    return framed({name: cells[rows] for name, cells in labels.columns.items()} if labels else {}, own)

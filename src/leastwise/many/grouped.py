@@ -1,0 +1,91 @@
+"""A fit for each group: by the kernel where it can vouch for them, and otherwise one by one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.data.columns import Grouping
+from leastwise.design.census import Census
+from leastwise.design.design import Design
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Estimator
+from leastwise.many import kernel, robust
+from leastwise.many.estimates import Estimates
+from leastwise.many.family import Batched, Family
+from leastwise.many.gathering import gather_records
+from leastwise.many.held import Held, hold
+from leastwise.many.labels import Labels
+from leastwise.many.separate import NO_ROWS, fit_separately, with_skipped
+from leastwise.result import Fit
+from leastwise.support import limits, progress
+from leastwise.support.arrays import Mask
+
+
+def fit_groups(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[Family]]:
+    if kernel.can_solve(rows.reader.spec, estimator):
+        return _in_a_batch(rows, estimator)
+    held, families = hold(rows), []
+    assert held.labels
+    _check_count(len(held.labels))
+    for design in rows.reader.designs(held.census):
+        family = Family(design, Estimates.undefined(len(design.names), len(held.labels)))
+        family.estimates.n[:] = np.add.reduceat(held.roster.is_used, held.edges[:-1], dtype=int)
+        for group, fit in enumerate(_one_by_one(held, np.ones(len(held.labels), bool), design, estimator, rows.paths)):
+            family.put(group, fit)
+        if not family.has_fit.any():
+            group, reason = next(item for item in family.separate.items() if item[1] != NO_ROWS)
+            raise LeastwiseError(f"No group can be fitted. For {held.labels.title(group)}: {reason}")
+        families.append(family)
+    return held.census, held.labels, families
+
+
+def _in_a_batch(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[Family]]:
+    census, labels, records = gather_records(rows)
+    designs, rows = rows.reader.designs(census), replace(rows, expected=census.rows)
+    # A cell of an interaction may have no rows in any group.
+    records.make_room(len(labels), {key: kernel.Precision() for design in designs for key in design.layout}, ())
+    families, hard = [], []
+    for batched in (Batched(design, records) for design in designs):
+        is_classical = batched.design.spec.errors.kind == "classical"
+        estimates, is_hard, meat = (
+            (*batched.solve(), None) if is_classical else robust.solve_robustly(batched, labels, rows)
+        )
+        families.append(Family(batched.design, estimates, {}, batched, meat))
+        hard.append(is_hard)
+    if (any_hard := np.any(hard, axis=0)).any():
+        _check_count(int(any_hard.sum()))
+        held = hold(rows, partial(_is_among, labels, any_hard))
+        assert held.labels
+        groups = labels.groups_of({name: g.take(held.edges[:-1]) for name, g in held.roster.groupings.items()})
+        for family, is_hard in zip(families, hard, strict=True):
+            fits = _one_by_one(held, is_hard[groups], family.design, estimator, rows.paths)
+            for group, fit in zip(groups[is_hard[groups]].tolist(), fits, strict=True):
+                family.put(group, fit)
+    return census, labels, families
+
+
+def _is_among(labels: Labels, chosen: Mask, groupings: Mapping[str, Grouping]) -> Mask:
+    return np.append(chosen, False)[labels.groups_of(groupings)]
+
+
+def _check_count(count: int) -> None:
+    if count > limits.SEPARATE_FITS:
+        raise LeastwiseError(
+            f"{count:,} groups would have to be fitted one by one, and the limit is {limits.SEPARATE_FITS:,}. Fit some "
+            "at a time with --where, or use least squares with classical or HC errors, which fits them together."
+        )
+
+
+def _one_by_one(
+    held: Held, chosen: Mask, design: Design, estimator: Estimator, paths: tuple[str, ...]
+) -> Iterator[Fit | str]:
+    used, skipped = (
+        np.append(0, np.cumsum(mask))[held.edges] for mask in (held.roster.is_used, held.roster.is_skipped)
+    )
+    for done, group in enumerate(groups := np.flatnonzero(chosen)):
+        progress.report("Fitting groups", done, len(groups))
+        fit = fit_separately(held.block, np.arange(used[group], used[group + 1]), design, estimator, paths)
+        yield fit if isinstance(fit, str) else with_skipped(fit, int(skipped[group + 1] - skipped[group]))

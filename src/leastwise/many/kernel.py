@@ -1,0 +1,109 @@
+"""What the batched kernel is given, and what it returns."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.arithmetic.kernel import kernel_name
+from leastwise.design.block import Block, Key
+from leastwise.design.design import Design
+from leastwise.design.spec import Spec
+from leastwise.estimators.estimator import Estimator
+from leastwise.estimators.least_squares import LeastSquares
+from leastwise.many.estimates import Estimates
+from leastwise.moments.basis import alias_tolerance
+from leastwise.moments.kernel import TAIL_ERROR
+from leastwise.support.arrays import Floats, Mask
+from leastwise.support.threads import thread_count
+
+SCALARS = 6  # rows of the output before the estimates
+LEVERAGE_POWERS = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}  # a squared residual is divided by (1 − leverage) to this
+
+_WORK_A_THREAD = 1 << 20  # products; fewer do not repay starting a thread
+
+
+class Precision(NamedTuple):
+    """Of a column's values."""
+
+    rounding: float = 0.0
+    has_tail: bool = False
+
+
+@cache
+def _is_built() -> bool:
+    try:
+        from leastwise.many import _batched
+    except ImportError:
+        return False
+    return _batched.is_usable()
+
+
+def is_available() -> bool:
+    return _is_built() and kernel_name() != "numpy"
+
+
+def can_solve(spec: Spec, estimator: Estimator) -> bool:
+    is_plain = type(estimator) is LeastSquares and not spec.smearing
+    return is_available() and is_plain and spec.errors.kind in ("classical", *LEVERAGE_POWERS)
+
+
+def shares(count: int, work: int) -> list[tuple[int, int]]:
+    """A range of rows or fits for each thread. Each takes about `work` products."""
+    threads = max(min(thread_count(), count * work // _WORK_A_THREAD), 1)
+    return [(count * k // threads, count * (k + 1) // threads) for k in range(threads)]
+
+
+def precisions(block: Block) -> dict[Key, Precision]:
+    columns, sparse = block.columns, block.columns.sparse
+    found = {key: Precision(columns.rounding[row], row in columns.tails) for row, key in enumerate(columns.keys)}
+    if sparse:
+        found |= {key: Precision(sparse.rounding[k], len(sparse.values) > 1) for k, key in enumerate(sparse.keys)}
+    return found
+
+
+def coarser(a: dict[Key, Precision], b: dict[Key, Precision]) -> dict[Key, Precision]:
+    """For the columns of both, those of `a` first."""
+    return a | {key: Precision._make(map(max, found, a.get(key, found))) for key, found in b.items()}
+
+
+def dense_parts(block: Block, keys: tuple[Key, ...], most: int) -> Floats:
+    """Up to `most` doubles × keys × rows. A column that the block lacks is zero."""
+    columns, sparse, positions = block.columns, block.columns.sparse, {key: k for k, key in enumerate(keys)}
+    depth = min(max(1, *(len(tail) + 1 for tail in columns.tails.values()), len(sparse.values) if sparse else 1), most)
+    if columns.keys == keys and depth == 1:
+        return np.ascontiguousarray(columns.values)[None]
+    parts = np.zeros((depth, len(keys), len(block)))
+    for row, key in enumerate(columns.keys):
+        for part, values in zip(parts, (columns.values[row], *columns.tails.get(row, ())), strict=False):
+            if key in positions:
+                part[positions[key]] = values
+    if sparse:
+        spread = np.array([positions.get(key, -1) for key in sparse.keys])[sparse.columns]
+        for part, values in zip(parts, sparse.values, strict=False):
+            part[spread[spread >= 0], sparse.rows[spread >= 0]] = values[spread >= 0]
+    return parts
+
+
+def kernel_rows(block: Block, keys: tuple[Key, ...]) -> tuple[Floats, Floats | None, Floats | None]:
+    values, *tails = dense_parts(block, keys, 2)
+    return values, tails[0] if tails else None, None if block.weights is None else np.ascontiguousarray(block.weights)
+
+
+def solver_for(design: Design, known: dict[Key, Precision]) -> tuple[Floats, bool]:
+    rounding, has_tail = np.array([known.get(key, Precision()) for key in design.layout], float).T
+    is_power, is_category = np.zeros((2, len(design.layout)))
+    for position, key in enumerate(design.layout[1:-1], 1):
+        is_power[position] = design.powers.get(position, (None, 1))[1] > 1
+        is_category[position] = len(key.levels) == len(design.formula.terms[key.term]) or design.has_named_baseline(key)
+    columns = [rounding, alias_tolerance(rounding), has_tail * TAIL_ERROR, is_power, is_category]
+    return np.column_stack(columns), design.intercept
+
+
+def unpacked(design: Design, out: Floats) -> tuple[Estimates, Mask]:
+    """With the fits that are too hard for the kernel."""
+    is_hard, n, df_resid, is_testable, sigma, r2 = out[:SCALARS]
+    terms, first = len(design.layout) - 1, not design.intercept
+    coef, stderr = (out[start + first : start + terms] for start in (SCALARS, SCALARS + terms))
+    counts = n.astype(int), df_resid.astype(int)
+    return Estimates(*counts, is_testable > 0, sigma, r2, coef, stderr, df_resid[None]), is_hard > 0

@@ -1,0 +1,121 @@
+"""Moments by group, gathered in one pass over rows in any order. Memory grows with the groups, not the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.design.block import ONE, Block, Key
+from leastwise.errors import LeastwiseError
+from leastwise.many.kernel import Precision, coarser, kernel_rows, precisions, shares
+from leastwise.moments.kernel import TAIL_ERROR
+from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, shifted
+from leastwise.support import limits
+from leastwise.support.arrays import Array, Integers, Mask
+from leastwise.support.threads import in_parallel
+
+_DOUBLES_MOVED_TOGETHER = 8
+
+
+def record_type(width: int, inputs: int) -> np.dtype[np.void]:
+    """As `Record` in _record.h, which states the invariant."""
+    scalars = [(name, "f8") for name in ("rows", "skipped", "log_weights", "error")]
+    pairs = {"shifts": width, "products": width * (width + 1) // 2, "ranges": inputs}
+    return np.dtype([*scalars, *((name, "f8", (count, 2)) for name, count in pairs.items())])
+
+
+@dataclass
+class Records:
+    """A record for each group. Its columns are all those seen so far, baselines included."""
+
+    columns: dict[Key, Precision] = field(default_factory=lambda: {ONE: Precision()})
+    inputs: tuple[str, ...] = ()  # the numbers whose ranges are kept
+    array: Array = field(default_factory=lambda: np.zeros(0, record_type(1, 0)))
+
+    @property
+    def for_kernel(self) -> tuple[Array, int, int]:
+        return self.array, len(self.columns), len(self.inputs)
+
+    def make_room(self, count: int, columns: dict[Key, Precision], inputs: Sequence[str]) -> None:
+        """For so many groups. A new column has been zero on every row so far, and its products come last."""
+        self.columns, self.inputs = coarser(self.columns, columns), self.inputs or tuple(inputs)
+        if count * len(self.columns) ** 2 > limits.GROUP_SUMS:
+            raise LeastwiseError(
+                f"There are {count:,} groups or more, with {len(self.columns):,} columns each; the limit on groups × "
+                f"columns² is {limits.GROUP_SUMS:,}. Use fewer of either, or fit some groups at a time with --where."
+            )
+        if (wanted := record_type(len(self.columns), len(self.inputs))) != self.array.dtype:
+            old, self.array = self.array, np.zeros(len(self.array), wanted)
+            for name in old.dtype.names or ():
+                self.array[name][tuple(map(slice, old[name].shape))] = old[name]
+        self.array.resize(count, refcheck=False)  # in place, so that there are never two copies
+
+    def add_rows(self, block: Block, codes: Integers) -> None:
+        from leastwise.many._batched import accumulate
+
+        self.make_room(len(self.array), precisions(block), list(block.origin.inputs))
+        inputs = np.array([block.origin.inputs[name] for name in self.inputs])
+        add = partial(accumulate, self.for_kernel, kernel_rows(block, tuple(self.columns)), inputs, codes)
+        threads = len(shares(len(block), len(self.columns) ** 2))
+        in_parallel(lambda thread: add(thread, threads), range(threads))
+
+    def add_records(self, other: "Records", codes: Integers) -> None:
+        from leastwise.many._batched import merge
+
+        self.make_room(len(self.array), other.columns, other.inputs)
+        merge(self.for_kernel, other._in_layout_of(self).for_kernel, codes)
+
+    def _in_layout_of(self, wider: "Records") -> "Records":
+        if list(self.columns) == list(wider.columns) and self.inputs == wider.inputs:
+            return self
+        array, known = np.zeros(len(self.array), wider.array.dtype), list(wider.columns)
+        positions = np.array([known.index(key) for key in self.columns])
+        for name in ("rows", "skipped", "log_weights", "error", *["ranges"] * bool(self.inputs)):
+            array[name] = self.array[name]
+        array["shifts"][:, positions] = self.array["shifts"]
+        array["products"][:, _pairs(positions)[np.tril_indices(len(positions))]] = self.array["products"]
+        return Records(wider.columns, wider.inputs, array)
+
+    def settle(self, order: Integers) -> None:
+        """Puts the groups in their final order, and their shifts at their means."""
+        from leastwise.many._batched import centre
+
+        doubles = self.array.view(float).reshape(len(order), -1)
+        for start in range(0, doubles.shape[1], _DOUBLES_MOVED_TOGETHER):  # a whole copy would double the memory
+            some = doubles[:, start : start + _DOUBLES_MOVED_TOGETHER]
+            some[:] = some[order]
+        centre(self.for_kernel)
+
+    def positions(self, keys: Sequence[Key]) -> Integers:
+        known = {key: position for position, key in enumerate(self.columns)}
+        return np.array([known[key] for key in keys], np.int64)
+
+    def is_nonzero(self, position: int, groups: slice) -> Mask:
+        squares = self.array["products"][groups, position * (position + 3) // 2, 0]
+        return (squares != 0) | (self.array["shifts"][groups, position, 0] != 0)
+
+    def moments(self, group: int, keys: tuple[Key, ...]) -> Moments:
+        record, positions = self.array[group], self.positions(keys)
+        (high, low), shifts = np.moveaxis(record["products"][_pairs(positions)], 2, 0), record["shifts"][positions].T
+        rounding, has_tail = np.array([self.columns[key] for key in keys], float).T
+        spreads = np.sqrt(high.diagonal())
+        norms = spreads + np.abs(shifts[0]) * spreads[0]
+        scale, varies = np.frexp(norms)[1], spreads > 0
+        both = np.ldexp(1.0, -scale[:, None] - scale)
+        gram = Fixed.of_sum([high * both, low * both], GRAM_BITS)
+        for part in filter(np.any, shifts):
+            gram = shifted(gram, np.ldexp(part, scale[0] - scale)).rounded(GRAM_BITS)
+        error = record["error"] + 2.0**-101 + TAIL_ERROR * (has_tail * norms)[varies] @ (1 / spreads[varies])
+        radius = np.ldexp(np.sqrt(error) * spreads + 2 * PRECISE_RADIUS * norms, -scale)
+        scale = np.where(norms > 0, scale, EMPTY_SCALE)
+        return Moments(
+            keys, gram, scale, shifts[0], radius, rounding, int(record["rows"]), float(record["log_weights"])
+        )
+
+
+def _pairs(positions: Integers) -> Integers:
+    """Where the product of each two of these columns stands in a record."""
+    later, earlier = np.maximum.outer(positions, positions), np.minimum.outer(positions, positions)
+    return later * (later + 1) // 2 + earlier

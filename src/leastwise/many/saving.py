@@ -1,0 +1,90 @@
+"""Many fits in one saved model. Records go as they are, so no group is solved until it is asked for."""
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.design.block import Key
+from leastwise.many.estimates import Estimates
+from leastwise.many.family import Batched, Family
+from leastwise.many.kernel import Precision
+from leastwise.many.records import Records, record_type
+from leastwise.output import saving
+from leastwise.output.plain import fields_from, plain, plain_fields, typed
+from leastwise.result import Fit
+from leastwise.support.arrays import Floats
+from leastwise.support.wording import printable
+
+if TYPE_CHECKING:
+    from leastwise.many.labels import Labels
+
+Saved = tuple["Labels | None", tuple[Family, ...], tuple[str, ...]]  # with the notes
+
+
+def fits_content(labels: "Labels | None", families: tuple[Family, ...], notes: tuple[str, ...]) -> dict[str, Any]:
+    batched = families[0].batched
+    return {
+        "groups": labels and labels.as_text(),
+        "records": batched and _records_content(batched.records),
+        "families": list(map(_family_content, families)),
+        "notes": notes,
+    }
+
+
+def _records_content(records: Records) -> dict[str, Any]:
+    doubles = records.array.view(float).reshape(len(records.array), -1)
+    return plain({"columns": list(records.columns.items()), "inputs": records.inputs, "doubles": doubles})
+
+
+def _family_content(family: Family) -> dict[str, Any]:
+    return {
+        "design": saving.design_content(family.design),
+        "estimates": plain_fields(family.estimates),
+        "meat": plain(family.meat),
+        "separate": [
+            {"group": group, "fit": fit if isinstance(fit, str) else saving.fit_content(fit)}
+            for group, fit in family.separate.items()
+        ],
+    }
+
+
+def fits_from(content: dict[str, Any]) -> Saved:
+    labels = None
+    if content["groups"] is not None:
+        from leastwise.many.labels import Labels
+
+        labels = Labels.from_text(typed(content["groups"], dict[str, tuple[bool, list[str]]]))
+    count = 1 if labels is None else len(labels)
+    records = None if content["records"] is None else _records_from(content["records"], count)
+    families = tuple(_family_from(saved, records, count) for saved in content["families"])
+    by = tuple(labels.columns) if labels else ()
+    if {(family.design.spec.by, family.design.names) for family in families} != {(by, families[0].design.names)}:
+        raise ValueError("the responses and the groups disagree")
+    return labels, families, tuple(map(printable, typed(content["notes"], list[str])))
+
+
+def _records_from(content: dict[str, Any], count: int) -> Records:
+    columns = dict(typed(content["columns"], list[tuple[Key, Precision]]))
+    inputs = typed(content["inputs"], tuple[str, ...])
+    array = typed(content["doubles"], Floats).view(record_type(len(columns), len(inputs))).reshape(count)
+    return Records(columns, inputs, array)
+
+
+def _family_from(content: dict[str, Any], records: Records | None, count: int) -> Family:
+    design, estimates = saving.design_from(content["design"]), Estimates(**fields_from(content["estimates"], Estimates))
+    meat = None if content["meat"] is None else typed(content["meat"], Floats)
+    separate: dict[int, Fit | str] = {
+        range(count)[saved["group"]]: printable(fit)
+        if isinstance(fit := saved["fit"], str)
+        else Fit(*saving.fit_from(fit))
+        for saved in content["separate"]
+    }
+    blank, terms = Estimates.undefined(len(design.names), count), len(design.layout) - 1
+    for field in fields(Estimates):
+        np.copyto(getattr(blank, field.name), getattr(estimates, field.name), casting="no")  # or it does not fit
+    if (records and not records.columns.keys() >= set(design.layout)) or (
+        meat is not None and meat.shape != (count, terms, terms)
+    ):
+        raise ValueError("the design and the records disagree")
+    return Family(design, blank, separate, Batched(design, records) if records else None, meat)

@@ -1,0 +1,136 @@
+"""A fit for each window of held rows: by the kernel where it can vouch for them, and otherwise one by one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Estimator
+from leastwise.many import kernel
+from leastwise.many.estimates import Estimates
+from leastwise.many.held import Held
+from leastwise.many.levels import categories, count_rebased, stand_in_baselines
+from leastwise.many.predicting import predict_rows
+from leastwise.many.records import record_type
+from leastwise.many.separate import fit_separately
+from leastwise.support import limits, progress
+from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.threads import in_parallel
+from leastwise.support.wording import counted
+
+_BYTES_OF_SUMS = 1 << 27  # for each thread; a longer window is then summed a few more times
+_WORK_A_CALL = 1 << 28  # products
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Where each full window lies."""
+
+    groups: Integers
+    ends: Integers  # its last row, in the roster
+    starts: Integers  # these three count only the usable rows
+    stops: Integers
+    following: Integers  # the next row of its group; −1 if there is none, or it cannot be used
+
+    @classmethod
+    def of(cls, held: Held, size: int, expanding: bool) -> "Spans":
+        lengths, is_used = np.diff(held.edges), held.roster.is_used
+        if size > (longest := int(lengths.max())):
+            whose = "the largest group has" if held.labels else "the data has"
+            raise LeastwiseError(
+                f"No window is full: each takes {size:,} rows, and {whose} {longest:,}. Use a smaller one."
+            )
+        counts = np.maximum(lengths - size + 1, 0)
+        groups = np.repeat(np.arange(len(counts)), counts)
+        ends = np.arange(len(groups)) + np.repeat(held.edges[1:] - np.cumsum(counts), counts)
+        before = np.append(0, np.cumsum(is_used))
+        can_follow = np.append(is_used, False)
+        can_follow[held.edges] = False
+        starts, stops = before[held.edges[groups] if expanding else ends - (size - 1)], before[ends + 1]
+        return cls(groups, ends, starts, stops, np.where(can_follow[ends + 1], stops, -1))
+
+
+@dataclass(frozen=True)
+class Slid:
+    """The windows of one response."""
+
+    design: Design
+    estimates: Estimates
+    predictions: Floats  # of the following row
+    observed: Floats
+    has_fit: Mask
+    rebased: int  # windows that lack a category's baseline
+
+
+def slide(held: Held, spans: Spans, design: Design, estimator: Estimator) -> Slid:
+    count, block, baselines = len(spans.ends), held.block, _baselines(held, spans, design)
+    offset = 0.0 if block.origin.offset is None else block.origin.offset
+    if kernel.can_solve(design.spec, estimator):
+        estimates, is_hard, predictions = _by_kernel(held, spans, design, baselines)
+        predictions += np.append(offset, np.nan)[spans.following] if np.ndim(offset) else 0
+    else:
+        estimates, predictions = Estimates.undefined(len(design.names), count), np.full(count, np.nan)
+        estimates.n[:] = spans.stops - spans.starts
+        is_hard = estimates.n > 0
+    _check_work(estimates.n[is_hard])
+    has_fit, reasons = estimates.n > 0, list[str]()
+    for done, window in enumerate(hard := np.flatnonzero(is_hard).tolist()):
+        progress.report("Fitting windows", done, len(hard))
+        fit = fit_separately(block, np.arange(spans.starts[window], spans.stops[window]), design, estimator)
+        estimates.put(window, None if isinstance(fit, str) else fit, design.names)
+        predictions[window], following = np.nan, spans.following[window : window + 1]
+        if isinstance(fit, str):
+            has_fit[window], reasons = False, reasons or [fit]
+        elif following[0] >= 0:
+            predictions[window] = predict_rows(fit, block, following, None).item()
+    if reasons and not has_fit.any():
+        raise LeastwiseError(f"No window can be fitted. For the first: {reasons[0]}")
+    observed = np.append(block.columns[design.layout[-1]] + offset, np.nan)[spans.following]
+    return Slid(design, estimates, predictions, observed, has_fit, count_rebased(baselines))
+
+
+def _check_work(sizes: Integers) -> None:
+    if (rows := int(sizes.sum())) > limits.WINDOW_ROWS:
+        raise LeastwiseError(
+            f"{counted(len(sizes), 'window')} would each need a pass over their rows, {rows:,} in all; the limit is "
+            f"{limits.WINDOW_ROWS:,}. Use shorter windows, fewer rows, or least squares with classical errors."
+        )
+
+
+def _baselines(held: Held, spans: Spans, design: Design) -> Mask | None:
+    def is_present(name: str, level: str) -> Mask:
+        labels = held.block.origin.labels[name]
+        before = np.append(0, np.cumsum(labels.codes == labels.levels.index(level)))
+        return before[spans.stops] > before[spans.starts]
+
+    known = categories(design)
+    return stand_in_baselines(
+        design, {name: np.array([is_present(name, level) for level in known[name]]) for name in known}
+    )
+
+
+def _by_kernel(held: Held, spans: Spans, design: Design, baselines: Mask | None) -> tuple[Estimates, Mask, Floats]:
+    from leastwise.many._batched import slide
+
+    count, width = len(spans.ends), len(design.layout)
+    solver, rows = (
+        kernel.solver_for(design, kernel.precisions(held.block)),
+        kernel.kernel_rows(held.block, design.layout),
+    )
+    sizes, kind = spans.stops - spans.starts, design.spec.errors.kind
+    if kind != "classical":
+        _check_work(sizes)
+    sums = max(min(int(sizes.max()), _BYTES_OF_SUMS // record_type(width, 0).itemsize), 1)
+    windows = spans.starts, spans.stops, spans.following, baselines, kernel.LEVERAGE_POWERS.get(kind, -1)
+    out = np.empty((kernel.SCALARS + 2 * width - 1, count))
+    # A call costs one window's rows more than its share, and Ctrl-C is heard between calls.
+    step = max(_WORK_A_CALL // width**2 // (1 if kind == "classical" else int(sizes.max()) + 1), 64)
+    for start in range(0, count, step):
+        progress.report("Fitting windows", start, count)
+        shares = [(start + a, start + b) for a, b in kernel.shares(min(step, count - start), _WORK_A_CALL // step)]
+        in_parallel(lambda share: slide(solver, rows, windows, share[0], share[1], sums, out), shares)
+    estimates, is_hard = kernel.unpacked(design, out)
+    if kind == "hc1":
+        estimates.stderr *= np.sqrt(estimates.n / np.maximum(estimates.df_resid, 1))
+    return estimates, is_hard, out[-1]

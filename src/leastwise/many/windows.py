@@ -1,0 +1,234 @@
+"""Fits in windows that move along the rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from leastwise.data.levels import literal_level
+from leastwise.estimators.notes import data_notes
+from leastwise.many import digest
+from leastwise.many.frames import free_name
+from leastwise.many.held import Held, hold
+from leastwise.many.opening import open_rereadable
+from leastwise.many.plain import plain_row, term_records
+from leastwise.many.sliding import Slid, Spans, slide
+from leastwise.opening import FitOptions
+from leastwise.output.atomic import PathLike, replacing
+from leastwise.support.checks import check_whole
+from leastwise.support.wording import counted, listed, number, printable
+
+
+def rolling(
+    formula: str,
+    data: Any,
+    window: int,
+    *,
+    by: str | Sequence[str] | None = None,
+    expanding: bool = False,
+    **options: Unpack[FitOptions],
+) -> pl.DataFrame:
+    """Fit a formula to every `window` consecutive rows, and return a polars frame with a row for each window.
+
+    Rows are in the order of the column `time`, if that is given, and windows stay within the groups of `by`. With
+    `expanding`, each window starts at the first row. The data and the other keywords are those of `fit`.
+    `Windows.table` describes the columns, and `fit_windows` gives the notes and the plot too.
+    """
+    return fit_windows(formula, data, window, by=by, expanding=expanding, **options).table()
+
+
+def fit_windows(
+    formula: str,
+    data: Any,
+    window: int,
+    *,
+    by: str | Sequence[str] | None = None,
+    expanding: bool = False,
+    **options: Unpack[FitOptions],
+) -> "Windows":
+    """As `rolling`, with the result as `Windows`."""
+    check_whole("number of rows in a window", window or 0, 1)
+    rows, estimator = open_rereadable(formula, data, options, by or ())
+    held = hold(rows)
+    designs, spans = rows.reader.designs(held.census), Spans.of(held, int(window), expanding)
+    slid = tuple(slide(held, spans, design, estimator) for design in designs)
+    notes = (*data_notes(designs[0], held.census), *_order_notes(held, designs[0].spec.time, window))
+    places = _places(held, spans, designs[0].spec.time)
+    return Windows(int(window), bool(expanding), *places, slid, tuple(map(printable, notes)), rows.paths)
+
+
+def _order_notes(held: Held, time: str | None, size: int) -> Iterator[str]:
+    if short := int((np.diff(held.edges) < size).sum()):
+        yield f"Left out {counted(short, 'group')} with fewer than {size:,} rows, too few for a full window."
+    if time:
+        is_tied = np.all([part[1:] == part[:-1] for part in held.roster.times], axis=0)
+        is_tied[held.edges[1:-1] - 1] = False
+        if ties := int(is_tied.sum()):
+            yield (
+                f"In {counted(ties, 'row')}, {time} is the same as in the row before, so these keep the order of "
+                "the data. If it holds several series, tell them apart with --by."
+            )
+
+
+def _places(held: Held, spans: Spans, time: str | None) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
+    """The columns that give each window's group, and its last row."""
+    roster = held.roster
+    groups = {name: cells[spans.groups] for name, cells in held.labels.columns.items()} if held.labels else {}
+    ends = {"source": pl.Series(held.sources)[roster.sources[spans.ends]]} if held.sources[1:] else {}
+    ends["line"] = pl.Series(roster.lines[spans.ends])
+    return groups, ({"time": _times(held, time)[spans.ends]} if time else {}) | ends
+
+
+def _times(held: Held, name: str) -> pl.Series:
+    """As they were understood. A time with a zone is in UTC."""
+    (high, *tails), kind = held.roster.times, held.census.kinds.get(name)
+    if kind == "date":
+        return pl.Series(high).cast(pl.Int32).cast(pl.Date)
+    if kind == "datetime":
+        seconds = np.floor(high)
+        micro = seconds.astype(np.int64) * 10**6 + np.rint((high - seconds + sum(tails)) * 1e6).astype(np.int64)
+        return pl.Series(micro).cast(pl.Datetime("us"))
+    is_whole = np.abs(high).max() < 2**63 and all((part == np.rint(part)).all() for part in held.roster.times)
+    return pl.Series(np.sum([part.astype(np.int64) for part in held.roster.times], axis=0) if is_whole else high)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Windows:
+    """The fit of each full window, by group and then in order. What is undefined is NaN, and `notes` counts it."""
+
+    window: int
+    expanding: bool
+    _groups: dict[str, pl.Series]
+    _ends: dict[str, pl.Series]
+    _slid: tuple[Slid, ...]  # one for each response
+    _notes: tuple[str, ...]
+    _inputs: tuple[str, ...]  # files that it was made from, which it will not write over
+
+    def __len__(self) -> int:
+        return len(self._ends["line"])
+
+    @property
+    def names(self) -> list[str]:
+        """The design's columns, intercept first."""
+        return list(self._slid[0].design.names)
+
+    @property
+    def n_undefined(self) -> int:
+        """The number of fits that lack some estimate or all: their rows are too few, or their columns dependent."""
+        return sum(int(slid.estimates.is_incomplete.sum()) for slid in self._slid)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was done with the data, and on the windows where something is undefined."""
+        own = [
+            [
+                *digest.undefined_notes(slid.estimates, "window", self._title, slid.has_fit),
+                *digest.baseline_note(slid.rebased, "window"),
+            ]
+            for slid in self._slid
+        ]
+        return [*self._notes, *digest.for_each_response([slid.design for slid in self._slid], own)]
+
+    def _title(self, window: int) -> str:
+        end = (
+            literal_level(self._ends["time"][window]) if "time" in self._ends else f"line {self._ends['line'][window]}"
+        )
+        return printable(", ".join([*(literal_level(cells[window]) for cells in self._groups.values()), f"to {end}"]))
+
+    def table(self) -> pl.DataFrame:
+        """A row for each window; with several responses, those of each in turn.
+
+        It has the group; the time and `line` of the window's last row; `n`; each term's estimate under its own name,
+        and its standard error as `NAME_stderr`; `sigma` and `r2`; and the window's `prediction` for the next row, with
+        what was `observed` there. Another column that has a term's name gets the prefix `window_`.
+        """
+        return pl.concat(map(self._frame, self._slid), rechunk=False)
+
+    def _frame(self, slid: Slid) -> pl.DataFrame:
+        estimates, time = slid.estimates, slid.design.spec.time
+        before: list[tuple[str, Any]] = [*self._groups.items(), *self._response(slid).items()]
+        before += [((time or name) if name == "time" else name, cells) for name, cells in self._ends.items()]
+        after = [(f"{name}_stderr", values) for name, values in zip(self.names, estimates.stderr, strict=True)]
+        after += [
+            ("sigma", estimates.sigma),
+            ("r2", estimates.r2),
+            ("prediction", slid.predictions),
+            ("observed", slid.observed),
+        ]
+        columns: dict[str, Any] = {}
+        for name, values in [*before, ("n", estimates.n)]:
+            columns[free_name(name, [*columns, *self.names], "window_")] = values
+        for name, values in [*zip(self.names, estimates.coef, strict=True), *after]:
+            columns[free_name(name, list(columns), "window_")] = values
+        return pl.DataFrame(columns)
+
+    def _response(self, slid: Slid) -> dict[str, pl.Series]:
+        return {"response": pl.repeat(slid.design.response, len(self), eager=True)} if self._slid[1:] else {}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        windows = [record for slid in self._slid for record in self._records(slid)]
+        return {"windows": windows, "n_undefined": self.n_undefined, "notes": self.notes}
+
+    def _records(self, slid: Slid) -> Iterator[dict[str, Any]]:
+        estimates = slid.estimates
+        scalars = {"n": estimates.n, "sigma": estimates.sigma, "r2": estimates.r2}
+        scalars |= {"prediction": slid.predictions, "observed": slid.observed}
+        rows = pl.DataFrame({**self._response(slid), **self._ends, **scalars}).iter_rows(named=True)
+        groups = pl.DataFrame(self._groups).iter_rows(named=True)
+        for row, terms in zip(rows, term_records(estimates, self.names, slid.design.spec.level), strict=True):
+            yield ({"by": plain_row(next(groups))} if self._groups else {}) | plain_row(row) | {"terms": terms}
+
+    def summary(self) -> str:
+        """The digest that `print(windows)` shows."""
+        return self._digest().text()
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self._digest().html()
+
+    def _digest(self) -> digest.Digest:
+        spec, tables = self._slid[0].design.spec, []
+        extent = f"{counted(len(self), 'window')} of {counted(self.window, 'row')}{' or more' * self.expanding}"
+        extent += f", by {listed(spec.by)}" * bool(spec.by) + f", in the order of {spec.time}" * bool(spec.time)
+        lines = digest.heading([slid.design for slid in self._slid], extent)
+        for slid in self._slid[:3]:
+            last = [(self._title(k), slid.estimates, k) for k in range(max(len(self) - 5, 0), len(self))]
+            tables.append(digest.spread_table(slid.design, slid.estimates, f"term for {slid.design.response}"))
+            tables.append(digest.fits_table("last windows", self.names, last, len(last)))
+            if len(errors := (misses := slid.observed - slid.predictions)[~np.isnan(misses)]):
+                rmse = number(float(np.hypot.reduce(errors) / np.sqrt(len(errors))))
+                lines.append(
+                    printable(
+                        f"One step ahead, {slid.design.response} has RMSE {rmse} over {counted(len(errors), 'row')}"
+                    )
+                )
+        return digest.Digest(lines, tables, self.notes)
+
+    def plot(self, ax: Any = None, *, terms: Sequence[str] | None = None) -> Any:
+        """Each of `terms` over time with its interval, a line for each group. By default, the first twelve."""
+        from leastwise.output.plots import figures
+
+        return figures.on_axes(self._panels(terms), ax)
+
+    def save_plot(self, path: PathLike, *, terms: Sequence[str] | None = None) -> None:
+        """Write `plot` as PNG, SVG or PDF."""
+        from leastwise.output.plots import figures
+
+        image_format = figures.format_of(path)
+        with replacing(path, self._inputs) as file:
+            figures.write(self._panels(terms), file, image_format)
+
+    def _panels(self, terms: Sequence[str] | None) -> list[Any]:
+        from leastwise.many.plots import MOST_PANELS, path_plot, term_positions
+
+        chosen = [(slid, term) for slid in self._slid for term in term_positions(self.names, terms)]
+        return [
+            partial(path_plot, slid=slid, term=term, groups=self._groups, ends=self._ends)
+            for slid, term in chosen[:MOST_PANELS]
+        ]
