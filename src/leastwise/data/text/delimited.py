@@ -31,7 +31,7 @@ class DelimitedTable(Part):
     def __init__(self, text: Text, origin: str, names: Sequence[str], options: ReadOptions) -> None:
         self.text, self.origin = text, origin
         data, final = text.lines(_HEAD_BYTES)
-        while not final and max(data.count(b"\n"), data.count(b"\r")) < 8:
+        while not final and len(data.splitlines()) < 8 + min(data.count(b"\n#"), limits.COMMENT_LINES):
             text.put_back(data)
             data, final = text.lines(len(data))
         lines = data.splitlines(keepends=True)

@@ -41,7 +41,8 @@ class Remarks:
                 found.setdefault(sort, []).append(row)
                 breaks.update([row] if sort == "note" or (is_apart and sort == "ruled line") else [])
             is_header = sort == "repeated header" or (strays[row] and not sort and _is_header(cells))
-            if is_header and is_apart and (self.has_data or row > first):
+            is_titled = position > 0 and rows[position - 1] == row - 1 and filled[position - 1] == 1 < len(cells)
+            if is_header and (is_apart or is_titled) and (self.has_data or row > first):
                 raise LeastwiseError(
                     f"A second table seems to start on {places.name(row)}. Save each table by itself or, if they are "
                     "one table, remove what stands between them."
@@ -53,7 +54,7 @@ class Remarks:
         words = [cell for cell in cells if cell]
         if all(folded(cell).strip('"') == folded(name) for cell, name in zip(cells, header, strict=True)):
             return "repeated header"
-        if all(map(_RULE.fullmatch, words)) and len(words) in (1, len(cells)):
+        if all(map(_RULE.fullmatch, words)) and (len(words) == 1 or len(words) >= sum(map(bool, header))):
             return "ruled line"
         if any(word in self.levels for word in words) or any(map(is_number, words[:1])) or len(header) < 2:
             return ""

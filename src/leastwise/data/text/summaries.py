@@ -1,11 +1,13 @@
 """Rows of totals, averages and the like. A label proves little (Total is also a company), so the proof is arithmetic.
 
-The evidence against a row is the chance that an ordinary row would come as close to a statistic of the rows above.
+The evidence against a row is the chance that an ordinary row would match a statistic of the rows above as closely,
+made smaller by whatever else sets the row apart.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,100 +16,34 @@ import polars as pl
 from leastwise.data.batch import Page
 from leastwise.data.header import is_number
 from leastwise.data.places import Places
+from leastwise.data.text.statistics import ROUNDING, SAMPLE_ROWS, RowsAbove
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.wording import Caution
 
-_SUM = "totals?|totale|totaal|totalt|sum|suma|summe|summa|gesamt(?:summe)?|insgesamt|"
-_SUM += "合计|合計|总计|總計|小计|итого|всего|합계"
-_STATISTIC = (
-    r"averages?|avg\.?|mean|median|min|max|minimum|maximum|std\.? ?dev\.?|st\.? ?dev\.?|std|sd|standard deviation|"
-    "variance|count|all|overall|mittelwert|durchschnitt|moyenne|promedio|平均值?|среднее|평균"
-)
-_LABEL = rf"(?i)^[\s*]*(?:grand\s+|sub[- ]?)?(?:{_SUM}|{_STATISTIC})[\s*]*[:：]?$"
-_LOOSE_LABEL = rf"{_LABEL}|(?:^|\s)(?:sub-?)?(?:{_SUM}|average|mean)(?:$|[\s:：])"
+_SUM = "total[est]?|totaal|summ?[ae]?|gesamt(?:summe)?|insgesamt|[合总總小][计計]|итого|всего|합계"
+_MEAN = r"averages?|avg\.?|mean|mittelwert|durchschnitt|moyenne|promedio|平均值?|среднее|평균"
+_OTHER = r"median|min|max|minimum|maximum|std?\.? ?dev\.?|std|sd|standard deviation|variance|count"
+_WORDS = {"sum": f"{_SUM}|all|overall", "mean": f"{_MEAN}|all|overall", "other": _OTHER}
+_LABEL = rf"(?i)^[\s*]*(?:grand\s+|sub[- ]?)?(?:{'|'.join(_WORDS.values())})[\s*]*[:：]?$"
+_LOOSE_LABEL = rf"{_LABEL}|(?:^|\s)(?:sub-?)?(?:{_SUM}|{_MEAN})(?:$|[\s:：])"  # East total
 
-_PROOF, _SUSPICION, _WITH_LABEL = 1e-6, 1e-4, 2e-2  # chances
+_PROOF, _SUSPICION = 1e-6, 1e-4  # chances
 _CLOSING_ROWS = 24
-_SAMPLE_ROWS = 4000  # the top of a table gives its spread, and is searched row by row
+_SEARCHED_CELLS = 100_000  # for labels, from the top of a table
 _COLUMNS = 12
-_SECTIONS = 64  # a subtotal may span this many earlier ones
-_ROUNDING = 2e-3  # a sum of rounded numbers may differ by this share from the rounded sum
 
 Verdict = Literal["data", "labelled", "mixed", "summary"]
 
 
-class Evidence(NamedTuple):
-    chance: float  # of all the matches together
-    chance_of_sums: float
-    complete: bool  # every number in the row matches some statistic
-
-
-@dataclass(frozen=True)
-class RowsAbove:
-    sums: Floats  # the count and the sum of each column
-    sample: Floats  # the first rows
-    last: Floats
-    sections: tuple[Floats, ...]  # `sums` at the start, and at each summary row
-    rows: int = 0
-
-    @classmethod
-    def none(cls, width: int) -> "RowsAbove":
-        return cls(np.zeros((2, width)), np.empty((0, width)), np.zeros(width), (np.zeros((2, width)),))
-
-    def plus(self, columns: Sequence[Floats], start: int, stop: int) -> "RowsAbove":
-        if stop <= start or not columns:
-            return replace(self, rows=self.rows + max(stop - start, 0))
-        more = [column[start:stop] for column in columns]
-        sums = np.array(
-            [(len(v), total) if (total := v.sum()) == total else ((v == v).sum(), np.nansum(v)) for v in more]
-        )
-        room = _SAMPLE_ROWS - len(self.sample)
-        sample = np.vstack([self.sample, np.transpose([v[:room] for v in more])]) if room else self.sample
-        return RowsAbove(
-            self.sums + sums.T, sample, np.array([v[-1] for v in more]), self.sections, self.rows + stop - start
-        )
-
-    def evidence(self, values: Floats, is_labelled: bool) -> Evidence:
-        """Sums and means are tried since each earlier summary; other statistics only where a label leads to them."""
-        given, nonzero = np.isfinite(values), np.ma.masked_invalid(np.where(self.sample == 0, np.nan, self.sample))
-        if self.rows < 2 or not given.any():
-            return Evidence(1.0, 1.0, False)
-        step = np.array([_last_place(value) for value in values.tolist()])
-        centre, spread = nonzero.mean(axis=0).filled(0), nonzero.std(axis=0).filled(0)
-        # An ordinary value is taken to follow Student's t, with heavy tails, about the sample's values other than 0.
-        freedom, scale = np.clip(nonzero.count(axis=0) - 1, 1, 3), np.hypot(spread, step)
-        density = 0.4 / scale * (1 + ((values - centre) / scale) ** 2 / freedom) ** (-(freedom + 1) / 2)
-
-        def chances(statistics: Floats, slack: Floats | float = 0.0) -> Floats:
-            tolerance = step * (0.5 + 1e-9) + slack + 1e-12 * np.abs(values)
-            chance = np.where((spread > 0) & (values != 0), np.minimum(2 * tolerance * density, 0.9), 0.9)
-            return np.where(np.abs(values - statistics) <= tolerance, chance, 1.0)
-
-        counts, sums = np.transpose(self.sums - np.array(self.sections), (1, 0, 2))
-        sums = np.where(counts > 1, sums, np.nan)
-        of_sums = chances(sums, np.minimum(step * np.sqrt(counts), _ROUNDING * np.abs(values)))
-        if not is_labelled:  # in 1, 2, 4, 8, … each row is the sum of those above
-            of_sums[:, np.abs(2 * self.last - values) <= 0.02 * np.abs(values)] = 1.0
-        of_any = np.minimum(of_sums, chances(sums / counts))
-        if is_labelled:
-            sample = np.ma.masked_invalid(self.sample)
-            others = [sample.std(axis=0, ddof=1), sample.std(axis=0), sample.var(axis=0, ddof=1), counts[0]]
-            ranks = [np.nanmedian(self.sample, axis=0), sample.min(axis=0), sample.max(axis=0)]
-            of_ranks = np.maximum(chances(np.ma.array(ranks).filled(np.nan)).min(axis=0), 1 / self.rows)
-            of_any = np.minimum(of_any, np.minimum(chances(np.ma.array(others).filled(np.nan)).min(axis=0), of_ranks))
-        best = np.argmin(of_any.prod(axis=1))
-        return Evidence(of_any[best].prod(), of_sums[best].prod(), bool((of_any[best] < 1)[given].all()))
-
-
-def _last_place(value: float) -> float:
-    """The size of the last digit that a number shows."""
-    digits, _, exponent = f"{value:.12g}".partition("e")
-    return 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
+class Label(NamedTuple):
+    column: int = -1
+    text: str = ""
 
 
 @dataclass
 class Summaries:
-    """Follows one part from top to bottom. `choice` settles mixed evidence; None refuses it."""
+    """Follows one part from top to bottom. Mixed evidence is refused, unless `choice` is "keep" or "skip"."""
 
     choice: str | None
     levels: set[str]  # labels that are known to be data
@@ -118,150 +54,126 @@ class Summaries:
         self, page: Page, places: Places, columns: Sequence[Floats], strays: Mask, categories: Collection[int]
     ) -> Integers:
         """The summary rows of the next batch. `categories` are the positions of the columns used as such."""
-        columns = columns[:_COLUMNS]
-        before = self.above or RowsAbove.none(len(columns))
+        columns = columns[:_COLUMNS] or [np.full(len(places), np.nan)]
+        above = self.above or RowsAbove.none(len(columns))
         with np.errstate(all="ignore"):
-            text = page.text_of(rows := self._rows_to_search(before, columns, strays, page.final))
-            labels = _labels(text, rows)
-            if len(rows) < len(strays) and any(row < len(strays) - _CLOSING_ROWS for row in labels):
-                labels = _labels(text := page.text_of(rows := np.arange(len(strays))), rows)
-            if not columns:  # with no numbers to prove it, a label matters only where it would be taken for a level
-                labels = {row: label for row, label in labels.items() if label[0] in categories}
-            while True:
-                search = _Search(self, before, columns, strays, text, rows, labels, page.final)
-                verdicts = dict(search.verdicts())
-                # A label that rows of data share is a level, wherever else it stands.
-                shared = {labels[row][1] for row in labels if verdicts.get(row, "data") in ("data", "labelled")}
-                if not any(labels[row][1] in shared - self.levels for row in search.by_label):
-                    break
-                self.levels |= shared
-            self.above = search.above
-            self.levels |= {label for label in shared if sum(label == other for _, other in labels.values()) > 1}
-        found = [row for row, verdict in verdicts.items() if verdict == "summary"]
-        as_levels = [labels[row] for row in found if row in labels and labels[row][0] in categories]
+            walk = _Walk(page, columns, strays, above, self.levels)
+            verdicts = dict(walk.verdicts())
+            if levels := walk.levels_among(verdicts):
+                self.levels |= levels
+                walk = _Walk(page, columns, strays, above, self.levels)
+                verdicts = dict(walk.verdicts())
+        self.above = walk.above
+        proven = Counter(walk.label(row) for row, verdict in verdicts.items() if verdict == "summary")
         for row, verdict in verdicts.items():
-            if self.choice is None and (verdict == "mixed" or (row in labels and as_levels.count(labels[row]) > 1)):
+            # Male, Female and Total in every year: a level, and a sum too. Or one subtotal that does not add up.
+            label = walk.label(row)
+            if label.text and proven[label] > 1 and (verdict != "summary" or label.column in categories):
+                verdict = verdicts[row] = "mixed"
+            if verdict == "mixed" and self.choice is None:
                 raise LeastwiseError(
                     f"The row on {places.name(row)} may be an observation, or a total or other summary of the rest. "
                     "Pass --summary-rows keep or --summary-rows skip (summary_rows= in Python)."
                 )
-            if verdict == "labelled" and labels[row][1] not in self.levels and not self.notes:
-                self.notes.append(
-                    f"The row on {places.name(row)} is labelled as a summary, but its numbers do not bear that out, "
-                    "so it was kept. If it is not an observation, pass --summary-rows skip."
-                )
+            if verdict == "labelled" and self.choice is None and not self.notes:
+                kept = f"The row on {places.name(row)} is labelled as a summary, but its numbers do not bear that out"
+                self.notes.append(Caution(f"{kept}, so it was kept. If it is one, pass --summary-rows skip."))
         skipped = ("summary", "mixed", "labelled") if self.choice == "skip" else ("summary",)
         return np.array([row for row, verdict in verdicts.items() if verdict in skipped], int)
 
-    def _rows_to_search(self, above: RowsAbove, columns: Sequence[Floats], strays: Mask, final: bool) -> Integers:
-        """The top and the bottom of a table; and all rows once one is a summary, or large enough to be a sum."""
-        size, top = len(strays), max(_SAMPLE_ROWS - above.rows, 0)
-        searched = strays.copy()
-        searched[:top] = True
-        searched[max(size - _CLOSING_ROWS, 0) :] |= final
-        for k, column in enumerate(columns[:3]):
-            usual = np.fmax.reduce(np.abs(np.append(above.sample[:, k], column[:top])), initial=0)
-            if np.fmax.reduce(column, initial=0) > 100 * usual > 0:
-                searched |= column > 100 * usual
-        return np.arange(size) if above.sections[1:] else np.flatnonzero(searched)
 
+class _Walk:
+    """Goes down a batch, and stops at each row that could be a summary."""
 
-def _labels(text: pl.DataFrame, rows: Integers) -> dict[int, tuple[int, str]]:
-    """The column and the text of each row's cell that reads like "Total" or "East total"."""
-    cells = pl.concat(text.get_columns(), rechunk=False)
-    found = cells.str.contains(_LOOSE_LABEL).arg_true()
-    pairs = zip(found.to_list(), cells.gather(found).to_list(), strict=True)
-    return {int(rows[k % len(rows)]): (k // len(rows), label) for k, label in reversed(list(pairs))}
+    def __init__(self, page: Page, columns: Sequence[Floats], strays: Mask, above: RowsAbove, levels: set[str]) -> None:
+        self.page, self.columns, self.strays, self.above, self.levels = page, columns, strays, above, levels
+        size = len(strays)
+        tail = np.arange(max(size - _CLOSING_ROWS, 0), size) if page.final else np.arange(0)
+        top = min(SAMPLE_ROWS, _SEARCHED_CELLS // len(page.header)) - above.rows
+        searched = np.arange(size if above.sections[1:] else min(top, size))
+        self.labels = self._labels(np.union1d(np.union1d(searched, tail), np.flatnonzero(strays)[:SAMPLE_ROWS]))
+        unlabelled = [row for row in tail.tolist() if row not in self.labels and np.isfinite(self._values(row)).any()]
+        self.last_plain = unlabelled[-1] if unlabelled else size - len(tail) - 1  # only labelled rows follow it
+        outsized = [
+            np.flatnonzero(column > 100 * np.fmax.reduce(np.abs(column[:SAMPLE_ROWS]), initial=largest))[:64]
+            for column, largest in zip(columns[:3], above.largest, strict=False)
+        ]
+        stops = [[*self.labels, *unlabelled[-4:], size], np.flatnonzero(strays)[:SAMPLE_ROWS], *outsized]
+        self.stops = np.unique(np.concatenate(stops))
 
+    def _labels(self, rows: Integers) -> dict[int, Label]:
+        """Each row's first cell that reads like "Total" or "East total"."""
+        cells = pl.concat(self.page.text_of(rows).get_columns()) if len(rows) else pl.Series(dtype=pl.String)
+        found = (cells.str.contains(_LOOSE_LABEL) & ~cells.is_in(list(self.levels))).arg_true().reverse()
+        return {int(rows[k % len(rows)]): Label(k // len(rows), cells[k]) for k in found}
 
-class _Search:
-    """One walk down a batch, which stops at each row that could be a summary."""
+    def label(self, row: int) -> Label:
+        return self.labels.get(row, Label())
 
-    def __init__(
-        self,
-        part: Summaries,
-        above: RowsAbove,
-        columns: Sequence[Floats],
-        strays: Mask,
-        text: pl.DataFrame,
-        rows: Integers,
-        labels: dict[int, tuple[int, str]],
-        final: bool,
-    ) -> None:
-        self.above, self.columns, self.strays, self.text, self.rows = above, columns, strays, text, rows
-        self.labels = {row: label for row, (_, label) in labels.items() if label not in part.levels}
-        self.by_label: list[int] = []  # rows whose verdict leans on their label
-        self.values = np.transpose([column[rows] for column in columns]).reshape(len(rows), len(columns))
-        has_numbers = np.isfinite(self.values).any(axis=1)
-        self.is_labelled = np.isin(rows, list(self.labels))
-        filled = rows[has_numbers | self.is_labelled]
-        self.closing = filled[-_CLOSING_ROWS:] if final else filled[:0]
-        self.last_unlabelled = rows[has_numbers & ~self.is_labelled].max(initial=-1) if final else len(strays)
-        self.stops = self.is_labelled | (strays[rows] & has_numbers) | np.isin(rows, self.closing[-4:])
-        running = np.array([np.cumsum(np.nan_to_num(column[: rows.max(initial=-1) + 1]))[rows] for column in columns])
-        self.sums_before = running.T.reshape(self.values.shape) - np.nan_to_num(self.values)
+    def levels_among(self, verdicts: dict[int, Verdict]) -> set[str]:
+        """Labels that rows share, of which no more than half are summaries."""
+        rows = Counter(label.text for label in self.labels.values())
+        proven = Counter(self.label(row).text for row, verdict in verdicts.items() if verdict == "summary")
+        return {text for text, count in rows.items() if count > 1 and 2 * proven[text] <= count}
+
+    def _values(self, row: int) -> Floats:
+        return np.array([column[row] for column in self.columns])
 
     def verdicts(self) -> Iterator[tuple[int, Verdict]]:
-        added, position, last_summary = 0, 0, -2
-        offset = self.above.sums[1] - self.above.sections[-1][1]  # makes `sums_before` start at the last summary
-        while (position := self._next(position, offset, last_summary)) < len(self.rows):
-            row = int(self.rows[position])
-            self.above, added = self.above.plus(self.columns, added, row), row
-            verdict = self._verdict(position, row, follows_summary=last_summary == position - 1)
+        added, row, last_summary, balance = 0, -1, -2, Counter[str]()
+        if not self.above.rows:  # a total may also head its rows
+            below = self.above.plus([column[1:] for column in self.columns]) if self.page.final else self.above
+            yield (row := 0), (verdict := self._verdict(0, below, follows_summary=False))
+            added = int(verdict in ("summary", "mixed"))
+        while (row := self._next(row + 1, added, last_summary)) < len(self.strays):
+            if balance[label := self.label(row).text] < -8 and label:
+                continue
+            self.above, added = self.above.plus([column[added:row] for column in self.columns]), row
+            verdict = self._verdict(row, self.above, follows_summary=row == last_summary + 1)
+            balance[label] += 1 if verdict == "summary" else -1
             yield row, verdict
             if verdict in ("summary", "mixed"):
-                start, *others = self.above.sections
-                self.above = replace(self.above, sections=(start, *others[-_SECTIONS:], self.above.sums))
-                offset = -self.sums_before[position] - np.nan_to_num(self.values[position])
-                added, last_summary = row + 1, position
-            position += 1
-        self.above = self.above.plus(self.columns, added, len(self.strays))
+                self.above, added, last_summary = self.above.with_new_section(), row + 1, row
+        self.above = self.above.plus([column[added:] for column in self.columns])
 
-    def _next(self, position: int, offset: Floats, last_summary: int) -> int:
-        if position == last_summary + 1:
-            return position
-        for start in range(position, len(self.rows), 512):
-            values, stretch = self.values[start : start + 512], slice(start, start + 512)
-            is_sum = np.abs(values - self.sums_before[stretch] - offset) < 2 * _ROUNDING * np.abs(values)
-            if len(found := np.flatnonzero(self.stops[stretch] | is_sum.any(axis=1))):
-                return start + int(found[0])
-        return len(self.rows)
+    def _next(self, start: int, added: int, last_summary: int) -> int:
+        """The next stop, or any earlier row that is the sum of a short section."""
+        stop = start if start == last_summary + 1 else int(self.stops[np.searchsorted(self.stops, start)])
+        counts, sums = self.above.sums - self.above.sections[-1]
+        end = min(stop, added + SAMPLE_ROWS - int(counts.max()))
+        if end <= start:
+            return stop
+        values = np.nan_to_num([column[added:end] for column in self.columns])
+        is_sum = np.abs(sums[:, None] + values.cumsum(axis=1) - 2 * values) < ROUNDING * np.abs(values)
+        found = np.flatnonzero(is_sum.any(axis=0)[start - added :])
+        return start + int(found[0]) if len(found) else stop
 
-    def _verdict(self, position: int, row: int, follows_summary: bool) -> Verdict:
-        values, label, is_stray = self.values[position], self.labels.get(row, ""), self.strays[row]
-        is_last, is_closing = row > self.last_unlabelled, row in self.closing
-        is_exact = bool(re.match(_LABEL, label))
-        chance, of_sums, complete = self.above.evidence(values, bool(label) or (follows_summary and is_closing))
-        if label:
-            self.by_label += [row] if chance > _PROOF and not is_stray else []
-            is_sum = bool(re.search(f"(?i){_SUM}|all", label))
-            if of_sums < _WITH_LABEL or (complete and (of_sums < 1 if is_sum else is_last and chance < 0.05)):
-                return "summary"
-            if chance < 10 * _SUSPICION and (complete or is_last):
-                return "summary"
-            if is_last and (is_exact or is_stray) and (is_stray or follows_summary or not np.isfinite(values).any()):
-                return "summary"
-            is_outsized = self.above.rows > 1 and (np.abs(values) > 2 * np.nanmax(np.abs(self.above.sample), 0)).any()
-            if is_last and (is_outsized or (complete and is_exact)):
-                return "mixed"
-            return "labelled" if is_exact and is_last else "data"
-        if self.above.rows < 4 or (np.abs(values) > 2**53).any():
-            return "data"
-        if is_stray:
-            return "summary" if chance < _WITH_LABEL and (complete or of_sums < _WITH_LABEL) else "data"
-        if follows_summary and is_closing and complete and chance < _WITH_LABEL / 10:
+    def _verdict(self, row: int, rest: RowsAbove, follows_summary: bool) -> Verdict:
+        values, label, is_stray = self._values(row), self.label(row).text, bool(self.strays[row])
+        is_exact, at_foot = bool(re.match(_LABEL, label)), self.page.final and row >= self.last_plain
+        is_first = not (row or self.above.rows)
+        from_end = 0 if is_first else max(self.last_plain - row, 0) if self.page.final else _CLOSING_ROWS
+        follows_summary &= from_end < 4
+        sorts = [sort for sort, words in _WORDS.items() if re.search(rf"(?i)(?:\b|sub)(?:{words})(?!\w)", label)]
+        sorts = sorts or ["sum", *["mean"] * (not is_first), *["other"] * follows_summary]
+        chances = rest.chances(values, sorts, bool(label) or is_stray) if rest.rows > 1 else {}
+        chance = min(chances.values(), default=np.inf) * (1e-2 if follows_summary else 1)
+        if label or is_stray:
+            chance *= (1e-4 if is_exact or is_stray else 1e-3) * (1 if at_foot or "sum" in chances else 100)
+        elif chance < 1:  # of many rows, one matches by chance
+            chance *= (1 + from_end if from_end < 4 else max(rest.rows, 30)) * self._oddness(row, "sum" in chances)
+        if chance < _PROOF or (label and at_foot and (is_stray or not np.isfinite(values).any())):
             return "summary"
-        # Of many rows, one matches by chance. A label that stands out from its column makes that less likely.
-        trials = len(self.closing) - np.searchsorted(self.closing, row) if is_closing else self.above.rows
-        if chance * trials > _WITH_LABEL:
-            return "data"
-        cells, previous = self.text.row(position), self.text.row(max(position - 1, 0))
-        lacks_label = any(above and not cell for cell, above in zip(cells[:2], previous, strict=False))
-        words = [(k, cell) for k, cell in enumerate(cells) if cell and not is_number(cell)]
-        has_own_label = lacks_label or any((self.text[:, k] == cell).sum() == 1 for k, cell in words[:8])
-        chance, of_sums = (value * trials * (0.01 if lacks_label else 1) for value in (chance, of_sums))
-        if complete and has_own_label and chance < _PROOF and (of_sums < _WITH_LABEL or lacks_label):
-            return "summary"
-        if complete and (of_sums < _SUSPICION or (has_own_label and is_closing and chance < _SUSPICION)):
+        is_outsized = rest.rows > 1 and (np.abs(values) > 2 * rest.largest)[np.isfinite(values)].all()
+        if chance < _SUSPICION or (label and at_foot and (follows_summary or (is_exact and is_outsized))):
             return "mixed"
-        return "mixed" if of_sums < _PROOF and (has_own_label or is_closing) else "data"
+        return "labelled" if is_exact and (at_foot or (is_first and "sum" in sorts)) else "data"
+
+    def _oddness(self, row: int, is_sum: bool) -> float:
+        """A summary often lacks a name that every row above has, or has one of its own."""
+        text = self.page.text_of(np.arange(max(row - 20, 0), row + 1))
+        columns = [column.to_list() for column in text.get_columns()[:3]]
+        if any(above and all(above) and not cell for *above, cell in columns):
+            return 1e-2
+        has_own_name = any(len(above) > 3 and not is_number(cell) and cell not in above for *above, cell in columns)
+        return 0.1 if is_sum and has_own_name else 1.0
