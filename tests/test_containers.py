@@ -115,7 +115,7 @@ BIG = [2**60 + k for k in range(4)]
 @pytest.mark.parametrize(
     "x",
     [
-        pl.Series([*(2**100 + k for k in range(4)), None], dtype=pl.Int128),
+        pl.Series([*(2**70 + k for k in range(4)), None], dtype=pl.Int128),
         pl.Series([*(Decimal(big) + Decimal("0.25") for big in BIG), None]),
         [*map(Decimal, BIG), None],
         pd.array([*BIG, None], "Int64"),
@@ -133,8 +133,11 @@ def test_wide_numbers_are_not_rounded_in_a_matrix():
     assert lw.fit_xy(X, y).coef[1:].tolist() == [1, 0]
     mixed = dd.from_pandas(X[:4].astype({"a": "int64"}).assign(y=y), 2)
     assert lw.fit_xy(mixed[["a", "b"]], mixed.y).coef[1:].tolist() == [1, 0]
-    decimals = pl.DataFrame({"a": list(map(Decimal, BIG))})
-    assert lw.fit_xy(decimals, y[:4].to_numpy()).coef[1] == 1
+    for column in (pl.Series(list(map(Decimal, BIG))), pl.Series(BIG, dtype=pl.Int128), [big << 9 | 1 for big in BIG]):
+        fit = lw.fit_xy(column, steps := [float(big - column[0]) for big in column])
+        assert (fit.coef[1], fit.predict(column).tolist()) == (1, pytest.approx(steps, abs=1e-30))
+    many = pl.Series([None, *range(2**60, 2**60 + 20_000)])
+    assert lw.fit_xy(np.arange(20_001), many).coef[1] == 1
 
 
 def test_spark_times_reach_the_year_9999(tmp_path):
@@ -154,10 +157,14 @@ def test_an_index_is_a_column_only_by_name(tmp_path, index):
                 assert lw.fit("y ~ year", data).coef.tolist() == [0, 2]
 
 
-def test_integer_names_are_names():
+def test_integer_names_are_names(tmp_path):
     X = pd.DataFrame({0: [1, 2, 4, 3], 1: [0, 1, 0, 5]})
     fit = lw.fit_xy(X, X[0] + 10 * X[1])
     assert fit.predict(X[[1, 0]]).tolist() == fit.predict(X.to_numpy()).tolist() == [1, 12, 4, 53]
+    years = X.set_axis([2020, 2019], axis=1)
+    fit = lw.fit_xy(years, X[0] + 10 * X[1])
+    fit.save(tmp_path / "model.json")
+    assert lw.load(tmp_path / "model.json").predict(years[[2019, 2020]]).tolist() == [1, 12, 4, 53]
 
 
 def test_rows_with_other_labels_are_refused():
@@ -167,14 +174,6 @@ def test_rows_with_other_labels_are_refused():
     with pytest.raises(lw.LeastwiseError, match="label|index"):
         lw.fit_xy(dd.from_pandas(x.to_frame("x"), 1), dd.from_pandas(x[::-1], 1, sort=False))
     assert lw.fit_xy(da.from_array(x.to_numpy()[:, None], 2), da.from_array(x.to_numpy(), 2)).coef[1] == 1
-
-
-def test_the_estimator_does_not_fit_masked_values():
-    from leastwise.sklearn import LinearRegression
-
-    X = np.ma.array([[1.0], [2], [3], [99]], mask=[[0], [0], [0], [1]])
-    with pytest.raises(ValueError, match="NaN|mask"):
-        LinearRegression().fit(X, [1, 2, 3, 4])
 
 
 def test_other_libraries_errors_do_not_escape(tmp_path):

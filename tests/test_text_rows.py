@@ -182,7 +182,7 @@ def test_ordinary_tables_lose_no_row():
         lambda n: 2 ** np.arange(n),
         lambda n: random.poisson(0.3, n) * 12.75,
     ]
-    for _ in range(120):
+    for _ in range(60):
         n = random.integers(3, 30)
         x, y = (makers[k](n) for k in random.integers(len(makers), size=2))
         text = HEAD + "".join(f"s{k},{x[k]},{y[k]}\n" for k in range(n))

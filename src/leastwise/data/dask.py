@@ -4,9 +4,11 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from leastwise.data.parts import Item, Merge, Parts, Summary, merged
 from leastwise.errors import LeastwiseError
@@ -27,7 +29,37 @@ def partitions(frame: Any, make_part: Callable[[str, Any], object]) -> list[Any]
 
     if not hasattr(frame, "columns"):
         raise LeastwiseError("A formula needs a Dask data frame. For a Dask array, use fit_xy(X, y).")
-    return [dask.delayed(make_part)(f"partition {k}", piece) for k, piece in enumerate(frame.to_delayed())]
+    return [dask.delayed(make_part)(f"partition {k}", rows) for k, rows in enumerate(frame.to_delayed())]
+
+
+class RowLabels(NamedTuple):
+    """Enough of a Dask frame's index to tell whether another has the same labels, and in the same order."""
+
+    lengths: tuple[int, ...]  # of its partitions
+    total: int  # of the labels' hashes
+    ordered_total: int  # of each hash times its position
+
+    @classmethod
+    def of(cls, frames: dict[str, Any]) -> dict[str, "RowLabels"]:
+        import dask
+
+        tasks = {name: map(dask.delayed(_hashed), frame.index.to_delayed()) for name, frame in frames.items()}
+        found = dask.compute({name: list(parts) for name, parts in tasks.items()})[0]
+        return {name: reduce(cls._joined, parts) for name, parts in found.items()}
+
+    def _joined(self, later: "RowLabels") -> "RowLabels":
+        ordered = self.ordered_total + later.ordered_total + sum(self.lengths) * later.total
+        return RowLabels(self.lengths + later.lengths, (self.total + later.total) % 2**64, ordered % 2**64)
+
+    def is_reordered(self, other: "RowLabels") -> bool:
+        return self.total == other.total and self.ordered_total != other.ordered_total
+
+
+def _hashed(index: Any) -> RowLabels:
+    from pandas.util import hash_pandas_object
+
+    hashes = hash_pandas_object(index).to_numpy()
+    return RowLabels((len(index),), int(hashes.sum()), int(hashes @ np.arange(len(index), dtype=np.uint64)))
 
 
 def _as_task(work: Callable[[Item], Summary], part: Item) -> Summary | LeastwiseError:

@@ -2,16 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from itertools import pairwise
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from leastwise.data.dask import DaskParts, is_dask
+from leastwise.arithmetic import expansion
+from leastwise.data.dask import DaskParts, RowLabels, is_dask
 from leastwise.data.parts import Parts
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Array, is_pandas, is_sparse
 from leastwise.support.wording import quoted
+
+# Values that no NumPy type holds, such as decimals or large integers with a gap, as a double and what it leaves over.
+_WIDE = np.dtype([("double", "f8"), ("rest", "f8")])
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,14 @@ def check_aligned(given: dict[str, Any]) -> None:
     indexes = {name: data.index for name, data in given.items() if is_pandas(data, "Series", "DataFrame")}
     for (first, index), (name, other) in pairwise(indexes.items()):
         if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
-            raise LeastwiseError(
-                f"{first} and {name} have the same row labels in different orders. Reorder one with .loc to pair the "
-                "rows by label, or pass .to_numpy() to pair them by position."
-            )
+            raise _misaligned(first, name)
+
+
+def _misaligned(first: str, second: str) -> LeastwiseError:
+    return LeastwiseError(
+        f"{first} and {second} have the same row labels in different orders. Reorder one with .loc to pair the rows by "
+        "label, or pass arrays to pair them by position."
+    )
 
 
 def series_name(data: Any) -> str | None:
@@ -72,9 +83,19 @@ def response_names(y: Any, taken: list[str]) -> list[str]:
 
 def _names(X: Any, width: int, stem: str = "x") -> list[str]:
     given = list(getattr(X, "columns", [series_name(X)]))
-    if len(given) == width and all(isinstance(name, str) for name in given) and len(set(given)) == width:
-        return given
+    is_named = all(isinstance(name, str | Integral) for name in given) and given != list(range(width))
+    if is_named and len(names := list(dict.fromkeys(map(str, given)))) == len(given) == width:
+        return names
     return [stem] if width == 1 else [f"{stem}{k}" for k in range(1, width + 1)]
+
+
+def in_order_of(X: Any, names: list[str]) -> Any:
+    """A frame's columns by these names, if it has them; or by their numbers, if those are 0, 1, 2, … in any order."""
+    labels = {str(label): label for label in getattr(X, "columns", ()) if isinstance(label, str | Integral)}
+    for order in (names, list(map(str, range(len(labels))))):
+        if order and labels.keys() >= set(order):
+            return X[[labels[name] for name in order]]
+    return X
 
 
 def _matrices(origin: str, X: Any, y: Any, weights: Any, groupings: dict[str, Any]) -> Matrices:
@@ -83,12 +104,13 @@ def _matrices(origin: str, X: Any, y: Any, weights: Any, groupings: dict[str, An
         real(X.data, "X")
     elif hasattr(X, "columns") and len(X.columns):
         columns = enumerate(_columns_of(X), 1)
-        X = [real(column, f"Column {quoted(series_name(column) or k)} of X") for k, column in columns]
+        X = [_exact(column, f"Column {quoted(series_name(column) or k)} of X") for k, column in columns]
     else:
-        X = _as_table(real(X, "X"), "X")
+        X = _as_table(_exact(X, "X"), "X")
+        X = list(X.T) if X.dtype == _WIDE else X
     height = len(X[0]) if isinstance(X, list) else X.shape[0]
     others = {
-        "y": None if y is None else _as_table(real(y, "y"), "y"),
+        "y": None if y is None else _as_table(_exact(y, "y"), "y"),
         "weights": None if weights is None else _as_vector(real(weights, "weights"), "weights"),
     }
     groups = {name: _as_vector(np.asarray(values), name) for name, values in groupings.items()}
@@ -130,6 +152,31 @@ def real(data: Any, name: str) -> Array:
     return values
 
 
+def _exact(data: Any, name: str) -> Array:
+    """As `real`, but wide if doubles would round the values."""
+    declared = str(getattr(data, "dtype", getattr(data, "type", "object"))).lower()
+    values = real(data.cast(float) if declared.endswith("int128") else data, name)
+    if values.dtype != np.float64 or "float" in declared or "double" in declared:
+        return values
+    if "int" in declared and not (np.abs(values) >= expansion.LARGEST_WHOLE).any():
+        return values
+    listing = next((getattr(data, name) for name in ("to_pylist", "to_list") if hasattr(data, name)), lambda: data)
+    cells = np.array(listing(), object).ravel()
+    if set(map(type, cells)) <= {float, np.float64, type(None)}:
+        return values
+    wide = np.zeros(values.shape, _WIDE)
+    wide["double"] = values
+    for k in np.flatnonzero(np.isfinite(values)):
+        if isinstance(cells[k], Decimal | int) and cells[k] != (double := values.item(k)):
+            wide["rest"].flat[k] = Fraction(cells[k]) - Fraction(double)
+    return wide if wide["rest"].any() else values
+
+
+def exact_parts(column: Array) -> expansion.Expansion:
+    """A column of X or y as a sum of doubles."""
+    return (column["double"], column["rest"]) if column.dtype == _WIDE else expansion.of(column)
+
+
 def _as_table(values: Array, name: str) -> Array:
     if values.ndim not in (1, 2):
         raise LeastwiseError(f"{name} has {values.ndim} dimensions. Give it one row for each observation.")
@@ -146,11 +193,16 @@ def _dask_parts(X: Any, y: Any, weights: Any, groupings: dict[str, Any]) -> tupl
     import dask
     import dask.array
 
-    def as_array(data: Any) -> Any:
-        return dask.array.asarray(data.to_dask_array(lengths=True) if hasattr(data, "to_dask_array") else data)
-
     given = {"X": X, "y": y, "weights": weights, **{f"cluster {name}": values for name, values in groupings.items()}}
-    arrays = {name: as_array(data) for name, data in given.items() if data is not None}
+    given = {name: data for name, data in given.items() if data is not None}
+    labels = RowLabels.of({name: data for name, data in given.items() if hasattr(data, "to_dask_array")})
+    for first, second in pairwise(labels):
+        if labels[first].is_reordered(labels[second]):
+            raise _misaligned(first, second)
+    arrays = {
+        name: data.to_dask_array(lengths=labels[name].lengths) if name in labels else dask.array.asarray(data)
+        for name, data in given.items()
+    }
     for name, array in arrays.items():
         if np.isnan(array.shape).any():
             arrays[name] = array = array.copy().compute_chunk_sizes()
@@ -159,9 +211,11 @@ def _dask_parts(X: Any, y: Any, weights: Any, groupings: dict[str, Any]) -> tupl
         if len(array) != len(arrays["X"]):
             raise _mismatch(len(arrays["X"]), name, len(array))
     rows = arrays["X"].chunks[0]
-    # Left unoptimised, X and a y made from it share their tasks.
+    # A frame keeps the types of its columns. Left unoptimised, an array X and a y made from it share their tasks.
     delayed = {
-        name: array.rechunk((rows, -1)[: array.ndim]).to_delayed(optimize_graph=False).ravel()
+        name: given[name].to_delayed()
+        if name in labels and labels[name].lengths == rows
+        else array.rechunk((rows, -1)[: array.ndim]).to_delayed(optimize_graph=False).ravel()
         for name, array in arrays.items()
     }
     parts = [

@@ -9,7 +9,7 @@ import polars as pl
 from leastwise.data.batch import Batch, Dialect, Part, Selection
 from leastwise.data.categories import as_grouping, as_labels, as_truths
 from leastwise.data.columns import Grouping, Labels, Numbers
-from leastwise.data.header import locate
+from leastwise.data.header import folded
 from leastwise.data.options import ReadOptions, missing_codes
 from leastwise.data.places import LeftOut, Places
 from leastwise.data.quantities import as_kind, as_numbers
@@ -134,7 +134,8 @@ class Converter:
         if summaries:
             strays[np.concatenate([np.zeros(0, int), *found.values()])] = False
             amounts = [column.parts[0] for name, column in numbers.items() if self.schema[name].kind == "number"]
-            categories = locate([name for name in batch.cells if name not in quantities], page.header, "")
+            labelled = {folded(name) for name in batch.cells if name not in quantities}
+            categories = [k for k, name in enumerate(page.header) if folded(name) in labelled]
             rows = summaries.find(page, batch.places, amounts, strays, categories)
             found["total or summary row"] = np.setdiff1d(rows, np.concatenate([np.zeros(0, int), *found.values()]))
         return found

@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.arithmetic import expansion
 from leastwise.data.columns import Grouping, stored_rounding
 from leastwise.data.levels import level_of
-from leastwise.data.matrices import Matrices
+from leastwise.data.matrices import Matrices, exact_parts
 from leastwise.data.places import Places
 from leastwise.design.block import ONE, Block, Columns, Key, Origin, SparseColumns, response_key
 from leastwise.design.census import Census
@@ -100,7 +100,7 @@ class ArrayReader:
         tails, rounding = {}, np.zeros(len(keys))
         for row, column in enumerate(columns, 1):
             if column.dtype != np.float64 and (
-                tail := expansion.of(column[rows][kept])[1:] if column.itemsize >= 8 else ()
+                tail := exact_parts(column[rows][kept])[1:] if column.itemsize >= 8 else ()
             ):
                 tails[row] = tail
             if survey:
@@ -150,7 +150,7 @@ def _copied(part: Matrices, columns: list[Array], rows: slice) -> Floats:
     if is_array:
         values[1 : done + 1] = part.X[rows].T
     for row, column in enumerate(columns[done:], done + 1):
-        values[row] = column[rows]
+        values[row] = exact_parts(column[rows])[0] if column.dtype.names else column[rows]
     return values
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.matrices import matrix_parts, real
+from leastwise.data.matrices import in_order_of, matrix_parts, real
 from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.design import Design
@@ -59,8 +59,6 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, fitted: bool 
         X, y, weights = data[0], data[1], data[2] if data[2:] else None
         if weighted and weights is None:
             raise LeastwiseError("This fit was weighted. Give its data as (X, y, weights).")
-        if hasattr(X, "columns") and set(design.variables) <= set(X.columns):
-            X = X[list(design.variables)]
         return _array_rows(design, X, y, weights if weighted else None)
     if design.formula.is_positional and _is_positional(design, data):
         raise LeastwiseError("This needs the response as well. Give the data as a pair: (X, y).")
@@ -99,7 +97,7 @@ def _by_name(design: Design, X: Any) -> dict[str, Any]:
 
 
 def _array_rows(design: Design, X: Any, y: Any, weights: Any) -> Rows:
-    parts, names = matrix_parts(X, y, weights, {})
+    parts, names = matrix_parts(in_order_of(X, list(design.variables)), y, weights, {})
     if len(names) != len(design.variables):
         raise LeastwiseError(
             f"X has {counted(len(names), 'column')}, but the fit had {len(design.variables):,}. Give the same columns."
