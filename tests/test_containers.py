@@ -142,7 +142,12 @@ def test_wide_numbers_are_not_rounded_in_a_matrix():
 
 def test_spark_times_reach_the_year_9999(tmp_path):
     times = [dt.datetime(9999, 12, day) for day in (1, 2, 4)]
-    pq.write_table(pa.table({"y": [1, 2, 4], "t": times}), tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    pq.write_table(
+        pa.table({"y": [1, 2, 4], "t": times}),
+        tmp_path / "t.parquet",
+        use_deprecated_int96_timestamps=True,
+        store_schema=False,
+    )
     assert lw.fit("y ~ t", tmp_path / "t.parquet").coef[1] == 1
 
 

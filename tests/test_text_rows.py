@@ -142,7 +142,9 @@ def test_the_notes_show_how_dates_were_read(write):
 
 
 def test_the_notes_account_for_every_row(write):
-    fit = lw.fit("y ~ x", write("# Trial\n" + TABLE + "#Zed,1,2\nIon,,\n,,\n" + summary("Total", sum) + "\nSource: us\n"))
+    fit = lw.fit(
+        "y ~ x", write("# Trial\n" + TABLE + "#Zed,1,2\nIon,,\n,,\n" + summary("Total", sum) + "\nSource: us\n")
+    )
     notes = " ".join(fit.notes)
     assert (fit.n, fit.n_skipped) == (8, 1)
     for sort, line in {"comment": 11, "empty row": 13, "total or summary row": 14, "note": 16}.items():
@@ -158,7 +160,9 @@ def test_codes_for_missing_values(write):
 
 
 def test_a_level_that_is_also_a_sum_is_refused(write):
-    rows = "".join(f"F,{x},{y}\nM,{2 * x + 1},{y + 7}\nTotal,{3 * x + 1},{2 * y + 7}\n" for x, y in zip(X, Y, strict=True))
+    rows = "".join(
+        f"F,{x},{y}\nM,{2 * x + 1},{y + 7}\nTotal,{3 * x + 1},{2 * y + 7}\n" for x, y in zip(X, Y, strict=True)
+    )
     assert lw.fit("y ~ x", write("sex,x,y\n" + rows)).n == 16
     with pytest.raises(lw.LeastwiseError, match="--summary-rows"):
         lw.fit("y ~ x + sex", write("sex,x,y\n" + rows))
