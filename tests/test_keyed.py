@@ -3,15 +3,16 @@
 from functools import reduce
 from operator import add
 
+import numpy as np
 import polars as pl
 import pytest
 
 from leastwise.data.categories import as_grouping
-from leastwise.moments.keyed import Codebook
+from leastwise.moments.keyed import Codebook, Index, combined
 
 
 def codebook(*blocks):
-    return reduce(add, (Codebook.of(as_grouping(pl.Series(cells), False)[0])[0] for cells in blocks))
+    return reduce(add, (Codebook.of(as_grouping("g", pl.Series(cells), ())[0])[0] for cells in blocks))
 
 
 @pytest.mark.parametrize(
@@ -32,3 +33,14 @@ def test_a_declared_order_comes_first():
 
 def test_a_codebook_grows_with_the_levels_and_not_the_blocks():
     assert sum(len(run.keys) for run in codebook(*[[1, 2, 3]] * 100).runs) <= 6
+
+
+@pytest.mark.parametrize("keys", [[3, 4, 7], [-(2**63), 5, 2**63 - 1], [0]])
+def test_an_index_finds_keys_whether_dense_or_scattered(keys):
+    index = Index(np.array(keys))
+    assert index.find(np.array([*keys[::-1], keys[0]])).tolist() == [*range(len(keys))[::-1], 0]
+    assert index.find(np.array([6, keys[0], 99, -1])).tolist() == [-1, 0, -1, -1]
+
+
+def test_combinations_of_small_keys_are_distinct():
+    assert len(set(combined(list(np.indices((40, 40, 40)).reshape(3, -1))))) == 40**3

@@ -108,8 +108,8 @@ def _added_within_limit(kind: str, rank: int, a: KeyedSums, b: KeyedSums) -> Key
     both = a + b
     if (count := len(both.runs[0][0])) * rank**2 > limits.CLUSTER_MOMENTS:
         raise LeastwiseError(
-            f"{kind} is for few clusters, and there are {count:,} or more, with {counted(rank, 'column')}; the limit is "
-            f"{limits.CLUSTER_MOMENTS:,} for clusters × columns². Use --errors cluster."
+            f"{kind} is for few clusters, and there are {count:,} or more, with {counted(rank, 'column')}; the "
+            f"limit is {limits.CLUSTER_MOMENTS:,} for clusters × columns². Use --errors cluster."
         )
     return both
 

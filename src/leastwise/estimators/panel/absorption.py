@@ -17,7 +17,7 @@ from leastwise.design.block import ONE, Block, Columns, Key, Origin
 from leastwise.design.census import Census
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.panel.graph import Graph
-from leastwise.estimators.panel.loops import SUM_ERROR, accumulate, summed_effects
+from leastwise.estimators.panel.loops import SUM_ERROR, accumulate, on_threads, subtract
 from leastwise.estimators.panel.solver import Solver
 from leastwise.estimators.panel.within import Stage
 from leastwise.moments.basis import alias_tolerance
@@ -55,12 +55,14 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
     missed = np.sum([np.sqrt((1 / w) @ miss**2) for w, miss in zip(weights, misses, strict=True)], axis=0)
     in_sums = 4 * SUM_ERROR * (max(rows.max() for rows in graph.level_rows) + 4)
     in_doubles = 2.0**-52 * (max(graph.sizes) + len(effects) + 4)
-    t = math.sqrt(np.divide(norms, spreads, where=spreads > 2.0**-50 * norms, out=np.ones(len(norms))).max())
+    varies = spreads > 2.0**-50 * norms
+    offsets, shares = np.divide([norms, size + 2.0**-100 * norms], spreads, where=varies, out=np.ones((2, len(norms))))
+    t = math.sqrt(offsets.max() / np.median(shares))
     radii = [
         moments.noise(centring),
         radius,
         math.sqrt(in_sums) * (t * size + (norms + size) / t),
-        math.sqrt(in_doubles) * (2.0**-25 * (size + spreads) + 2.0**25 * missed),
+        math.sqrt(in_doubles) * (2.0**-25 * len(effects) * size + 2.0**25 * missed),
         _excess(graph, misses, missed, in_sums * (norms + size), math.sqrt(weights[0].sum())),
     ]
     nothing = Fixed(np.zeros((1, 1, len(norms))), 0)
@@ -89,7 +91,7 @@ def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
 def _on_one_grid(effects: list[Floats]) -> list[Floats]:
     """Rounded so that the values of any row's levels add up exactly."""
     unit = np.ldexp(1.0, np.frexp(sum(np.abs(values).max(axis=0) for values in effects))[1] - 52)
-    return [np.rint(values / unit) * unit for values in effects]
+    return [np.rint(np.divide(values, unit, order="C")) * unit for values in effects]
 
 
 def _products(effects: list[Floats], sums: list[Floats], weights: Sequence[Floats]) -> tuple[Fixed, Floats, Floats]:
@@ -115,16 +117,24 @@ def _products(effects: list[Floats], sums: list[Floats], weights: Sequence[Float
 
 
 def _misses(graph: Graph, effects: list[Floats], sums: list[Floats]) -> list[Floats]:
-    """ρ, for each effect. It is worked out in the place of the sums."""
-    step, negated = max(_CACHED_CELLS // effects[0].shape[1], 256), [-values for values in effects]
-    for start in range(0, len(graph.rows), step):
-        cells = slice(start, start + step)
-        codes = [levels[cells] for levels in graph.codes]
-        fitted = summed_effects(negated, codes)
-        for totals, levels in zip(sums, codes, strict=True):
-            for part in graph.weights:
-                accumulate(totals, levels, fitted, None if (part[cells] == 1).all() else part[cells])
-    return [totals[:, 0] for totals in sums]
+    """ρ, for each effect. Each half of the cells is worked on by itself, the first in the place of the sums."""
+    width, middle = effects[0].shape[1], len(graph.rows) // 2
+    step = max(_CACHED_CELLS // width, 256)
+
+    def reduced(half: tuple[list[Floats], int, int]) -> list[Floats]:
+        totals, first, last = half
+        for start in range(first, last, step):
+            cells = slice(start, min(start + step, last))
+            codes = [levels[cells] for levels in graph.codes]
+            negated = subtract(np.zeros((len(codes[0]), width)).T, effects, codes)
+            for weights in (part[cells] for part in graph.weights):
+                for each, levels in zip(totals, codes, strict=True):
+                    accumulate(each, levels, negated, None if (weights == 1).all() else weights)
+        return totals
+
+    halves = [(sums, 0, middle), ([np.zeros(each.shape) for each in sums], middle, len(graph.rows))]
+    first, second = on_threads(reduced, halves, middle * width)
+    return [(a[:, 0] + b[:, 0]) + (a[:, 1] + b[:, 1]) for a, b in zip(first, second, strict=True)]
 
 
 def _excess(graph: Graph, misses: list[Floats], missed: Floats, error: Floats, root_weight: float) -> Floats:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastwise.data.columns import Grouping
 from leastwise.data.levels import in_order
@@ -13,7 +14,7 @@ from leastwise.design.design import Design
 from leastwise.design.linear import linear_predictor
 from leastwise.errors import LeastwiseError
 from leastwise.moments.keyed import Codebook, Index, combined, factorised, first_rows
-from leastwise.support.arrays import Floats, Integers
+from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.wording import listed, quoted
 
 
@@ -28,9 +29,9 @@ class Names:
     def of(cls, codebook: Codebook) -> "Names":
         keys, texts = list[Integers]([np.zeros(0, np.int64)]), list[str]()
         for run in codebook.distinct_runs():
-            is_text = run.cells.dtype.to_python() is str
+            is_text = run.cells.dtype == pl.String
             if is_text or run.cells.dtype.is_numeric():
-                is_whole = run.cells.cast(int, strict=False).fill_null(0).to_numpy() == run.keys
+                is_whole = run.cells.cast(pl.Int64, strict=False).fill_null(0).to_numpy() == run.keys
                 run = run.take(np.flatnonzero(~is_whole))
             keys.append(run.keys)
             texts += run.cells.to_list() if is_text else run.levels(np.arange(len(run.keys)))
@@ -109,12 +110,17 @@ class Effects:
             predictions[np.abs(total(dependency.coefficients[None], dependency.values)) > dependency.tolerance] = np.nan
         return predictions
 
+    def unseen(self, block: Block) -> Mask:
+        """The rows with a level that the fit never saw."""
+        return np.any([self._codes(block, effect) < 0 for effect in self.each], axis=0)
+
+    def _codes(self, block: Block, effect: Effect) -> Integers:
+        return effect.index.find(combined([self.names[name].keys_for(block.groupings[name]) for name in effect.keys]))
+
     def _levels_in(self, block: Block, effect: Effect) -> Integers:
-        columns = {name: block.groupings[name] for name in effect.keys}
-        codes = effect.index.find(combined([self.names[name].keys_for(column) for name, column in columns.items()]))
-        if codes.min() < 0:
+        if (codes := self._codes(block, effect)).min() < 0:
             row = codes.argmin()
-            levels = listed([quoted(column.levels(np.array([row]))[0]) for column in columns.values()])
+            levels = listed([quoted(block.groupings[name].levels(np.array([row]))[0]) for name in effect.keys])
             raise LeastwiseError(
                 f"The absorbed effect {quoted(effect.name)} has the level {levels} on {block.places.name(row)}, which "
                 "the fit never saw. Correct it, leave out that row, or fit again with such rows."

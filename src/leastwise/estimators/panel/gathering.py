@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from leastwise.arithmetic.expansion import Expansion
 from leastwise.design.block import Block, Columns, Key
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.panel.loops import accumulate
+from leastwise.estimators.panel.loops import accumulate, on_threads
 from leastwise.moments.keyed import Codebook, combined, factorised, first_rows, group_sums
 from leastwise.moments.tally import Tally, block_moments
 from leastwise.support import limits
@@ -183,13 +185,13 @@ class Gathered:
             name: self.names.get(name, Codebook()) + other.names.get(name, Codebook())
             for name in {*self.names, *other.names}
         }
-        return Gathered(tuple(map(LevelSums.__add__, self.sums, other.sums)), self.cells + other.cells, names)
+        return Gathered(tuple(map(add, self.sums, other.sums)), self.cells + other.cells, names)
 
 
 def level_sums(block: Block, effects: Sequence[Sequence[str]]) -> tuple[LevelSums, ...]:
     sums = (LevelSums(),) * len(effects)
     for piece in dense_pieces(block):
-        sums = tuple(total + LevelSums.of(piece, effect) for total, effect in zip(sums, effects, strict=True))
+        sums = tuple(map(add, sums, on_threads(partial(LevelSums.of, piece), effects, piece.columns.values.size)))
     return sums
 
 

@@ -1,19 +1,46 @@
-"""The loops over rows and cells that absorbing effects spends its time in."""
+"""The loops over rows and cells that absorbing effects spends its time in: by _loops.c, or else by NumPy and SciPy."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from leastwise.arithmetic.expansion import two_product, two_sum
+from leastwise.arithmetic.kernel import kernel_name
 from leastwise.moments.keyed import group_sums
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.threads import Item, Result, in_parallel, thread_count
 
 SUM_ERROR = 2.0**-104  # for each term added, relative to the sum of the terms' sizes
+
+_PANEL = 8  # columns that the compiled product takes at a time
+_ENTRIES_A_THREAD = 1 << 17
+
+
+def _compiled() -> Any:
+    if kernel_name() == "numpy":
+        return None
+    from leastwise.estimators.panel import _loops
+
+    return _loops
+
+
+def _narrow(codes: Integers) -> Integers:
+    return np.ascontiguousarray(codes, np.int32)
+
+
+def on_threads(work: Callable[[Item], Result], items: Sequence[Item], entries: int) -> list[Result]:
+    """The work for each item, on as many threads as are allowed, if each item has enough `entries` to repay one."""
+    threads = min(thread_count(), len(items)) if entries >= _ENTRIES_A_THREAD else 1
+    shares = [items[len(items) * k // threads : len(items) * (k + 1) // threads] for k in range(threads)]
+    return [result for results in in_parallel(lambda share: list(map(work, share)), shares) for result in results]
 
 
 def accumulate(totals: Floats, codes: Integers, values: Floats, weights: Floats | None = None) -> None:
     """Adds each column of `values`, times its weight, to the totals of its level: levels × (high, low) × columns."""
+    if loops := _compiled():
+        loops.accumulate(totals, _narrow(codes), values, np.ascontiguousarray(() if weights is None else weights))
+        return
     count = len(totals)
     for j, row in enumerate(values):
         for rest in (row,) if weights is None else two_product(row, weights):
@@ -27,18 +54,64 @@ def accumulate(totals: Floats, codes: Integers, values: Floats, weights: Floats 
                     break
 
 
-def summed_effects(effects: Sequence[Floats], codes: Sequence[Integers]) -> Floats:
-    """Columns × rows: the sum over the effects, each of them levels × columns, of the values at the rows' levels."""
-    return reduce(np.add, (values.T.take(levels, axis=1) for values, levels in zip(effects, codes, strict=True)))
+def subtract(values: Floats, effects: Sequence[Floats], codes: Sequence[Integers]) -> Floats:
+    """Takes each effect, levels × columns, at the rows' levels from `values`, columns × rows, in place."""
+    loops = _compiled()
+    for effect, levels in zip(effects, codes, strict=True):
+        if loops:
+            loops.subtract(values, effect, _narrow(levels))
+        else:
+            values -= effect[levels].T
+    return values
 
 
 def components(codes: Sequence[Integers], sizes: Sequence[int]) -> list[Integers]:
     """For each effect, a label for each level. Levels share a label if a chain of cells joins them."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    starts = np.cumsum([0, *sizes]).tolist()
+    first, *others = (_narrow(levels) + start for levels, start in zip(codes, starts, strict=False))
+    if loops := _compiled():
+        labels = np.arange(starts[-1], dtype=np.int32)
+        for other in others:
+            loops.join(labels, first, other)
+    else:
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
 
-    starts = np.cumsum([0, *sizes])
-    others = np.concatenate([levels + start for levels, start in zip(codes, starts, strict=False)])
-    links = (np.ones(len(others), bool), (np.tile(codes[0], len(codes)), others))
-    labels = connected_components(coo_array(links, shape=(starts[-1], starts[-1])), directed=False)[1]
+        links = np.tile(first, len(others)), np.concatenate(others)
+        graph = coo_array((np.ones(len(links[0]), bool), links), shape=(starts[-1], starts[-1]))
+        labels = connected_components(graph, directed=False)[1]
     return np.split(labels, starts[1:-1])
+
+
+def crossed(rows: Integers, columns: Integers, weights: Floats, shape: tuple[int, int]) -> Any:
+    """The sparse matrix of the cells' weights. Each row of `columns` gives every cell one entry."""
+    from scipy.sparse import csr_array
+
+    if not (loops := _compiled()):
+        return csr_array((np.tile(weights, len(columns)), (np.tile(rows, len(columns)), columns.ravel())), shape=shape)
+    starts, indices, values = np.zeros(shape[0] + 1, np.int32), np.empty(columns.size, np.int32), np.empty(columns.size)
+    places = np.empty(shape[1], np.int32)
+    loops.compress(starts, indices, values, places, _narrow(rows), _narrow(columns), np.ascontiguousarray(weights))
+    return csr_array((values[: starts[-1]], indices[: starts[-1]], starts), shape=shape)
+
+
+def through(links: Any, weights: Floats, values: Floats) -> Floats:
+    """Cᵀ·W⁻¹·C·values, for a sparse C and a diagonal W."""
+    if not (loops := _compiled()):
+        return links.T @ (links @ values / weights[:, None])
+    # The shares do not depend on the number of threads, and so neither does the rounding.
+    edges = np.linspace(0, len(weights), 2 + (links.nnz > 2 * _ENTRIES_A_THREAD), dtype=int).tolist()
+    result = np.empty_like(values)
+    for start in range(0, values.shape[1], _PANEL):
+        width = len(result.T[start : start + _PANEL])
+        panel = np.zeros((len(values), width + width % 2))
+        panel[:, :width] = values[:, start : start + width]
+
+        def share(k: int, panel: Floats = panel) -> Floats:
+            first, last, out = edges[k], edges[k + 1], np.zeros_like(panel)
+            loops.through(links.indptr[first : last + 1], links.indices, links.data, weights[first:last], panel, out)
+            return out
+
+        parts = on_threads(share, range(len(edges) - 1), links.nnz)
+        result[:, start : start + width] = np.sum(parts, axis=0)[:, :width]
+    return result

@@ -2,7 +2,7 @@
 
 The effect with most levels is eliminated exactly. That leaves the Schur complement S over the other effects' levels,
 which conjugate gradients solve in a few steps if the levels are well connected. If they are not, S has a narrow
-envelope, so that a sparse factorisation is cheap; it then serves as the preconditioner.
+envelope, so that a sparse factorisation is cheap.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.panel.graph import Graph
+from leastwise.estimators.panel.loops import crossed, through
 from leastwise.support import progress
 from leastwise.support.arrays import Floats
 
@@ -46,11 +47,11 @@ class Solver:
         right = np.vstack([sums[k] for k in self.others]) - self._links.T @ means
         scale = np.sqrt(sum(squares)) + floor
         if len(self.others) == 1 or self.null:
-            return self._completed(self._conjugate_gradients(right, scale), means)
+            return self._completed(self._reduced_solution(right, scale), means)
         # What a solve cannot recover of a random vector is a random solution of A·u = 0.
         probe = np.random.default_rng(0).standard_normal((len(right), 1))
         right, scale = np.hstack([right, self._apply(probe)]), np.append(scale, math.sqrt(self._weights.sum()))
-        rest = self._conjugate_gradients(right, scale)
+        rest = self._reduced_solution(right, scale)
         self.null = [values[:, 0] for values in self._completed(probe - rest[:, -1:], np.zeros(1))]
         return self._completed(rest[:, :-1], means)
 
@@ -67,46 +68,64 @@ class Solver:
     def _weights(self) -> Floats:
         return np.concatenate([self.level_weights[k] for k in self.others])
 
-    def _crossed(self, a: int, b: int) -> Any:
-        """The weight that each level of one effect shares with each level of another."""
-        from scipy.sparse import csr_array
-
+    def _crossed(self, effect: int, others: Sequence[int]) -> Any:
+        """The weight that each level of one effect shares with each level of some others."""
         codes, sizes = self.graph.codes, self.graph.sizes
-        return csr_array((self.graph.weights[0], (codes[a], codes[b])), shape=(sizes[a], sizes[b]))
+        starts = np.cumsum([0, *(sizes[k] for k in others)], dtype=np.int32)
+        columns = np.array([codes[k] for k in others])
+        columns += starts[:-1, None]
+        return crossed(codes[effect], columns, self.graph.weights[0], (sizes[effect], int(starts[-1])))
 
     @cached_property
     def _links(self) -> Any:
-        from scipy.sparse import hstack
-
-        return hstack([self._crossed(self.main, other) for other in self.others], "csr")
+        return self._crossed(self.main, self.others)
 
     @cached_property
     def _among_others(self) -> Any:
         from scipy.sparse import block_array, diags_array
 
-        upper = {(a, b): self._crossed(a, b) for a in self.others for b in self.others if a < b}
+        upper = {(a, b): self._crossed(a, [b]) for a in self.others for b in self.others if a < b}
         blocks = upper | {(b, a): block.T for (a, b), block in upper.items()}
         blocks |= {(a, a): diags_array(self.level_weights[a]) for a in self.others}
         return block_array([[blocks[a, b] for b in self.others] for a in self.others], format="csr")
 
     def _apply(self, values: Floats) -> Floats:
-        means = self._links @ values / self.level_weights[self.main][:, None]
-        return self._among_others @ values - self._links.T @ means
+        return self._among_others @ values - through(self._links, self.level_weights[self.main], values)
 
     @cached_property
     def _inverse_diagonal(self) -> Floats:
-        diagonal = self._weights - self._links.power(2).T @ (1 / self.level_weights[self.main])
+        links = self._links
+        squares = type(links)((links.data**2, links.indices, links.indptr), links.shape)  # power() would sort them
+        diagonal = self._weights - squares.T @ (1 / self.level_weights[self.main])
         # A level that the main effect explains in full has nothing on the diagonal but rounding.
         return 1 / np.where(diagonal > _RIDGE * self._weights, diagonal, self._weights)[:, None]
 
-    def _conjugate_gradients(self, residual: Floats, scale: Floats) -> Floats:
+    def _reduced_solution(self, right: Floats, scale: Floats) -> Floats:
+        """Of S·u = right. Residuals are judged against `scale`."""
+        scale = np.where(scale > 0, scale, 1)
+        right = right / scale
+        values, sizes = (np.zeros_like(right), np.ones(1)) if self.factor else self._conjugate_gradients(right)
+        if self.factor:
+            values, sizes = self._refined(self.factor, values, right - self._apply(values))
+        if not sizes.max() <= _NEARLY_SOLVED:
+            raise LeastwiseError(
+                "The absorbed effects did not converge, because their levels are too weakly connected or the weights "
+                "too uneven. Absorb fewer effects, or fit the best connected rows."
+            )
+        return values * scale
+
+    def _sizes(self, residual: Floats) -> Floats:
+        return np.sqrt(_dots(residual, residual / self._weights[:, None]))
+
+    def _conjugate_gradients(self, right: Floats) -> tuple[Floats, Floats]:
         """A column stops when it is solved, or when rounding starts to undo it. Its best step is kept."""
-        values, best, direction = (np.zeros_like(residual) for _ in range(3))
-        least, product = np.full(len(scale), np.inf), np.ones(len(scale))
-        active, review, scale = np.ones(len(scale), bool), _FIRST_REVIEW, np.where(scale > 0, scale, 1)
+        residual, (values, best, direction) = right.copy(), np.zeros((3, *right.shape))
+        count, review = right.shape[1], _FIRST_REVIEW
+        least, product, active = np.full(count, np.inf), np.ones(count), np.ones(count, bool)
         for step in range(MOST_STEPS):
-            size = np.sqrt(_dots(residual, residual / self._weights[:, None])) / scale
-            best[:, size < least], least = values[:, size < least], np.fmin(size, least)
+            size = self._sizes(residual)
+            np.copyto(best, values, where=size < least)
+            least = np.fmin(size, least)
             active &= (size > _SOLVED) & ((least > _NEARLY_SOLVED) | (size < 16 * least))
             if not active.any():
                 break
@@ -114,12 +133,11 @@ class Solver:
                 earlier = least
             if step == review:
                 progress.report("Solving for the effects", step, None)
-                rate = np.log(earlier / least, where=active, out=np.ones(len(scale))) / (review // 2)
-                needed = np.log(np.maximum(least / _SOLVED, 1)) / np.maximum(rate, 1 / review**2)
-                if not self.factor and self._factorised(needed[active].max() * len(scale)):
-                    direction[:] = 0
+                rates = np.maximum(np.log(earlier[active] / least[active]) / (review // 2), 1 / review**2)
+                if self._factorised((np.log(least[active] / _SOLVED) / rates).max() * count):
+                    break
                 earlier, review = least, 2 * review
-            guess = self.factor(residual) if self.factor else residual * self._inverse_diagonal
+            guess = residual * self._inverse_diagonal
             previous, product = product, _dots(residual, guess)
             direction = guess * active + direction * _ratio(product, previous, active)
             image = self._apply(direction)
@@ -128,12 +146,18 @@ class Solver:
             length = _ratio(product, curvature, active)
             values += length * direction
             residual -= length * image
-        if least.max() > _NEARLY_SOLVED:
-            raise LeastwiseError(
-                f"The absorbed effects did not converge in {step + 1:,} steps, because their levels are too weakly "
-                "connected or the weights too uneven. Absorb fewer effects, or fit the best connected rows."
-            )
-        return best
+        return best, least
+
+    def _refined(self, factor: Callable[[Floats], Floats], values: Floats, residual: Floats) -> tuple[Floats, Floats]:
+        """The factorisation is of S plus a little, so it takes a few steps, each of which gains many digits."""
+        sizes = self._sizes(residual)
+        for _ in range(MOST_STEPS):
+            step = factor(residual)
+            values, residual = values + step, residual - self._apply(step)
+            earlier, sizes = sizes, self._sizes(residual)
+            if ((sizes <= _SOLVED) | (sizes > 0.9 * earlier)).all():
+                break
+        return values, sizes
 
     def _factorised(self, column_steps: float) -> bool:
         """Factorises S, if that looks cheaper than so many more steps for one column."""

@@ -14,7 +14,7 @@ from leastwise.design.rows import Reader, Rows
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.panel.gathering import dense_pieces, effect_keys
-from leastwise.estimators.panel.loops import summed_effects
+from leastwise.estimators.panel.loops import subtract
 from leastwise.moments.keyed import Index
 from leastwise.support.arrays import Floats, Integers, Mask
 
@@ -51,24 +51,24 @@ class Within:
                 kept = np.logical_and.reduce([used[levels] for used, levels in zip(self.used, codes, strict=True)])
                 piece, codes = piece.take(np.flatnonzero(kept)), [levels[kept] for levels in codes]
             if len(piece):
-                subtract = self._exactly if exactly or self.stages[1:] else self._in_doubles
-                yield replace(piece, columns=subtract(piece.columns, codes)) if self.stages else piece
+                remove = self._exactly if exactly or self.stages[1:] else self._in_doubles
+                yield replace(piece, columns=remove(piece.columns, codes)) if self.stages else piece
 
     def _in_doubles(self, columns: Columns, codes: list[Integers]) -> Columns:
         (stage,) = self.stages
         values = columns.values - np.append(0, stage.centre)[:, None]
-        values[1:] -= summed_effects(stage.effects, codes)
+        subtract(values[1:], stage.effects, codes)
         for row, tail in columns.tails.items():
             values[row] += tail[0]
         return replace(columns, values=values, tails={})
 
     def _exactly(self, columns: Columns, codes: list[Integers]) -> Columns:
         values, tails = columns.values.copy(), {}
-        fitted = [summed_effects(stage.effects, codes) for stage in self.stages]
+        negated = [subtract(np.zeros_like(values[1:]), stage.effects, codes) for stage in self.stages]
         for row in range(1, len(values)):
             left = (values[row], *columns.tails.get(row, ()))
-            for stage, part in zip(self.stages, fitted, strict=True):
-                taken = expansion.two_sum(-part[row - 1], -stage.centre[row - 1 : row])
+            for stage, part in zip(self.stages, negated, strict=True):
+                taken = expansion.two_sum(part[row - 1], -stage.centre[row - 1 : row])
                 left = expansion.add(left, taken, expansion.PRECISE_DOUBLES)
             values[row], tails[row] = left[0], left[1:]
         return replace(columns, values=values, tails={row: tail for row, tail in tails.items() if tail})

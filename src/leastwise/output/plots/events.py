@@ -1,0 +1,116 @@
+"""An event study: the coefficients of a term with a category, level by level, with their intervals."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from leastwise.data.levels import value_of
+from leastwise.design.design import Design
+from leastwise.design.formula.syntax import Factor
+from leastwise.errors import LeastwiseError
+from leastwise.output.plots import style
+from leastwise.support.arrays import Floats
+from leastwise.support.wording import listed, percent, quoted, suggestion
+
+if TYPE_CHECKING:
+    from leastwise.result import Fit
+
+_MOST_TICKS = 12
+_MOST_PANELS = 6
+
+
+def event_panels(fit: Fit, term: str | None) -> list[Callable[[Axes], None]]:
+    """`term` is a term as the formula spells it, or its category's column. By default, each likely term."""
+    design = fit.estimate.design
+    candidates = {
+        k: _periods(design, k) for k, each in enumerate(design.formula.terms) if any(map(design.levels_of, each))
+    }
+    if not candidates:
+        raise LeastwiseError(
+            "An event study needs a term with a category. Write 'y ~ treated:C(period, baseline=0) | unit + period'."
+        )
+    labels = [design.terms[k].label for k in candidates]
+    if term is None:
+        chosen = event_terms(design) or [k for k in candidates if design.formula.terms[k][1:]] or list(candidates)
+    else:
+        wanted = "".join(str(term).split())
+        chosen = [k for k, label in zip(candidates, labels, strict=True) if "".join(label.split()) == wanted]
+        chosen = chosen or [k for k, periods in candidates.items() if periods.column == term]
+    if not chosen:
+        raise LeastwiseError(f"No term with a category is {quoted(term)}. {suggestion(str(term), labels, 'terms')}")
+    if len(chosen) > _MOST_PANELS:
+        raise LeastwiseError(f"Several terms could be drawn. Name one of {listed([quoted(each) for each in labels])}.")
+    return [partial(_event_plot, fit=fit, number=k, series=_series(design, k)) for k in chosen]
+
+
+def event_terms(design: Design) -> list[int]:
+    """The terms with a category whose baseline the formula names, as an event study's reference period is."""
+    return [k for k, term in enumerate(design.formula.terms) if any(factor.baseline is not None for factor in term)]
+
+
+def _periods(design: Design, number: int) -> Factor:
+    return max(design.formula.terms[number], key=lambda f: (f.baseline is not None, len(design.levels_of(f))))
+
+
+def _series(design: Design, number: int) -> list[dict[str, int]]:
+    """For each combination of the term's other factors, the number of each period's coefficient."""
+    categories = [factor for factor in design.formula.terms[number] if design.levels_of(factor)]
+    place, series = categories.index(_periods(design, number)), defaultdict[object, dict[str, int]](dict)
+    for position in design.terms[number].positions:
+        _, part, levels = design.layout[position]
+        series[part, levels[:place], levels[place + 1 :]][levels[place]] = position - (not design.intercept)
+    if len(series) > len(style.COLOURS):
+        raise LeastwiseError(
+            f"{quoted(design.terms[number].label)} has {len(series):,} coefficients for each period, and a plot can "
+            f"show {len(style.COLOURS)}. Merge some levels, or read them from fit.table()."
+        )
+    return list(series.values())
+
+
+def _event_plot(ax: Axes, fit: Fit, number: int, series: list[dict[str, int]]) -> None:
+    design = fit.estimate.design
+    periods, margins = _periods(design, number), fit.conf_int()[:, 1] - fit.coef
+    levels = design.levels_of(periods)
+    x = _placed(ax, levels)
+    series = [each for each in series if not np.isnan(fit.coef[list(each.values())]).all()]
+    gap, entries, has_reference = float(np.diff(np.sort(x)).min(initial=np.ptp(x) or 1)), [], False
+    for k, numbers in enumerate(series):
+        at, colour = x + gap * 0.5 * ((k + 0.5) / len(series) - 0.5), style.COLOURS[k]
+        estimates, errors = (
+            np.array([values[numbers[level]] if level in numbers else np.nan for level in levels])
+            for values in (fit.coef, margins)
+        )
+        # A period with no coefficient is one that the others are measured from.
+        is_reference = np.isnan(estimates)
+        has_reference |= bool(is_reference.any())
+        marks = ax.errorbar(at, estimates, errors, fmt=style.MARKERS[k], color=colour, capsize=3 * (len(x) < 40))
+        ax.plot(at[is_reference], np.zeros(is_reference.sum()), style.MARKERS[k], color=colour, mfc="white")
+        level, first = next(iter(numbers.items()))
+        entries.append((marks, design.names[first].replace(f"{periods.label}[{level}]", "").strip(":")))
+    ax.axhline(0, color=style.GREY, linewidth=1, zorder=1)
+    title = f"By {periods.column}" + f", {percent(fit.level)} intervals" * fit.estimate.offers("errors")
+    subject = f" of {entries[0][1]}" if len(entries) == 1 and entries[0][1] else ""
+    style.label(ax, title, periods.column or "", f"coefficient{subject}, in {design.response}")
+    reference = Line2D([], [], marker="o", linestyle="", color=style.GREY, mfc="white"), "reference"
+    if shown := [*entries * (len(entries) > 1), *[reference] * has_reference]:
+        style.legend(ax, shown)
+
+
+def _placed(ax: Axes, levels: tuple[str, ...]) -> Floats:
+    """Numbers stand at their values, so that a gap between periods shows."""
+    values = [value_of(level) for level in levels]
+    x = np.arange(len(levels), dtype=float) if None in values else np.array(values, float)
+    step = -(-len(levels) // _MOST_TICKS)
+    names = [style.shortened(level, 16) for level in levels[::step]]
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, names)) > 48 else {}
+    ax.set_xticks(x[::step], names, **slant)  # type: ignore[arg-type]
+    for text in ax.get_xticklabels():
+        style.as_typed(text)
+    return x
