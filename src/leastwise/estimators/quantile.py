@@ -100,6 +100,10 @@ class QuantileEstimate(ResistantEstimate):
         return f"quantile {number(self.quantile)}"
 
     @property
+    def target(self) -> str:
+        return "median" if self.quantile == 0.5 else f"{number(self.quantile)} quantile"
+
+    @property
     def scaled_variance(self) -> float:
         """The noise is not taken to have one σ, or any."""
         return math.nan
