@@ -10,6 +10,7 @@ from leastwise.estimators.notes import data_notes
 from leastwise.inference.reliability import error_notes
 from leastwise.inference.sandwich import sandwich
 from leastwise.moments.tally import Tally
+from leastwise.prediction.back import smearing_errors
 from leastwise.result import Fit
 from leastwise.support.wording import Caution, printable
 
@@ -34,6 +35,8 @@ def solve(problem: Problem) -> Fit:
     wants_sandwich = errors.kind != "classical" and estimate.covariance is None
     if wants_sandwich and estimate.offers("errors") and estimate.df_resid and estimate.rank:
         estimate = replace(estimate, covariance=sandwich(estimate, problem.rows, errors))
+    if problem.design.spec.smearing:
+        estimate = replace(estimate, smearing=smearing_errors(estimate, problem.rows))
     return as_fit(estimate, census, problem.rows.paths)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 import numpy as np
 
 from leastwise.data.options import ReadOptions
-from leastwise.design.new_data import rows_observed, rows_to_predict
+from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference import anova, coefficients, comparison, diagnostics, hypothesis, likelihood, score
@@ -18,6 +18,7 @@ from leastwise.inference.diagnostics import Diagnosis
 from leastwise.output import record, summary
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.plots.sample import draw_sample
+from leastwise.prediction.back import in_own_units
 from leastwise.prediction.points import Point, predict_at
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
@@ -283,9 +284,13 @@ class Fit:
 
     # Prediction
 
-    def predict(self, data: Any, **options: Unpack[ReadOptions]) -> Floats:
-        """One value for each row; NaN where an input is missing or aliasing leaves it undetermined."""
-        return self._predictions(Predictor(self.estimate), data, options)[0]
+    def predict(self, data: Any, *, back: str | None = None, **options: Unpack[ReadOptions]) -> Floats:
+        """One value for each row; NaN where an input is missing or aliasing leaves it undetermined.
+
+        A row with an unseen level is NaN too, with a warning. For a response such as log(y), `back` gives y's
+        "median" or, if the fit was made with `smearing=True`, its "mean".
+        """
+        return self._in_units(self._predictions(Predictor(self.estimate), data, options), back)[0]
 
     def predict_interval(
         self,
@@ -293,15 +298,34 @@ class Fit:
         kind: str = "prediction",
         level: float | None = None,
         *,
-        weight: float = 1.0,
+        weight: Any = None,
+        back: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Floats:
-        """A row (low, high) for each row: for a new observation of this `weight`, or with "confidence" for the mean."""
-        interval = Interval(kind, self.level if level is None else level, weight)
-        return self._predictions(Predictor(self.estimate, interval), data, options)[1:].T
+        """A row (low, high) for each row: for a new observation, or with "confidence" for the mean.
+
+        After a weighted fit, a new observation's weight comes from `data`, or is `weight`: a number, or one for each
+        row. With `back="median"` the ends are in the units of y, for a response such as log(y).
+        """
+        if back == "mean":
+            raise LeastwiseError('A smeared mean has no interval. Use back="median".')
+        if weight is not None and kind == "confidence":
+            raise LeastwiseError("A confidence interval does not depend on a new observation's weight. Leave it out.")
+        if not np.ndim(weight):
+            values = self._predictions(Predictor(self.estimate, self._interval(kind, level, weight)), data, options)
+        else:
+            predict = Predictor(self.estimate, self._interval("confidence", level))
+            values = predict.widened(self._predictions(predict, data, options), weight)
+        return self._in_units(values, back)[1:].T
+
+    def _interval(self, kind: str, level: float | None, weight: float | None = None) -> Interval:
+        return Interval(kind, self.level if level is None else level, weight)
 
     def _predictions(self, predict: Predictor, data: Any, options: ReadOptions) -> Floats:
-        return predict.over(rows_to_predict(self.estimate.design, data, options))
+        return predict.over(predict.rows(data, options))
+
+    def _in_units(self, values: Floats, back: str | None) -> Floats:
+        return values if back is None else in_own_units(self.estimate, values, back)
 
     def at(self, values: Mapping[str, Any], **options: Unpack[ReadOptions]) -> Point:
         """The prediction at one point, with its interval and a note if it is an extrapolation."""
@@ -319,15 +343,11 @@ class Fit:
         level: float | None = None,
         **options: Unpack[ReadOptions],
     ) -> "Scored":
-        """Stream every row and column of `data`, with its prediction, to a CSV or Parquet path or a binary file."""
+        """Stream every row and column of `data`, with its prediction, to a CSV, Parquet or xlsx path or a binary file."""
         from leastwise.output.scored import write_scored
 
-        predict = Predictor(
-            self.estimate, None if interval is None else Interval(interval, self.level if level is None else level)
-        )
-        return write_scored(
-            predict, rows_to_predict(self.estimate.design, data, options, whole_rows=True), output, self._inputs
-        )
+        predict = Predictor(self.estimate, None if interval is None else self._interval(interval, level), back=True)
+        return write_scored(predict, predict.rows(data, options, whole_rows=True), output, self._inputs)
 
     def score(self, data: Any, **options: Unpack[ReadOptions]) -> score.Score:
         """RMSE, MAE and R² on data that has the response."""

@@ -57,6 +57,8 @@ def as_truths(name: str, labels: Labels, places: Places, not_data: Mask) -> Numb
 
 def as_grouping(name: str, cells: pl.Series, missing: Sequence[str]) -> tuple[Grouping, Mask]:
     """With the rows that are in no group. A value has one key, whatever its type or its unit of time."""
+    if cells.dtype in (pl.Int32, pl.Int64) and not cells.has_nulls():
+        return Grouping(cells.to_numpy().astype(np.int64, copy=False), cells), np.zeros(len(cells), bool)
     given = cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
     if cells.dtype not in (pl.String, pl.Null):
         kind_of_type(name, cells)

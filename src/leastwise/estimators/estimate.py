@@ -52,6 +52,7 @@ class Estimate:
     df_resid: int
     log_weights: float
     covariance: Covariance | None = None
+    smearing: tuple[float, ...] = ()  # errors to average over, for the mean of a transformed response
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

@@ -21,10 +21,10 @@ _UNITS = {"date": "days", "datetime": "seconds"}
 
 
 def data_notes(design: Design, census: Census) -> tuple[str, ...]:
-    return (*census.notes, *_rows(census), *_columns(design), *_terms(design.spec))
+    return (*census.notes, *row_notes(census), *_columns(design), *_terms(design.spec))
 
 
-def _rows(census: Census) -> Iterator[str]:
+def row_notes(census: Census) -> Iterator[str]:
     if census.skipped:
         worst = sorted(census.missing.items(), key=lambda item: -item[1])
         by_column = listed([f"{count:,} in {name}" for name, count in worst])

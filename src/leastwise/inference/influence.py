@@ -31,13 +31,14 @@ class Measurer:
         self.variance = estimate.scaled_variance if estimate.is_testable else np.nan
 
     def __call__(self, block: Block) -> Iterator[RowMeasures]:
+        observed = block.observed
         for chunk in self.whiten(block):
             leverage = np.minimum(chunk.leverage, 1)
             room = np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)
             standardised = chunk.residuals / np.sqrt(self.variance * room)
             residual = np.ldexp(chunk.residuals / (1 if chunk.root_weights is None else chunk.root_weights), self.power)
             cooks = standardised**2 * leverage / (room * (self.rank or np.nan))
-            yield RowMeasures(chunk, block.columns.values[-1, chunk.rows], residual, leverage, standardised, cooks)
+            yield RowMeasures(chunk, observed[chunk.rows], residual, leverage, standardised, cooks)
 
 
 def check_fitted_rows(estimate: Estimate, count: int, square: float) -> None:

@@ -1,6 +1,7 @@
 """Prediction error on new data."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,10 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.block import Block
+from leastwise.design.census import Census
+from leastwise.design.formula.expressions import Name
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
-from leastwise.prediction.predictor import Predictor
+from leastwise.estimators.notes import row_notes
+from leastwise.prediction.predictor import Gaps, Predictor
+from leastwise.support.wording import counted, number, printable
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,15 @@ class Score:
     rmse: float
     mae: float
     r2: float
+    n_skipped: int = 0  # rows with no response or no prediction
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [f"Rows   {self.n:,}" + f" ({self.n_skipped:,} skipped)" * bool(self.n_skipped)]
+        lines += [
+            f"{name:<7}{number(value)}" for name, value in (("RMSE", self.rmse), ("MAE", self.mae), ("R²", self.r2))
+        ]
+        return "\n".join([*lines, *self.notes])
 
 
 class _Errors(NamedTuple):
@@ -32,6 +46,7 @@ class _Errors(NamedTuple):
     absolute: float
     mean: float
     spread_norm: float
+    census: Census
 
     def merge(self, other: "_Errors") -> "_Errors":
         rows, gap = self.rows + other.rows, other.mean - self.mean
@@ -43,14 +58,15 @@ class _Errors(NamedTuple):
             self.absolute + other.absolute,
             self.mean + gap * share,
             spread,
+            self.census.merge(other.census),
         )
 
 
 def _errors(predict: Predictor, block: Block) -> _Errors:
-    errors = block.response - predict(block)[0, block.origin.kept]
-    observed, errors = block.response[~np.isnan(errors)], errors[~np.isnan(errors)]
+    errors = block.observed - predict(block)[0, block.origin.kept]
+    observed, errors = block.observed[~np.isnan(errors)], errors[~np.isnan(errors)]
     if not len(errors):
-        return _Errors(0, 0.0, 0.0, 0.0, 0.0)
+        return _Errors(0, 0.0, 0.0, 0.0, 0.0, block.origin.census)
     mean = float(observed[0] + (observed - observed[0]).mean())
     return _Errors(
         len(errors),
@@ -58,12 +74,24 @@ def _errors(predict: Predictor, block: Block) -> _Errors:
         float(np.abs(errors).sum()),
         mean,
         float(np.hypot.reduce(observed - mean, initial=0)),
+        block.origin.census,
     )
 
 
 def score(estimate: Estimate, rows: Rows) -> Score:
-    total = rows.fold(partial(_errors, Predictor(estimate)), _Errors.merge, True)
+    total = rows.fold(partial(_errors, Predictor(estimate)), _Errors.merge, True, empty_blocks=True)
     if not total or not total.rows:
         raise LeastwiseError("No rows have both the response and every predictor, so there is nothing to score.")
     ratio = total.error_norm / (total.spread_norm or math.nan)
-    return Score(total.rows, total.error_norm / math.sqrt(total.rows), total.absolute / total.rows, 1 - ratio * ratio)
+    census, rmse = total.census, total.error_norm / math.sqrt(total.rows)
+    notes = [*row_notes(census), *Gaps(Counter(census.unpredictable), 0).sentences(None)]
+    if undetermined := census.rows - total.rows:
+        notes.append(f"No prediction for {counted(undetermined, 'row')} that the fit does not determine.")
+    if not total.spread_norm:
+        notes.append("The response is constant in these rows, so R² is undefined.")
+    if not isinstance((response := estimate.design.formula.response).expression, Name):
+        notes.append(f"The errors are those of {response.label}.")
+    skipped = census.skipped + sum(census.unpredictable.values()) + undetermined
+    return Score(
+        total.rows, rmse, total.absolute / total.rows, 1 - ratio * ratio, skipped, tuple(map(printable, notes))
+    )

@@ -71,7 +71,9 @@ def to_dict(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> d
         **{name: getattr(fit, name) for name in _SCALARS},
         "notes": all_notes(fit, points),
         "cautions": fit.cautions,
-        "predictions": [{"at": p.values, "estimate": p.estimate, "low": p.low, "high": p.high} for p in points],
+        "predictions": [
+            {"at": p.values, "estimate": p.estimate, "low": p.low, "high": p.high} | p.back for p in points
+        ],
     }
     if diagnosis:
         record["diagnostics"] = asdict(diagnosis) | {"findings": [finding.sentence for finding in diagnosis.findings]}

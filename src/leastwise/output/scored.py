@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import BinaryIO
@@ -17,7 +18,8 @@ from leastwise.data.header import folded
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.output.atomic import PathLike, replacing
-from leastwise.prediction.predictor import Predictor
+from leastwise.output.frames import sheet_rows
+from leastwise.prediction.predictor import NO_GAPS, Predictor
 from leastwise.support.wording import counted, listed, printable, quoted
 
 _FORMULA_START = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"
@@ -35,6 +37,7 @@ class Scored:
     empty: int = 0  # rows with no prediction
     outside: int = 0  # rows outside the fitted range in some column
     outside_by_column: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         sentences = [f"Wrote {counted(self.rows, 'row')}."]
@@ -47,7 +50,7 @@ class Scored:
                 [f"{count:,} in {printable(name)}" for name, count in self.outside_by_column.items() if count]
             )
             sentences.append(f"{counted(self.outside, 'row')} outside the fitted range ({columns}).")
-        return " ".join(sentences)
+        return " ".join([*sentences, *self.notes])
 
 
 class ScoredFrames:
@@ -61,7 +64,9 @@ class ScoredFrames:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         header: list[str] | None = None
+        gaps = NO_GAPS
         for block in self.rows.blocks():
+            gaps = gaps.merge(self.predict.gaps(block))
             values, outside, origin = self.predict(block), self.predict.outside(block), block.origin
             self.scored.rows += values.shape[1]
             self.scored.empty += int(np.isnan(values[0]).sum())
@@ -75,6 +80,7 @@ class ScoredFrames:
                 for name, column in zip(self.predict.column_names, values, strict=True)
             ]
             yield _aligned(origin.whole, header, origin.places.origin).hstack(added)
+        self.scored.notes = self.predict.notes(gaps)
 
 
 def write_scored(predict: Predictor, rows: Rows, output: PathLike | BinaryIO, inputs: tuple[str, ...]) -> Scored:
@@ -145,6 +151,20 @@ def _defused(column: pl.Series) -> pl.Series:
 
 
 def _write_parquet(frames: ScoredFrames, file: BinaryIO) -> None:
+    with _typed_table(frames, "Parquet") as table:
+        table.sink_parquet(file)
+
+
+def _write_workbook(frames: ScoredFrames, file: BinaryIO) -> None:
+    from leastwise.output.workbook import check_size, write_workbook
+
+    with _typed_table(frames, "a workbook") as table:
+        check_size(frames.scored.rows + 1, len(table.collect_schema()))
+        write_workbook({"Predictions": sheet_rows([table.collect()])}, file)
+
+
+@contextmanager
+def _typed_table(frames: ScoredFrames, purpose: str) -> Iterator[pl.LazyFrame]:
     """By way of temporary files, since a column of delimited text is known to be numbers only after its last row."""
     with tempfile.TemporaryDirectory(prefix="leastwise-") as folder:
         paths, types = list[str](), dict[str, list[pl.DataType]]()
@@ -161,9 +181,9 @@ def _write_parquet(frames: ScoredFrames, file: BinaryIO) -> None:
             names = scans[0].collect_schema().names()
             table = pl.concat(_with_one_type(scans), how="vertical_relaxed")
             casts = [pl.nth(names.index(name)).cast(fits[0]) for name, fits in types.items() if fits]
-            table.with_columns(casts).sink_parquet(file)
+            yield table.with_columns(casts)
         except pl.exceptions.PolarsError as error:
-            raise LeastwiseError(f"The rows cannot be written as Parquet ({printable(error)}). Write CSV.") from None
+            raise LeastwiseError(f"The rows cannot be written as {purpose} ({printable(error)}). Write CSV.") from None
 
 
 def _with_one_type(scans: list[pl.LazyFrame]) -> list[pl.LazyFrame]:
@@ -188,4 +208,5 @@ _WRITERS: dict[str, Callable[[ScoredFrames, BinaryIO], None]] = {
     ".tsv": partial(_write_text, "\t"),
     ".parquet": _write_parquet,
     ".pq": _write_parquet,
+    ".xlsx": _write_workbook,
 }

@@ -120,10 +120,12 @@ def _defined(value: float, text: str) -> str:
 
 def prediction_table(fit: Fit, points: Sequence[Point]) -> Table:
     share, digits = percent(fit.level), _digits_needed(fit)
-    rows = [
-        [point.label, *(number(value, digits) for value in (point.estimate, point.low, point.high))] for point in points
-    ]
-    return Table(["prediction at", fit.estimate.design.response, f"{share} low", f"{share} high"], rows)
+    header = ["prediction at", fit.estimate.design.response, f"{share} low", f"{share} high"]
+    for name in points[0].back if points else ():
+        column, _, statistic = name.rpartition("_")
+        header.append(f"{share} {statistic}" if statistic in ("low", "high") else f"{statistic} {column}")
+    figures = ((point, (point.estimate, point.low, point.high, *point.back.values())) for point in points)
+    return Table(header, [[point.label, *(number(value, digits) for value in values)] for point, values in figures])
 
 
 def diagnostic_tables(diagnosis: Diagnosis) -> list[Table]:

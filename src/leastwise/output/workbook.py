@@ -37,7 +37,7 @@ def write_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]], file: BinaryIO
                 sheet = book.add_worksheet(name)
                 sheet.freeze_panes(1, 0)
                 for row, cells in enumerate(rows):
-                    _check_size(row + 1, len(cells))
+                    check_size(row + 1, len(cells))
                     if not row:
                         sheet.set_row(0, None, bold)
                         sheet.set_column(0, max(len(cells) - 1, 0), 19)
@@ -51,7 +51,7 @@ def write_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]], file: BinaryIO
                 sheet.row_data_fh.close()
 
 
-def _check_size(rows: int, columns: int) -> None:
+def check_size(rows: int, columns: int) -> None:
     if rows > limits.SHEET_ROWS or columns > limits.SHEET_COLUMNS:
         raise LeastwiseError(
             f"A sheet holds {limits.SHEET_ROWS:,} rows, header included, and {limits.SHEET_COLUMNS:,} columns; this "

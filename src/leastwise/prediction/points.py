@@ -1,28 +1,32 @@
 """A prediction at one point that the user names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from leastwise.data.options import ReadOptions
+from leastwise.design.formula.expressions import names_in
 from leastwise.design.new_data import rows_to_predict
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.notes import extrapolation_note
-from leastwise.prediction.predictor import Interval, Predictor
+from leastwise.prediction.predictor import Interval, Predictor, weight_remedy
 from leastwise.support.wording import listed, printable, quoted, suggestion
 
 
 @dataclass(frozen=True)
 class Point:
+    """The prediction at one point, with its interval."""
+
     at: dict[str, Any]  # as given
     estimate: float
     low: float  # of the prediction interval
     high: float
     notes: tuple[str, ...]
     values: dict[str, float | str]  # as understood: numbers, and levels
+    back: dict[str, float] = field(default_factory=dict)  # for log(y) and the like: y_median, y_low, y_high, y_mean
 
     @property
     def label(self) -> str:
@@ -37,20 +41,23 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
     variables, given = estimate.design.variables, {folded(str(name)) for name in at}
     absorbed = [name for effect in estimate.design.formula.absorbed for name in effect]
     needed = list(dict.fromkeys([*variables, *absorbed]))
+    weighting = estimate.design.spec.weighting
+    known = [*needed, *(names_in(weighting) if weighting else ())]
     for name in at:
-        if folded(str(name)) not in map(folded, needed):
+        if folded(str(name)) not in map(folded, known):
             raise LeastwiseError(
-                f"The model has no predictor {quoted(name)}. {suggestion(str(name), needed, 'predictors')}"
+                f"The model has no predictor {quoted(name)}. {suggestion(str(name), known, 'predictors')}"
             )
     if absent := [quoted(name) for name in needed if folded(name) not in given]:
         raise LeastwiseError(f"A prediction needs a value for {listed(absent)} too. Write --at NAME=VALUE,NAME=VALUE.")
-    block = next(rows_to_predict(estimate.design, {name: [value] for name, value in at.items()}, options).blocks())
+    row = {name: [value] for name, value in at.items()}
+    block = next(rows_to_predict(estimate.design, row, options, weighted=True).blocks())
     if not len(block):
         raise LeastwiseError(
             f"The point has no value for {listed([quoted(name) for name in block.origin.census.missing])}. Give one."
         )
-    predict = Predictor(estimate, Interval("prediction", estimate.design.spec.level))
-    value, low, high = predict(block)[:, 0].tolist()
+    predict = Predictor(estimate, Interval("prediction", estimate.design.spec.level), back=True)
+    value, low, high, *back = predict(block)[:, 0].tolist()
     values: dict[str, float | str] = {name: float(column[0]) for name, column in block.origin.inputs.items()}
     notes = [
         extrapolation_note(name, variables[name], float(values[name]))
@@ -61,6 +68,12 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
         notes.append(
             "A prediction is undefined: at that point it depends on an aliased column, which the data cannot estimate."
         )
-    values |= {name: labels.levels[0] for name, labels in block.origin.labels.items()}
+    elif predict.gaps(block).unweighted:
+        notes.append(f"A prediction interval is undefined. {weight_remedy(estimate.design.spec.weights)}")
+    elif reason := estimate.lacks.get("prediction intervals"):
+        notes.append(f"A prediction interval needs {reason}")
+    values |= {name: labels.levels[0] for name, labels in block.origin.labels.items() if name in variables}
     values |= {name: block.groupings[name].levels(np.arange(1))[0] for name in absorbed if name not in values}
-    return Point(dict(at), value, low, high, tuple(notes), values)
+    return Point(
+        dict(at), value, low, high, tuple(notes), values, dict(zip(predict.column_names[3:], back, strict=True))
+    )

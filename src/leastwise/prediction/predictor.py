@@ -1,28 +1,68 @@
 """Predictions for a block of rows, with their intervals."""
 
-import operator
+import warnings
+from collections import Counter
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.data.matrices import Matrices
+from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
+from leastwise.design.formula.expressions import Name
 from leastwise.design.linear import linear_predictor_in_place
+from leastwise.design.new_data import rows_to_predict
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimate import Ability, Estimate
 from leastwise.moments.coordinates import Combinations
+from leastwise.prediction.back import BackTransform
 from leastwise.support.arrays import Floats, Mask
 from leastwise.support.distributions import t_critical
-from leastwise.support.wording import quoted
+from leastwise.support.wording import counted, listed, printable, quoted
 
 
 class Interval(NamedTuple):
     kind: str  # "prediction" or "confidence"
     level: float
-    weight: float = 1.0  # of the new observation
+    weight: float | None = None  # of every new observation; by default each row's own
+
+    @property
+    def ability(self) -> Ability:
+        return "prediction intervals" if self.kind == "prediction" else "confidence intervals"
+
+    @property
+    def needs_weights(self) -> bool:
+        """Whether to look for them in the new rows."""
+        return self.kind == "prediction" and self.weight is None
+
+
+class Gaps(NamedTuple):
+    """Why some rows lack a prediction or an interval, where a missing input is not the reason."""
+
+    reasons: Counter[str]
+    unweighted: int
+
+    def merge(self, other: "Gaps") -> "Gaps":
+        return Gaps(self.reasons + other.reasons, self.unweighted + other.unweighted)
+
+    def sentences(self, weights: str | None) -> list[str]:
+        causes = listed([f"{count:,} with {printable(reason)}" for reason, count in self.reasons.most_common()])
+        unpredicted = f"No prediction for {counted(self.reasons.total(), 'row')} that the model cannot take: {causes}."
+        unbounded = f"No prediction interval for {counted(self.unweighted, 'row')}. {weight_remedy(weights)}"
+        return [unpredicted] * bool(self.reasons) + [unbounded] * bool(self.unweighted)
+
+
+NO_GAPS = Gaps(Counter(), 0)
+
+
+def weight_remedy(weights: str | None) -> str:
+    return (
+        f"In a weighted fit it depends on the new observation's weight, so give a positive {printable(weights)} "
+        "with the other inputs (or weight= in Python)."
+    )
 
 
 def column_names(interval: Interval | None) -> tuple[str, ...]:
@@ -31,28 +71,52 @@ def column_names(interval: Interval | None) -> tuple[str, ...]:
         return ("prediction",)
     if interval.kind not in ("prediction", "confidence"):
         raise LeastwiseError(f"The interval's kind is 'prediction' or 'confidence', not {quoted(interval.kind)}.")
-    if not 0 < interval.weight < np.inf:
+    if interval.weight is not None and not 0 < interval.weight < np.inf:
         raise LeastwiseError(f"A new observation's weight must be positive, not {quoted(interval.weight)}.")
     return "prediction", "prediction_low", "prediction_high"
 
 
 class Predictor:
-    def __init__(self, estimate: Estimate, interval: Interval | None = None) -> None:
+    """With `back`, the rows of a transformed response are followed by the same in its own units, and any mean."""
+
+    def __init__(self, estimate: Estimate, interval: Interval | None = None, back: bool = False) -> None:
         self.estimate, self.design, self.interval = estimate, estimate.design, interval
         self.column_names, self.whiten = column_names(interval), None
+        self.back = BackTransform.of(self.design.spec) if back else None
+        if self.back:
+            statistics = [centre_of(estimate), *["low", "high"] * bool(interval), *["mean"] * bool(estimate.smearing)]
+            self.column_names += tuple(f"{self.back.column}_{statistic}" for statistic in statistics)
         if interval:
             self.critical = t_critical(interval.level, estimate.df_tests)
-            if estimate.offers("prediction intervals" if interval.kind == "prediction" else "confidence intervals"):
+            if estimate.offers(interval.ability):
                 self.whiten = Combinations(estimate.system.moments, estimate.system.orthonormal, np.ones(estimate.rank))
 
+    def rows(self, data: Any, options: ReadOptions, whole_rows: bool = False) -> Rows:
+        """New data, as this needs it."""
+        if self.interval and (reason := self.estimate.lacks.get(self.interval.ability)):
+            warnings.warn(f"The intervals are undefined. An interval needs {reason}", stacklevel=4)
+        weighted = bool(self.interval and self.interval.needs_weights)
+        return rows_to_predict(self.design, data, options, whole_rows, weighted=weighted, lenient=True)
+
+    def widened(self, values: Floats, weights: Any) -> Floats:
+        """From confidence intervals to those for new observations of these weights."""
+        weights = np.asarray(weights, float)
+        if weights.shape != values.shape[1:] or (weights <= 0).any():
+            raise LeastwiseError(f"Give a positive weight for each of the {values.shape[1]:,} rows, or one for all.")
+        variance = self.estimate.scaled_variance if self.estimate.offers("prediction intervals") else np.nan
+        own = self.critical * np.ldexp(np.sqrt(variance / weights), self.estimate.squares.power)
+        margins = np.hypot(values[2] - values[0], own)
+        return np.array([values[0], values[0] - margins, values[0] + margins])
+
     def over(self, rows: Rows) -> Floats:
-        """The same as a call gives, for all the rows."""
+        """The same as a call gives, for all the rows. Warns of those that the model cannot take."""
         is_plain = isinstance(rows.reader, ArrayReader) and not (self.interval or np.isnan(self.estimate.coef).any())
         in_place = partial(_in_place, self.estimate) if is_plain else None
-        found = rows.fold(partial(_as_list, self), operator.add, True, empty_blocks=True, in_place=in_place)
-        if found and len(found) == 1:
-            return found[0]
-        return np.hstack([np.empty((len(self.column_names), 0)), *(found or ())])
+        found = rows.fold(partial(_as_list, self), _joined, True, empty_blocks=True, in_place=in_place)
+        values, gaps = found or ([np.empty((len(self.column_names), 0))], NO_GAPS)
+        for sentence in gaps.sentences(self.design.spec.weights):
+            warnings.warn(sentence, stacklevel=4)
+        return values[0] if len(values) == 1 else np.hstack(values)
 
     def __call__(self, block: Block) -> Floats:
         """For every row read: the estimate, then the interval's ends if one was asked for. NaN where undefined."""
@@ -62,7 +126,27 @@ class Predictor:
             with np.errstate(all="ignore"):
                 result[:, block.origin.kept] = self._complete_rows(block)
         result[np.isinf(result)] = np.nan
+        if self.back:
+            means = [self.back.mean(result[0], self.estimate.smearing)] if self.estimate.smearing else []
+            result = np.vstack([result, self.back(result), *means])
         return result
+
+    def notes(self, gaps: Gaps) -> list[str]:
+        """For a scored file."""
+        response, notes = self.design.formula.response, gaps.sentences(self.design.spec.weights)
+        if self.back:
+            centre = self.column_names[len(column_names(self.interval))]
+            notes.append(
+                printable(f"prediction is of {response.label}, and {centre} is in {self.back.column}'s own units.")
+            )
+        elif not isinstance(response.expression, Name):
+            notes.append(printable(f"prediction is of {response.label}."))
+        return notes
+
+    def gaps(self, block: Block) -> Gaps:
+        needs_weights = self.whiten and self.interval and self.interval.needs_weights
+        unweighted = np.count_nonzero(np.isnan(self._weights(block))) if needs_weights else 0
+        return Gaps(Counter(block.origin.census.unpredictable), int(unweighted))
 
     def outside(self, block: Block) -> dict[str, Mask]:
         """By input column, the block's rows that lie outside the fitted range."""
@@ -72,23 +156,43 @@ class Predictor:
             if variable.low is not None and variable.high is not None and name in block.origin.inputs
         }
 
+    def _weights(self, block: Block) -> Floats:
+        assert self.interval
+        if self.interval.weight or block.weights is None:
+            return np.full(len(block), self.interval.weight or (np.nan if self.design.spec.weights else 1.0))
+        return np.where((block.weights > 0) & (block.weights < np.inf), block.weights, np.nan)
+
     def _complete_rows(self, block: Block) -> Floats:
         estimate, predictions = self.estimate, self.estimate.predict(block)
+        if block.origin.offset is not None:
+            predictions = predictions + block.origin.offset
         if not self.interval:
             return predictions[None]
         margins = np.full(len(block), np.nan)
         if self.whiten:
-            own = estimate.scaled_variance / self.interval.weight if self.interval.kind == "prediction" else 0
+            own = estimate.scaled_variance / self._weights(block) if self.interval.kind == "prediction" else None
             for chunk in self.design.chunks(block):
-                spread = np.sqrt(estimate.variances(self.whiten(chunk)) + own)
+                spread = np.sqrt(estimate.variances(self.whiten(chunk)) + (0 if own is None else own[chunk.rows]))
                 margins[chunk.rows] = self.critical * np.ldexp(spread, estimate.squares.power)
         return np.array([predictions, predictions - margins, predictions + margins])
 
 
-def _as_list(predict: Predictor, block: Block) -> list[Floats]:
-    return [predict(block)]
+def centre_of(estimate: Estimate) -> str:
+    """What a prediction is, once it is back in the response's own units."""
+    return "median" if getattr(estimate, "quantile", 0.5) == 0.5 else "quantile"
 
 
-def _in_place(estimate: Estimate, part: Matrices) -> tuple[int, list[Floats]] | None:
+Found = tuple[list[Floats], Gaps]
+
+
+def _as_list(predict: Predictor, block: Block) -> Found:
+    return [predict(block)], predict.gaps(block)
+
+
+def _joined(first: Found, second: Found) -> Found:
+    return first[0] + second[0], first[1].merge(second[1])
+
+
+def _in_place(estimate: Estimate, part: Matrices) -> tuple[int, Found] | None:
     found = linear_predictor_in_place(estimate.design, estimate.coefficients, part)
-    return None if found is None else (part.height, [found[None]])
+    return None if found is None else (part.height, ([found[None]], NO_GAPS))

@@ -77,7 +77,7 @@ def draw_sample(estimate: Estimate, rows: Rows, seed: int) -> Sample:
 
 def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, block: Block) -> Sample:
     places, (axis, group) = block.places, axis_and_group(design)
-    columns = {"lot": _lots(places, seed), "line": places.numbers, "observed": block.response}
+    columns = {"lot": _lots(places, seed), "line": places.numbers, "observed": block.observed}
     if axis:
         columns["x"] = block.origin.inputs[axis]
     if group:
