@@ -10,6 +10,7 @@ from leastwise.version import VERSION as __version__
 if TYPE_CHECKING:
     from leastwise.accumulator import Accumulator as Accumulator
     from leastwise.api import fit as fit
+    from leastwise.api import fit_each as fit_each
     from leastwise.api import fit_xy as fit_xy
     from leastwise.api import load as load
     from leastwise.arithmetic.kernel import kernel_name as kernel_name
@@ -24,6 +25,7 @@ _HOMES = {
     "Fits": "many.fits",
     "fit": "api",
     "fit_by": "many.fits",
+    "fit_each": "api",
     "fit_xy": "api",
     "kernel_name": "arithmetic.kernel",
     "load": "api",

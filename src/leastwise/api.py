@@ -1,9 +1,12 @@
 """The ways to make a fit."""
 
 import os
+import tempfile
+from collections.abc import Sequence
 from typing import Any, Unpack
 
-from leastwise.opening import FitOptions, MethodOptions, open_arrays, open_table
+from leastwise.errors import LeastwiseError
+from leastwise.opening import FitOptions, MethodOptions, open_arrays, open_table, open_tables
 from leastwise.pipeline import fit_rows
 from leastwise.result import Fit
 
@@ -25,6 +28,14 @@ def fit(formula: str, data: Any, **options: Unpack[FitOptions]) -> Fit:
     With several responses, as in "cbind(a, b) ~ x", the result is a `Fits`.
     """
     return _only(fit_rows(*open_table(formula, data, options)))
+
+
+def fit_each(formulas: Sequence[str], data: Any, **options: Unpack[FitOptions]) -> list[Fit]:
+    """Fit several formulas with the same options, reading the data once. `lw.table` sets the fits side by side."""
+    if isinstance(formulas, str) or not formulas:
+        raise LeastwiseError('Give a list of formulas, as in ["y ~ x", "y ~ x + z"].')
+    with tempfile.TemporaryFile(prefix="leastwise-") as file:
+        return [fit for opened in open_tables(formulas, data, options, file) for fit in fit_rows(*opened)]
 
 
 def fit_xy(X: Any, y: Any, intercept: bool = True, weights: Any = None, **options: Unpack[MethodOptions]) -> Fit:

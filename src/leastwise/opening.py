@@ -1,8 +1,9 @@
 """From what a user passes to a spec, its estimator and the rows to fit."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, cast
+from typing import IO, TYPE_CHECKING, Any, TypedDict, cast
 
+from leastwise.data.dask import DaskParts
 from leastwise.data.matrices import matrix_parts, response_names, series_name
 from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
@@ -13,6 +14,10 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator, estimator_for
 from leastwise.estimators.registry import SETTINGS
 from leastwise.support.checks import check_keywords
+
+if TYPE_CHECKING:
+    from leastwise.data.source import Source
+    from leastwise.design.tables import TableReader
 
 
 class MethodOptions(TypedDict, total=False):
@@ -49,6 +54,29 @@ def open_table(
 ) -> tuple[Rows, Estimator]:
     # Imported here so that work on arrays never loads polars.
     from leastwise.data.source import source
+
+    ((reader, estimator),), opened = _describe([formula], data, options, by)
+    rereads = estimator.rereads or reader.spec.errors.kind != "classical" or reader.spec.smearing
+    return reader.rows(source(opened, reread=rereads)), estimator
+
+
+def open_tables(
+    formulas: Sequence[str], data: Any, options: FitOptions, file: IO[bytes]
+) -> list[tuple[Rows, Estimator]]:
+    """The data is read once, into `file`. Dask's workers cannot share that, so they read it for each formula."""
+    from leastwise.design.tables import read_once
+
+    described, opened = _describe(formulas, data, options, None)
+    readers = [reader for reader, _ in described]
+    is_remote = isinstance(opened.parts, DaskParts)
+    rows = [reader.rows(opened) for reader in readers] if is_remote else read_once(readers, opened, file)
+    return [(each, estimator) for each, (_, estimator) in zip(rows, described, strict=True)]
+
+
+def _describe(
+    formulas: Sequence[str], data: Any, options: FitOptions, by: str | Sequence[str] | None
+) -> tuple[list[tuple["TableReader", Estimator]], "Source"]:
+    from leastwise.data.source import source
     from leastwise.design.formula.parser import parse
     from leastwise.design.roles import spec_for
     from leastwise.design.tables import TableReader
@@ -58,11 +86,12 @@ def open_table(
     reading = cast(ReadOptions, {name: given[name] for name in ReadOptions.__annotations__ if name in given})
     fields = _shared_fields(options, column_names(options.get("cluster"), "cluster"), options.get("folds"))
     fields |= {name: column_name(given.get(name), name) for name in ("weights", "where", "time", "unit")}
-    syntax, opened = parse(formula), source(data, **reading)
-    spec = spec_for(syntax, opened, by=column_names(by, "by"), smearing=bool(options.get("smearing")), **fields)
-    estimator = _estimator(options, spec)
-    opened = source(opened, reread=estimator.rereads or spec.errors.kind != "classical" or spec.smearing)
-    return TableReader(spec, opened.options, capacity=estimator.capacity).rows(opened), estimator
+    fields |= {"by": column_names(by, "by"), "smearing": bool(options.get("smearing"))}
+    syntaxes, opened, described = list(map(parse, formulas)), source(data, **reading), []
+    for spec in (spec_for(syntax, opened, **fields) for syntax in syntaxes):
+        estimator = _estimator(options, spec)
+        described.append((TableReader(spec, opened.options, capacity=estimator.capacity), estimator))
+    return described, opened
 
 
 def open_arrays(

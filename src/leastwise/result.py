@@ -23,7 +23,7 @@ from leastwise.prediction.points import Point, predict_at
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail, t_critical, t_tails
-from leastwise.support.wording import Caution
+from leastwise.support.wording import Caution, for_terminal
 
 if TYPE_CHECKING:
     import polars as pl
@@ -227,7 +227,7 @@ class Fit:
         return summary.summary_text(self, self._points(at), diagnosis)
 
     def __repr__(self) -> str:
-        return self.summary()
+        return for_terminal(self.summary())
 
     def _repr_html_(self) -> str:
         return summary.summary_html(self)
@@ -273,6 +273,27 @@ class Fit:
     def to_html(self, level: float | None = None) -> str:
         """The coefficient table as HTML."""
         return summary.coefficient_table(self, level).html()
+
+    def to_sql(self, dialect: str | None = None) -> str:
+        """One SQL expression for what `predict` gives: NULL for a missing input or an unseen level.
+
+        It runs in SQLite, DuckDB and PostgreSQL. Name one as the `dialect` for shorter dates, and for times with a zone.
+        """
+        from leastwise.output.expression import languages, prediction
+
+        return prediction.expression_for(self.estimate, languages.Sql(dialect))
+
+    def to_excel_formula(self, cells: Mapping[str, str] | None = None) -> str:
+        """The same for a spreadsheet, with #N/A for NULL: for a row of a table, or for `cells` such as {"x": "B2"}."""
+        from leastwise.output.expression import languages, prediction
+
+        return "=" + prediction.expression_for(self.estimate, languages.Excel(cells))
+
+    def save_table(self, path: PathLike) -> None:
+        """Write the coefficients as .csv, .tsv or .parquet; or as .xlsx, with sheets of the statistics and notes."""
+        from leastwise.output.frames import write_frames
+
+        write_frames([self.table()], path, self._inputs, record.summary_sheets(self))
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, for `lw.load` and the command. It holds no rows."""
@@ -343,7 +364,7 @@ class Fit:
         level: float | None = None,
         **options: Unpack[ReadOptions],
     ) -> "Scored":
-        """Stream every row and column of `data`, with its prediction, to a CSV, Parquet or xlsx path or a binary file."""
+        """Stream every row of `data`, with its prediction, to a CSV, Parquet or xlsx path, or to a binary file."""
         from leastwise.output.scored import write_scored
 
         predict = Predictor(self.estimate, None if interval is None else self._interval(interval, level), back=True)

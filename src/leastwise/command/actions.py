@@ -6,15 +6,24 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import cast
+from dataclasses import asdict
+from importlib import import_module
+from typing import TYPE_CHECKING, cast
 
 import leastwise as lw
-from leastwise.command.arguments import typed
+from leastwise.command.arguments import QUESTIONS, typed
 from leastwise.command.terminal import long_work
 from leastwise.data.options import ReadOptions
 from leastwise.design.formula.parser import parse
+from leastwise.errors import LeastwiseError
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import check_target
+
+if TYPE_CHECKING:
+    from leastwise.data.source import Source
+    from leastwise.inference.diagnostics import Diagnosis
+    from leastwise.prediction.points import Point
+    from leastwise.result import Fit
 
 
 def perform(given: Namespace, words: Sequence[str]) -> None:
@@ -22,47 +31,106 @@ def perform(given: Namespace, words: Sequence[str]) -> None:
         print(f"leastwise {lw.__version__} (kernel: {lw.kernel_name()})")
     elif given.command == "fit":
         _fit(given, shlex.join(["leastwise", *map(typed, words)]))
-    elif given.command == "predict":
-        _predict(given)
     else:
-        model = lw.load(given.model)
-        print(json.dumps(model.to_dict()) if given.json else model)
+        {"predict": _predict, "score": _score, "show": _show}[given.command](given)
 
 
 def _fit(given: Namespace, command: str) -> None:
-    options = _read_options(given)
-    data = lw.source(given.data, reread=bool(given.diagnose or given.plot or given.report), **options)
-    _check_outputs([given.save, given.plot, given.report, given.output], data.paths)
-    if given.plot:
-        from leastwise.output.plots.figures import format_of
-
-        format_of(given.plot)
-    if given.report:
-        from leastwise.output.report import check_report_name
-
-        check_report_name(given.report)
+    rereads = given.diagnose or given.plot or given.report or getattr(given, "slopes", False)
+    data = lw.source(given.data, reread=bool(rereads), **_read_options(given))
+    _check_outputs([given.save, given.plot, given.report, given.output, given.table], data.paths)
+    _check_names(given)
     names = FitOptions.__annotations__.keys() - ReadOptions.__annotations__.keys()
     keywords = {name: getattr(given, name) for name in names}
-    if given.by or given.window is not None or len(parse(given.formula).responses) > 1:
+    if given.more_formulas:
+        with long_work():
+            fits = lw.fit_each([given.formula, *given.more_formulas], data, **keywords)
+        _side_by_side(given, fits)
+    elif given.by or given.window is not None or len(parse(given.formula).responses) > 1:
         from leastwise.command.many import fit_many
 
         fit_many(given, data, keywords)
-        return
-    with long_work():
-        fit = lw.fit(given.formula, data, **keywords)
-        points = [fit.at(point, date_format=given.date_format, decimal=given.decimal) for point in given.at]
-        diagnosis = fit.diagnose(data) if given.diagnose else None
-        if given.save:
-            fit.save(given.save)
-        if given.output:
-            from leastwise.output.frames import write_frames
+    else:
+        with long_work():
+            shown = _fit_one(given, lw.fit(given.formula, data, **keywords), data, command)
+        print(shown)
 
-            write_frames([fit.table()], given.output, data.paths)
-        if given.plot:
-            fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, seed=given.seed or 0)
-        if given.report:
-            fit.report(data, given.report, at=points, seed=given.seed or 0, command=command)
-    print(json.dumps(fit.to_dict(points, diagnosis)) if given.json else fit.summary(points, diagnosis))
+
+def _fit_one(given: Namespace, fit: "Fit", data: "Source", command: str) -> str:
+    points, diagnosis = _points(given, fit), fit.diagnose(data) if given.diagnose else None
+    shown = _shown(given, fit, points, diagnosis, data)  # first, since a question may be refused
+    if given.save:
+        fit.save(given.save)
+    if given.output:
+        fit.save_table(given.output)
+    if given.table:
+        lw.table(fit, stars=given.stars).save(given.table)
+    if given.plot:
+        fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, seed=given.seed or 0)
+    if given.report:
+        fit.report(data, given.report, at=points, seed=given.seed or 0, command=command)
+    return shown
+
+
+def _points(given: Namespace, fit: "Fit") -> list["Point"]:
+    spelling = {name: getattr(given, name, None) for name in ("date_format", "decimal", "first_year")}
+    return [fit.at(point, **cast(ReadOptions, spelling)) for point in given.at]
+
+
+def _shown(
+    given: Namespace, fit: "Fit", points: list["Point"], diagnosis: "Diagnosis | None", data: "Source | None"
+) -> str:
+    from leastwise.command.answers import answers
+    from leastwise.output.record import with_nulls
+    from leastwise.output.summary import summary_text
+
+    found = list(answers(given, fit, data))
+    notes = [note for answer in found for note in answer.notes]
+    if not given.json:
+        return summary_text(fit, points, diagnosis, [answer.text for answer in found], notes)
+    record = fit.to_dict(points, diagnosis)
+    record["notes"] += notes
+    return json.dumps(record | {key: with_nulls(value) for answer in found for key, value in answer.record.items()})
+
+
+def _side_by_side(given: Namespace, fits: list["Fit"]) -> None:
+    table = lw.table(fits, stars=given.stars)
+    if given.table:
+        table.save(given.table)
+    if given.json:
+        print(json.dumps({"fits": [fit.to_dict() for fit in fits], "notes": table.notes}))
+        return
+    from leastwise.output.summary import bullets
+
+    owners = {
+        note: [title for title, fit in zip(table.titles, fits, strict=True) if note in fit.notes]
+        for fit in fits
+        for note in fit.notes
+    }
+    notes = [note if len(titles) == len(fits) else f"{', '.join(titles)}: {note}" for note, titles in owners.items()]
+    print("\n\n".join(filter(None, [str(table), bullets("Notes", notes)])))
+
+
+def _show(given: Namespace) -> None:
+    model = lw.load(given.model)
+    if not isinstance(model, lw.Fit):
+        if given.sql or given.excel or any(getattr(given, name) for name in QUESTIONS):
+            raise LeastwiseError("This file holds many fits, and show takes only --json for it. Use lw.load in Python.")
+        print(json.dumps(model.to_dict()) if given.json else model)
+    elif given.sql or given.excel:
+        print(model.to_excel_formula() if given.excel else model.to_sql(None if given.sql == "any" else given.sql))
+    else:
+        print(_shown(given, model, _points(given, model), None, None))
+
+
+def _score(given: Namespace) -> None:
+    from leastwise.output.record import with_nulls
+
+    if not isinstance(model := lw.load(given.model), lw.Fit):
+        raise LeastwiseError("This file holds many fits, and score takes one. Use 'leastwise predict' for their rows.")
+    with long_work():
+        score = model.score(given.data, **_read_options(given))
+    print(json.dumps(with_nulls(asdict(score))) if given.json else score)
 
 
 def _predict(given: Namespace) -> None:
@@ -84,3 +152,16 @@ def _check_outputs(outputs: Sequence[str | None], inputs: tuple[str, ...]) -> No
     """Before the work, which may be long. Standard input may be a file too."""
     for path in filter(None, outputs):
         check_target(path, (*inputs, "/dev/stdin") if os.path.isfile("/dev/stdin") else inputs)
+
+
+def _check_names(given: Namespace) -> None:
+    """Likewise. Each check is imported only if it is needed, since some load Matplotlib."""
+    checks = {
+        "plot": ("plots.figures", "format_of"),
+        "report": ("report", "check_report_name"),
+        "table": ("side_by_side", "check_table_name"),
+        "output": ("frames", "check_frames_name"),
+    }
+    for option, (module, check) in checks.items():
+        if path := getattr(given, option):
+            getattr(import_module(f"leastwise.output.{module}"), check)(path)

@@ -9,6 +9,9 @@ from typing import Any
 from leastwise.estimators.registry import METHODS, SETTINGS
 
 _DATA = "a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file; a folder or quoted glob of them; or - for standard input"
+QUESTIONS = ("at", "test")  # what can be asked of one fit
+_FOR_ONE_FORMULA = (*QUESTIONS, "by", "window", "diagnose", "save", "plot", "report", "output")
+
 _MODEL = "a model saved by 'fit --save'"
 
 
@@ -36,13 +39,14 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
 
     _add_fit(fit := command("fit", "fit a regression and print its summary"))
     _add_predict(command("predict", "write every row of a file with its prediction added"))
-    show = command("show", "print a saved model")
-    show.add_argument("model", metavar="MODEL.json", help=_MODEL)
-    show.add_argument("--json", action="store_true", help="print one JSON object")
+    _add_score(command("score", "measure a saved model's errors on data that has the response"))
+    _add_show(show := command("show", "print a saved model"))
 
     arguments = parser.parse_args(words)
     if not (arguments.command or arguments.version):
-        parser.error("give a command: fit, predict or show")
+        parser.error("give a command: fit, predict, score or show")
+    if arguments.command == "show" and (arguments.sql or arguments.excel) and _given(arguments, QUESTIONS):
+        show.error("--sql and --excel print only the expression; leave out the other options")
     if arguments.command == "fit" and (conflict := _conflict(arguments)):
         fit.error(conflict)
     return arguments
@@ -52,11 +56,15 @@ def _add_fit(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help=_DATA)
     add("formula", metavar="FORMULA", type=typed, help='the model, as in R: "y ~ x + log(z) + group"')
-    add("--at", metavar="NAME=VALUE,...", type=_point, action="append", default=[], help="predict at this point")
+    add(
+        "more_formulas", metavar="MORE", type=typed, nargs="*", default=[], help="further formulas, to set side by side"
+    )
     add("--weights", metavar="COLUMN", type=typed, help='precision weights: a column, or an expression like "1/sd^2"')
     add("--where", metavar="CONDITION", type=typed, help='fit only the rows that meet this, such as "year >= 2000"')
     add("--time", metavar="COLUMN", type=typed, help="orders the rows, for lags, windows and Newey-West errors")
     add("--unit", metavar="COLUMN", type=typed, help="whose series each row belongs to, for lags in a panel")
+
+    _add_questions(parser)
 
     add = parser.add_argument_group("many fits").add_argument
     add("--by", metavar="COLUMN", type=typed, action="append", help="make a fit for each level of this column")
@@ -92,13 +100,38 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--save", metavar="MODEL.json", help="save the model")
     add("--plot", metavar="FILE", help="draw the fit as PNG, SVG or PDF")
     add("--report", metavar="FILE.html", help="write a report in one file")
+    add("--table", metavar="FILE", help="write the fits side by side as .tex, .md, .html, .csv, .xlsx or .txt")
+    add("--stars", action="store_true", help="mark p below 0.05, 0.01 and 0.001 in that table")
+
+
+def _add_questions(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("questions for the fit").add_argument
+    add("--at", metavar="NAME=VALUE,...", type=_point, action="append", default=[], help="predict at this point")
+    add("--test", metavar="EQUATION", type=typed, action="append", default=[], help='test one such as "a = b"')
+
+
+def _add_show(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL.json", help=_MODEL)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print one JSON object")
+    dialects = ("any", "duckdb", "postgresql", "sqlite")
+    add("--sql", nargs="?", const="any", choices=dialects, help="print the prediction as one SQL expression")
+    add("--excel", action="store_true", help="print it as a formula for a row of an Excel table")
+    _add_questions(parser)
+
+
+def _add_score(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL.json", help=_MODEL)
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    _add_reading(parser)
 
 
 def _add_predict(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL.json", help=_MODEL)
     add("data", metavar="DATA", help=_DATA)
-    add("-o", "--output", metavar="FILE", help="a .csv, .tsv or .parquet file (default: CSV on standard output)")
+    add("-o", "--output", metavar="FILE", help="a .csv, .tsv, .parquet or .xlsx file (default: standard output)")
     add("--interval", choices=("prediction", "confidence"), help="add the interval for a new observation or the mean")
     add("--level", type=_level, help="level of the interval (default: the model's)")
     _add_reading(parser)
@@ -118,7 +151,7 @@ def _add_reading(parser: ArgumentParser) -> None:
 
 
 def _conflict(given: Namespace) -> str | None:
-    outputs = [realpath(path) for path in (given.save, given.plot, given.report, given.output) if path]
+    outputs = [realpath(path) for path in (given.save, given.plot, given.report, given.output, given.table) if path]
     clustered = ("cluster", "cr2", "cr3")
     conflicts = {
         "DATA comes first, then FORMULA": "~" in given.data[1:] and "~" not in given.formula and exists(given.formula),
@@ -127,13 +160,22 @@ def _conflict(given: Namespace) -> str | None:
         "--expanding needs --window N, the size of the first window": given.expanding and given.window is None,
         "--lags is for --errors hac": given.lags is not None and (given.errors not in (None, "hac") or given.cluster),
         "--diagnose needs --method exact or gd": given.diagnose and given.method == "sgd",
-        "--save, --plot, --report and --output need different files": len(set(outputs)) < len(outputs),
+        "put the formula in quotes, so that it is one argument": any("~" not in each for each in given.more_formulas),
+        f"{_given(given, _FOR_ONE_FORMULA)} is for one formula": given.more_formulas
+        and _given(given, _FOR_ONE_FORMULA),
+        "--stars is for --table, or for several formulas": given.stars and not (given.table or given.more_formulas),
+        "--save, --plot, --report, --output and --table need different files": len(set(outputs)) < len(outputs),
     }
     for setting, takers in SETTINGS.items():
         if setting != "seed":  # which folds and plots use too
             message = f"--{setting.replace('_', '-')} is for --method {' or '.join(takers)}"
             conflicts[message] = getattr(given, setting) is not None and given.method not in takers
     return next((message for message, applies in conflicts.items() if applies), None)
+
+
+def _given(arguments: Namespace, names: Sequence[str]) -> str:
+    """The first of these options that was given, if any."""
+    return next((f"--{name}" for name in names if getattr(arguments, name) not in (None, False, [])), "")
 
 
 def typed(argument: str) -> str:

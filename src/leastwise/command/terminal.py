@@ -12,7 +12,7 @@ from typing import Any
 
 from leastwise.errors import LeastwiseError
 from leastwise.support import progress
-from leastwise.support.wording import printable
+from leastwise.support.wording import SPELL_OUT, printable
 
 _PATIENCE_SECONDS = 0.5
 
@@ -22,7 +22,7 @@ def as_a_process() -> Iterator[None]:
     """Turns every way that a command can end into a message and an exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors=SPELL_OUT)
     # An orderly exit removes a half-written file.
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
         if signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup

@@ -73,13 +73,13 @@ def _side(rows: "Evaluator", side: Expression, other: Expression) -> Numbers | L
         literal, levels = literal_level(side.value), rows.labels[other_name].levels
         return Labels(np.zeros(len(rows.places), int), (literal if literal in levels else level_of(side.value),))
     try:
-        return Numbers.of(np.full(len(rows.places), _number(side.value, other, rows.kinds.get(other_name, ""))))
+        return Numbers.of(np.full(len(rows.places), literal_number(side.value, other, rows.kinds.get(other_name, ""))))
     except ValueError:
         wanted = "a date such as '2020-01-31'" if rows.kinds.get(other_name) in _SECONDS else "a number"
         raise LeastwiseError(f"Compare {printable(spelt(other))} with {wanted}, not {quoted(side.value)}.") from None
 
 
-def _number(text: str, other: Expression, kind: str) -> float:
+def literal_number(text: str, other: Expression, kind: str) -> float:
     if kind in _SECONDS:
         moment = dt.datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp() / _SECONDS[kind]

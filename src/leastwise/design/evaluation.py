@@ -12,7 +12,18 @@ from leastwise.data.columns import DOUBLE_ROUNDING, Kind, Labels, Numbers
 from leastwise.data.places import Places
 from leastwise.design import conditions, seasons, splines
 from leastwise.design.formula import expressions as tree
-from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Number, Shorthand, Text, names_in, spelt
+from leastwise.design.formula.expressions import (
+    Call,
+    Chain,
+    Expression,
+    Name,
+    Number,
+    Shorthand,
+    Text,
+    names_in,
+    settings_of,
+    spelt,
+)
 from leastwise.design.formula.syntax import Factor
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
@@ -46,7 +57,7 @@ class Evaluator:
         """One column, or one for each power of poly() or each function of a spline's basis."""
         match factor.expression:
             case Call("ns" | "bs" as kind, inside, knots) as call if knots:
-                basis = splines.basis(kind, knots.degree, self.learned_for(call), self.value(inside).parts[0])
+                basis = splines.basis(kind, knots.degree, settings_of(call, self.learned), self.value(inside).parts[0])
                 return [Numbers((column,), DOUBLE_ROUNDING) for column in basis]
         powers = [self.value(factor.expression)]
         while len(powers) < factor.degree:
@@ -56,11 +67,6 @@ class Evaluator:
     def value(self, expression: Expression) -> Numbers:
         with np.errstate(all="ignore"):
             return self._value(expression)
-
-    def learned_for(self, call: Call) -> tuple[float, ...]:
-        if call.knots and call.knots.given is not None and call.knots.ends:
-            return (call.knots.ends[0], *call.knots.given, call.knots.ends[1])
-        return self.learned[spelt(call)]
 
     def difference(self, a: Numbers, b: Numbers) -> Numbers:
         return Numbers(expansion.add(a.parts, expansion.negative(b.parts), self.doubles), max(a.rounding, b.rounding))
@@ -126,7 +132,7 @@ class Evaluator:
             return _exact(self.labels[name].codes < 0 if name in self.labels else np.isnan(self.columns[name].parts[0]))
         value = self._value(argument)
         if function == "scale":
-            mean, deviation = self.learned_for(call)
+            mean, deviation = settings_of(call, self.learned)
             centred = self.difference(value, self._constant(mean))
             return self.product(centred, self._constant(1 / deviation), spelt(call))
         return _exact(1 - np.abs(np.sign(value.parts[0]))) if function == "not" else _apply(function, value)

@@ -4,14 +4,17 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import IO, Any
 
 from leastwise.arithmetic.expansion import FAST_DOUBLES, PRECISE_DOUBLES
 from leastwise.data.batch import BATCH_CELLS, Part
 from leastwise.data.columns import Kind
 from leastwise.data.levels import in_order
 from leastwise.data.options import ReadOptions
+from leastwise.data.parts import Parts
 from leastwise.data.schema import Schema, Wanted, settle
 from leastwise.data.source import Source, source
+from leastwise.data.stored import StoredPart, union
 from leastwise.data.typed import Converter, TypedBatch
 from leastwise.design import width
 from leastwise.design.assembly import Assembler
@@ -48,12 +51,12 @@ class TableReader:
     lags: Lags | None = None
     is_one_part: bool = False  # so that its end is the end of the data
 
-    def rows(self, data: Source) -> Rows:
+    def rows(self, data: Source, schema: Schema | None = None) -> Rows:
         """Settles all that a batch cannot know by itself: the schema, the order in time, and knots."""
         lags = Lags(self.spec, self.roles.lags) if self.roles.lags and not self.lags_given else None
         calls = [] if self.spec.learned else to_learn(self.roles.expressions)
         data = source(data, reread=bool(lags or calls))
-        reader = replace(self, schema=settle(data, self.wanted), is_one_part=len(data.parts.items) == 1)
+        reader = replace(self, schema=settle(data, self.wanted, schema), is_one_part=len(data.parts.items) == 1)
         if lags:
             lags = lags.surveyed(data.parts, reader._batches, reader._kinds.get(self.spec.time or ""))
             reader = replace(reader, lags=lags, spec=replace(self.spec, step=lags.timeline.step or None))
@@ -123,8 +126,11 @@ class TableReader:
             is_first = False
             yield block
 
-    def _batches(self, part: Part) -> Iterator[TypedBatch]:
-        batches = Converter(self.wanted, self.schema, self.options).batches(part, self.whole_rows, self._enlarge)
+    def _batches(self, part: Part | StoredPart) -> Iterator[TypedBatch]:
+        if isinstance(part, StoredPart):
+            batches = part.batches(self.wanted, self.schema)
+        else:
+            batches = Converter(self.wanted, self.schema, self.options).batches(part, self.whole_rows, self._enlarge)
         return self.lags.added(batches) if self.lags else batches
 
     def _chosen(self, learned: Learned, part: Part) -> Iterator[Evaluator]:
@@ -133,3 +139,11 @@ class TableReader:
     def _assembler(self, doubles: int, learned: Learned, survey: bool) -> Assembler:
         known = self.levels if self.lenient else None
         return Assembler(self.roles, self._kinds, learned, self.capacity, doubles, survey, known)
+
+
+def read_once(readers: list[TableReader], data: Source, file: IO[bytes]) -> list[Rows]:
+    """The rows for each reader, from one reading that is kept in `file`."""
+    schema = settle(data, wanted := union([reader.wanted for reader in readers]))
+    convert = Converter(wanted, schema, data.options)
+    parts = Parts[Any]([StoredPart.of(convert.batches(part), file) for part in data.parts])
+    return [reader.rows(replace(data, parts=parts, repeatable=True), schema) for reader in readers]

@@ -14,6 +14,7 @@ from leastwise.inference.residual_sums import InfluentialRow, ResidualSummer, Re
 from leastwise.moments.projection import involved_columns, project
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import chi_square_tail, f_tail
+from leastwise.support.wording import for_terminal
 
 _DEPENDENT = 1e-11  # of a helper column's square, left after the others
 
@@ -45,7 +46,7 @@ class Diagnosis:
     def __str__(self) -> str:
         from leastwise.output.summary import diagnosis_text
 
-        return diagnosis_text(self)
+        return for_terminal(diagnosis_text(self))
 
 
 def diagnose(estimate: Estimate, rows: Rows) -> Diagnosis:

@@ -16,7 +16,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.notes import row_notes
 from leastwise.prediction.predictor import Gaps, Predictor
-from leastwise.support.wording import counted, number, printable
+from leastwise.support.wording import counted, for_terminal, number, printable
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Score:
         lines += [
             f"{name:<7}{number(value)}" for name, value in (("RMSE", self.rmse), ("MAE", self.mae), ("R²", self.r2))
         ]
-        return "\n".join([*lines, *self.notes])
+        return for_terminal("\n".join([*lines, *self.notes]))
 
 
 class _Errors(NamedTuple):

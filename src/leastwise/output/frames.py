@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -23,14 +23,19 @@ def check_frames_name(path: PathLike) -> str:
     return suffix
 
 
-def write_frames(frames: Iterable[pl.DataFrame], path: PathLike, inputs: Iterable[PathLike]) -> None:
-    """There must be one frame at least, and all have the same columns."""
+def write_frames(
+    frames: Iterable[pl.DataFrame],
+    path: PathLike,
+    inputs: Iterable[PathLike],
+    more_sheets: Mapping[str, Iterable[Sequence[Any]]] | None = None,
+) -> None:
+    """There must be one frame at least, and all have the same columns. Only a workbook gets `more_sheets`."""
     suffix = check_frames_name(path)
     with replacing(path, inputs) as file:
         if suffix == ".xlsx":
             from leastwise.output.workbook import write_workbook
 
-            write_workbook({"Table": sheet_rows(frames)}, file)
+            write_workbook({"Table": sheet_rows(frames), **(more_sheets or {})}, file)
         elif suffix == ".parquet":
             _write_parquet(frames, file)
         else:

@@ -82,6 +82,16 @@ def to_dict(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> d
     return with_nulls(record)
 
 
+def summary_sheets(fit: Fit) -> dict[str, list[Sequence[Any]]]:
+    """For a workbook: every single value of the JSON, and the notes."""
+    values = to_dict(fit, (), None)
+    nested = {
+        f"{key}.{name}": value for key, each in values.items() if isinstance(each, dict) for name, value in each.items()
+    }
+    single = [(key, value) for key, value in (values | nested).items() if not isinstance(value, list | dict)]
+    return {"Statistics": [("statistic", "value"), *single], "Notes": [["note"], *([note] for note in fit.notes)]}
+
+
 def with_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: with_nulls(item) for key, item in value.items()}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from leastwise.errors import LeastwiseError
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.tables import NO_MATHS, Table, inert, markdown_text
-from leastwise.support.wording import quoted
+from leastwise.support.wording import for_terminal, quoted
 
 SUFFIXES = (".tex", ".md", ".html", ".htm", ".csv", ".xlsx", ".txt")
 
@@ -45,6 +45,9 @@ class SideBySide:
     inputs: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
+        return for_terminal(self._text())
+
+    def _text(self) -> str:
         return "\n".join([self._table(hanging=True).text(), "", *self.notes]).rstrip()
 
     def _repr_html_(self) -> str:
@@ -65,7 +68,7 @@ class SideBySide:
     def save(self, path: PathLike) -> None:
         """Write the table in the format that the name ends in: .tex, .md, .html, .csv, .xlsx or .txt."""
         suffix = check_table_name(path)
-        texts = {".tex": self.to_latex, ".md": self.to_markdown, ".csv": self._csv, ".txt": self.__repr__}
+        texts = {".tex": self.to_latex, ".md": self.to_markdown, ".csv": self._csv, ".txt": self._text}
         with replacing(path, self.inputs) as file:
             if suffix == ".xlsx":
                 from leastwise.output.workbook import write_workbook

@@ -190,15 +190,22 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     )
 
 
-def summary_text(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> str:
+def summary_text(
+    fit: Fit,
+    points: Sequence[Point],
+    diagnosis: Diagnosis | None,
+    more: Sequence[str] = (),
+    more_notes: Sequence[str] = (),
+) -> str:
     sections = [
         bullets("Caution", fit.cautions),
         _wrapped_equation(fit),
         shown_coefficients(fit).text(),
         "\n".join(f"{name:<17}{value}" for name, value in statistics(fit)),
         prediction_table(fit, points).text() if points else "",
+        *more,
         diagnosis_text(diagnosis) if diagnosis else "",
-        bullets("Notes", other_notes(fit, points)),
+        bullets("Notes", [*other_notes(fit, points), *more_notes]),
     ]
     return "\n\n".join(filter(None, sections))
 

@@ -5,7 +5,7 @@ needs the residuals as well (Duan, 1983, "Smearing estimate").
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import add
@@ -25,7 +25,14 @@ from leastwise.support.arrays import Floats
 from leastwise.support.wording import printable, quoted
 
 _RATES = {"log": 1.0, "log1p": 1.0, "asinh": 1.0, "log10": math.log(10), "log2": math.log(2)}
-_INVERSES = {"log": np.exp, "log1p": np.expm1, "log10": partial(np.power, 10.0), "log2": np.exp2, "asinh": np.sinh}
+_INVERSES: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.exp,
+    "log1p": np.expm1,
+    "log10": partial(np.power, 10.0),
+    "log2": np.exp2,
+    "asinh": np.sinh,
+    "exp": np.log,
+}
 
 
 class Step(NamedTuple):
@@ -39,7 +46,7 @@ class Step(NamedTuple):
         if self.operation in "+*":
             return values - self.constant if self.operation == "+" else values / self.constant
         if self.operation != "^":
-            return (_INVERSES | {"exp": np.log})[self.operation](values)
+            return _INVERSES[self.operation](values)
         signs = np.sign(values) if self.constant % 2 == 1 else values > 0
         if self.constant < 0:
             signs = np.where((signs == signs[0]) & (signs != 0), signs, np.nan)
@@ -107,7 +114,7 @@ def _steps(expression: Expression, spec: Spec) -> Iterator[Step | None]:
         case Call("-" | "sqrt" as function, inside):
             yield Step("*", -1.0) if function == "-" else Step("^", 0.5)
         case Call(function, inside):
-            yield from [Step(function) if function in (*_INVERSES, "exp") else None] * bool(function)
+            yield from [Step(function) if function in _INVERSES else None] * bool(function)
         case Chain(first, ((operator, second),)) if operator in "+-*/^":
             is_first = any(names_in(first))
             inside, constant = (first, _value(second)) if is_first else (second, _value(first))

@@ -1,8 +1,29 @@
 """The wording that messages and tables share."""
 
+import codecs
 import difflib
 import math
+import sys
 from collections.abc import Iterable, Sequence
+
+SPELL_OUT = "leastwise-spell-out"  # as the `errors` of an encoding
+_SPELT_OUT = {
+    "σ": "sigma",
+    "α": "alpha",
+    "θ": "theta",
+    "²": "^2",
+    "×": "*",
+    "–": "-",
+    "−": "-",
+    "…": "...",
+    "√": "sqrt",
+    "±": "+/-",
+    "≥": ">=",
+    "≤": "<=",
+    "χ": "chi",
+    "ρ": "rho",
+    "τ": "tau",
+}
 
 
 class Caution(str):
@@ -12,6 +33,21 @@ class Caution(str):
 def printable(text: object) -> str:
     """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
     return "".join(c if c.isprintable() or c in "\u00a0\u200c\u200d\u3000" else ascii(c)[1:-1] for c in str(text))
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    characters = error.object[error.start : error.end]
+    return "".join(_SPELT_OUT.get(c) or ascii(c)[1:-1] for c in characters), error.end
+
+
+codecs.register_error(SPELL_OUT, _spell_out)
+
+
+def for_terminal(text: str) -> str:
+    """With words for the symbols that standard output cannot encode, as on Windows when it goes to a file."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, SPELL_OUT).decode(encoding)
 
 
 def quoted(text: object) -> str:

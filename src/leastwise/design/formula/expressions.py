@@ -1,6 +1,6 @@
 """The trees of the arithmetic and the conditions inside a factor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -116,6 +116,13 @@ def lags_in(expression: Expression) -> dict[str, Lag]:
 
 def calls_in(expression: Expression, functions: tuple[str, ...]) -> Iterator[Call]:
     return (part for part in walk(expression) if isinstance(part, Call) and part.function in functions)
+
+
+def settings_of(call: Call, learned: Mapping[str, tuple[float, ...]]) -> tuple[float, ...]:
+    """Knots or breaks with their ends, or a mean and a standard deviation."""
+    if call.knots and call.knots.given is not None and call.knots.ends:
+        return (call.knots.ends[0], *call.knots.given, call.knots.ends[1])
+    return learned[spelt(call)]
 
 
 def is_condition(expression: Expression) -> bool:

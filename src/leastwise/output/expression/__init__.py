@@ -1,0 +1,1 @@
+"""A fit's prediction as one expression, for a database or a spreadsheet."""
