@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-SECTIONS = ("arrays", "avx2", "variants", "digits", "files", "models", "descent", "cluster", "growth")
+SECTIONS = ("arrays", "avx2", "variants", "digits", "files", "models", "resistant", "descent", "cluster", "growth")
 # These can hold the peers back, or slow every import.
 UNFAIR = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 HELD_TO_AVX2 = {

@@ -18,7 +18,6 @@ OPEN = {
     #
     "penalties",
     #
-    "resistant",
     #
     "terms",
 }

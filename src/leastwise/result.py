@@ -277,7 +277,7 @@ class Fit:
     def to_sql(self, dialect: str | None = None) -> str:
         """One SQL expression for what `predict` gives: NULL for a missing input or an unseen level.
 
-        It runs in SQLite, DuckDB and PostgreSQL. Name one as the `dialect` for shorter dates, and for times with a zone.
+        It runs in SQLite, DuckDB and PostgreSQL. Name one as `dialect` for shorter dates, and for times with a zone.
         """
         from leastwise.output.expression import languages, prediction
 

@@ -89,7 +89,7 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--folds", metavar="K", type=_folds, help="cross-validate in K folds, or in those that a column labels")
     add("--quantile", metavar="Q", type=float, help="the quantile to fit (default 0.5)")
     add("--learning-rate", metavar="R", type=_positive, help="run the textbook descent at this rate")
-    add("--max-steps", metavar="N", type=_count, help="stop a descent after this many steps")
+    add("--max-steps", metavar="N", type=_count, help="the most steps of a descent or of Huber's fit")
     add("--tolerance", metavar="T", type=_positive, help="when a descent counts as converged")
     add("--seed", metavar="N", type=_count, help="for folds, descents and a plot's sample")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers read the files")

@@ -18,6 +18,7 @@ from leastwise.design.derived_levels import derived_labels, with_missing_level
 from leastwise.design.evaluation import Evaluator
 from leastwise.design.formula.expressions import SPLINES, calls_in, names_in
 from leastwise.design.interactions import term_columns
+from leastwise.design.profile import profiles
 from leastwise.design.roles import Roles
 from leastwise.design.screening import refuse_infinite, usable_rows
 from leastwise.design.suspect_levels import suspect_codes
@@ -99,6 +100,7 @@ class Assembler:
         census = replace(
             origin.census,
             ranges=ranges,
+            profiles=profiles(self.roles.spec.formula, numbers, rows.clocks, self.kinds) if self.survey else {},
             codes=suspect_codes(numbers, ranges) if self.survey else {},
             levels={name: frozenset(column.levels) for name, column in labels.items()},
             declared={name: column.declared for name, column in every_label.items() if column.declared is not None},
@@ -129,6 +131,7 @@ class Assembler:
                 inputs={name: column.parts[0] for name, column in numbers.items()},
                 labels={name: column for name, column in labels.items() if name in categories},
                 offset=None if offset is None else offset.parts[0],
+                evaluator=rows,
             ),
             weights=None if origin.weights is None else origin.weights[kept],
             groupings={name: grouping.take(kept) for name, grouping in origin.groupings.items()},

@@ -92,6 +92,7 @@ class Origin:
     labels: Mapping[str, Labels] = field(default_factory=dict)  # and their levels
     whole: Any = None  # every column of every row read, as a polars frame, if asked for
     offset: Floats | None = None  # the kept rows'; the response's column is net of it
+    evaluator: Any = None  # the `Evaluator` of the kept rows, if they are a table's and none has been taken out
     # Of every row read, for work in which a row keeps its place though it cannot be fitted:
     groupings: Mapping[str, Grouping] = field(default_factory=dict)
     times: Numbers | None = None
@@ -106,6 +107,7 @@ class Origin:
             inputs={name: values[rows] for name, values in self.inputs.items()},
             labels={name: labels.take(rows).used() for name, labels in self.labels.items()},
             offset=None if self.offset is None else self.offset[rows],
+            evaluator=None,
         )
 
 

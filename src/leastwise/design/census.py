@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from leastwise.data.columns import Kind
 from leastwise.data.places import LeftOut
+from leastwise.design.profile import Profile
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import counted, listed, printable, quoted
 
@@ -28,6 +29,7 @@ class Census:
     filtered: int = 0
     named: dict[tuple[str, str], bool] = field(default_factory=dict)  # whether a level that the filter names occurs
     unpredictable: dict[str, int] = field(default_factory=dict)  # new rows that the model cannot take, by reason
+    profiles: dict[str, Profile] = field(default_factory=dict)
 
     def range_of(self, name: str) -> tuple[float | None, float | None]:
         return self.ranges.get(name, (None, None))
@@ -61,6 +63,10 @@ class Census:
             dict(Counter(self.unpredictable) + Counter(other.unpredictable))
             if other.unpredictable
             else self.unpredictable,
+            self.profiles
+            | {
+                name: self.profiles[name].merge(p) if name in self.profiles else p for name, p in other.profiles.items()
+            },
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, Block, Key
+from leastwise.design.cadence import Step
 from leastwise.design.formula.expressions import Call, Chain, Name, Number
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula, label_of
@@ -29,6 +30,9 @@ class Variable(NamedTuple):
     low: float | None = None
     high: float | None = None
     levels: tuple[str, ...] = ()  # if it is used as a category
+    mean: float | None = None
+    step: Step | None = None  # if the model depends on it alone, and its values keep to one
+    utc_offset: float = 0.0  # of its last time, in seconds, if the model reads its clock
 
 
 def value_text(variable: Variable, value: float) -> str:

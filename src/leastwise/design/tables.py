@@ -101,7 +101,8 @@ class TableReader:
         def variable(name: str) -> Variable:
             seen = census.levels.get(name, frozenset())
             levels = [*in_order(seen - {MISSING_LEVEL}, census.declared.get(name, ())), *seen & {MISSING_LEVEL}]
-            return Variable(census.kinds.get(name, "category"), *census.range_of(name), tuple(levels))
+            kind, profile = census.kinds.get(name, "category"), census.profiles.get(name)
+            return Variable(kind, *census.range_of(name), tuple(levels), **(profile.settled(kind) if profile else {}))
 
         variables = {name: variable(name) for name in self.spec.formula.predictors}
         categories = [factor.column for factor in formula.factors if factor.categorical and factor.column]

@@ -19,7 +19,7 @@ from leastwise.estimators.rounding import Squares
 from leastwise.moments.coordinates import Whitener
 from leastwise.moments.estimable import Dependencies
 from leastwise.moments.system import System
-from leastwise.support.arrays import Floats, Integers
+from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.wording import counted
 
 # What some estimates do not have.
@@ -90,10 +90,23 @@ class Estimate:
         """NaN for a row that the fit does not determine."""
         return linear_predictor(self.design, self.coefficients, block)
 
+    def unseen(self, block: Block) -> Mapping[str, Mask]:
+        """By grouping, the rows that `predict` would refuse because the fit never saw their group."""
+        return {}
+
     @property
     def method(self) -> str:
         """In a few words, for a table's cell."""
         return self.kind
+
+    @property
+    def target(self) -> str:
+        """What a fitted value is, of the response."""
+        return "mean"
+
+    def least_squares(self) -> "Estimate | None":
+        """The plain fit of the same model, if plots should draw it beside this one."""
+        return None
 
     def alias_reasons(self, positions: Integers) -> list[str]:
         return ["it is constant"] * len(positions)

@@ -20,7 +20,7 @@ ESTIMATORS = {
     "lasso": Entry("penalised.estimators", "Lasso", ("alpha", "rule")),
     "elastic-net": Entry("penalised.estimators", "ElasticNet", ("alpha", "l1_ratio", "rule")),
     "quantile": Entry("quantile", "Quantile", ("quantile",)),
-    "huber": Entry("huber", "Huber"),
+    "huber": Entry("huber", "Huber", ("max_steps",)),
     "instruments": Entry("panel.instruments", "TwoStage", implied_by="instruments"),
     "absorbed": Entry("panel.absorbed", "Absorbed", implied_by="absorbed effects"),
     "validated": Entry("penalised.validated", "Validated", implied_by="folds"),

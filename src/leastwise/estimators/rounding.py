@@ -45,7 +45,7 @@ def coefficients_of(system: System, residual: Fixed, defined: Integers) -> Float
                 "point. Rescale that column or the response."
             )
     coefficients[:, defined] = 0.0 - np.ldexp(scaled, units)
-    return coefficients[:, design.columns[0] : -1]
+    return coefficients[:, int(not design.intercept) : -1]
 
 
 def digits_of(system: System, values: Floats, errors: Floats) -> int:

@@ -28,9 +28,15 @@ def error_notes(estimate: Estimate) -> Iterator[str]:
         names = listed([estimate.design.names[k] for k in undefined])
         yield Caution(f"The standard errors and tests of {names} are undefined: {cause}. {remedy}.")
     if kind == "cluster" and clusters < _ENOUGH_CLUSTERS:
+        spec = estimate.design.spec
+        remedy = (
+            "Treat them as a rough guide"
+            if spec.errors.clusters[1:] or spec.formula.instrumented
+            else "Use --errors cr2 or cr3"
+        )
         yield Caution(
-            f"With only {counted(clusters, 'cluster')}, clustered errors tend to be too small, and p-values with them. "
-            "--errors cr2 or cr3 corrects for that."
+            f"With only {counted(clusters, 'cluster')}, too few to trust, clustered errors tend to be too small, and "
+            f"p-values with them. {remedy}."
         )
     if estimate.df_model and estimate.squares.total and math.isnan(overall_f(estimate)):
         cause = "some combination of the coefficients has no variation to judge by"

@@ -1,7 +1,6 @@
 """Prediction error on new data."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -47,6 +46,7 @@ class _Errors(NamedTuple):
     mean: float
     spread_norm: float
     census: Census
+    gaps: Gaps
 
     def merge(self, other: "_Errors") -> "_Errors":
         rows, gap = self.rows + other.rows, other.mean - self.mean
@@ -59,6 +59,7 @@ class _Errors(NamedTuple):
             self.mean + gap * share,
             spread,
             self.census.merge(other.census),
+            self.gaps.merge(other.gaps),
         )
 
 
@@ -66,7 +67,7 @@ def _errors(predict: Predictor, block: Block) -> _Errors:
     errors = block.observed - predict(block)[0, block.origin.kept]
     observed, errors = block.observed[~np.isnan(errors)], errors[~np.isnan(errors)]
     if not len(errors):
-        return _Errors(0, 0.0, 0.0, 0.0, 0.0, block.origin.census)
+        return _Errors(0, 0.0, 0.0, 0.0, 0.0, block.origin.census, predict.gaps(block))
     mean = float(observed[0] + (observed - observed[0]).mean())
     return _Errors(
         len(errors),
@@ -75,6 +76,7 @@ def _errors(predict: Predictor, block: Block) -> _Errors:
         mean,
         float(np.hypot.reduce(observed - mean, initial=0)),
         block.origin.census,
+        predict.gaps(block),
     )
 
 
@@ -84,14 +86,15 @@ def score(estimate: Estimate, rows: Rows) -> Score:
         raise LeastwiseError("No rows have both the response and every predictor, so there is nothing to score.")
     ratio = total.error_norm / (total.spread_norm or math.nan)
     census, rmse = total.census, total.error_norm / math.sqrt(total.rows)
-    notes = [*row_notes(census), *Gaps(Counter(census.unpredictable), 0).sentences(None)]
-    if undetermined := census.rows - total.rows:
+    notes = [*row_notes(census), *total.gaps.sentences(None)]
+    unpredicted = census.rows - total.rows + sum(census.unpredictable.values())
+    if undetermined := unpredicted - total.gaps.reasons.total():
         notes.append(f"No prediction for {counted(undetermined, 'row')} that the fit does not determine.")
     if not total.spread_norm:
         notes.append("The response is constant in these rows, so R² is undefined.")
     if not isinstance((response := estimate.design.formula.response).expression, Name):
         notes.append(f"The errors are those of {response.label}.")
-    skipped = census.skipped + sum(census.unpredictable.values()) + undetermined
+    skipped = census.skipped + unpredicted
     return Score(
         total.rows, rmse, total.absolute / total.rows, 1 - ratio * ratio, skipped, tuple(map(printable, notes))
     )

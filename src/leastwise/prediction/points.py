@@ -56,6 +56,8 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
         raise LeastwiseError(
             f"The point has no value for {listed([quoted(name) for name in block.origin.census.missing])}. Give one."
         )
+    if estimate.unseen(block):
+        estimate.predict(block)  # which names the level
     predict = Predictor(estimate, Interval("prediction", estimate.design.spec.level), back=True)
     value, low, high, *back = predict(block)[:, 0].tolist()
     values: dict[str, float | str] = {name: float(column[0]) for name, column in block.origin.inputs.items()}

@@ -121,6 +121,8 @@ class Predictor:
     def __call__(self, block: Block) -> Floats:
         """For every row read: the estimate, then the interval's ends if one was asked for. NaN where undefined."""
         result = np.full((3 if self.interval else 1, len(block.origin.places)), np.nan)
+        if len(block) and (unseen := self.estimate.unseen(block)):
+            block = block.take(np.flatnonzero(~np.logical_or.reduce(list(unseen.values()))))
         if len(block):
             self.design.check_levels(block)
             with np.errstate(all="ignore"):
@@ -146,7 +148,16 @@ class Predictor:
     def gaps(self, block: Block) -> Gaps:
         needs_weights = self.whiten and self.interval and self.interval.needs_weights
         unweighted = np.count_nonzero(np.isnan(self._weights(block))) if needs_weights else 0
-        return Gaps(Counter(block.origin.census.unpredictable), int(unweighted))
+        reasons, counted_already = Counter(block.origin.census.unpredictable), np.zeros(len(block), bool)
+        for name, unseen in (self.estimate.unseen(block) if len(block) else {}).items():
+            rows, counted_already = np.flatnonzero(unseen & ~counted_already), counted_already | unseen
+            levels = (
+                map(quoted, block.groupings[name].levels(rows))
+                if name in block.groupings
+                else ["combination"] * len(rows)
+            )
+            reasons.update(f"the unseen {name} {level}" for level in levels)
+        return Gaps(reasons, int(unweighted))
 
     def outside(self, block: Block) -> dict[str, Mask]:
         """By input column, the block's rows that lie outside the fitted range."""
@@ -179,7 +190,7 @@ class Predictor:
 
 def centre_of(estimate: Estimate) -> str:
     """What a prediction is, once it is back in the response's own units."""
-    return "median" if getattr(estimate, "quantile", 0.5) == 0.5 else "quantile"
+    return "median" if estimate.target in ("mean", "median") else "quantile"
 
 
 Found = tuple[list[Floats], Gaps]

@@ -22,6 +22,7 @@ LAGS = 10_000
 FOLDS = 1_000
 FOLD_CELLS = 50_000_000  # folds × columns², where each fold has its moments
 PENALISED_COLUMNS = 100_000
+RESISTANT_COLUMNS = 500
 PENALISED_CELLS = 100_000_000  # rows × columns, where the rows are held instead
 
 # Of an .xlsx sheet, and of a formula in one.
@@ -35,6 +36,11 @@ LEVEL_SUMS = 100_000_000  # levels of the absorbed effects × columns
 CLUSTER_WAYS = 5
 CLUSTER_MOMENTS = 100_000_000  # clusters × columns², for CR2 and CR3
 KNOTS = 500
+MEANS = 2_000  # rows in a table of marginal means
+CONTRASTS = 20_000
+READINGS = 1_000_000  # to invert at once
+CALIBRATIONS = 1_000  # different settings of the other predictors among them
+FORECAST = 100_000
 LAGGED_PARTS = 200  # names, numbers and signs inside lag() or diff(), once inner ones are written out
 
 GROUP_SUMS = 500_000_000  # groups × columns², for fits by group

@@ -22,7 +22,7 @@ from leastwise.estimators.panel.within import Within
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally, survey, tally
 from leastwise.support import limits
-from leastwise.support.arrays import Floats, Integers
+from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.wording import counted, listed, number, quoted
 
 
@@ -128,6 +128,9 @@ class AbsorbedEstimate(SolvedEstimate):
 
     def predict(self, block: Block) -> Floats:
         return self.effects.predict(self.design, self.coefficients, block) if self.effects else super().predict(block)
+
+    def unseen(self, block: Block) -> Mapping[str, Mask]:
+        return self.effects.unseen(block) if self.effects else {}
 
     def effects_table(self) -> dict[str, Any]:
         if not self.effects:

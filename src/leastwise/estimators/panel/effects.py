@@ -110,9 +110,9 @@ class Effects:
             predictions[np.abs(total(dependency.coefficients[None], dependency.values)) > dependency.tolerance] = np.nan
         return predictions
 
-    def unseen(self, block: Block) -> Mask:
-        """The rows with a level that the fit never saw."""
-        return np.any([self._codes(block, effect) < 0 for effect in self.each], axis=0)
+    def unseen(self, block: Block) -> dict[str, Mask]:
+        """By effect, the rows with a level that the fit never saw."""
+        return {effect.name: rows for effect in self.each if (rows := self._codes(block, effect) < 0).any()}
 
     def _codes(self, block: Block, effect: Effect) -> Integers:
         return effect.index.find(combined([self.names[name].keys_for(block.groupings[name]) for name in effect.keys]))

@@ -14,16 +14,15 @@ from leastwise.estimators.estimator import Estimator, Problem
 from leastwise.estimators.least_squares import precise_enough, solve
 from leastwise.estimators.rounding import squares_of
 from leastwise.moments.system import System
+from leastwise.support import limits
 from leastwise.support.arrays import Floats
-
-MOST_COLUMNS = 500
 
 _NEGLIGIBLE = 2.0**-60  # of the response's spread
 _GAUSSIAN: tuple[Ability, ...] = ("prediction intervals", "diagnostics", "likelihood", "r2")
 
 
 class Resistant(Estimator):
-    capacity = Capacity(MOST_COLUMNS, "Use fewer columns, or --method exact", is_quadratic=True)
+    capacity = Capacity(limits.RESISTANT_COLUMNS, "Use fewer columns, or --method exact", is_quadratic=True)
     rereads = True
 
     def system_of(self, problem: Problem) -> System:

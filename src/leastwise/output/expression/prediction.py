@@ -7,12 +7,12 @@ from functools import reduce
 from itertools import product
 
 import numpy as np
-from leastwise.output.expression.languages import Language
-from leastwise.output.expression.terms import Monomial, Polynomial, Translator, added, constant
 
 from leastwise.design.formula.syntax import Factor
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate, SolvedEstimate
+from leastwise.output.expression.languages import Language
+from leastwise.output.expression.terms import Monomial, Polynomial, Translator, added, constant
 
 Categories = tuple[Factor, ...]
 Table = dict[tuple[str, ...], Fraction]  # by the levels of some categories

@@ -12,7 +12,6 @@ from functools import reduce
 from itertools import product
 
 import numpy as np
-from leastwise.output.expression.languages import Language
 
 from leastwise.data.levels import level_of
 from leastwise.design import seasons, splines
@@ -33,6 +32,7 @@ from leastwise.design.formula.expressions import (
 )
 from leastwise.design.formula.syntax import MISSING_LEVEL, Factor
 from leastwise.errors import LeastwiseError
+from leastwise.output.expression.languages import Language
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import printable
@@ -72,7 +72,8 @@ class Translator:
     def checked(self, text: str) -> str:
         if len(text) > self.language.longest:
             raise LeastwiseError(
-                f"This model is too long for {self.language.title} ({self.language.longest:,} characters). Use predict()."
+                f"This model is too long for {self.language.title} ({self.language.longest:,} characters). "
+                "Use predict()."
             )
         return text
 
@@ -142,7 +143,9 @@ class Translator:
             case Call(function, inside) if function != "not":
                 return self._call(expression, function, inside, centred)
             case Chain(first, rest) if not tree.is_condition(expression):
-                return reduce(lambda a, step: self._operate(a, *step, centred), rest, self.value(first, centred))
+                return reduce(
+                    lambda a, step: self._operate(a, step[0], step[1], centred), rest, self.value(first, centred)
+                )
             case Chain() | Call():
                 return self._opaque(self._truth(expression))
         raise LeastwiseError(
@@ -154,7 +157,7 @@ class Translator:
         return {(self.checked(text),): Fraction(1)}
 
     def _input(self, name: str, centred: bool) -> Polynomial:
-        kind, low, high, _ = self.design.variables[name]
+        kind, low, high = self.design.variables[name][:3]
         is_far = centred and low is not None and high is not None and min(abs(low), abs(high)) > high - low
         centre = round((low or 0) / 2 + (high or 0) / 2) if is_far else 0
         if kind == "boolean":

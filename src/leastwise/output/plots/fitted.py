@@ -69,7 +69,10 @@ def line_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
         beyond = [float(point.values[axis]) for point in at if not group or point.values[group] == level]
         parts |= _draw_line(ax, fit, axis, {group: level} if group else {}, x, beyond, colour, with_bands=few)
         if level is None:
-            names += [(dots, "observed"), (Line2D([], [], color=style.BLACK), "fitted")]
+            names += [
+                (dots, "observed"),
+                (Line2D([], [], color=style.BLACK), fit.estimate.method if fit.estimate.least_squares() else "fitted"),
+            ]
         elif few:
             names.append((Line2D([], [], color=colour, marker=marker, markersize=5), level))
     marks = mark_predictions(ax, at, [_placed(variable, point.values[axis]) for point in at])
@@ -111,10 +114,16 @@ def _draw_line(
     if with_bands and not np.isnan(mean[1]).all():
         new = _curve(fit, {axis: grid} | others, "prediction")
         for kind, band, alpha in (("confidence", mean, 0.28), ("prediction", new, 0.1)):
+            if np.isnan(band[1]).all():
+                continue
             ax.fill_between(places, band[1], band[2], color=colour, alpha=alpha, linewidth=0)
             keys[f"{percent(fit.level)} {kind}"] = Patch(facecolor=style.GREY if others else colour, alpha=alpha)
     inside = (grid >= low) & (grid <= high)
     ax.plot(places[inside], mean[0, inside], color=ink, linewidth=1.5, zorder=3)
+    if plain := fit.estimate.least_squares():
+        line = _curve(replace(fit, estimate=plain), {axis: grid} | others, "confidence")[0]
+        ax.plot(places, line, color=colour if others else style.VERMILION, linewidth=1.4, linestyle=":")
+        keys["least squares"] = Line2D([], [], color=style.BLACK if others else style.VERMILION, linestyle=":")
     for outside in (grid <= low, grid >= high):
         if outside.sum() > 1:
             ax.plot(places[outside], mean[0, outside], color=ink, linewidth=1.4, linestyle="--", zorder=3)
@@ -165,7 +174,7 @@ def levels_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None
     marks = ax.errorbar(
         np.arange(len(levels)), mean, [mean - low, high - mean], fmt="s", color=style.BLACK, capsize=4, zorder=3
     )
-    entries = [(dots, "observed"), (marks, f"mean, {percent(fit.level)} interval")]
+    entries = [(dots, "observed"), (marks, f"{fit.estimate.target}, {percent(fit.level)} interval")]
     entries += mark_predictions(ax, at, [levels.index(str(point.values[group])) + 0.3 for point in at])
     names = [style.shortened(level, 16) for level in levels]
     crowded = max(map(len, names)) * len(names) > 50
