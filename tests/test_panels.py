@@ -175,6 +175,22 @@ def test_a_little_variation_within_levels_is_enough():
     assert lw.fit("y ~ big | firm", data).coef == approx(lw.fit("y ~ small | firm", data).coef, 1e-15)
 
 
+@pytest.mark.parametrize(("columns", "firm"), [("xd", 0), ("x", 99), ("y", 99)])
+def test_a_fill_value_never_makes_the_other_rows_look_like_rounding(columns, firm):
+    data = firms().with_columns(pl.col("x", "d", "y") / 3)
+    fill = data.head(1).with_columns(pl.lit(firm, pl.Int64).alias("firm"), **dict.fromkeys(columns, 1e20))
+    with pytest.raises(lw.LeastwiseError, match="so much larger than the rest"):
+        lw.fit("y ~ x + d | firm", pl.concat([data, fill]))
+
+
+def test_uneven_weights_in_a_long_chain():
+    data = chain(1500).with_columns(w=np.exp(3 * np.random.default_rng(0).normal(size=5996)))
+    fit = lw.fit("y ~ x | a + b", data, weights="w")
+    assert digits(fit.coef, lw.fit("y ~ x | a^b", data, weights="w").coef) >= fit.digits >= 14
+    with pytest.raises(lw.LeastwiseError, match="weights differ by more than"):
+        lw.fit("y ~ x | a + b", data.with_columns(pl.col("w") ** 6), weights="w")
+
+
 def test_degenerate_responses():
     data = firms().with_columns(level=pl.col("firm") / 3, exact=pl.col("x") * 2 + pl.col("year"), same=5.0)
     for response in ("level", "exact"):

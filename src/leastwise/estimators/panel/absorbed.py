@@ -19,6 +19,7 @@ from leastwise.estimators.panel.effects import Effects
 from leastwise.estimators.panel.gathering import first_tally
 from leastwise.estimators.panel.panel import Panel
 from leastwise.estimators.panel.within import Within
+from leastwise.estimators.rounding import MOST_DIGITS
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally, survey, tally
 from leastwise.support import limits
@@ -85,10 +86,11 @@ class AbsorbedEstimate(SolvedEstimate):
 
     def with_effects(self, panel: Panel, system: System) -> Self:
         """From the estimate for the absorbed moments, which `system` has."""
+        panel.check_dominance(system, self.squares)
         return replace(
             self,
             n=panel.n,
-            digits=self.digits if panel.is_bounded else None,
+            digits=panel.guaranteed(self.digits),
             squares=panel.squares(self.squares),
             log_weights=panel.response.log_weights,
             effects=panel.estimated(system, self.coefficients, self.squares.total),
@@ -158,6 +160,9 @@ class AbsorbedEstimate(SolvedEstimate):
             if (sets := np.count_nonzero(np.bincount(first.components, first.rows))) > 1:
                 yield f"The levels form {sets:,} sets that no row connects. Effects can be compared only within a set."
         yield from super().notes()
+        if self.digits is not None and self.digits < MOST_DIGITS:
+            cause = "The columns are so nearly dependent" + ", or the levels so weakly connected," * bool(self.effects)
+            yield f"{cause} that only {counted(self.digits, 'digit')} can be guaranteed."
 
     def statistics(self) -> list[tuple[str, str]]:
         if not self.effects:

@@ -70,6 +70,7 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
         moments,
         gram=Fixed.joined([[moments.gram[:1, :1], nothing], [nothing.T, gram.rounded(GRAM_BITS)]]),
         shift=np.zeros(len(means)),
+        equilibrated=None,
         radius=np.append(moments.radius[0], np.linalg.norm(radii, axis=0)),
     )
     return left, Stage(centre, [values * units for values in effects])
@@ -150,8 +151,11 @@ def _excess(graph: Graph, misses: list[Floats], missed: Floats, error: Floats, r
     return 0.51 * flow * math.sqrt(longest_path / graph.weights[0].min())
 
 
-def settled(left: Moments, original: Moments) -> Moments:
-    """In the original's scale and with its rounding. A column of which nothing is left but those errors is zeros."""
+def settled(left: Moments, original: Moments) -> tuple[Moments, bool]:
+    """In the original's scale and with its rounding. A column of which nothing is left but those errors is zeros.
+
+    Also whether one of them had something left that only the rounding of its inputs explains.
+    """
     shrink = np.where(
         (left.scale == EMPTY_SCALE) | (original.norms == 0), 0, np.ldexp(1.0, left.scale - original.scale)
     )
@@ -160,10 +164,11 @@ def settled(left: Moments, original: Moments) -> Moments:
     grain = np.append(slack[:-1] / 4, original.rounding[-1] * original.norms[-1])
     remains = norms > 2 * radius + np.append(slack[:-1], 0)
     shrink *= remains
-    return replace(
+    moments = replace(
         left,
         gram=(left.gram * Fixed.of(np.outer(shrink, shrink), GRAM_BITS)).rounded(GRAM_BITS),
         scale=original.scale,
         radius=(radius + 2.0**-110) * remains,
         rounding=np.divide(grain, norms, where=remains, out=np.zeros(len(norms))),
     )
+    return moments, bool((norms > 2 * radius)[~remains].any())

@@ -16,10 +16,11 @@ from leastwise.estimators.panel.absorption import absorbed, settled
 from leastwise.estimators.panel.effects import Dependency, Effect, Effects, Names
 from leastwise.estimators.panel.gathering import Gathered, LevelSums, level_sums
 from leastwise.estimators.panel.graph import Graph
-from leastwise.estimators.panel.solver import Solver
+from leastwise.estimators.panel.solver import Solver, unconverged
 from leastwise.estimators.panel.within import Within
 from leastwise.estimators.rounding import Squares
 from leastwise.moments.basis import alias_tolerance
+from leastwise.moments.dominance import dwarfed
 from leastwise.moments.keyed import Codebook, Index, combined, first_rows
 from leastwise.moments.moments import Moments
 from leastwise.moments.system import System
@@ -27,6 +28,7 @@ from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import listed, quoted
 
+_FEWEST_DIGITS = 6
 _NULL_TOLERANCE = 1e-6  # the values are near 1, and a poorly connected panel costs them digits
 
 
@@ -55,7 +57,7 @@ class Panel:
                 "Absorb effects whose levels have several rows."
             )
         self.rank = self.used.rank(range(len(codes)))
-        self.within = Within(layout, self.effects, indices)
+        self.within, self._lost_rounding = Within(layout, self.effects, indices), False
 
     @property
     def _names(self) -> str:
@@ -72,15 +74,27 @@ class Panel:
                 moments, sums = found.moments, tuple(each.totals(self.within.layout).totals for each in found.sums)
             left, stage = absorbed(moments, sums, self.solver)
             self.within = replace(self.within, stages=(*self.within.stages, stage))
-            left = replace(settled(left, self.moments), rows=max(self.n - self.rank, 0))
+            left, self._lost_rounding = settled(left, self.moments)
             # Too little for the first attempt to see may still be something.
             if number or not (self.moments.spreads > 0)[left.norms == 0].any():
-                yield left
+                yield replace(left, rows=max(self.n - self.rank, 0))
 
-    @property
-    def is_bounded(self) -> bool:
-        """Whether the error of the absorbed moments has a proven bound."""
-        return len(self.effects) <= 2
+    def check_dominance(self, system: System, squares: Squares) -> None:
+        """What was put down to rounding may be all the rows but a few huge ones. The precise route can tell."""
+        leftovers = system.dependencies if len(system.aliased) else None
+        is_inexact = leftovers is not None and (np.array(leftovers.squares, float) > 4 * leftovers.noise**2).any()
+        if self._lost_rounding or is_inexact or (squares.perfect and squares.residual and system.spare_rows):
+            moments = self.problem.refined.tally.moments
+            if moments and moments.equilibrated:
+                raise dwarfed()
+
+    def guaranteed(self, digits: int | None) -> int | None:
+        """With more than two effects the error of the absorbed moments is only estimated, so nothing is claimed."""
+        if len(self.effects) <= 2:
+            return digits
+        if digits is not None and digits < _FEWEST_DIGITS:
+            raise unconverged()
+        return None
 
     @property
     def fitted_rows(self) -> Within:

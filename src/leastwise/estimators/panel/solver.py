@@ -23,7 +23,8 @@ MOST_STEPS = 20_000
 # Residuals, relative to the sums that the right-hand side was made from.
 _SOLVED = 2.0**-49
 _NEARLY_SOLVED = 2.0**-38  # rounding may allow no better
-_RIDGE = 2.0**-42  # S is singular, since the effects share a constant
+_RIDGE = 2.0**-47  # S is singular, since the effects share a constant
+_WIDEST_WEIGHTS = 1e30
 _FIRST_REVIEW = 4  # steps
 _LARGEST_ENVELOPE = 1 << 26
 
@@ -33,6 +34,11 @@ class Solver:
         self.graph, self.main = graph, int(np.argmax(graph.sizes))
         self.others = [k for k in range(len(graph.sizes)) if k != self.main]
         self.level_weights = level_weights
+        if self.others and graph.weights[0].max() > _WIDEST_WEIGHTS * graph.weights[0].min():
+            raise LeastwiseError(
+                f"The weights differ by more than {_WIDEST_WEIGHTS:.0e} times, which is too much for absorbing several "
+                "effects. Set the negligible ones to zero."
+            )
         self.factor: Callable[[Floats], Floats] | None = None
         self.null: list[Floats] = []  # with three effects or more: values whose sum is zero in every cell
         self._work = 0.0  # that a factorisation takes, once known
@@ -98,7 +104,7 @@ class Solver:
         squares = type(links)((links.data**2, links.indices, links.indptr), links.shape)  # power() would sort them
         diagonal = self._weights - squares.T @ (1 / self.level_weights[self.main])
         # A level that the main effect explains in full has nothing on the diagonal but rounding.
-        return 1 / np.where(diagonal > _RIDGE * self._weights, diagonal, self._weights)[:, None]
+        return 1 / np.where(diagonal > 32 * _RIDGE * self._weights, diagonal, self._weights)[:, None]
 
     def _reduced_solution(self, right: Floats, scale: Floats) -> Floats:
         """Of S·u = right. Residuals are judged against `scale`."""
@@ -107,11 +113,9 @@ class Solver:
         values, sizes = (np.zeros_like(right), np.ones(1)) if self.factor else self._conjugate_gradients(right)
         if self.factor:
             values, sizes = self._refined(self.factor, values, right - self._apply(values))
-        if not sizes.max() <= _NEARLY_SOLVED:
-            raise LeastwiseError(
-                "The absorbed effects did not converge, because their levels are too weakly connected or the weights "
-                "too uneven. Absorb fewer effects, or fit the best connected rows."
-            )
+        # Weak links make the solution far larger than the right-hand side, and its rounding with it.
+        if not (sizes <= _NEARLY_SOLVED + _SOLVED * np.sqrt(self._weights @ values**2)).all():
+            raise unconverged()
         return values * scale
 
     def _sizes(self, residual: Floats) -> Floats:
@@ -155,7 +159,7 @@ class Solver:
             step = factor(residual)
             values, residual = values + step, residual - self._apply(step)
             earlier, sizes = sizes, self._sizes(residual)
-            if ((sizes <= _SOLVED) | (sizes > 0.9 * earlier)).all():
+            if ((sizes <= _SOLVED) | (sizes > 0.98 * earlier)).all():
                 break
         return values, sizes
 
@@ -190,6 +194,13 @@ class Solver:
     def _products(self) -> float:
         """That it takes to form S."""
         return float((np.diff(self._links.indptr).astype(float) ** 2).sum())
+
+
+def unconverged() -> LeastwiseError:
+    return LeastwiseError(
+        "The absorbed effects did not converge, because their levels are too weakly connected or the weights too "
+        "uneven. Absorb fewer effects, or fit the best connected rows."
+    )
 
 
 def _dots(a: Floats, b: Floats) -> Floats:
