@@ -73,7 +73,10 @@ def test_awkward_models_draw(formula, method, tmp_path):
     lw.fit(formula, data, method=method).save_plot(
         data, tmp_path / "a.svg", diagnose=method == "exact" and "C(" not in formula
     )
-    assert ET.parse(tmp_path / "a.svg").getroot().tag.endswith("svg")
+    texts = [text for text in ET.parse(tmp_path / "a.svg").getroot().itertext() if text.strip()]
+    assert {formula[0], f"observed {formula[0]}"} & set(texts)
+    assert not {"nan", "inf"} & set(texts)
+    assert (tmp_path / "a.svg").read_text("utf-8").count("<use ") >= len(data)  # a mark for each row
 
 
 def test_a_large_table_is_sampled_with_its_extremes_whatever_the_batches():
@@ -120,9 +123,27 @@ def test_names_appear_as_typed(tmp_path, suffix, start):
         assert {"海拔", "$x^$", "<script>", "[red]", "_$a$"} <= set(ET.parse(path).getroot().itertext())
 
 
-def test_a_font_is_found_for_each_glyph_or_its_lack_is_said(tmp_path):
+def test_glyphs_that_no_font_has_are_said_once(tmp_path):
     data = {"y": DATA.y, "\U00013000\U0001e2c0\U00030000": DATA.x}
-    if not style._families_for(frozenset("".join(data)))[1]:
-        pytest.skip("this machine has fonts even for these")
-    with pytest.warns(style.MissingGlyphs, match="No installed font"):
+    with pytest.warns(style.MissingGlyphs, match="No installed font") as caught:
         lw.fit("y ~ .", data).save_plot(data, tmp_path / "a.png")
+    assert len(caught) == 1
+
+
+def test_a_weighted_fit_shows_weighted_residuals_and_a_band_only_where_the_weight_is_known():
+    fit = lw.fit("y ~ x", DATA, weights="z")
+    drawn = fit.plot_diagnostics(DATA)[0].collections[0].get_offsets()[:, 1]
+    np.testing.assert_allclose(drawn, (DATA.y - fit.predict(DATA)) * np.sqrt(DATA.z))
+    assert "95% prediction" not in legend(fit.plot(DATA))
+    assert "95% prediction" in legend(lw.fit("y ~ x", DATA, weights="1/x").plot(DATA))
+
+
+def test_levels_are_not_scaled_per_standard_deviation():
+    data = DATA.assign(z=DATA.z * 1e6)
+    fit = lw.fit("y ~ g + x + z", data)
+    drawn = fit.plot(data)[1].lines[0].get_xdata()
+    np.testing.assert_allclose(drawn, fit.coef[1:] * [1, 1, data.x.std(ddof=0), data.z.std(ddof=0)])
+
+
+def test_a_stalled_descent_is_not_called_right(altitude):
+    assert "stalls" in lw.fit("temperature ~ height", altitude).plot_learning_rates()[1].get_title("left")

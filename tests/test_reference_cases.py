@@ -9,7 +9,6 @@ from conftest import CASES
 
 # Cases for features that are not built yet.
 OPEN = {
-    "answers",
     #
     "effects",
     "events",

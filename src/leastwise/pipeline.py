@@ -35,6 +35,8 @@ def solve(problem: Problem) -> Fit:
     wants_sandwich = errors.kind != "classical" and estimate.covariance is None
     if wants_sandwich and estimate.offers("errors") and estimate.df_resid and estimate.rank:
         estimate = replace(estimate, covariance=sandwich(estimate, problem.rows, errors))
+    if settings := problem.estimator.settings():
+        estimate = replace(estimate, settings=settings)
     if problem.design.spec.smearing:
         estimate = replace(estimate, smearing=smearing_errors(estimate, problem.rows))
     return as_fit(estimate, census, problem.rows.paths)

@@ -99,7 +99,7 @@ class Evaluator:
                     f"{quoted(spelt(expression))} is text, so it can only be compared with text, as in g == 'a'."
                 )
             case Number(text):
-                value = self._constant(int(text) if text.isdecimal() and 15 < len(text) < 19 else float(text))
+                value = self._constant(int(text) if text.isdecimal() and float(text) < 2.0**63 else float(text))
             case Shorthand(_, meaning):
                 value = replace(self, strict=False)._value(meaning)
             case Call(function, argument):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -52,6 +52,7 @@ class Estimate:
     df_resid: int
     log_weights: float
     covariance: Covariance | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # the estimator's, where they are not its defaults
     smearing: tuple[float, ...] = ()  # errors to average over, for the mean of a transformed response
 
     def __init_subclass__(cls) -> None:

@@ -33,6 +33,11 @@ class Estimator(ABC):
                 remedy = "" if feature == "folds" else ", or use --method exact"
                 raise LeastwiseError(f"{self.title} cannot be used with {feature}. Leave them out{remedy}.")
 
+    def settings(self) -> dict[str, Any]:
+        """Those that are keywords too, where they are not the defaults."""
+        values = {name: value for name, value in vars(self).items() if name in SETTINGS}
+        return {name: value for name, value in values.items() if value != getattr(type(self), name, None)}
+
     def gather(self, rows: Rows, precise: bool) -> Tally:
         """The first pass."""
         return tally(rows, precise)

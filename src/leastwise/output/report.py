@@ -6,22 +6,25 @@ import base64
 import io
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from matplotlib.axes import Axes
 
 from leastwise.data.options import ReadOptions
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.registry import METHODS
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.output import summary
 from leastwise.output.atomic import PathLike
-from leastwise.output.meanings import meanings
+from leastwise.output.meanings import Meanings
 from leastwise.output.plots import figures
 from leastwise.output.plots.sample import Sample
-from leastwise.output.record import all_notes
+from leastwise.output.tables import Table
 from leastwise.prediction.points import Point
 from leastwise.support.wording import printable, quoted
 from leastwise.version import VERSION
@@ -38,25 +41,54 @@ def check_report_name(path: PathLike) -> None:
         )
 
 
-def report_html(fit: Fit, sample: Sample, diagnosis: Diagnosis | None, points: Sequence[Point], command: str) -> str:
+@dataclass(frozen=True)
+class Section:
+    """Its parts appear in this order. One with none is left out."""
+
+    title: str
+    sentences: Sequence[str] = ()
+    aside: str = ""
+    panels: Sequence[figures.Panel] = ()
+    tables: Sequence[Table] = ()
+    statistics: Sequence[tuple[str, str]] = ()
+
+
+def page(title: str, lead: Sequence[str], cautions: Sequence[str], sections: Sequence[Section], command: str) -> str:
+    """`lead` starts with the main finding."""
     template = files("leastwise.output").joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    filled = (
+        s for s in sections if s.sentences or s.aside or s.panels or s.statistics or any(t.rows for t in s.tables)
+    )
     return environment.from_string(template).render(
-        formula=printable(fit.formula),
-        equation=summary.equation(fit),
-        meanings=meanings(fit),
-        coefficients=summary.shown_coefficients(fit),
-        statistics=summary.statistics(fit),
-        predictions=summary.prediction_table(fit, points),
-        notes=all_notes(fit, points),
-        findings=summary.findings(diagnosis) if diagnosis else [],
-        diagnostics=summary.diagnostic_tables(diagnosis) if diagnosis else [],
-        fit_plots=_images(figures.fit_panels(fit, sample, points)),
-        diagnostic_plots=_images(figures.diagnostic_panels(fit, sample) if diagnosis else []),
-        descent_plots=_images(figures.descent_panels(fit) if fit.descent else []),
+        title=printable(title),
+        lead=lead,
+        cautions=cautions,
+        sections=[(section, _images(section.panels)) for section in filled],
         command="\n".join(map(printable, command.splitlines())),
         version=VERSION,
     )
+
+
+def report_html(fit: Fit, sample: Sample, diagnosis: Diagnosis | None, points: Sequence[Point], command: str) -> str:
+    meanings = Meanings(fit)
+    sections = [
+        Section("", panels=figures.fit_panels(fit, sample, points)),
+        Section("What else the fit shows" if meanings.others() else "", meanings.others(), meanings.proviso()),
+        Section(
+            "Estimates",
+            aside=summary.equation(fit),
+            tables=[summary.shown_coefficients(fit)],
+            statistics=summary.statistics(fit),
+        ),
+        Section("Predictions", tables=[summary.prediction_table(fit, points)]),
+        Section("Notes", summary.other_notes(fit, points)),
+        Section("The descent", panels=figures.descent_panels(fit) if fit.descent else []),
+    ]
+    if diagnosis:
+        panels, tables = figures.diagnostic_panels(fit, sample), summary.diagnostic_tables(diagnosis)
+        sections.append(Section("Do the assumptions hold?", summary.findings(diagnosis), panels=panels, tables=tables))
+    return page(fit.formula, meanings.lead(), fit.cautions, sections, command)
 
 
 def _images(panels: Sequence[figures.Panel]) -> list[tuple[str, str]]:
@@ -75,37 +107,43 @@ def _images(panels: Sequence[figures.Panel]) -> list[tuple[str, str]]:
 
 def command_for(fit: Fit, data: str | None, output: str, points: Sequence[Point], options: ReadOptions) -> str:
     """What makes the report again: a command if the data is a file, else Python."""
-    spec, descent = fit.estimate.design.spec, fit.descent
-    settings = {
-        "weights": spec.weights,
-        "errors": None if spec.errors.kind == "classical" else spec.errors.kind,
-        "cluster": next(iter(spec.errors.clusters), None),
-        "lags": spec.errors.lags,
-        "level": None if fit.level == 0.95 else fit.level,
-        **options,
-    }
-    steps: dict[str, object] = (
-        {"learning_rate": descent.learning_rate, "max_steps": None if descent.converged else descent.steps}
-        if descent
-        else {}
-    )
-    settings, steps = ({name: value for name, value in each.items() if value is not None} for each in (settings, steps))
-    is_stochastic = descent is not None and descent.method == "stochastic"
+    spec = fit.estimate.design.spec
+    settings = {name: value for name, value in (keywords_of(fit.estimate) | dict(options)).items() if value is not None}
     if data and not spec.formula.is_positional:
-        flags = settings | steps | ({"method": "sgd" if is_stochastic else "gd"} if descent else {})
-        words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", str(value))]
-        at = [word for point in points for word in ("--at", ",".join(f"{k}={v}" for k, v in point.at.items()))]
-        return shlex.join(["leastwise", "fit", data, fit.formula, *words, *at, "--report", output])
-    arrays = ("weights", "cluster") if spec.formula.is_positional else ()
-    arguments = [f"{name}={name if name in arrays else repr(value)}" for name, value in settings.items()]
-    if descent:
-        given = ", ".join(f"{name}={value!r}" for name, value in steps.items())
-        arguments.append(f"method=lw.{'Stochastic' if is_stochastic else 'Gradient'}Descent({given})")
-    call, rows = f"fit({fit.formula!r}, data", "data"
+        at = [f"--at={','.join(f'{name}={value}' for name, value in point.at.items())}" for point in points]
+        return shlex.join(["leastwise", "fit", data, fit.formula, *_flags(settings), *at, "--report", output])
+    call, rows, arrays = f"fit({fit.formula!r}, data", "data", list[str]()
     if spec.formula.is_positional:
         call, rows = (
-            "fit_xy(X, y" + ", intercept=False" * (not fit.estimate.design.intercept),
-            "(X, y, weights)" if fit.estimate.design.spec.weights else "(X, y)",
+            "fit_xy(X, y" + ", intercept=False" * (not spec.formula.intercept),
+            "(X, y, weights)" if spec.weights else "(X, y)",
         )
+        arrays = ["weights", "cluster", *["folds"] * isinstance(spec.folds, str)]
+    arguments = [f"{name}={name if name in arrays else repr(value)}" for name, value in settings.items()]
     where = f", at={[point.at for point in points]!r}" if points else ""
     return f"import leastwise as lw\nfit = lw.{', '.join([call, *arguments])})\nfit.report({rows}, {output!r}{where})"
+
+
+def keywords_of(estimate: Estimate) -> dict[str, Any]:
+    """Those of `lw.fit` that made it; None for a default."""
+    spec = estimate.design.spec
+    return {
+        **{name: getattr(spec, name) for name in ("weights", "where", "time", "unit", "folds", "seed")},
+        "errors": None if spec.errors.kind in ("classical", "cluster") else spec.errors.kind,
+        "cluster": list(spec.errors.clusters) or None,
+        "lags": spec.errors.lags,
+        "level": None if spec.level == 0.95 else spec.level,
+        "smearing": spec.smearing or None,
+        "method": estimate.kind if estimate.kind in METHODS.keys() - {"exact"} else None,
+        **estimate.settings,
+    }
+
+
+def _flags(settings: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in settings.items():
+        values = [",".join(value)] if name == "names" and not isinstance(value, str) else value
+        for each in values if isinstance(values, list | tuple) else [values]:
+            flag = f"--{name.replace('_', '-')}"
+            yield from (
+                [flag] if each is True else [f"{flag}={each}"] if str(each).startswith("-") else [flag, str(each)]
+            )

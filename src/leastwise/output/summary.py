@@ -30,7 +30,7 @@ def _digits_needed(fit: Fit) -> int:
     if not fit.estimate.offers("moments") or not fit.estimate.squares.total:
         return 6
     effects = abs(fit.estimate.system.fitted.values[0]) @ fit.estimate.system.moments.norms
-    return min(max(6, 3 + math.ceil(math.log10(effects / math.sqrt(fit.estimate.squares.total)))), 15)
+    return min(max(6, 3 + math.ceil(math.log10(max(effects / math.sqrt(fit.estimate.squares.total), 1)))), 15)
 
 
 def equation(fit: Fit) -> str:

@@ -11,7 +11,7 @@ from leastwise.support import limits
 from leastwise.support.wording import printable, quoted
 
 # Only operators are folded: names stay as typed, so two columns never become one.
-_WIDE_OPERATORS = str.maketrans("～〜＋－−：＊＾（），／＝．｜＜＞！", "~~+--:*^(),/=.|<>!")
+_WIDE_OPERATORS = str.maketrans("～〜＋－−：＊＾（），／＝．｜", "~~+--:*^(),/=.|")
 _NAME_PART = r"[^\s!-\-/:-@\[-^`{-~\x00-\x1f\x7f\ud800-\udfff]"
 _TOKEN = re.compile(
     rf"""\s*(?:

@@ -137,7 +137,7 @@ class Translator:
             case Name(name, lag) if not lag:
                 return self._input(name, centred)
             case Number(text):
-                return constant(int(text) if text.isdecimal() else float(text))
+                return constant(int(text) if text.isdecimal() and len(text) < 40 else float(text))
             case Shorthand(_, inside) | Call("", inside):
                 return self.value(inside, centred)
             case Call(function, inside) if function != "not":
@@ -158,8 +158,9 @@ class Translator:
 
     def _input(self, name: str, centred: bool) -> Polynomial:
         kind, low, high = self.design.variables[name][:3]
-        is_far = centred and low is not None and high is not None and min(abs(low), abs(high)) > high - low
-        centre = round((low or 0) / 2 + (high or 0) / 2) if is_far else 0
+        low, high = low or 0.0, high or 0.0
+        is_far = (centred or abs(low) > 2**53) and min(abs(low), abs(high)) > high - low
+        centre = round(low / 2 + high / 2) if is_far else 0
         if kind == "boolean":
             truths = ((self.language.has_level(name, level), str(k)) for k, level in enumerate(("False", "True")))
             return self._opaque(self.language.cases(truths))

@@ -71,10 +71,11 @@ def rate_plot(ax: Axes, fit: Fit, system: System, rate: float, steps: int) -> No
     share = rate / textbook.largest_stable_rate(system)
     if share > 1:
         steps = min(steps, math.ceil(math.log(10) / math.log(2 * share - 1)))
-    verdict = (
-        "diverges" if share >= 1 else "oscillates" if share > 0.7 else "too small" if share < 0.1 else "about right"
-    )
     _, descent = textbook.run(system, GradientDescent(rate, steps))
+    least = half_square(system.fitted.squares[0], system.response_power)
+    has_arrived = descent.loss - least <= max(0.05 * least, 1e-4 * (descent.losses[0] - least))
+    verdict = "about right" if has_arrived else "stable, but stalls"
+    verdict = "diverges" if share >= 1 else "oscillates" if share > 0.7 else "too small" if share < 0.1 else verdict
     if has_contours(fit):
         path_plot(ax, system, descent, f"Rate {rate:.3g}: {verdict}")
     else:

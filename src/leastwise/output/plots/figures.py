@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import compress
+from operator import not_
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import matplotlib
@@ -19,7 +21,7 @@ from leastwise.estimators.descent.batch import GradientDescent
 from leastwise.estimators.descent.textbook import largest_stable_rate
 from leastwise.inference.influence import check_fitted_rows
 from leastwise.output.atomic import PathLike
-from leastwise.output.plots import descent, fitted, residuals, several
+from leastwise.output.plots import descent, events, fitted, path, residuals, several
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import MissingGlyphs
 from leastwise.prediction.points import Point
@@ -35,6 +37,14 @@ _PANEL_INCHES = (5.2, 4.1)
 
 
 def fit_panels(fit: Fit, sample: Sample, at: Sequence[Point]) -> list[Panel]:
+    """The picture of the fit, and any that its kind adds."""
+    design, panels = fit.estimate.design, _main_panels(fit, sample, at)
+    if design.formula.absorbed and events.event_terms(design):
+        panels = [*events.event_panels(fit, None), *panels]
+    return panels + (path.path_panels(fit) if hasattr(fit, "penalty") else [])
+
+
+def _main_panels(fit: Fit, sample: Sample, at: Sequence[Point]) -> list[Panel]:
     axis, group = axis_and_group(fit.estimate.design)
     few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= fitted.MOST_LINES
     if few_levels and (axis or group):
@@ -97,11 +107,11 @@ def on_axes(panels: Sequence[Panel], ax: Any) -> Any:
     return ax
 
 
-def format_of(path: PathLike) -> str:
-    suffix = os.path.splitext(path)[1].lower()
+def format_of(name: PathLike) -> str:
+    suffix = os.path.splitext(name)[1].lower()
     if suffix not in (".png", ".svg", ".pdf"):
         raise LeastwiseError(
-            f"A plot cannot be saved as {quoted(os.fspath(path))}. End the name in .png, .svg or .pdf."
+            f"A plot cannot be saved as {quoted(os.fspath(name))}. End the name in .png, .svg or .pdf."
         )
     return suffix[1:]
 
@@ -120,8 +130,18 @@ def write(
 
 @contextmanager
 def _file_settings(image_format: str) -> Iterator[None]:
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "leastwise"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once, by us
-        if image_format == "svg":  # the text stays text, and the viewer's fonts draw it
-            warnings.simplefilter("ignore", MissingGlyphs)
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "leastwise"}
+    with matplotlib.rc_context(settings), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+        warnings.filterwarnings("always", "Glyph .* missing")
         yield
+    lacks_glyphs = [str(warning.message).startswith("Glyph") for warning in caught]
+    for warning in compress(caught, map(not_, lacks_glyphs)):
+        warnings.warn(warning.message, stacklevel=4)
+    if any(lacks_glyphs) and image_format != "svg":  # there the text stays text, and the viewer's fonts draw it
+        warnings.warn(
+            "No installed font has all the glyphs of these names, so the plot shows boxes for some. Install a font "
+            "such as Noto Sans, or save the plot as SVG.",
+            MissingGlyphs,
+            stacklevel=4,
+        )

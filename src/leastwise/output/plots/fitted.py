@@ -33,13 +33,19 @@ Entries = list[tuple[Any, str]]
 
 
 def _curve(fit: Fit, columns: dict[str, Any], kind: str) -> Floats:
-    """Estimates and interval ends. Dates are given as the numbers that the model counts them in, or as levels."""
-    variables = {
-        name: v._replace(kind="category" if v.levels else "number") if v.kind.startswith("date") else v
-        for name, v in fit.estimate.design.variables.items()
-    }
-    rows = rows_to_predict(replace(fit.estimate.design, variables=variables), columns, {})
-    return np.hstack([Predictor(fit.estimate, Interval(kind, fit.level))(block) for block in rows.blocks()])
+    """Estimates and interval ends. A weighted prediction interval has ends only if these columns give its weight."""
+    predict = Predictor(fit.estimate, Interval(kind, fit.level))
+    dated = {name: _as_given(fit.estimate.design.variables[name], values) for name, values in columns.items()}
+    return np.hstack(
+        [predict(block) for block in rows_to_predict(fit.estimate.design, dated, {}, weighted=True).blocks()]
+    )
+
+
+def _as_given(variable: Variable, values: Any) -> Any:
+    """Dates, from the numbers that the model counts them in."""
+    if not variable.kind.startswith("date") or variable.levels:
+        return values
+    return (np.multiply(values, 86_400 if variable.kind == "date" else 1) * 1e6).round().astype("datetime64[us]")
 
 
 def _placed(variable: Variable, x: Any) -> Any:

@@ -26,10 +26,12 @@ def _trend(ax: Axes, sample: Sample, values: Floats) -> None:
 
 
 def against_fitted(ax: Axes, sample: Sample) -> None:
-    style.points(ax, sample["fitted"], sample["residual"], total=sample.total)
+    """Weighted, if the fit was: only those should have one spread."""
+    name = "weighted residual" if "weighted residual" in sample.columns else "residual"
+    style.points(ax, sample["fitted"], sample[name], total=sample.total)
     ax.axhline(0, color=style.BLACK, linewidth=1)
-    _trend(ax, sample, sample["residual"])
-    style.label(ax, "Residuals against fitted", "fitted value", "residual", sample.caption)
+    _trend(ax, sample, sample[name])
+    style.label(ax, "Residuals against fitted", "fitted value", name, sample.caption)
 
 
 def normal_quantiles(ax: Axes, sample: Sample) -> None:
@@ -79,9 +81,9 @@ def leverage(ax: Axes, sample: Sample) -> None:
     ax.margins(0.08, 0.1)
     ax.locator_params(axis="x", nbins=5)
     (left, right), (bottom, ceiling) = ax.get_xlim(), ax.get_ylim()
-    height = -np.inf
-    for row in top[np.argsort(y[top])]:  # from the bottom up, each label clear of the one below
-        height = max(y[row], height + 0.06 * (ceiling - bottom))
+    height, gap = -np.inf, 0.06 * (ceiling - bottom)
+    for above, row in zip(range(len(top), 0, -1), top[np.argsort(y[top])], strict=True):
+        height = min(max(y[row], height + gap), ceiling - above * gap)  # clear of the one below, and of the caption
         side = -1 if x[row] > (left + right) / 2 else 1
         ax.text(
             x[row] + side * 0.03 * (right - left),

@@ -92,6 +92,7 @@ def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, bloc
             float(m.chunk.residuals @ m.chunk.residuals),
             {name: values[m.chunk.rows] for name, values in columns.items()}
             | {"fitted": m.observed - m.residual}
+            | ({} if m.chunk.root_weights is None else {"weighted residual": m.residual * m.chunk.root_weights})
             | {name: getattr(m, name) for name in ("residual", "standardised", "leverage", "cooks")},
         )
         for m in measure(block)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
+from leastwise.design.design import Design
 from leastwise.output.plots import style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample
@@ -43,11 +44,12 @@ def coefficient_plot(ax: Axes, fit: Fit) -> None:
     ):  # in unlike units, most would vanish
         moments, columns = fit.estimate.system.moments, design.columns[shown]
         deviations = np.ldexp(moments.spreads[columns] / moments.norms[0], moments.scale[columns] - moments.scale[0])
-        estimates, margins, meaning = (
-            estimates * deviations,
-            margins * deviations,
-            f"change in {design.response} per standard deviation",
-        )
+        is_level = np.array([_is_level(design, position) for position in columns])  # which is there or not
+        estimates, margins = (values * np.where(is_level, 1, deviations) for values in (estimates, margins))
+        if not is_level.all():
+            meaning = f"change in {design.response} per standard deviation" + ", or for the level" * bool(
+                is_level.any()
+            )
     ax.errorbar(estimates, np.arange(len(shown)), xerr=margins, fmt="o", color=style.BLUE, capsize=3)
     ax.axvline(0, color=style.GREY, linewidth=1)
     ax.set_yticks(range(len(shown)), [style.shortened(design.names[k]) for k in shown], fontsize=9)
@@ -57,3 +59,8 @@ def coefficient_plot(ax: Axes, fit: Fit) -> None:
         style.as_typed(text)
     title = f"Coefficients, {percent(fit.level)} intervals" if fit.estimate.offers("errors") else "Coefficients"
     style.label(ax, title, meaning, "", caption)
+
+
+def _is_level(design: Design, position: int) -> bool:
+    key = design.layout[position]
+    return bool(key.levels) and len(key.levels) == len(design.formula.terms[key.term])

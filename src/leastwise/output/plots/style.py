@@ -1,13 +1,11 @@
 """Colours, and users' names as plain text in a font that has their glyphs."""
 
 import textwrap
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
-from matplotlib import font_manager, ft2font
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
@@ -25,6 +23,14 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY = COLOURS = (
     "#777777",
 )
 MARKERS = "os^Dv<>P"
+
+# For the scripts that Matplotlib's own font lacks: those of Linux, then macOS, then Windows.
+_FALLBACKS = (
+    *(f"Noto Sans {script}" for script in ("CJK SC", "CJK JP", "SC", "JP", "KR", "Thai", "Devanagari", "Bengali")),
+    *("WenQuanYi Zen Hei", "WenQuanYi Micro Hei", "Droid Sans Fallback", "Unifont"),
+    *("PingFang SC", "Hiragino Sans", "Apple SD Gothic Neo", "Arial Unicode MS"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Leelawadee UI", "Nirmala UI"),
+)
 
 
 class MissingGlyphs(UserWarning):
@@ -87,49 +93,5 @@ def as_typed(text: Text) -> None:
     text.set_parse_math(False)
     text.set_usetex(False)
     if not text.get_text().isascii():
-        families, missing = _families_for(frozenset(text.get_text()) - {"\n"})
-        text.set_fontfamily([*matplotlib.rcParams["font.family"], *families])
-        if missing:
-            warnings.warn(
-                f"No installed font has the glyphs {''.join(sorted(missing))}, so PNG and PDF plots show boxes for "
-                "them. Install a font such as Noto Sans, or save the plot as SVG.",
-                MissingGlyphs,
-                stacklevel=2,
-            )
-
-
-@cache
-def _families_for(characters: frozenset[str]) -> tuple[list[str], frozenset[str]]:
-    """Fonts to fall back on, and the characters that none has."""
-    missing = _lacking(font_manager.findfont(font_manager.FontProperties()), characters)
-    families = []
-    for entry in _installed_fonts() if missing else ():
-        if (still := _lacking(entry.fname, missing)) != missing:
-            families.append(entry.name)
-            if not (missing := still):
-                break
-    return families, missing
-
-
-def _lacking(path: str, characters: Iterable[str]) -> frozenset[str]:
-    try:
-        font = ft2font.FT2Font(str(path))
-    except (OSError, RuntimeError):
-        return frozenset(characters)
-    return frozenset(c for c in characters if not font.get_char_index(ord(c)))
-
-
-def _installed_fonts() -> Iterator[font_manager.FontEntry]:
-    manager = font_manager.fontManager
-    # Matplotlib's list is a cache, and misses fonts installed since it was made.
-    for path in set(font_manager.findSystemFonts()) - {entry.fname for entry in manager.ttflist}:
-        try:
-            manager.addfont(path)
-        except (OSError, RuntimeError, NotImplementedError):
-            continue
-    usable = (
-        e for e in manager.ttflist if e.style == "normal" and not e.name.startswith(("Last Resort", "STIX", "cm"))
-    )
-    yield from sorted(
-        usable, key=lambda entry: (entry.weight not in (400, "normal"), "Sans" not in entry.name, entry.name)
-    )
+        installed = set(font_manager.get_font_names())
+        text.set_fontfamily([*matplotlib.rcParams["font.family"], *(name for name in _FALLBACKS if name in installed)])
