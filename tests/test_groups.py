@@ -234,6 +234,24 @@ def test_many_groups_on_threads():
     assert_allclose(fits.coef[:, 1], np.arange(50_000) + np.bincount(g, x * noise) / np.bincount(g, x * x), 1e-9)
 
 
+@pytest.mark.parametrize("options", [{}, {"lags": 1}], ids=str)
+def test_terms_filters_and_weighted_intervals(options):
+    data = shops().with_columns(t=pl.int_range(pl.len()).over("shop"), y=pl.col("y").exp())
+    formula, options = (
+        "log(y) ~ log(w) + lag(x) + offset(z)",
+        options | {"weights": "w", "time": "t", "where": "week > 0"},
+    )
+    fits, own = lw.fit_by(formula, data, "shop", **options), (data["shop"] == "north").to_numpy()
+    fresh = lw.fit(formula, data.filter(own), **options)
+    assert_allclose(fits["north"].table()[:, 1:], fresh.table()[:, 1:], 1e-11)
+    expected = fresh.predict_interval(data.filter(own), back="median")
+    assert_allclose(fits.predict_interval(data, back="median")[own], expected, 1e-11)
+    inputs = [
+        [(v.low, v.high, v.mean) for v in fit.estimate.design.variables.values()] for fit in (fits["north"], fresh)
+    ]
+    assert_allclose(*inputs, 1e-13)
+
+
 def test_keys(write):
     path = write(
         "year,shop,x,y\n"
@@ -283,10 +301,9 @@ def test_the_command(run, write, tmp_path):
     assert [group["by"] for group in json.loads(run("show", model, "--json").stdout)["groups"]] == [
         {"shop": k} for k in fits
     ]
-    with pytest.warns(UserWarning, match="shop = west on line 3"):
-        done = run("predict", model, write("shop,x\neast,99\nwest,0\n", "new.csv"), "-o", tmp_path / "out.csv")
+    done = run("predict", model, write("shop,x\neast,99\nwest,0\n", "new.csv"), "-o", tmp_path / "out.csv")
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == [fits["east"].at({"x": 99}).estimate, None]
-    assert "No prediction for 1" in done.stderr and "1 row outside" in done.stderr
+    assert "1 with the unseen shop 'west'" in done.stderr and "1 row outside" in done.stderr
     assert "--diagnose is for one fit" in run("fit", path, "y ~ x", "--by", "shop", "--diagnose").stderr
 
 

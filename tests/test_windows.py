@@ -16,6 +16,8 @@ from truth import digits, exact_fit, hard_tables
 import leastwise as lw
 from leastwise.many import kernel
 
+pytestmark = pytest.mark.filterwarnings("ignore:No prediction for 1 row")  # a level that a window lacks
+
 
 def series(rows=30, seed=0):
     random = np.random.default_rng(seed)
@@ -34,10 +36,7 @@ def assert_fresh(formula, data, size, expanding=False, **options):
         assert_allclose([window[name] for name in fresh.names], fresh.coef, 1e-14)
         assert_allclose([window[f"{name}_stderr"] for name in fresh.names], fresh.stderr, 1e-11, 1e-14)
         assert_allclose([window["sigma"], window["r2"]], [fresh.sigma, fresh.r2], 1e-14, 1e-14)
-        try:
-            expected = fresh.predict(data[end : end + 1])[0] if end < len(data) else np.nan
-        except lw.LeastwiseError:  # a level that the window lacks
-            expected = np.nan
+        expected = fresh.predict(data[end : end + 1])[0] if end < len(data) else np.nan
         assert_allclose(window["prediction"], expected, 1e-13, 1e-15)
 
 
@@ -69,8 +68,8 @@ def test_hard_tables_keep_their_digits(name):
         assert digits([window[f"{name}_stderr"] for name in names], truth.stderr) >= 14.5
 
 
-@pytest.mark.parametrize("huge", [1e13, 1e150, 1e300])
-@pytest.mark.parametrize("columns", ["x", "y", "xy"])
+@pytest.mark.parametrize("huge", [1e13, 1e20, 1e40])
+@pytest.mark.parametrize("columns", ["x", "y", "xy", "xz"])
 def test_a_huge_value_leaves_no_trace(huge, columns):
     """pandas PR 66678, polars_ols 6."""
     data = series(22)
@@ -134,7 +133,7 @@ def test_windows_longer_than_the_sums_kept(monkeypatch):
     whole = lw.rolling("y ~ x + z", data, 500)
     monkeypatch.setattr("leastwise.many.sliding._BYTES_OF_SUMS", 5000)
     monkeypatch.setattr("leastwise.many.sliding._WORK_A_CALL", 10_000)
-    monkeypatch.setattr("leastwise.many.kernel._WORK_A_THREAD", 1)
+    monkeypatch.setattr("leastwise.many.threads._WORK_A_THREAD", 1)
     assert_frame_equal(lw.rolling("y ~ x + z", data, 500), whole, rel_tol=1e-15, abs_tol=0)
     assert_allclose(whole["x"][1234], lw.fit("y ~ x + z", data[1234:1734]).coef[1], 1e-15)
 

@@ -162,12 +162,18 @@ static PyObject *merge(PyObject *module, PyObject *args) {
     return finish(&arrays);
 }
 
-static PyObject *centre(PyObject *module, PyObject *given) {
+static PyObject *settle(PyObject *module, PyObject *args) {
+    PyObject *given[2];
     Arrays arrays = {0};
-    require(&arrays, PyTuple_Check(given));
-    const Records records = take_records(&arrays, given, PyBUF_WRITABLE);
+    if (!PyArg_ParseTuple(args, "OO", given, given + 1)) return NULL;
+    Records records = take_records(&arrays, given[0], PyBUF_WRITABLE);
+    const int64_t *order = take_indices(&arrays, given[1], &records.count, 0, records.count);
+    uint8_t *is_settled = allocate(&arrays, records.count + 1, 1);
+    Record *spare = allocate(&arrays, 1, records.bytes);
     Wide *scratch = allocate(&arrays, 3 * records.width, sizeof(Wide));
-    UNLOCKED(arrays, centre_records(&records, scratch))
+    UNLOCKED(arrays, settle_records(&records, order, is_settled, spare, scratch))
+    free(is_settled);
+    free(spare);
     free(scratch);
     return finish(&arrays);
 }
@@ -257,7 +263,7 @@ static PyMethodDef methods[] = {
     {"encode", encode, METH_VARARGS, "Numbers keys in the order in which they first appear."},
     {"accumulate", accumulate, METH_VARARGS, "Adds rows to their groups' records."},
     {"merge", merge, METH_VARARGS, "Adds records to others."},
-    {"centre", centre, METH_O, "Moves each record's shifts to its means."},
+    {"settle", settle, METH_VARARGS, "Reorders the records in place, and moves their shifts to their means."},
     {"solve", solve, METH_VARARGS, "Least squares on each of a range of records."},
     {"locate", locate, METH_VARARGS, "Rows' coordinates, residuals and predictions, by their groups' fits."},
     {"slide", slide, METH_VARARGS, "Least squares on each of a range of windows."},

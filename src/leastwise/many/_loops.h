@@ -29,6 +29,11 @@ INLINE Record *record_at(const Records *records, Py_ssize_t index) {
     return (Record *)(records->data + index * records->bytes);
 }
 
+INLINE void prefetch_record(const Records *records, Py_ssize_t index) {
+    for (Py_ssize_t at = 0; at < records->bytes + 63 && at < 1024; at += 64)
+        __builtin_prefetch((const void *)((uintptr_t)record_at(records, index) + at), 1);
+}
+
 INLINE uint64_t scrambled(int64_t key) {
     const uint64_t mixed = ((uint64_t)key ^ ((uint64_t)key >> 32)) * 0x9E3779B97F4A7C15;
     return mixed ^ (mixed >> 32);
@@ -58,15 +63,13 @@ static Py_ssize_t share_of(const int64_t *codes, Py_ssize_t count, uint64_t thre
 static TARGET void add_rows(const Records *records, const Rows *rows, const double *inputs, const int64_t *codes,
                             const int64_t *mine, Py_ssize_t count, Wide *scratch) {
     for (Py_ssize_t i = 0; i < count; i++) {
-        const char *next = (const char *)record_at(records, codes[mine[i + AHEAD < count ? i + AHEAD : i]]);
-        for (Py_ssize_t at = 0; at < records->bytes + 63 && at < 1024; at += 64)
-            __builtin_prefetch((const void *)((uintptr_t)next + at), 1);
+        if (i + AHEAD < count) prefetch_record(records, codes[mine[i + AHEAD]]);
         const Py_ssize_t row = mine[i];
         Record *record = record_at(records, codes[row]);
         if (!record->rows) shift_to_row(record, rows, row);
         for (Py_ssize_t j = 0; j < records->inputs; j++) {
             const double input = inputs[j * rows->count + row];
-            widen_ranges(record, rows->width, j, (Wide){input, input}, !record->rows);
+            add_input(inputs_of(record, rows->width) + j, (Input){input, input, input}, !record->rows);
         }
         if (rows->weights) record->log_weights += log(rows->weights[row]);
         add_row(record, rows, row, scratch);
@@ -82,10 +85,19 @@ static TARGET void merge_records(const Records *records, const Records *others, 
     }
 }
 
-static TARGET void centre_records(const Records *records, Wide *scratch) {
+/* Follows each cycle of the permutation, since a reordered copy would double the memory. */
+static TARGET void settle_records(const Records *records, const int64_t *order, uint8_t *is_settled, Record *spare,
+                                  Wide *scratch) {
     const Py_ssize_t width = records->width;
-    for (Py_ssize_t i = 0; i < records->count; i++)
-        centre_record(record_at(records, i), width, scratch, scratch + width, (double *)(scratch + 2 * width));
+    for (Py_ssize_t first = 0; first < records->count; first++) {
+        if (!is_settled[first]) memcpy(spare, record_at(records, first), records->bytes);
+        for (Py_ssize_t i = first; !is_settled[i]; i = order[i]) {
+            prefetch_record(records, order[order[i]]);
+            memmove(record_at(records, i), order[i] == first ? spare : record_at(records, order[i]), records->bytes);
+            centre_record(record_at(records, i), width, scratch, scratch + width, (double *)(scratch + 2 * width));
+            is_settled[i] = 1;
+        }
+    }
 }
 
 /* Returns whether the group has rows. */

@@ -8,8 +8,12 @@
 
 typedef struct {
     double rows, skipped, log_weights, error;
-    Wide cells[]; /* the shifts; the lower triangle of the products; then each input's least and greatest value */
+    Wide cells[]; /* the shifts; the lower triangle of the products; then an Input for each input */
 } Record;
+
+typedef struct {
+    double least, most, sum;
+} Input;
 
 typedef struct {
     Py_ssize_t count, width;
@@ -17,7 +21,7 @@ typedef struct {
 } Rows;
 
 static Py_ssize_t record_bytes(Py_ssize_t width, Py_ssize_t inputs) {
-    return sizeof(Record) + (width + PAIR(width, 0) + inputs) * sizeof(Wide);
+    return sizeof(Record) + (width + PAIR(width, 0)) * sizeof(Wide) + inputs * sizeof(Input);
 }
 
 INLINE Wide value_at(const Rows *rows, Py_ssize_t column, Py_ssize_t row) {
@@ -86,9 +90,11 @@ INLINE void add_products(Record *total, const Record *a, const Record *b, Py_ssi
     total->rows = a->rows + b->rows;
 }
 
-INLINE void widen_ranges(Record *record, Py_ssize_t width, Py_ssize_t input, Wide range, int is_first) {
-    Wide *known = record->cells + width + PAIR(width, 0) + input;
-    *known = is_first ? range : (Wide){smaller(known->high, range.high), larger(known->low, range.low)};
+INLINE Input *inputs_of(Record *record, Py_ssize_t width) { return (Input *)(record->cells + width + PAIR(width, 0)); }
+
+INLINE void add_input(Input *known, Input more, int is_first) {
+    *known = is_first ? more
+                      : (Input){smaller(known->least, more.least), larger(known->most, more.most), known->sum + more.sum};
 }
 
 /* Adds the rows of `other`, which is used up. */
@@ -96,7 +102,7 @@ INLINE void merge_record(Record *record, Record *other, Py_ssize_t width, Py_ssi
     record->skipped += other->skipped;
     if (!other->rows) return;
     for (Py_ssize_t j = 0; j < inputs; j++)
-        widen_ranges(record, width, j, other->cells[width + PAIR(width, 0) + j], !record->rows);
+        add_input(inputs_of(record, width) + j, inputs_of(other, width)[j], !record->rows);
     if (!record->rows) memcpy(record->cells, other->cells, width * sizeof(Wide));
     restate(other, width, record->cells, moves, reach);
     add_products(record, record, other, width);

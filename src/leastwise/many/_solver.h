@@ -8,12 +8,14 @@
 #define WANTED 0x1p-51
 #define FULL_LEVERAGE (1 - 1e-11)
 #define CANCELLED 1e-6   /* a robust variance this far below the classical one may be only rounding */
+#define DWARFED 1e-7     /* rounding that is this large beside usual values may hide them */
 #define WHOLE_SLACK 1e-9 /* what is left of whole numbers is nothing, or far more than this */
 
 enum { IS_HARD, ROWS, DF_RESID, IS_TESTABLE, SIGMA, R2, SCALARS }; /* the rows of the output, before the estimates */
 
 typedef struct {
     double rounding, tolerance; /* of its inputs: as stored, and as the rule for aliasing allows */
+    double usual;               /* the size of a value that is not one of a few huge ones */
     double tail_error, is_power, is_category;
 } Column;
 
@@ -107,15 +109,20 @@ INLINE Step *orthogonalise(Solver *s, Py_ssize_t j) {
 }
 
 /* The bound on the noise is some hundreds of times its usual size, so it may exceed the allowance. */
-INLINE int is_nothing(const Step *step) {
-    return fabs(step->pivot.high) <= step->allowance * step->allowance && step->noise <= 64 * step->allowance;
+INLINE int is_nothing(Solver *s, Py_ssize_t j) {
+    const Step *step = s->steps + j;
+    if (s->rank == s->record->rows || s->spreads[j] == 0) return 1;
+    const int is_nothing =
+        fabs(step->pivot.high) <= step->allowance * step->allowance && step->noise <= 64 * step->allowance;
+    s->is_hard |= is_nothing && step->allowance > DWARFED * s->columns[j].usual;
+    return is_nothing;
 }
 
 INLINE void keep_or_alias(Solver *s, Py_ssize_t j) {
     Step *step = orthogonalise(s, j);
-    const int has_room = s->rank < s->record->rows;
     if (s->spreads[j] == 0) return;
-    if (!has_room || is_nothing(step)) {
+    if (is_nothing(s, j)) {
+        const int has_room = s->rank < s->record->rows;
         /* Categories have a rule of their own for which column goes, and powers a finer one for whether any does. */
         s->is_hard |= s->columns[j].is_category || (has_room && s->columns[j].is_power && s->columns[j].tolerance);
         return;
@@ -134,7 +141,8 @@ static TARGET void factorise(Solver *s, const uint8_t *baselines) {
         if (!(baselines && baselines[j])) keep_or_alias(s, j);
     for (Py_ssize_t j = 1; baselines && j < s->width - 1; j++)
         if (baselines[j]) orthogonalise(s, j);
-    s->is_centred = s->intercept || is_nothing(orthogonalise(s, 0));
+    if (!s->intercept) orthogonalise(s, 0);
+    s->is_centred = s->intercept || is_nothing(s, 0);
     orthogonalise(s, s->width - 1);
 }
 
@@ -151,12 +159,13 @@ INLINE double report_squares(Solver *s, double *out, Py_ssize_t stride) {
     const Py_ssize_t y = s->width - 1;
     const Step *last = s->steps + y;
     const double spare = s->record->rows - s->rank, noise = last->noise * last->noise;
-    const Wide residual = is_nothing(last) && last->pivot.high <= 2 * noise ? wide(0) : last->pivot;
+    const int is_exact = is_nothing(s, y);
+    const Wide residual = is_exact && last->pivot.high <= 2 * noise ? wide(0) : last->pivot;
     double grain = 0;
     for (Py_ssize_t j = 0; j <= y; j++)
         grain += 2 * s->columns[j].rounding * s->norms[j] * fabs(s->directions[y * s->width + j].high);
     const int is_perfect = residual.high >= 0 && residual.high <= grain * grain;
-    s->is_hard |= spare && !(is_perfect && is_nothing(last)) && !(noise <= WANTED * residual.high);
+    s->is_hard |= !(is_perfect && is_exact) && !(noise <= WANTED * residual.high);
 
     Wide total = product(s, y, y);
     if (s->is_centred) total = minus(total, times(product(s, y, 0), times(product(s, y, 0), reciprocal(product(s, 0, 0)))));

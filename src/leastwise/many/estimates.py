@@ -6,9 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.many.threads import in_shares
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.distributions import t_critical, t_tails
+
+_TAIL_WORK = 200  # a fit's p-values take as long as so many products
 
 
 @dataclass
@@ -52,10 +55,10 @@ class Estimates:
         coef, stderr = self.coef, self.stderr
         t = np.divide(coef, stderr, out=np.full(coef.shape, np.nan), where=(stderr > 0) & self.is_testable)
         margin = for_each_distinct(partial(t_critical, level), self.df_tests) * stderr
-        p = t_tails(t, self.df_tests)
+        p = np.hstack(in_shares(lambda a, b: t_tails(t[:, a:b], self.df_tests[:, a:b]), range(len(self.n)), _TAIL_WORK))
         return {"estimate": coef, "stderr": stderr, "t": t, "p": p, "low": coef - margin, "high": coef + margin}
 
 
 def for_each_distinct(function: Callable[[float], float], values: Floats) -> Floats:
-    distinct, which = np.unique(values, return_inverse=True)
-    return np.array(list(map(function, distinct.tolist())))[which].reshape(values.shape)
+    distinct = np.unique(values)
+    return np.array(list(map(function, distinct.tolist())))[np.searchsorted(distinct, values)]

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.design import Design
+from leastwise.design.profile import Profile
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.least_squares import solve
 from leastwise.many import kernel
@@ -15,11 +16,11 @@ from leastwise.many.estimates import Estimates
 from leastwise.many.levels import Presence, categories, cells_of, narrowed, stand_in_baselines
 from leastwise.many.records import Records
 from leastwise.many.separate import NO_ROWS, with_skipped
+from leastwise.many.threads import in_shares
 from leastwise.moments.system import System
 from leastwise.pipeline import as_fit
 from leastwise.result import Fit
 from leastwise.support.arrays import Array, Floats, Integers, Mask
-from leastwise.support.threads import in_parallel
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Batched:
 
         count, width, groups = len(self.records.array), len(self.design.layout), self._for_kernel
         out = np.empty((kernel.SCALARS + 2 * (width - 1), count))
-        in_parallel(lambda share: solve(groups, share[0], share[1], out, loadings), kernel.shares(count, width**3))
+        in_shares(lambda start, stop: solve(groups, start, stop, out, loadings), range(count), width**3)
         return kernel.unpacked(self.design, out)
 
     def locate(self, block: Block, groups: Integers) -> tuple[Floats, Floats, Floats]:
@@ -66,7 +67,7 @@ class Batched:
         width, order = len(self.design.layout), np.argsort(groups)[np.count_nonzero(groups < 0) :]
         given = self._for_kernel, kernel.kernel_rows(block, self.design.layout), np.maximum(groups, 0)
         out = np.full((len(block), width + 1), np.nan)
-        in_parallel(lambda share: locate(*given, order[slice(*share)], out), kernel.shares(len(order), width**2))
+        in_shares(lambda start, stop: locate(*given, order[start:stop], out), range(len(order)), width**2)
         return out[:, :-2], out[:, -2], out[:, -1]
 
     def census(self, group: int) -> Census:
@@ -75,8 +76,10 @@ class Batched:
             name: frozenset(known[name][k] for k in np.flatnonzero(present))
             for name, present in self.presence(slice(group, group + 1)).items()
         }
-        ranges = dict(zip(self.records.inputs, map(tuple, record["ranges"].tolist()), strict=True))
-        return Census(int(record["rows"]), ranges=ranges, levels=levels)
+        rows, inputs = int(record["rows"]), dict(zip(self.records.inputs, record["inputs"].tolist(), strict=True))
+        ranges = {name: (low, high) for name, (low, high, _) in inputs.items()}
+        profiles = {name: Profile(rows, total / rows) for name, (_, _, total) in inputs.items()}
+        return Census(rows, ranges=ranges, levels=levels, profiles=profiles)
 
 
 @dataclass(frozen=True)
@@ -118,12 +121,18 @@ class Family:
         has_fit[[group for group, fit in self.separate.items() if isinstance(fit, str)]] = False
         return has_fit
 
+    @cached_property
+    def example(self) -> Fit:
+        fit = self.member(int(self.has_fit.argmax()))
+        assert isinstance(fit, Fit)
+        return fit
+
     def ranges(self, name: str) -> Floats:
         """An input's least and greatest value in each group, as two rows. NaN where there is no fit."""
         ranges = np.full((2, len(self.has_fit)), np.nan)
         if self.batched:
             records = self.batched.records
-            ranges[:, self.has_fit] = records.array["ranges"][self.has_fit, records.inputs.index(name)].T
+            ranges[:, self.has_fit] = records.array["inputs"][self.has_fit, records.inputs.index(name), :2].T
         for group, fit in self.separate.items():
             if isinstance(fit, Fit):
                 variable = fit.estimate.design.variables[name]

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 import numpy as np
 
 from leastwise.data.options import ReadOptions
-from leastwise.design.new_data import rows_to_predict
 from leastwise.design.spec import column_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
@@ -17,10 +16,11 @@ from leastwise.many.family import Family
 from leastwise.many.predicting import At, GroupPredictor, points_of
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import PathLike, replacing
+from leastwise.prediction.back import BackTransform
 from leastwise.prediction.predictor import Interval
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import listed, printable, quoted, suggestion
+from leastwise.support.wording import for_terminal, listed, printable, quoted, suggestion
 
 if TYPE_CHECKING:
     import polars as pl
@@ -208,7 +208,7 @@ class Fits(Mapping[Any, Fit]):
         return self._digest(at, options).text()
 
     def __repr__(self) -> str:
-        return self.summary()
+        return for_terminal(self.summary())
 
     def _repr_html_(self) -> str:
         return self._digest((), {}).html()
@@ -240,9 +240,9 @@ class Fits(Mapping[Any, Fit]):
 
     # Prediction
 
-    def predict(self, data: Any, **options: Unpack[ReadOptions]) -> Floats:
-        """A value for each row by its own group's fit, or NaN; with several responses, a column for each."""
-        return self._predictions(None, data, options)[..., 0]
+    def predict(self, data: Any, *, back: str | None = None, **options: Unpack[ReadOptions]) -> Floats:
+        """As `Fit.predict`, by each row's own group; with several responses, a column for each."""
+        return self._predictions(None, back, data, options)[..., 0]
 
     def predict_interval(
         self,
@@ -250,16 +250,30 @@ class Fits(Mapping[Any, Fit]):
         kind: str = "prediction",
         level: float | None = None,
         *,
-        weight: float = 1.0,
+        weight: float | None = None,
+        back: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Floats:
         """As `predict`, with a last axis of (low, high). The arguments are those of `Fit.predict_interval`."""
-        return self._predictions(Interval(kind, self.level if level is None else level, weight), data, options)[..., 1:]
+        if weight is not None and (np.ndim(weight) or kind == "confidence"):
+            raise LeastwiseError("weight= is one number, for prediction intervals. Give each row's own in the data.")
+        return self._predictions(self._interval(kind, level, weight), back, data, options)[..., 1:]
 
-    def _predictions(self, interval: Interval | None, data: Any, options: ReadOptions) -> Floats:
+    def _interval(self, kind: str, level: float | None, weight: float | None = None) -> Interval:
+        return Interval(kind, self.level if level is None else level, weight)
+
+    def _predictions(self, interval: Interval | None, back: str | None, data: Any, options: ReadOptions) -> Floats:
+        if back not in (None, "median"):
+            raise LeastwiseError(
+                f"Here back is 'median', not {quoted(back)}. For the mean, use one fit or write_predictions."
+            )
         predict = GroupPredictor(self._labels, self._families, interval)
-        values = predict.over(rows_to_predict(predict.design, data, options)).T
-        return values.reshape(len(values), len(self._families), 3 if interval else 1) if self._families[1:] else values
+        each = np.split(predict.over(predict.rows(data, options)), len(self._families))
+        if back:
+            each = [
+                BackTransform.required(f.design.spec)(values) for f, values in zip(self._families, each, strict=True)
+            ]
+        return np.stack([values.T for values in each], axis=1) if each[1:] else each[0].T
 
     def write_predictions(
         self,
@@ -269,14 +283,12 @@ class Fits(Mapping[Any, Fit]):
         level: float | None = None,
         **options: Unpack[ReadOptions],
     ) -> "Scored":
-        """Stream every row and column of `data`, with its predictions, to a path or a binary file."""
+        """Stream every row of `data`, with its predictions, to a CSV, Parquet or xlsx path, or to a binary file."""
         from leastwise.output.scored import write_scored
 
-        wanted = None if interval is None else Interval(interval, self.level if level is None else level)
-        predict = GroupPredictor(self._labels, self._families, wanted)
-        return write_scored(
-            predict, rows_to_predict(predict.design, data, options, whole_rows=True), output, self._inputs
-        )
+        wanted = None if interval is None else self._interval(interval, level)
+        predict = GroupPredictor(self._labels, self._families, wanted, back=True)
+        return write_scored(predict, predict.rows(data, options, whole_rows=True), output, self._inputs)
 
     # Pictures
 

@@ -22,19 +22,25 @@ def free_name(name: str, taken: Sequence[str], prefix: str) -> str:
     return free_name(prefix + name, taken, prefix) if name in taken else name
 
 
-def fit_frame(
-    labels: Labels | None, families: Sequence[Family], columns: Sequence[Mapping[str, Array]]
-) -> pl.DataFrame:
+def fit_frame(labels: Labels | None, families: Sequence[Family], columns: Sequence[dict[str, Array]]) -> pl.DataFrame:
     """By group, then by response. Each family has its columns, with a value for each group, or terms × groups."""
     shape = np.broadcast_shapes(*(values.shape for values in columns[0].values()))
     groups, terms, responses = shape[-1], shape[0] if shape[1:] else 1, len(families)
     own: dict[str, Any] = {}
     if responses > 1:
         names = pl.Series([family.design.response for family in families])
-        own["response"] = names[np.tile(np.arange(responses).repeat(terms), groups)]
+        own["response"] = names[np.tile(_numbers(responses).repeat(terms), groups)]
     if shape[1:]:
-        own["name"] = pl.Series(families[0].design.names)[np.tile(np.arange(terms), groups * responses)]
-    for name in columns[0]:
-        own[name] = np.stack([np.broadcast_to(each[name], shape).T for each in columns], axis=1).ravel()
-    rows = np.arange(groups).repeat(terms * responses)
+        own["name"] = pl.Series(families[0].design.names)[np.tile(_numbers(terms), groups * responses)]
+    for name in list(columns[0]):
+        values = np.empty((groups, responses, terms), columns[0][name].dtype)
+        for k, each in enumerate(columns):
+            values[:, k] = np.atleast_2d(each.pop(name)).T  # which frees it
+        own[name] = values.ravel()
+    rows = _numbers(groups).repeat(terms * responses)
     return framed({name: cells[rows] for name, cells in labels.columns.items()} if labels else {}, own)
+
+
+def _numbers(count: int) -> Array:
+    """Of the type that polars gathers by."""
+    return np.arange(count, dtype=np.uint32)

@@ -12,6 +12,7 @@ from leastwise.data.dask import DaskParts
 from leastwise.design.block import Block
 from leastwise.design.census import Census, check_rows
 from leastwise.design.rows import Reader, Rows
+from leastwise.design.spec import Spec
 from leastwise.many.labels import Labels, joined_cells, joint_keys
 from leastwise.many.records import Records
 from leastwise.support.arrays import Integers, Mask
@@ -59,11 +60,11 @@ class _Gathered:
         self.records.make_room(self.numbering.count, {}, ())
         return codes
 
-    def add_block(self, block: Block, by: tuple[str, ...]) -> None:
-        rows, is_skipped = unused_rows(block)
+    def add_block(self, block: Block, spec: Spec) -> None:
+        by, (rows, is_skipped) = spec.by, unused_rows(block)
         if len(block):
             cells = {name: block.groupings[name].cells for name in by}
-            self.records.add_rows(block, self.codes(joint_keys(block.groupings, by), cells))
+            self.records.add_rows(block, self.codes(joint_keys(block.groupings, by), cells), spec.formula.predictors)
         if len(rows):
             unused = {name: block.origin.groupings[name].take(rows) for name in by}
             codes = self.codes(joint_keys(unused, by), {name: unused[name].cells for name in by})
@@ -94,7 +95,7 @@ def _of_parts(reader: Reader, *parts: Any) -> _Gathered:
         for block in reader.blocks(part, False, True):
             gathered.census = gathered.census.merge(block.origin.census)
             reader.check(gathered.census)
-            gathered.add_block(block, reader.spec.by)
+            gathered.add_block(block, reader.spec)
     return gathered
 
 

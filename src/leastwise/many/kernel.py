@@ -1,5 +1,6 @@
 """What the batched kernel is given, and what it returns."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -15,12 +16,11 @@ from leastwise.many.estimates import Estimates
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.kernel import TAIL_ERROR
 from leastwise.support.arrays import Floats, Mask
-from leastwise.support.threads import thread_count
 
 SCALARS = 6  # rows of the output before the estimates
 LEVERAGE_POWERS = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}  # a squared residual is divided by (1 − leverage) to this
 
-_WORK_A_THREAD = 1 << 20  # products; fewer do not repay starting a thread
+_SAMPLE = 64
 
 
 class Precision(NamedTuple):
@@ -28,6 +28,12 @@ class Precision(NamedTuple):
 
     rounding: float = 0.0
     has_tail: bool = False
+    usual: float = math.inf  # the weighted size of a small one, other than zero
+
+    def merge(self, other: "Precision") -> "Precision":
+        return Precision(
+            max(self.rounding, other.rounding), self.has_tail | other.has_tail, min(self.usual, other.usual)
+        )
 
 
 @cache
@@ -48,23 +54,28 @@ def can_solve(spec: Spec, estimator: Estimator) -> bool:
     return is_available() and is_plain and spec.errors.kind in ("classical", *LEVERAGE_POWERS)
 
 
-def shares(count: int, work: int) -> list[tuple[int, int]]:
-    """A range of rows or fits for each thread. Each takes about `work` products."""
-    threads = max(min(thread_count(), count * work // _WORK_A_THREAD), 1)
-    return [(count * k // threads, count * (k + 1) // threads) for k in range(threads)]
-
-
 def precisions(block: Block) -> dict[Key, Precision]:
     columns, sparse = block.columns, block.columns.sparse
-    found = {key: Precision(columns.rounding[row], row in columns.tails) for row, key in enumerate(columns.keys)}
+    root = 1.0 if block.weights is None else math.sqrt(_usual(block.weights))
+    found = {
+        key: Precision(columns.rounding[row], row in columns.tails, root * _usual(columns.values[row]))
+        for row, key in enumerate(columns.keys)
+    }
     if sparse:
-        found |= {key: Precision(sparse.rounding[k], len(sparse.values) > 1) for k, key in enumerate(sparse.keys)}
+        has_tail, usual = len(sparse.values) > 1, root * _usual(sparse.values[0])
+        found |= {key: Precision(sparse.rounding[k], has_tail, usual) for k, key in enumerate(sparse.keys)}
     return found
+
+
+def _usual(values: Floats) -> float:
+    sizes = np.abs(values[:: len(values) // _SAMPLE + 1])
+    sizes = np.sort(sizes[sizes > 0])
+    return float(sizes[len(sizes) // 4]) if len(sizes) else math.inf
 
 
 def coarser(a: dict[Key, Precision], b: dict[Key, Precision]) -> dict[Key, Precision]:
     """For the columns of both, those of `a` first."""
-    return a | {key: Precision._make(map(max, found, a.get(key, found))) for key, found in b.items()}
+    return a | {key: found.merge(a.get(key, found)) for key, found in b.items()}
 
 
 def dense_parts(block: Block, keys: tuple[Key, ...], most: int) -> Floats:
@@ -91,12 +102,12 @@ def kernel_rows(block: Block, keys: tuple[Key, ...]) -> tuple[Floats, Floats | N
 
 
 def solver_for(design: Design, known: dict[Key, Precision]) -> tuple[Floats, bool]:
-    rounding, has_tail = np.array([known.get(key, Precision()) for key in design.layout], float).T
+    rounding, has_tail, usual = np.array([known.get(key, Precision()) for key in design.layout], float).T
     is_power, is_category = np.zeros((2, len(design.layout)))
     for position, key in enumerate(design.layout[1:-1], 1):
         is_power[position] = design.powers.get(position, (None, 1))[1] > 1
         is_category[position] = len(key.levels) == len(design.formula.terms[key.term]) or design.has_named_baseline(key)
-    columns = [rounding, alias_tolerance(rounding), has_tail * TAIL_ERROR, is_power, is_category]
+    columns = [rounding, alias_tolerance(rounding), usual, has_tail * TAIL_ERROR, is_power, is_category]
     return np.column_stack(columns), design.intercept
 
 

@@ -67,7 +67,7 @@ class Labels:
         """From a row of each group. With where each group stood before."""
         typed = {name: typed_cells(column, from_text) for name, column in cells.items()}
         keys = pl.DataFrame({str(k): _sort_key(column) for k, column in enumerate(typed.values())})
-        order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
+        order = keys.select(pl.arg_sort_by(keys.columns)).to_series().cast(pl.Int64).to_numpy()
         return cls({name: column[order] for name, column in typed.items()}), order
 
     @classmethod

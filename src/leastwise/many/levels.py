@@ -35,7 +35,8 @@ def narrowed(design: Design, census: Census) -> Design:
     def seen(name: str, variable: Variable) -> Variable:
         levels = (level for level in variable.levels if level in census.levels[name] or (name, level) in named)
         low, high = census.range_of(name) if variable.low is not None else (None, None)
-        return variable._replace(low=low, high=high, levels=tuple(levels))
+        mean = census.profiles[name].mean if name in census.profiles and variable.mean is not None else None
+        return variable._replace(low=low, high=high, levels=tuple(levels), mean=mean)
 
     variables, others = (
         {name: seen(name, v) for name, v in role.items()} for role in (design.variables, design.others)

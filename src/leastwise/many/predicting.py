@@ -1,7 +1,6 @@
 """Predictions by each row's own group, for every response."""
 
-import operator
-import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from leastwise.data.levels import level_of
 from leastwise.data.options import ReadOptions
+from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.many import kernel
@@ -18,11 +18,11 @@ from leastwise.many.family import Family
 from leastwise.many.levels import categories
 from leastwise.many.separate import runs_of, some_rows
 from leastwise.prediction.points import Point
-from leastwise.prediction.predictor import Interval, Predictor, column_names
+from leastwise.prediction.predictor import Gaps, Interval, Predictor
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.distributions import t_critical
-from leastwise.support.wording import printable
+from leastwise.support.wording import quoted
 
 if TYPE_CHECKING:
     from leastwise.many.labels import Labels
@@ -33,29 +33,41 @@ At = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 class GroupPredictor(Predictor):
     """A call gives, for each response in turn, what a `Predictor` gives."""
 
-    def __init__(self, labels: "Labels | None", families: Sequence[Family], interval: Interval | None = None) -> None:
-        self.labels, self.families, self.design, self.interval = labels, families, families[0].design, interval
+    def __init__(
+        self, labels: "Labels | None", families: Sequence[Family], interval: Interval | None, back: bool = False
+    ) -> None:
+        # One fit of each response speaks for the rest: they have the same estimator and the same transform.
+        self.examples = [Predictor(family.example.estimate, interval, back) for family in families]
+        super().__init__(self.examples[0].estimate, interval)
+        self.labels, self.families, self.design = labels, families, families[0].design
         suffixes = [f"_{family.design.response}" for family in families] if families[1:] else [""]
-        self.column_names = tuple(name + suffix for suffix in suffixes for name in column_names(interval))
+        pairs = zip(self.examples, suffixes, strict=True)
+        self.column_names = tuple(name + suffix for example, suffix in pairs for name in example.column_names)
 
     def over(self, rows: Rows) -> Floats:
-        found = rows.fold(self._as_list, operator.add, True, empty_blocks=True)
-        return np.hstack([np.empty((len(self.column_names), 0)), *(found or ())])
-
-    def _as_list(self, block: Block) -> list[Floats]:
-        return [self(block)]
+        is_arrays = isinstance(rows.reader, ArrayReader)  # which each fit reads where they lie
+        return np.vstack([each.over(rows) for each in self.examples]) if is_arrays else super().over(rows)
 
     def __call__(self, block: Block) -> Floats:
         result = np.full((len(self.column_names), len(block.origin.places)), np.nan)
         if len(block):
-            self.design.check_levels(block)
-            groups = self._groups(block)
-            if (groups < 0).any():
-                _warn_of_unknown(block, int(groups.argmin()), self.design.spec.by)
+            groups, pairs = self._groups(block), zip(self.families, self.examples, strict=True)
             with np.errstate(all="ignore"):
-                result[:, block.origin.kept] = np.vstack([self._of(family, block, groups) for family in self.families])
+                result[:, block.origin.kept] = np.vstack([self._of(*pair, block, groups) for pair in pairs])
         result[np.isinf(result)] = np.nan
         return result
+
+    def gaps(self, block: Block) -> Gaps:
+        needs_weights = self.whiten and self.interval and self.interval.needs_weights
+        reasons = Counter(block.origin.census.unpredictable)
+        if len(block) and len(unknown := np.flatnonzero(self._groups(block) < 0)):
+            by = self.design.spec.by
+            levels = zip(*(block.groupings[name].levels(unknown) for name in by), strict=True)
+            reasons.update(f"the unseen {', '.join(by)} {quoted(', '.join(each))}" for each in levels)
+        return Gaps(reasons, int(np.isnan(self._weights(block)).sum()) if needs_weights else 0)
+
+    def notes(self, gaps: Gaps) -> list[str]:
+        return gaps.sentences(self.design.spec.weights) if self.families[1:] else self.examples[0].notes(gaps)
 
     def outside(self, block: Block) -> dict[str, Mask]:
         """By input column, the rows that lie outside the range of their own group."""
@@ -75,31 +87,45 @@ class GroupPredictor(Predictor):
     def _groups(self, block: Block) -> Integers:
         return self.labels.groups_of(block.groupings) if self.labels else np.zeros(len(block), int)
 
-    def _of(self, family: Family, block: Block, groups: Integers) -> Floats:
-        result, waiting = np.full((3 if self.interval else 1, len(block)), np.nan), groups >= 0
+    def _of(self, family: Family, example: Predictor, block: Block, groups: Integers) -> Floats:
+        result, waiting = np.full((len(example.column_names), len(block)), np.nan), groups >= 0
         if family.batched and kernel.is_available():
-            coordinates, _, predictions = family.batched.locate(block, groups)
-            result[:] = predictions if block.origin.offset is None else predictions + block.origin.offset
+            coordinates, _, values = family.batched.locate(block, groups)
+            values = (values if block.origin.offset is None else values + block.origin.offset)[None]
             if self.interval:
-                result[1:] += np.outer([-1, 1], _margins(family, groups, coordinates, self.interval))
+                margins = self._margins(family, block, groups, coordinates)
+                values = np.vstack([values, values - margins, values + margins])
+            result[:] = np.vstack([values, example.back(values)]) if example.back else values
             waiting = np.isin(groups, list(family.separate))
         rows = np.flatnonzero(waiting)
-        for group, its_rows in runs_of(groups[rows]):
-            fit = family.member(group)
-            result[:, rows[its_rows]] = (
-                np.nan if isinstance(fit, str) else predict_rows(fit, block, rows[its_rows], self.interval)
-            )
+        for group, among in runs_of(groups[rows]):
+            result[:, rows[among]] = np.nan
+            if isinstance(fit := family.member(group), Fit):
+                predict = Predictor(fit.estimate, self.interval, bool(example.back))
+                result[:, rows[among]] = predict_rows(predict, block, rows[among])
         return result
 
+    def _margins(self, family: Family, block: Block, groups: Integers, coordinates: Floats) -> Floats:
+        assert self.interval
+        noise = family.estimates.sigma[groups] ** 2
+        if family.meat is None:
+            variances = noise * np.einsum("ri,ri->r", coordinates, coordinates)
+        else:
+            variances = np.einsum("ri,rij,rj->r", coordinates, family.meat[groups], coordinates)
+        critical = for_each_distinct(partial(t_critical, self.interval.level), family.estimates.df_tests[0, groups])
+        return critical * np.sqrt(
+            variances + (noise / self._weights(block) if self.interval.kind == "prediction" else 0)
+        )
 
-def predict_rows(fit: Fit, block: Block, rows: Integers, interval: Interval | None) -> Floats:
+
+def predict_rows(predict: Predictor, block: Block, rows: Integers) -> Floats:
     """Of some rows of a block. NaN for one with a level that this fit never saw."""
-    known, is_known = categories(fit.estimate.design), np.ones(len(rows), bool)
+    known, is_known = categories(predict.design), np.ones(len(rows), bool)
     for name, labels in block.origin.labels.items():
         is_known &= np.isin(labels.levels, known[name])[labels.codes[rows]]
-    result = np.full((3 if interval else 1, len(rows)), np.nan)
+    result = np.full((len(predict.column_names), len(rows)), np.nan)
     if is_known.any():
-        result[:, is_known] = Predictor(fit.estimate, interval)(some_rows(block, rows[is_known]))
+        result[:, is_known] = predict(some_rows(block, rows[is_known]))
     return result
 
 
@@ -114,22 +140,3 @@ def points_of(at: At, options: ReadOptions, family: Family, fit: Fit) -> list[Po
         for values in ([at] if isinstance(at, Mapping) else at)
         if lacked.isdisjoint((name, level_of(value)) for name, value in values.items())
     ]
-
-
-def _margins(family: Family, groups: Integers, coordinates: Floats, interval: Interval) -> Floats:
-    noise = family.estimates.sigma[groups] ** 2
-    if family.meat is None:
-        variances = noise * np.einsum("ri,ri->r", coordinates, coordinates)
-    else:
-        variances = np.einsum("ri,rij,rj->r", coordinates, family.meat[groups], coordinates)
-    critical = for_each_distinct(partial(t_critical, interval.level), family.estimates.df_tests[0, groups])
-    return critical * np.sqrt(variances + (noise / interval.weight if interval.kind == "prediction" else 0))
-
-
-def _warn_of_unknown(block: Block, row: int, by: tuple[str, ...]) -> None:
-    group = ", ".join(f"{name} = {block.groupings[name].levels(np.array([row]))[0]}" for name in by)
-    warnings.warn(
-        f"Rows in groups that the fit never saw get no prediction, such as {printable(group)} on "
-        f"{block.places.name(row)}.",
-        stacklevel=2,
-    )

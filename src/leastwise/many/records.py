@@ -9,21 +9,20 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import ONE, Block, Key
 from leastwise.errors import LeastwiseError
-from leastwise.many.kernel import Precision, coarser, kernel_rows, precisions, shares
+from leastwise.many.kernel import Precision, coarser, kernel_rows, precisions
+from leastwise.many.threads import threads_for
 from leastwise.moments.kernel import TAIL_ERROR
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, shifted
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Integers, Mask
 from leastwise.support.threads import in_parallel
 
-_DOUBLES_MOVED_TOGETHER = 8
-
 
 def record_type(width: int, inputs: int) -> np.dtype[np.void]:
     """As `Record` in _record.h, which states the invariant."""
     scalars = [(name, "f8") for name in ("rows", "skipped", "log_weights", "error")]
-    pairs = {"shifts": width, "products": width * (width + 1) // 2, "ranges": inputs}
-    return np.dtype([*scalars, *((name, "f8", (count, 2)) for name, count in pairs.items())])
+    shapes = {"shifts": (width, 2), "products": (width * (width + 1) // 2, 2), "inputs": (inputs, 3)}
+    return np.dtype([*scalars, *((name, "f8", shape) for name, shape in shapes.items())])
 
 
 @dataclass
@@ -31,7 +30,7 @@ class Records:
     """A record for each group. Its columns are all those seen so far, baselines included."""
 
     columns: dict[Key, Precision] = field(default_factory=lambda: {ONE: Precision()})
-    inputs: tuple[str, ...] = ()  # the numbers whose ranges are kept
+    inputs: tuple[str, ...] = ()  # the predictors whose least value, greatest value and sum are kept
     array: Array = field(default_factory=lambda: np.zeros(0, record_type(1, 0)))
 
     @property
@@ -52,13 +51,13 @@ class Records:
                 self.array[name][tuple(map(slice, old[name].shape))] = old[name]
         self.array.resize(count, refcheck=False)  # in place, so that there are never two copies
 
-    def add_rows(self, block: Block, codes: Integers) -> None:
+    def add_rows(self, block: Block, codes: Integers, predictors: Sequence[str]) -> None:
         from leastwise.many._batched import accumulate
 
-        self.make_room(len(self.array), precisions(block), list(block.origin.inputs))
+        self.make_room(len(self.array), precisions(block), [name for name in predictors if name in block.origin.inputs])
         inputs = np.array([block.origin.inputs[name] for name in self.inputs])
         add = partial(accumulate, self.for_kernel, kernel_rows(block, tuple(self.columns)), inputs, codes)
-        threads = len(shares(len(block), len(self.columns) ** 2))
+        threads = threads_for(len(block), len(self.columns) ** 2)
         in_parallel(lambda thread: add(thread, threads), range(threads))
 
     def add_records(self, other: "Records", codes: Integers) -> None:
@@ -72,7 +71,7 @@ class Records:
             return self
         array, known = np.zeros(len(self.array), wider.array.dtype), list(wider.columns)
         positions = np.array([known.index(key) for key in self.columns])
-        for name in ("rows", "skipped", "log_weights", "error", *["ranges"] * bool(self.inputs)):
+        for name in ("rows", "skipped", "log_weights", "error", *["inputs"] * bool(self.inputs)):
             array[name] = self.array[name]
         array["shifts"][:, positions] = self.array["shifts"]
         array["products"][:, _pairs(positions)[np.tril_indices(len(positions))]] = self.array["products"]
@@ -80,13 +79,9 @@ class Records:
 
     def settle(self, order: Integers) -> None:
         """Puts the groups in their final order, and their shifts at their means."""
-        from leastwise.many._batched import centre
+        from leastwise.many._batched import settle
 
-        doubles = self.array.view(float).reshape(len(order), -1)
-        for start in range(0, doubles.shape[1], _DOUBLES_MOVED_TOGETHER):  # a whole copy would double the memory
-            some = doubles[:, start : start + _DOUBLES_MOVED_TOGETHER]
-            some[:] = some[order]
-        centre(self.for_kernel)
+        settle(self.for_kernel, order)
 
     def positions(self, keys: Sequence[Key]) -> Integers:
         known = {key: position for position, key in enumerate(self.columns)}
@@ -99,7 +94,7 @@ class Records:
     def moments(self, group: int, keys: tuple[Key, ...]) -> Moments:
         record, positions = self.array[group], self.positions(keys)
         (high, low), shifts = np.moveaxis(record["products"][_pairs(positions)], 2, 0), record["shifts"][positions].T
-        rounding, has_tail = np.array([self.columns[key] for key in keys], float).T
+        rounding, has_tail, _ = np.array([self.columns[key] for key in keys], float).T
         spreads = np.sqrt(high.diagonal())
         norms = spreads + np.abs(shifts[0]) * spreads[0]
         scale, varies = np.frexp(norms)[1], spreads > 0

@@ -10,6 +10,7 @@ from leastwise.data.parts import Parts
 from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.design import Design
+from leastwise.design.profile import Profile
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Errors, Spec
 from leastwise.errors import LeastwiseError
@@ -62,11 +63,15 @@ def runs_of(codes: Integers) -> Iterator[tuple[int, Integers]]:
 def some_rows(block: Block, rows: Integers) -> Block:
     """With a census of their own."""
     some = standalone(block.take(rows))
+    inputs = some.origin.inputs
+    with np.errstate(over="ignore"):
+        profiles = {name: Profile(len(rows), float(values.mean())) for name, values in inputs.items()}
     census = Census(
         rows=len(rows),
         kinds=block.origin.census.kinds,
-        ranges={name: (float(values.min()), float(values.max())) for name, values in some.origin.inputs.items()},
+        ranges={name: (float(values.min()), float(values.max())) for name, values in inputs.items()},
         levels={name: frozenset(labels.levels) for name, labels in some.origin.labels.items()},
+        profiles=profiles,
     )
     return replace(some, origin=replace(some.origin, census=census))
 

@@ -14,9 +14,10 @@ from leastwise.many.levels import categories, count_rebased, stand_in_baselines
 from leastwise.many.predicting import predict_rows
 from leastwise.many.records import record_type
 from leastwise.many.separate import fit_separately
+from leastwise.many.threads import in_shares
+from leastwise.prediction.predictor import Predictor
 from leastwise.support import limits, progress
 from leastwise.support.arrays import Floats, Integers, Mask
-from leastwise.support.threads import in_parallel
 from leastwise.support.wording import counted
 
 _BYTES_OF_SUMS = 1 << 27  # for each thread; a longer window is then summed a few more times
@@ -83,7 +84,7 @@ def slide(held: Held, spans: Spans, design: Design, estimator: Estimator) -> Sli
         if isinstance(fit, str):
             has_fit[window], reasons = False, reasons or [fit]
         elif following[0] >= 0:
-            predictions[window] = predict_rows(fit, block, following, None).item()
+            predictions[window] = predict_rows(Predictor(fit.estimate), block, following).item()
     if reasons and not has_fit.any():
         raise LeastwiseError(f"No window can be fitted. For the first: {reasons[0]}")
     observed = np.append(block.columns[design.layout[-1]] + offset, np.nan)[spans.following]
@@ -125,11 +126,10 @@ def _by_kernel(held: Held, spans: Spans, design: Design, baselines: Mask | None)
     windows = spans.starts, spans.stops, spans.following, baselines, kernel.LEVERAGE_POWERS.get(kind, -1)
     out = np.empty((kernel.SCALARS + 2 * width - 1, count))
     # A call costs one window's rows more than its share, and Ctrl-C is heard between calls.
-    step = max(_WORK_A_CALL // width**2 // (1 if kind == "classical" else int(sizes.max()) + 1), 64)
-    for start in range(0, count, step):
+    work = width**2 * (1 if kind == "classical" else int(sizes.max()) + 1)
+    for start in range(0, count, step := max(_WORK_A_CALL // work, 64)):
         progress.report("Fitting windows", start, count)
-        shares = [(start + a, start + b) for a, b in kernel.shares(min(step, count - start), _WORK_A_CALL // step)]
-        in_parallel(lambda share: slide(solver, rows, windows, share[0], share[1], sums, out), shares)
+        in_shares(lambda a, b: slide(solver, rows, windows, a, b, sums, out), range(count)[start : start + step], work)
     estimates, is_hard = kernel.unpacked(design, out)
     if kind == "hc1":
         estimates.stderr *= np.sqrt(estimates.n / np.maximum(estimates.df_resid, 1))

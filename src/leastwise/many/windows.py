@@ -19,7 +19,7 @@ from leastwise.many.sliding import Slid, Spans, slide
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.support.checks import check_whole
-from leastwise.support.wording import counted, listed, number, printable
+from leastwise.support.wording import counted, for_terminal, listed, number, printable
 
 
 def rolling(
@@ -187,7 +187,7 @@ class Windows:
         return self._digest().text()
 
     def __repr__(self) -> str:
-        return self.summary()
+        return for_terminal(self.summary())
 
     def _repr_html_(self) -> str:
         return self._digest().html()
