@@ -304,6 +304,9 @@ def test_the_command(run, write, tmp_path):
     done = run("predict", model, write("shop,x\neast,99\nwest,0\n", "new.csv"), "-o", tmp_path / "out.csv")
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == [fits["east"].at({"x": 99}).estimate, None]
     assert "1 with the unseen shop 'west'" in done.stderr and "1 row outside" in done.stderr
+    run("fit", path, "y ~ x", "--by", "shop", "--report", tmp_path / "a.html", "--table", tmp_path / "a.md")
+    assert "3 groups, by shop" in (tmp_path / "a.html").read_text("utf-8")
+    assert "| east | north | south |" in (tmp_path / "a.md").read_text("utf-8")
     assert "--diagnose is for one fit" in run("fit", path, "y ~ x", "--by", "shop", "--diagnose").stderr
 
 

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,8 @@ from leastwise.design.design import Design
 from leastwise.many.estimates import Estimates
 from leastwise.many.family import Family
 from leastwise.many.levels import count_rebased, stand_in_baselines
-from leastwise.output.summary import bullets
+from leastwise.output.atomic import PathLike, replacing
+from leastwise.output.summary import bullets, shown_coefficients
 from leastwise.output.tables import NO_MATHS, Table
 from leastwise.prediction.points import Point
 from leastwise.result import Fit
@@ -21,8 +22,11 @@ from leastwise.support.wording import counted, listed, number, percent, printabl
 
 if TYPE_CHECKING:
     from leastwise.many.labels import Labels
+    from leastwise.output.plots.figures import Panel
 
-FITS_SHOWN = 12
+RESPONSES_SHOWN = 4
+
+_FITS_SHOWN = 12
 _TERMS_ACROSS = 4
 _TERMS_DOWN = 20
 _FITS_NAMED = 3
@@ -42,6 +46,14 @@ class Digest:
         heading, notes = ("<br>".join(map(html.escape, lines)) for lines in (self.heading, self.notes))
         return f'<div class="{NO_MATHS}"><p>{heading}</p>{"".join(t.html() for t in self.tables)}<p>{notes}</p></div>'
 
+    def write_page(self, panels: Sequence["Panel"], command: str, path: PathLike, inputs: tuple[str, ...]) -> None:
+        from leastwise.output.report import Section, check_report_name, page
+
+        check_report_name(path)
+        sections = [Section("", panels=panels), Section("Estimates", tables=self.tables), Section("Notes", self.notes)]
+        with replacing(path, inputs) as file:
+            file.write(page(self.heading[0], self.heading[1:], (), sections, command).encode())
+
 
 def heading(designs: Sequence[Design], extent: str) -> list[str]:
     spec = designs[0].spec
@@ -53,15 +65,19 @@ def heading(designs: Sequence[Design], extent: str) -> list[str]:
     return [printable(model), printable("; ".join([extent, *settings]))]
 
 
-def spread_table(design: Design, estimates: Estimates, title: str) -> Table:
+def spread_table(design: Design, estimates: Estimates) -> Table:
     """Each term's estimates, over the fits that have one."""
     rows = []
     for name, values in islice(zip(design.names, estimates.coef, strict=True), _TERMS_DOWN):
         defined = values[~np.isnan(values)]
         quantiles = np.quantile(defined, np.linspace(0, 1, 5)) if len(defined) else np.full(5, np.nan)
         rows.append([name, f"{len(defined):,}", *map(number, quantiles)])
-    header = [title, "fits", "least", "lower quartile", "median", "upper quartile", "greatest"]
+    header = ["term", "fits", "least", "lower quartile", "median", "upper quartile", "greatest"]
     return _with_remainder(header, rows, len(design.names))
+
+
+def for_response(table: Table, design: Design) -> Table:
+    return replace(table, header=[f"term for {design.response}", *table.header[1:]])
 
 
 def fits_table(title: str, names: Sequence[str], shown: Sequence[tuple[str, Estimates, int]], total: int) -> Table:
@@ -138,13 +154,14 @@ def groups_digest(
     def name(group: int, family: Family) -> str:
         return ", ".join([*(labels.levels(group) if labels else ()), *[family.design.response] * len(families[1:2])])
 
-    shown = list(islice(((group, family) for group in range(count) for family in families), FITS_SHOWN))
+    shown = list(islice(((group, family) for group in range(count) for family in families), _FITS_SHOWN))
     title = ", ".join([*design.spec.by, *["response"] * len(families[1:2])])
     rows = [(name(group, family), family.estimates, group) for group, family in shown]
     tables = [fits_table(title, design.names, rows, count * len(families))]
-    if count > FITS_SHOWN // len(families) or len(design.names) > _TERMS_ACROSS:
-        for family in families[:_FITS_NAMED]:
-            tables.append(spread_table(family.design, family.estimates, f"term for {family.design.response}"))
+    if not labels or count > _FITS_SHOWN // len(families) or len(design.names) > _TERMS_ACROSS:
+        for family in families[:RESPONSES_SHOWN]:
+            table = spread_table(family.design, family.estimates) if labels else shown_coefficients(family.example)
+            tables.append(for_response(table, family.design))
     if points:
         share, fits = (
             percent(design.spec.level),

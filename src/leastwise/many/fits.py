@@ -324,6 +324,13 @@ class Fits(Mapping[Any, Fit]):
         with replacing(path, (*self._inputs, *paths)) as file:
             figures.write(panels, file, image_format, size_for(len(panels)))
 
+    def report(
+        self, data: Any, path: PathLike, *, seed: int = 0, command: str = "", **options: Unpack[ReadOptions]
+    ) -> None:
+        """Write one HTML file with the plot and the digest, and any `command` that makes it again."""
+        panels, paths = self._panels(data, None, seed, options)
+        self._digest((), {}).write_page(panels, command, path, (*self._inputs, *paths))
+
     def _panels(
         self, data: Any, keys: Sequence[Any] | None, seed: int, options: ReadOptions
     ) -> tuple[list["Panel"], tuple[str, ...]]:

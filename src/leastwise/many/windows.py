@@ -197,9 +197,9 @@ class Windows:
         extent = f"{counted(len(self), 'window')} of {counted(self.window, 'row')}{' or more' * self.expanding}"
         extent += f", by {listed(spec.by)}" * bool(spec.by) + f", in the order of {spec.time}" * bool(spec.time)
         lines = digest.heading([slid.design for slid in self._slid], extent)
-        for slid in self._slid[:3]:
+        for slid in self._slid[: digest.RESPONSES_SHOWN]:
             last = [(self._title(k), slid.estimates, k) for k in range(max(len(self) - 5, 0), len(self))]
-            tables.append(digest.spread_table(slid.design, slid.estimates, f"term for {slid.design.response}"))
+            tables.append(digest.for_response(digest.spread_table(slid.design, slid.estimates), slid.design))
             tables.append(digest.fits_table("last windows", self.names, last, len(last)))
             if len(errors := (misses := slid.observed - slid.predictions)[~np.isnan(misses)]):
                 rmse = number(float(np.hypot.reduce(errors) / np.sqrt(len(errors))))
@@ -223,6 +223,10 @@ class Windows:
         image_format = figures.format_of(path)
         with replacing(path, self._inputs) as file:
             figures.write(self._panels(terms), file, image_format)
+
+    def report(self, path: PathLike, *, command: str = "") -> None:
+        """Write one HTML file with the plot and the digest, and any `command` that makes it again."""
+        self._digest().write_page(self._panels(None), command, path, self._inputs)
 
     def _panels(self, terms: Sequence[str] | None) -> list[Any]:
         from leastwise.many.plots import MOST_PANELS, path_plot, term_positions
