@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import leastwise as lw
@@ -75,12 +76,8 @@ def test_an_event_study_keeps_its_reference_period():
 
 def test_a_weighted_interval_takes_the_new_rows_weight_in_any_units(run, write):
     data, new = DATA.assign(sd=1.0 + DATA.z).dropna(), pd.DataFrame({"x": [3.0, 4.0], "sd": [2.0, 5.0]})
-    expected = (
-        smf.wls("y ~ x", data, weights=1 / data.sd**2)
-        .fit()
-        .get_prediction(new, weights=1 / new.sd.to_numpy() ** 2)
-        .conf_int(obs=True)
-    )
+    reference = sm.WLS(data.y, sm.add_constant(data.x), 1 / data.sd**2).fit()
+    expected = reference.get_prediction(sm.add_constant(new.x), weights=1 / new.sd**2).conf_int(obs=True)
     for weights in ("1/sd^2", "1e6/sd^2"):
         np.testing.assert_allclose(lw.fit("y ~ x", data, weights=weights).predict_interval(new), expected, rtol=1e-12)
     arrays = lw.fit_xy(data.x, data.y, weights=1 / data.sd**2)

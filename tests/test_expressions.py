@@ -77,7 +77,8 @@ def test_sql_is_null_wherever_predict_is_undefined(formula, engine):
         twin=data.twin + (K == 4),
         day=data.day.mask(K == 6),
     )
-    assert np.isnan(expected := fit.predict(new)).sum() > 1
+    expected = fit.predict(new)
+    assert np.isnan(expected).sum() > 1
     np.testing.assert_allclose(engine(fit.to_sql(), new), expected, rtol=0, atol=1e-11)
 
 

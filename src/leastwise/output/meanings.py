@@ -155,7 +155,8 @@ class Meanings:
                 f"How {self._subject} goes with {factor.label} depends on {listed([each.label for each in partners])}."
             )
         if len(effect.terms) > 1 or factor.width > 1:
-            return f"{self._subject} follows a curve in {listed(effect.columns)}, whose coefficients only make sense together."
+            columns = listed(effect.columns)
+            return f"There is a curve of {self._subject} in {columns}, whose coefficients only make sense together."
         is_crossed = any(factor in term and len(term) > 1 for term in self.design.formula.terms)
         proviso = ", when what it interacts with is zero or at its baseline" * is_crossed
         return f"{self._levels(effect) if self.design.levels_of(factor) else self._slope(effect)}{proviso}."
@@ -210,8 +211,8 @@ class Meanings:
         values |= {} if baseline is None else {baseline: 0.0}
         lowest, highest = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
         return (
-            f"Among the {len(values):,} levels of {factor.column}, {self._subject} is highest for {highest}, where it is "
-            f"{self._change(values[highest] - values[lowest])} than for {lowest}, the lowest"
+            f"Among the {len(values):,} levels of {factor.column}, {self._subject} is highest for {highest}, "
+            f"where it is {self._change(values[highest] - values[lowest])} than for {lowest}, the lowest"
         )
 
 
