@@ -75,7 +75,7 @@ def test_an_event_study_keeps_its_reference_period():
 
 
 def test_a_weighted_interval_takes_the_new_rows_weight_in_any_units(run, write):
-    data, new = DATA.assign(sd=1.0 + DATA.z).dropna(), pd.DataFrame({"x": [3.0, 4.0], "sd": [2.0, 5.0]})
+    data, new = DATA.assign(sd=1.0 + DATA.z).dropna(), pd.DataFrame({"x": [3.0, 4, 9], "sd": [2.0, 5, 1]})
     reference = sm.WLS(data.y, sm.add_constant(data.x), 1 / data.sd**2).fit()
     expected = reference.get_prediction(sm.add_constant(new.x), weights=1 / new.sd**2).conf_int(obs=True)
     for weights in ("1/sd^2", "1e6/sd^2"):
@@ -134,7 +134,7 @@ def test_a_transformed_response_comes_back_in_its_own_units(response):
 
 def test_a_scored_file_labels_the_median_and_the_mean(run, write, tmp_path):
     data, model = write(DATA.to_csv(index=False)), tmp_path / "model.json"
-    assert "median x" in run("fit", data, "log(x) ~ z", "--smearing", "--save", model, "--at", "z=3").stdout
+    assert "as the median of x" in run("fit", data, "log(x) ~ z", "--smearing", "--save", model, "--at", "z=3").stdout
     result = run("predict", model, data, "--interval", "prediction")
     assert result.stdout.splitlines()[0].endswith("prediction_high,x_median,x_low,x_high,x_mean")
     assert "prediction is of log(x)" in result.stderr

@@ -38,7 +38,8 @@ def test_a_table_has_estimates_over_errors_and_the_facts_of_each_fit(fits):
     ]
     facts = {name: values for name, *values in rows[7:]}
     assert (facts["firm effects"], facts["N"]) == (["", "", "yes"], ["60"] * 3)
-    assert facts["Standard errors"][1:] == ["classical", "clustered by firm (20 clusters)"]
+    assert facts["Standard errors"][1:] == ["classical", "by firm"]
+    assert facts["Clusters"] == ["", "", "20"]
     assert ("***" in str(lw.table(fits, stars=True)), "*" in str(lw.table(fits))) == (True, False)
 
 

@@ -131,7 +131,7 @@ def _labels(fits: Sequence[Fit], rename: Mapping[str, str]) -> dict[str, str]:
     return {name: str(label) for name, label in rename.items()}
 
 
-_LAST_ROWS = ("Method", "Instrumented", "Weights", "Standard errors", "N", "R²", "Within R²")
+_LAST_ROWS = ("Method", "Instrumented", "Weights", "Standard errors", "Clusters", "N", "R²", "Within R²")
 
 
 def _place(name: str) -> int:
@@ -148,7 +148,11 @@ def _facts(fit: Fit, label: Callable[[str], str]) -> Iterator[tuple[str, Figure 
     if spec.weights:
         yield "Weights", spec.weights
     errors = estimate.covariance.description if estimate.covariance else "classical"
+    if clusters := spec.errors.clusters and estimate.covariance:
+        errors = f"by {', '.join(spec.errors.clusters)}" + f" ({clusters.kind.upper()})" * (clusters.kind != "cluster")
     yield "Standard errors", errors if estimate.offers("errors") else "none"
+    if clusters and clusters.kind == "cluster" and not spec.errors.clusters[1:]:
+        yield "Clusters", Figure(clusters.df + 1, f"{clusters.df + 1:,}")
     yield "N", Figure(fit.n, f"{fit.n:,}")
     for name, share in (("R²", fit.r2), ("Within R²", getattr(fit, "r2_within", math.nan))):
         if math.isfinite(share):

@@ -67,7 +67,7 @@ class Meanings:
         sentences = list(map(self._sentence, clear[1:_MOST_SENTENCES]))
         if rest := clear[_MOST_SENTENCES:]:
             sentences.append(f"The table also has {listed([effect.label for effect in rest])}.")
-        if unclear:
+        if unclear and clear:
             sentences.append(
                 f"The data leaves the direction uncertain for {listed([effect.label for effect in unclear])}."
             )
@@ -141,11 +141,11 @@ class Meanings:
     def _quality(self) -> str:
         fit, rows = self.fit, counted(self.fit.n, "row")
         if validation := getattr(fit, "cv", None):
-            return f"In cross-validation on {rows}, a prediction is typically off by {number(validation['rmse'], 3)}."
+            return f"In cross-validation on {rows}, a prediction is typically off by {self._size(validation['rmse'], 3)}."
         if not fit.r2 >= 0 or math.isnan(fit.sigma) or not fit.estimate.squares.centred or not self._effects:
             return f"The fit uses {rows}."
         share = "over 99.9%" if 0.999 < fit.r2 < 1 else f"{fit.r2:.{int(not 0.01 < fit.r2 < 0.99)}%}"
-        typical = "" if self.design.spec.weights else f", and is typically off by {number(fit.sigma, 3)}"
+        typical = "" if self.design.spec.weights else f", and is typically off by {self._size(fit.sigma, 3)}"
         return f"Over {rows}, the model accounts for {share} of the variation in {self.design.response}{typical}."
 
     def _sentence(self, effect: Effect) -> str:

@@ -49,6 +49,7 @@ def _wrapped_equation(fit: Fit) -> str:
 
 def _addends(fit: Fit) -> list[str]:
     terms = [(value, name) for value, name in zip(fit.coef.tolist(), fit.names, strict=True) if not math.isnan(value)]
+    terms = [term for term in terms if term[0] or not hasattr(fit, "penalty")]
     digits, pieces = _digits_needed(fit), []
     for k, (value, name) in enumerate(terms if len(terms) <= _EQUATION_TERMS + 1 else terms[:_EQUATION_TERMS]):
         sign = ("- " if value < 0 else "+ ") if k else "-" * (value < 0)
@@ -120,12 +121,14 @@ def _defined(value: float, text: str) -> str:
 
 def prediction_table(fit: Fit, points: Sequence[Point]) -> Table:
     share, digits = percent(fit.level), _digits_needed(fit)
-    header = ["prediction at", fit.estimate.design.response, f"{share} low", f"{share} high"]
-    for name in points[0].back if points else ():
-        column, _, statistic = name.rpartition("_")
-        header.append(f"{share} {statistic}" if statistic in ("low", "high") else f"{statistic} {column}")
-    figures = ((point, (point.estimate, point.low, point.high, *point.back.values())) for point in points)
-    return Table(header, [[point.label, *(number(value, digits) for value in values)] for point, values in figures])
+    rows = []
+    for point in points:
+        rows.append([point.label, *(number(value, digits) for value in (point.estimate, point.low, point.high))])
+        names, values = list(point.back), list(point.back.values())
+        for k in range(0, len(names), 3):  # the median and its interval, then any mean
+            column, _, statistic = names[k].rpartition("_")
+            rows.append([f"  as the {statistic} of {column}", *[*(number(v, digits) for v in values[k:]), "", ""][:3]])
+    return Table(["prediction at", fit.estimate.design.response, f"{share} low", f"{share} high"], rows)
 
 
 def diagnostic_tables(diagnosis: Diagnosis) -> list[Table]:

@@ -9,10 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.design.design import Design
+from leastwise.estimators.penalised.estimate import PenalisedEstimate
 from leastwise.output.plots import style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample
 from leastwise.prediction.points import Point
+from leastwise.support.arrays import Floats
 from leastwise.support.wording import percent
 
 if TYPE_CHECKING:
@@ -33,23 +35,17 @@ def observed_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> No
 
 def coefficient_plot(ax: Axes, fit: Fit) -> None:
     design = fit.estimate.design
-    shown = np.flatnonzero(~np.isnan(fit.coef) & ((design.columns > 0) | (fit.rank == 1)))
-    strength = np.abs(fit.t if fit.estimate.is_testable else fit.coef)[shown]
+    has_estimate = ~np.isnan(fit.coef) & ((fit.coef != 0) | (not hasattr(fit, "penalty")))
+    shown, deviations = np.flatnonzero(has_estimate & ((design.columns > 0) | (fit.rank == 1))), _deviations(fit)
+    strength = np.abs(fit.t if fit.estimate.is_testable else fit.coef * np.nan_to_num(deviations, nan=1))[shown]
     caption = f"The {_MOST_COEFFICIENTS} strongest of {len(shown):,}" if len(shown) > _MOST_COEFFICIENTS else ""
     shown = np.sort(shown[np.argsort(-strength)[:_MOST_COEFFICIENTS]])
-    estimates, margins = fit.coef[shown], (fit.conf_int()[:, 1] - fit.coef)[shown]
-    reach, meaning = np.abs(estimates) + np.nan_to_num(margins), f"change in {design.response} per unit"
-    if (
-        fit.estimate.offers("moments") and len(shown) and reach.max() > 100 * reach.min()
-    ):  # in unlike units, most would vanish
-        moments, columns = fit.estimate.system.moments, design.columns[shown]
-        deviations = np.ldexp(moments.spreads[columns] / moments.norms[0], moments.scale[columns] - moments.scale[0])
-        is_level = np.array([_is_level(design, position) for position in columns])  # which is there or not
-        estimates, margins = (values * np.where(is_level, 1, deviations) for values in (estimates, margins))
-        if not is_level.all():
-            meaning = f"change in {design.response} per standard deviation" + ", or for the level" * bool(
-                is_level.any()
-            )
+    estimates, margins, deviations = fit.coef[shown], (fit.conf_int()[:, 1] - fit.coef)[shown], deviations[shown]
+    is_level = np.array([_is_level(design, position) for position in design.columns[shown]], bool)
+    deviations, meaning = np.where(is_level, 1, deviations), f"change in {design.response} per unit"
+    if len(shown) and deviations.max() > 5 * deviations.min():  # in unlike units, most would vanish
+        estimates, margins = estimates * deviations, margins * deviations
+        meaning = f"change in {design.response} per standard deviation" + ", or for the level" * bool(is_level.any())
     ax.errorbar(estimates, np.arange(len(shown)), xerr=margins, fmt="o", color=style.BLUE, capsize=3)
     ax.axvline(0, color=style.GREY, linewidth=1)
     ax.set_yticks(range(len(shown)), [style.shortened(design.names[k]) for k in shown], fontsize=9)
@@ -59,6 +55,17 @@ def coefficient_plot(ax: Axes, fit: Fit) -> None:
         style.as_typed(text)
     title = f"Coefficients, {percent(fit.level)} intervals" if fit.estimate.offers("errors") else "Coefficients"
     style.label(ax, title, meaning, "", caption)
+
+
+def _deviations(fit: Fit) -> Floats:
+    """Of each coefficient's column; NaN if the fit does not know it."""
+    estimate, columns = fit.estimate, fit.estimate.design.columns
+    if isinstance(estimate, PenalisedEstimate):
+        return estimate.path.deviations
+    if not estimate.offers("moments"):
+        return np.full(len(columns), np.nan)
+    moments = estimate.system.moments
+    return np.ldexp(moments.spreads[columns] / moments.norms[0], moments.scale[columns] - moments.scale[0])
 
 
 def _is_level(design: Design, position: int) -> bool:
