@@ -7,20 +7,7 @@ from types import SimpleNamespace
 import pytest
 from conftest import CASES
 
-# Cases for features that are not built yet.
-OPEN = {
-    #
-    "effects",
-    "events",
-    #
-    "groups",
-    #
-    "penalties",
-    #
-    #
-    "terms",
-}
-FILES = [file for file in sorted([*CASES.glob("*.json"), *CASES.glob("0.2/*.json")]) if file.stem not in OPEN]
+FILES = sorted([*CASES.glob("*.json"), *CASES.glob("0.2/*.json")])
 FOUND = [
     pytest.param(case, file.parent, id=f"{file.stem}/{case['name']}")
     for file in FILES

@@ -49,7 +49,7 @@ def _fit(given: Namespace, command: str) -> None:
     elif given.by or given.window is not None or len(parse(given.formula).responses) > 1:
         from leastwise.command.many import fit_many
 
-        fit_many(given, data, keywords)
+        fit_many(given, data, keywords, command)
     else:
         with long_work():
             shown = _fit_one(given, lw.fit(given.formula, data, **keywords), data, command)

@@ -16,7 +16,7 @@ from leastwise.output.frames import write_frames
 _MOST_SIDE_BY_SIDE = 50
 
 
-def fit_many(given: Namespace, data: Source, keywords: dict[str, Any], command: str = "") -> None:
+def fit_many(given: Namespace, data: Source, keywords: dict[str, Any], command: str) -> None:
     for_one_fit = ["diagnose", *(name for name in QUESTIONS if name != "at")]
     _refuse(given, for_one_fit, "is for one fit. Choose one response, and one group or period with --where")
     with long_work():

@@ -76,9 +76,9 @@ class Columns:
 
     def take(self, rows: Integers) -> "Columns":
         tails = {row: tuple(part[rows] for part in tail) for row, tail in self.tails.items()}
-        return replace(
-            self, values=self.values.take(rows, axis=1), tails=tails, sparse=self.sparse and self.sparse.take(rows)
-        )
+        # NumPy's take would first copy the whole of an array in the other order.
+        values = self.values.take(rows, axis=1) if self.values.flags.c_contiguous else self.values[:, rows]
+        return replace(self, values=values, tails=tails, sparse=self.sparse and self.sparse.take(rows))
 
 
 @dataclass(frozen=True, kw_only=True)

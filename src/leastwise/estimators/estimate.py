@@ -105,6 +105,21 @@ class Estimate:
         """What a fitted value is, of the response."""
         return "mean"
 
+    @property
+    def deviations(self) -> Floats | None:
+        """The standard deviation of each coefficient's column, if it is known."""
+        if not self.offers("moments"):
+            return None
+        moments, columns = self.system.moments, self.design.columns
+        return np.ldexp(moments.spreads[columns] / moments.norms[0], moments.scale[columns] - moments.scale[0])
+
+    @property
+    def cancellation(self) -> float:
+        """How many times larger the equation's terms are than the spread of the response, which is not constant."""
+        if not self.offers("moments"):
+            return 1.0
+        return float(abs(self.system.fitted.values[0]) @ self.system.moments.norms) / math.sqrt(self.squares.total)
+
     def least_squares(self) -> "Estimate | None":
         """The plain fit of the same model, if plots should draw it beside this one."""
         return None

@@ -110,8 +110,10 @@ class Meanings:
     def _sorted(self) -> tuple[list[Effect], list[Effect], list[Effect]]:
         """The clear effects, strongest first; the unclear; and those with no estimate."""
         fit, formula = self.fit, self.design.formula
-        estimates = np.nan_to_num(fit.coef)
-        strengths = np.abs(np.nan_to_num(fit.t) if fit.estimate.is_testable else estimates * self._ranges())
+        estimates, deviations = np.nan_to_num(fit.coef), fit.estimate.deviations
+        strengths = np.abs(
+            np.nan_to_num(fit.t) if fit.estimate.is_testable else estimates * (1 if deviations is None else deviations)
+        )
         instrumented = formula.terms[len(formula.terms) - formula.instrumented :]
         groups: tuple[list[Effect], list[Effect], list[Effect]] = [], [], []
         for effect in self._effects:
@@ -125,23 +127,12 @@ class Meanings:
         groups[0].sort(key=lambda effect: (effect.terms[0] not in instrumented, -strengths[effect.indices].max()))
         return groups
 
-    def _ranges(self) -> Floats:
-        """Roughly each column's, to rank estimates that have no errors."""
-        ranges = np.ones(len(self.fit.coef))
-        for effect in self._effects:
-            factor = effect.terms[0][0]
-            if (
-                len(effect.indices) == 1
-                and (variable := self.design.variables.get(factor.column or ""))
-                and not variable.levels
-            ):
-                ranges[effect.indices] = (variable.high or 0) - (variable.low or 0) or 1
-        return ranges
-
     def _quality(self) -> str:
         fit, rows = self.fit, counted(self.fit.n, "row")
         if validation := getattr(fit, "cv", None):
-            return f"In cross-validation on {rows}, a prediction is typically off by {self._size(validation['rmse'], 3)}."
+            return (
+                f"In cross-validation on {rows}, a prediction is typically off by {self._size(validation['rmse'], 3)}."
+            )
         if not fit.r2 >= 0 or math.isnan(fit.sigma) or not fit.estimate.squares.centred or not self._effects:
             return f"The fit uses {rows}."
         share = "over 99.9%" if 0.999 < fit.r2 < 1 else f"{fit.r2:.{int(not 0.01 < fit.r2 < 0.99)}%}"

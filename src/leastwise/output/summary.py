@@ -27,10 +27,8 @@ _FEW_ROWS = 30
 
 def _digits_needed(fit: Fit) -> int:
     """Terms that cancel, as for a timestamp or a cubic in the year, need more digits for the equation to be usable."""
-    if not fit.estimate.offers("moments") or not fit.estimate.squares.total:
-        return 6
-    effects = abs(fit.estimate.system.fitted.values[0]) @ fit.estimate.system.moments.norms
-    return min(max(6, 3 + math.ceil(math.log10(max(effects / math.sqrt(fit.estimate.squares.total), 1)))), 15)
+    cancellation = fit.estimate.cancellation if fit.estimate.squares.total else 1.0
+    return min(max(6, 3 + math.ceil(math.log10(max(cancellation, 1)))), 15)
 
 
 def equation(fit: Fit) -> str:
@@ -49,7 +47,8 @@ def _wrapped_equation(fit: Fit) -> str:
 
 def _addends(fit: Fit) -> list[str]:
     terms = [(value, name) for value, name in zip(fit.coef.tolist(), fit.names, strict=True) if not math.isnan(value)]
-    terms = [term for term in terms if term[0] or not hasattr(fit, "penalty")]
+    if hasattr(fit, "penalty"):  # whose zeros are terms left out
+        terms = [term for k, term in enumerate(terms) if term[0] or k < fit.estimate.design.intercept]
     digits, pieces = _digits_needed(fit), []
     for k, (value, name) in enumerate(terms if len(terms) <= _EQUATION_TERMS + 1 else terms[:_EQUATION_TERMS]):
         sign = ("- " if value < 0 else "+ ") if k else "-" * (value < 0)

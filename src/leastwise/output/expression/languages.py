@@ -154,7 +154,7 @@ class Excel(Language):
     def has_level(self, name: str, level: str) -> str:
         cell = self._cell(name)
         if level in ("True", "False"):
-            return f'UPPER({cell})="{level.upper()}"'
+            return f'OR(UPPER({cell})="{level.upper()}",{cell}&""="{int(level == "True")}")'
         if len(level) > 255:
             raise LeastwiseError(f"The level {quoted(level)} is longer than a formula's text can be. Shorten it.")
         return f"EXACT({cell},{_quoted('' if level == MISSING_LEVEL else level)})"

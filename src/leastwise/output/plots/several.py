@@ -9,12 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.design.design import Design
-from leastwise.estimators.penalised.estimate import PenalisedEstimate
 from leastwise.output.plots import style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample
 from leastwise.prediction.points import Point
-from leastwise.support.arrays import Floats
 from leastwise.support.wording import percent
 
 if TYPE_CHECKING:
@@ -36,7 +34,8 @@ def observed_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> No
 def coefficient_plot(ax: Axes, fit: Fit) -> None:
     design = fit.estimate.design
     has_estimate = ~np.isnan(fit.coef) & ((fit.coef != 0) | (not hasattr(fit, "penalty")))
-    shown, deviations = np.flatnonzero(has_estimate & ((design.columns > 0) | (fit.rank == 1))), _deviations(fit)
+    shown, deviations = np.flatnonzero(has_estimate & ((design.columns > 0) | (fit.rank == 1))), fit.estimate.deviations
+    deviations = np.full(len(fit.coef), np.nan) if deviations is None else deviations
     strength = np.abs(fit.t if fit.estimate.is_testable else fit.coef * np.nan_to_num(deviations, nan=1))[shown]
     caption = f"The {_MOST_COEFFICIENTS} strongest of {len(shown):,}" if len(shown) > _MOST_COEFFICIENTS else ""
     shown = np.sort(shown[np.argsort(-strength)[:_MOST_COEFFICIENTS]])
@@ -55,17 +54,6 @@ def coefficient_plot(ax: Axes, fit: Fit) -> None:
         style.as_typed(text)
     title = f"Coefficients, {percent(fit.level)} intervals" if fit.estimate.offers("errors") else "Coefficients"
     style.label(ax, title, meaning, "", caption)
-
-
-def _deviations(fit: Fit) -> Floats:
-    """Of each coefficient's column; NaN if the fit does not know it."""
-    estimate, columns = fit.estimate, fit.estimate.design.columns
-    if isinstance(estimate, PenalisedEstimate):
-        return estimate.path.deviations
-    if not estimate.offers("moments"):
-        return np.full(len(columns), np.nan)
-    moments = estimate.system.moments
-    return np.ldexp(moments.spreads[columns] / moments.norms[0], moments.scale[columns] - moments.scale[0])
 
 
 def _is_level(design: Design, position: int) -> bool:
