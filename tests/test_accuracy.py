@@ -125,8 +125,32 @@ def test_powers_are_not_rounded(x, degree, copies):
     assert digits(fit.predict({"x": x[3:4]}), [sum(b * at**k for k, b in enumerate(exact.coef))]) >= 15
 
 
+@pytest.mark.skipif(lw.kernel_name() == "numpy", reason="there is no fast route without the C kernel")
+@pytest.mark.parametrize("formula", ["y ~ poly(x, 4) + z", "y ~ x + I(x^2) + I(x^3) + I(x^4) + z"])
+def test_a_polynomial_far_from_zero_is_centred_within_its_bound(formula, passes, small_batches, tmp_path):
+    random = np.random.default_rng(0)
+    x, z, y, w = 2000 + 30 * np.sort(random.random(30)), *random.random((3, 30))
+    batches = [
+        {"x": x[rows], "z": z[rows], "y": y[rows], "w": w[rows]} for rows in np.arange(30).repeat(4).reshape(2, -1)
+    ]
+    lw.fit(formula, batches, weights="w").save(tmp_path / "model.json")
+    assert passes == ["fast", "fast"]
+    fit, columns = lw.load(tmp_path / "model.json"), [*([v**k for v in rational(x)] for k in range(1, 5)), rational(z)]
+    exact = exact_fit(columns, y, w)
+    assert digits(fit.coef, exact.coef) >= fit.digits == 15
+    assert digits(fit.stderr * np.sqrt(114 / 24), exact.stderr) >= 14.5
+
+    system, columns = fit.estimate.system, [[1] * 30, *columns, rational(y)]
+    units = [Fraction(2) ** -int(scale) for scale in system.moments.scale]
+    products = np.array([[4 * dot(a, b, rational(w)) for b in columns] for a in columns]) * np.outer(units, units)
+    directions = np.reshape(system.orthonormal.fractions(), (6, 7))
+    errors = directions @ (np.reshape(system.moments.gram.fractions(), (7, 7)) - products) @ directions.T
+    noise = system.moments.noise(system.orthonormal.floats())
+    assert (np.abs(errors) <= np.outer(noise, noise)).all()
+
+
 def test_digits_fall_honestly_where_even_the_precise_route_runs_out():
-    x, y = np.arange(1990, 2025), np.random.default_rng(0).normal(size=35)
+    x, y = np.arange(1990, 2025, 0.999)[:35], np.random.default_rng(0).normal(size=35)
     fit = lw.fit("y ~ poly(x, 10)", {"x": x, "y": y})
     exact = exact_fit([[value**k for value in rational(x)] for k in range(1, 11)], y)
     assert 0 < fit.digits < 15
@@ -200,8 +224,9 @@ def test_sparse_matrices_are_exact():
 
 
 @pytest.mark.parametrize("offset", [0, 1.7e9])
-def test_wide_systems(offset):
+def test_wide_systems(offset, monkeypatch):
     """The rows come in pairs whose residuals cancel, so the exact answer is the planted one."""
+    monkeypatch.setattr("leastwise.moments.basis._BAND", 64)
     random = np.random.default_rng(0)
     X, planted = random.integers(-99, 99, (400, 150)) + offset, random.integers(1, 99, 150)
     noise = random.integers(1, 9, 400)
@@ -269,3 +294,10 @@ def test_rounding_is_still_rounding_beside_a_huge_row():
 def test_rows_too_huge_to_see_past_are_refused(kind):
     with pytest.raises(lw.LeastwiseError, match="so much larger than the rest"):
         lw.fit_xy(*dominated(kind, 1e300)[:2])
+
+
+def test_a_noisy_polynomial_far_from_zero_is_not_called_perfect():
+    random = np.random.default_rng(0)
+    x = 2000 + 30 * random.random(50)
+    assert not lw.fit("y ~ poly(x, 7)", {"x": x, "y": random.normal(size=50)}).notes
+    assert "perfect" in lw.fit("y ~ poly(x, 3)", {"x": x, "y": (x - 2015) ** 3 / 7}).notes[0]

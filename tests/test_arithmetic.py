@@ -21,6 +21,7 @@ def route(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "no compiler":
             patch.setenv("LEASTWISE_KERNEL", "numpy")
+            patch.setattr(expansion, "_multiply_in_c", None)
             for name in ("span", "cut", "carry"):
                 patch.setattr(fixed, name, getattr(limbs, name))
         yield
@@ -55,6 +56,15 @@ def test_expansions_keep_their_bits(a, b, terms):
         value, exact = expansion.multiply(value, x, terms), exact * Fraction(a)
     value = expansion.add(value, value, terms)
     assert abs(sum(Fraction(part[0]) for part in value) / (2 * exact) - 1) < 2.0 ** (-50 * terms)
+
+
+@pytest.mark.parametrize("doubles", [2, 3, 4])
+def test_long_products_of_expansions_are_those_of_numpy(doubles):
+    x = power = (np.random.default_rng(0).normal(size=400)[::2],)
+    for other in (x, x, None, None):
+        expected = expansion._multiply(power, other or power, doubles)
+        power = expansion.multiply(power, other or power, doubles)
+        assert np.array_equal(power, expected)
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1, 2, 7, 40]), st.sampled_from([0, 1e3, 1e7, 1e15]), st.integers(0, 120))

@@ -24,7 +24,7 @@ def always_wide():
 
 
 def took_the_route(fit):
-    return fit.estimate.system.moments.pilot is not None
+    return fit.estimate.system.moments.mixing is not None
 
 
 @st.composite

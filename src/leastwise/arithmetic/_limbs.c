@@ -23,14 +23,18 @@ static PyObject *span(PyObject *module, PyObject *args) {
     Py_buffer buffer;
     if (!PyArg_ParseTuple(args, "y*", &buffer)) return NULL;
     const double *values = buffer.buf;
-    double least = INFINITY, most = 0;
+    /* Sizes are in the order of their bits. Less one, the bits of zero are the greatest. */
+    uint64_t least = magnitude_bits(INFINITY) - 1, most = 0;
     for (Py_ssize_t i = 0; i < length(&buffer); i++) {
-        const double size = fabs(values[i]);
-        if (size > most) most = size;
-        if (size < least && size > 0) least = size;
+        const uint64_t size = magnitude_bits(values[i]);
+        most = size > most ? size : most;
+        least = size - 1 < least ? size - 1 : least;
     }
     PyBuffer_Release(&buffer);
-    return Py_BuildValue("dd", least, most);
+    const uint64_t bits[2] = {(least + 1) >> 1, most >> 1};
+    double sizes[2];
+    memcpy(sizes, bits, sizeof sizes);
+    return Py_BuildValue("dd", sizes[0], sizes[1]);
 }
 
 static PyObject *cut(PyObject *module, PyObject *args) {

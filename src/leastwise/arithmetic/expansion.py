@@ -5,9 +5,16 @@ Dekker (1971), "A floating-point technique for extending the available precision
 Invariant: each part is about 2⁻⁵³ of the one before, so each of the `doubles` carries 52 bits.
 """
 
+from fractions import Fraction
+
 import numpy as np
 
 from leastwise.support.arrays import Array, Floats
+
+try:
+    from leastwise.arithmetic._expansion import multiply as _multiply_in_c
+except ImportError:
+    _multiply_in_c = None  # type: ignore[assignment]
 
 Expansion = tuple[Floats, ...]
 
@@ -16,6 +23,7 @@ PRECISE_DOUBLES = 4
 LARGEST_WHOLE = 2.0**53
 
 _STRETCH = 1 << 13
+_FEW = 16  # values of a part, which usually show that it is not all zero
 
 
 def of(values: Array) -> Expansion:
@@ -26,6 +34,14 @@ def of(values: Array) -> Expansion:
     if values.dtype.kind == "f" and values.itemsize > 8:
         return high, (values - high).astype(np.float64)
     return (high,)
+
+
+def of_fraction(value: Fraction, doubles: int = PRECISE_DOUBLES) -> list[float]:
+    parts: list[float] = []
+    for _ in range(doubles):
+        parts.append(float(value))
+        value -= Fraction(parts[-1])
+    return parts
 
 
 def two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
@@ -58,23 +74,24 @@ def add(a: Expansion, b: Expansion, doubles: int) -> Expansion:
 
 
 def multiply(a: Expansion, b: Expansion, doubles: int) -> Expansion:
-    """A stretch at a time, so that the dozens of temporaries stay in the cache."""
-    size = len(a[0])
-    if size <= _STRETCH or len(b[0]) != size:
+    """In C, or a stretch at a time so that the dozens of temporaries stay in the cache."""
+    a, b, size = a[:doubles], b[:doubles], len(a[0])
+    if a[0].shape != (size,) or b[0].shape != (size,):
         return _multiply(a, b, doubles)
-    parts, used = np.zeros((doubles, size)), 1
-    for start in range(0, size, _STRETCH):
-        rows = slice(start, start + _STRETCH)
-        product = _multiply(tuple(part[rows] for part in a), tuple(part[rows] for part in b), doubles)
-        used = max(used, len(product))
-        for k, part in enumerate(product):
-            parts[k, rows] = part
-    return tuple(parts[:used])
+    parts = np.zeros((doubles, size))
+    if _multiply_in_c is not None:
+        _multiply_in_c((*(np.require(part, float, "CA") for part in (*a, *b)), *parts), len(a), len(b))
+    else:
+        for start in range(0, size, _STRETCH):
+            rows = slice(start, start + _STRETCH)
+            product = _multiply(tuple(part[rows] for part in a), tuple(part[rows] for part in b), doubles)
+            parts[: len(product), rows] = product
+    return _used(list(parts))
 
 
 def _multiply(a: Expansion, b: Expansion, doubles: int) -> Expansion:
     levels: list[list[Floats]] = [[] for _ in range(doubles)]
-    for i, left in enumerate(a[:doubles]):
+    for i, left in enumerate(a):
         for level, right in enumerate(b[: doubles - i], i):
             if level == doubles - 1:
                 levels[level].append(left * right)
@@ -112,4 +129,8 @@ def _collect(levels: list[list[Floats]]) -> Expansion:
 def _normalised(parts: list[Floats]) -> Expansion:
     for k in range(len(parts) - 1, 0, -1):
         parts[k - 1], parts[k] = two_sum(parts[k - 1], parts[k])
-    return (parts[0], *(part for part in parts[1:] if part.any()))
+    return _used(parts)
+
+
+def _used(parts: list[Floats]) -> Expansion:
+    return (parts[0], *(part for part in parts[1:] if part[:_FEW].any() or part.any()))

@@ -131,17 +131,17 @@ class Fixed:
     def inner(self, other: "Fixed") -> "Fixed":
         """self @ other.T, for rows of up to LONGEST_EXACT_SUM entries."""
         (my_count, my_height, length), (count, height, _) = self.limbs.shape, other.limbs.shape
-        stacked = other.limbs.reshape(count * height, length)
-        products: Iterable[Floats] = ((limb @ stacked.T).reshape(my_height, count, height) for limb in self.limbs)
-        if my_count * my_height * len(stacked) <= _ONE_CALL:  # and for a matrix with itself, BLAS does half the work
-            mine = stacked if other is self else self.limbs.reshape(my_count * my_height, length)
-            products = (mine @ stacked.T).reshape(my_count, my_height, count, height)
+        mine = self.limbs.reshape(my_count * my_height, length)
+        products: Iterable[Floats] = ((mine @ limb.T).reshape(my_count, my_height, height) for limb in other.limbs)
+        if len(mine) * count * height <= _ONE_CALL:  # and for a matrix with itself, BLAS does half the work
+            theirs = mine if other is self else other.limbs.reshape(count * height, length)
+            products = (mine @ theirs.T).reshape(my_count, my_height, count, height).transpose(2, 0, 1, 3)
         limbs = np.zeros((my_count + count + 1, my_height, height))
-        by_row, carry_every = limbs.swapaxes(0, 1), LONGEST_EXACT_SUM // max(length, 1)
-        for k, product in enumerate(products):
-            if k and k % carry_every == 0:
+        carry_every = LONGEST_EXACT_SUM // max(length, 1)
+        for k, product in enumerate(products, 1):
+            limbs[k + 1 : k + 1 + my_count] += product
+            if k % carry_every == 0:
                 carry(limbs, len(limbs))
-            by_row[:, k + 2 : k + 2 + count] += product
         return _carried(limbs, self.top + other.top + 2)
 
     def __matmul__(self, other: "Fixed") -> "Fixed":

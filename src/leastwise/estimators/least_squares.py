@@ -8,6 +8,7 @@ from leastwise.estimators.estimate import SolvedEstimate
 from leastwise.estimators.estimator import Estimator, Problem
 from leastwise.estimators.rounding import MOST_DIGITS, coefficients_of, digits_of, squares_of
 from leastwise.moments import wide
+from leastwise.moments.centring import with_centred_powers
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally, tally
 from leastwise.support.wording import counted
@@ -32,7 +33,12 @@ class LeastSquares(Estimator):
                 return estimate
         problem = _with_exact_products(problem)
         estimate = solve(problem.system)
-        return solve(problem.refined.system) if not problem.is_precise and could_improve(estimate) else estimate
+        if problem.is_precise or not could_improve(estimate):
+            return estimate
+        system = with_centred_powers(problem.system, problem.rows)
+        if system and not could_improve(estimate := solve(system)):
+            return estimate
+        return solve(problem.refined.system)
 
 
 class ExactEstimate(SolvedEstimate):

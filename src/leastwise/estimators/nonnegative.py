@@ -37,7 +37,8 @@ def _positive_part(system: System) -> System:
     formula = plain_formula([design.response], list(variables), design.intercept)
     (part,) = coded_designs(replace(design.spec, formula=formula), variables, {}, FOR_MOMENTS)
     moments = system.moments.select(tuple(design.layout[k] for k in (0, *positive, -1)))
-    return System(part, replace(moments, keys=part.layout))  # an array's columns are keyed by position
+    usual = moments.equilibrated and replace(moments.equilibrated, keys=part.layout)
+    return System(part, replace(moments, keys=part.layout, equilibrated=usual))  # an array's are keyed by position
 
 
 def _positive_columns(system: System) -> Integers:

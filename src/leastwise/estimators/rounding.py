@@ -76,6 +76,8 @@ def squares_of(system: System, values: Floats, residual: Fraction, noise: float)
     if float(residual) <= 2 * noise**2:
         residual = Fraction(0)
     is_perfect = bool(float(residual) <= (np.abs(values) @ grain) ** 2)
+    if is_perfect and residual and system.design.powers:
+        is_perfect = float(residual) <= system.rule.movement(system.fitted.residuals, 2 * moments.rounding) ** 2
     if (is_constant or is_perfect) and (usual := system.equilibrated):
         judged = squares_of(usual, usual.fitted.values[0], usual.fitted.squares[0], float(usual.fitted.noise[0]))
         is_constant, is_perfect = is_constant and not judged.total, is_perfect and judged.perfect

@@ -11,7 +11,7 @@ from leastwise.support.arrays import Floats
 
 def _loadings(estimate: Estimate) -> Floats:
     """Each estimate's coordinates, as a column; NaN if it is aliased."""
-    loadings = estimate.system.orthonormal.floats()[:, estimate.design.columns]
+    loadings = estimate.system.loadings[:, estimate.design.columns]
     return np.where(np.isnan(estimate.coef), np.nan, loadings if len(loadings) else [[np.nan]])
 
 

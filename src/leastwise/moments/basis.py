@@ -26,6 +26,7 @@ _SPREADSHEET_ROUNDING = 1e-14  # they write 15 digits
 _LARGEST_DEFECT = 1e-5  # for each column, since the bound overstates the truth by about their number
 _WEAKEST_PIVOT = 1e-10
 _ROUNDS = 100
+_BAND = 256
 
 
 @dataclass(frozen=True)
@@ -58,20 +59,24 @@ class AliasRule:
         return np.abs(combinations) @ self.slack + 2 * self.moments.noise(combinations)
 
     def allowance_with_powers(self, combination: Fixed) -> float:
-        """The powers of one column share its rounding, so it moves their sum by x·P′(x) and no more."""
+        noise = float(self.moments.noise(combination.floats()[0]))
+        return 2 * noise + self.movement(combination, alias_tolerance(self.moments.rounding))
+
+    def movement(self, combination: Fixed, rounding: Floats) -> float:
+        """How far such rounding can move it. The powers of x share its rounding, which moves their sum by x·P′(x)."""
         values = combination.floats()[0]
         families = defaultdict(list)
         for position, (base, exponent) in self.powers.items():
             families[base].append((position, exponent))
-        allowance, separate = 2 * float(self.moments.noise(values)), np.abs(values)
+        shared, separate = 0.0, np.abs(values)
         for positions, exponents in (
             map(list, zip(*family, strict=True)) for family in families.values() if family[1:]
         ):
             derivative = combination[:, positions] * Fixed.of(np.array([exponents], float), 0)
             square = derivative.inner(self.moments.gram[np.ix_(positions, positions)]).inner(derivative).floats()
-            allowance += alias_tolerance(self.moments.rounding[positions]).max() * np.sqrt(abs(square.item()))
+            shared += rounding[positions].max() * np.sqrt(abs(square.item()))
             separate[positions] = 0
-        return allowance + float(separate @ self.slack)
+        return shared + float(separate @ (rounding * self.moments.norms))
 
 
 def alias_tolerance(rounding: Floats) -> Floats:
@@ -115,13 +120,34 @@ def polished(basis: Basis, moments: Moments) -> Basis:
     """Orthonormal to rounding, as standard errors need and estimates do not."""
     if basis.exact:
         return basis
-    directions = Fixed.of(basis.directions, 20 + _bits(moments.norms))
-    products = directions.inner(moments.gram).rounded(60 + _bits(basis.directions))
-    factor = _inverse_cholesky(products.inner(directions).floats())
+    coarse, correction = polishing(basis, moments)
+    exact = Fixed.of_sum([coarse, correction], 70 + _bits(moments.norms))
+    return Basis(basis.kept, coarse + correction, exact, _defect(np.eye(len(coarse)), np.ones(len(coarse))))
+
+
+def polishing(basis: Basis, moments: Moments) -> tuple[Floats, Floats]:
+    """Two matrices whose sum is orthonormal: the directions cut to a few bits, and a small correction to them."""
+    count, sizes = len(basis.kept), np.abs(basis.directions).max(axis=1, initial=0)
+    units = np.ldexp(2.0, np.frexp(sizes)[1])[:, None]  # so that each direction fills its first limb
+    # The cut must leave the correction so small that its own rounding, in doubles, does not show.
+    coarse = Fixed.of(basis.directions / units, 2 * _bits(sizes * moments.norms.max()) + count.bit_length() // 2 + 7)
+    bits = 56 + _bits(np.abs(basis.directions).sum(axis=1))
+    gram = moments.gram.rounded(2 * bits - 56)
+    # A direction uses only the columns up to its own, so bands of them skip two thirds of the work.
+    bands = [slice(start, start + _BAND) for start in range(0, count, _BAND)]
+    reaches = [slice(basis.kept[: band.stop].max() + 1) for band in bands]
+    overlap = np.zeros((count, count))
+    for band, reach in zip(bands, reaches, strict=True):
+        products = coarse[band, reach].inner(gram[reach, reach]).rounded(bits + _bits(units))
+        found = products.inner(coarse[: band.stop, reach]).floats()
+        overlap[band, : band.stop] = found * units[band] * units[: band.stop].T
+    factor = _inverse_cholesky(overlap)
     assert factor is not None, "the directions were nearly orthonormal already"
-    # The factor is near the identity, so what it changes needs few digits.
-    exact = directions + Fixed.near((factor - np.eye(len(factor))) @ directions.floats())
-    return Basis(basis.kept, exact.floats(), exact, _defect(factor, np.ones(len(factor))))
+    factor[np.diag_indices(count)] -= 1
+    directions, correction = coarse.floats() * units, np.zeros_like(basis.directions)
+    for band, reach in zip(bands, reaches, strict=True):
+        correction[band, reach] = factor[band, : band.stop] @ directions[: band.stop, reach]
+    return directions, correction
 
 
 def _bits(values: Floats) -> int:

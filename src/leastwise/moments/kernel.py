@@ -53,9 +53,10 @@ def kernel_moments(
     norms = spread + np.abs(offsets) * spread[0]
     grown = np.frexp(norms)[1] + 1  # entries under a half fill their first limb
     shrink = np.ldexp(1.0, -grown)
-    spread, norms, both = spread * shrink, norms * shrink, np.outer(shrink, shrink)
-    bits = (98 if exact else 58) - 2 * int(np.frexp(spread)[1].min())
-    gram = Fixed.of_sum([high * both, low * both] if exact else [high * both], bits)
+    spread, norms = spread * shrink, norms * shrink
+    parts = [part * shrink * shrink[:, None] for part in ([high, low] if exact else [high])]
+    del result, high, low  # for wide data, these hold every thread's totals
+    gram = Fixed.of_sum(parts, (98 if exact else 58) - 2 * int(np.frexp(spread)[1].min()))
     if shift.any():
         gram = shifted(gram, offsets * shrink / shrink[0]).rounded(GRAM_BITS)
     error = kernel.error_bound(len(inputs[0]), weights is not None, exact) + _CUT_ERROR + TAIL_ERROR * bool(tails)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,11 +25,15 @@ _MOST_BITS = 840
 
 
 @dataclass(frozen=True)
-class Pilot:
-    """A first fit of the last column. It was the residual that was summed, so the last radius is the residual's."""
+class Mixing:
+    """Some columns were not summed as they are: y as the residual of a first fit, or the powers of x as those of x − c.
 
-    fitted: Floats  # as a combination of the other columns
-    own_radius: float  # the residual's product with itself may be off by the square of this as well
+    Their radii are then those of what was summed in their places.
+    """
+
+    positions: Integers
+    shares: Floats  # a row for each: the column as a combination of what was summed
+    own_radius: float = 0.0  # the product of the last one summed with itself may be off by the square of this as well
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Moments:
     rounding: Floats  # how finely each column's inputs were stored
     rows: int
     log_weights: float = 0.0
-    pilot: Pilot | None = None  # only on the wide route
+    mixing: Mixing | None = None
     equilibrated: "Moments | None" = None  # the same with dominant rows scaled down, if there are any
 
     @cached_property
@@ -79,12 +84,17 @@ class Moments:
 
         The bound may be tighter if it is known that b is among those `against`.
         """
-        if not self.pilot:
+        if not self.mixing:
             return self._summed_noise(combinations)
-        last = combinations[..., -1:]
-        noise = self._summed_noise(combinations + last * self.pilot.fitted)
+        positions, shares = self.mixing.positions, self.mixing.shares
+        mixed, summed = combinations[..., positions], combinations.copy()
+        summed[..., positions] = 0
+        sum_error = (
+            (len(positions) + 8) * 2.0**-53 * np.abs(shares) @ (self.radius + np.abs(self.centre) * self.radius[0])
+        )
+        noise = self._summed_noise(summed + mixed @ shares) + np.abs(mixed) @ sum_error
         meets_itself = against is None or against[..., -1].any()
-        return np.hypot(noise, last[..., 0] * self.pilot.own_radius) if meets_itself else noise
+        return np.hypot(noise, combinations[..., -1] * self.mixing.own_radius) if meets_itself else noise
 
     def _summed_noise(self, combinations: Floats) -> Floats:
         sizes = np.abs(combinations)
@@ -94,19 +104,24 @@ class Moments:
         sum_error = 2.0**-49 * (sizes @ np.abs(self.centre))  # that sum cancels
         return sizes[..., 1:] @ self.radius[1:] + (constant + sum_error) * self.radius[0]
 
-    def _without_pilot(self) -> "Moments":
-        """With the bound restated for the last column itself, as a change of rows or columns needs."""
-        if not self.pilot:
+    def _unmixed(self) -> "Moments":
+        """With the bound restated for the columns themselves, as a change of rows or columns needs."""
+        if not self.mixing:
             return self
-        radius = np.append(self.radius[:-1], self.noise(np.eye(1, len(self.keys), len(self.keys) - 1)))
-        return replace(self, radius=radius, pilot=None)
+        positions, radius = self.mixing.positions, self.radius.copy()
+        radius[positions] = self.noise(1.0 * (positions[:, None] == np.arange(len(self.keys))))
+        return replace(self, radius=radius, mixing=None)
+
+    def derived(self, **changes: Any) -> "Moments":
+        """Of other columns that were worked out from these, with the fields that differ."""
+        return replace(self._unmixed(), equilibrated=None, **changes)
 
     def select(self, keys: Sequence[Key]) -> "Moments":
         """These columns in this order. One that was never seen is a column of zeros."""
         if keys == self.keys:
             return self
-        if self.pilot:
-            return self._without_pilot().select(keys)
+        if self.mixing:
+            return self._unmixed().select(keys)
         known = {key: position for position, key in enumerate(self.keys)}
         index = np.array([known.get(key, -1) for key in keys])
         seen = index >= 0
@@ -142,7 +157,7 @@ class Moments:
         return replace(total, equilibrated=many._sum(few))
 
     def _sum(self, other: "Moments") -> "Moments":
-        a, b = self._without_pilot(), other._without_pilot()
+        a, b = self._unmixed(), other._unmixed()
         scale, bits = np.maximum(a.scale, b.scale), max(a.bits, b.bits)
         a, b = sorted((a._rescaled(scale, bits), b._rescaled(scale, bits)), key=lambda part: -part.radius[0])
         # b's bound is restated for a's shift; by Cauchy–Schwarz the two then add in quadrature.

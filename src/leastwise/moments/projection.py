@@ -4,7 +4,7 @@ Iterative refinement with exact residuals. Each step shrinks the error by the ba
 is bounded along with the error of the moments.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
 
@@ -112,14 +112,11 @@ def partial_out(moments: Moments, basis: Basis, targets: Integers) -> Moments:
     norms, positions = np.sqrt(np.maximum(gram.diagonal().floats(), 0)), np.append(0, targets)
     # What is left of a column is as uncertain as all that went into it.
     rounding = np.abs(np.vstack([ones, left.values])) @ (moments.rounding * moments.norms)
-    return replace(
-        moments,
+    return moments.derived(
         keys=tuple(moments.keys[position] for position in positions),
         gram=gram,
         scale=moments.scale[positions],
         shift=np.zeros(len(positions)),
         radius=np.append(moments.noise(ones), left.noise),
         rounding=np.divide(rounding, norms, out=np.zeros_like(norms), where=norms > 0),
-        pilot=None,
-        equilibrated=None,
     )

@@ -10,7 +10,7 @@ from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.moments.aliasing import basis_for
-from leastwise.moments.basis import AliasRule, Basis, polished
+from leastwise.moments.basis import AliasRule, Basis, polished, polishing
 from leastwise.moments.moments import Moments
 from leastwise.moments.projection import Projection, project, project_many
 from leastwise.support.arrays import Floats, Integers
@@ -35,6 +35,11 @@ class System:
         exact = polished(self.basis, self.moments).exact
         assert exact is not None
         return exact
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """The orthonormal basis in doubles, which takes a fraction of the memory."""
+        return self.basis.directions if self.basis.exact else np.add(*polishing(self.basis, self.moments))
 
     @cached_property
     def equilibrated(self) -> "System | None":

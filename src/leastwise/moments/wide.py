@@ -19,7 +19,7 @@ from leastwise.design.arrays import ArrayReader
 from leastwise.design.census import Census
 from leastwise.design.rows import Rows
 from leastwise.moments.basis import Basis, basis_by_cholesky
-from leastwise.moments.moments import Moments, Pilot
+from leastwise.moments.moments import Mixing, Moments
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally, tally_in_place
 from leastwise.support.arrays import Floats
@@ -101,12 +101,9 @@ def _with_pilot(moments: Moments, residual: Floats, product_error: float) -> Mom
     errors += sum_error * moments.norms
     radius, shifted_errors = moments.radius[:-1], (errors + centre * errors[0])[:-1]
     last_radius = (shifted_errors[radius > 0] / radius[radius > 0]).max()
-    last_radius += (
-        2.0**-50 * sizes @ (moments.radius + centre * radius[0])
-    )  # taking the pilot from a combination rounds
     return replace(
         moments,
         shift=np.append(moments.shift[:-1], 0),
         radius=np.append(radius, last_radius),
-        pilot=Pilot(np.append(-residual[:-1], 0), float(own_radius)),
+        mixing=Mixing(np.array([len(radius)]), np.append(-residual[:-1], 1)[None], float(own_radius)),
     )
