@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from truth import digits, exact_fit, hard_tables
 
 import leastwise as lw
+from leastwise.estimators.descent import conjugate, stochastic
 
 RANDOM = np.random.default_rng(0)
 X = 2 * RANDOM.random((100, 3))
@@ -169,3 +170,24 @@ def test_stochastic_descent_on_degenerate_data():
 def test_refusals(attempt):
     with pytest.raises(lw.LeastwiseError):
         attempt()
+
+
+@pytest.mark.parametrize("case", ["plain", "no compiler", "long indices", "perfect", "slow"])
+def test_a_sparse_matrix_in_memory_starts_with_conjugate_gradients(case, monkeypatch, passes):
+    monkeypatch.setattr(conjugate, "_FEWEST_ENTRIES", 0)
+    monkeypatch.setattr(stochastic, "_SMALL_CELLS", 0)
+    random = np.random.default_rng(0)
+    matrix = scipy.sparse.csr_array(random.random((500, 30)) * (random.random((500, 30)) < 0.2) * np.arange(30))
+    y, w = 5 + matrix @ random.normal(size=30) + (case != "perfect") * random.normal(size=500), random.random(500)
+    if case == "no compiler":
+        monkeypatch.setattr(conjugate, "_curve_in_c", None)
+    elif case == "long indices":
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    elif case == "slow":
+        monkeypatch.setattr(stochastic, "_CONJUGATE_STEPS", 3)
+    fit = lw.fit_xy(matrix, y, weights=w, method="sgd")
+    assert (len(passes) > 2) == (case in ("perfect", "slow"))
+    exact = lw.fit_xy(matrix, y, weights=w)
+    np.testing.assert_allclose(fit.coef, exact.coef, atol=1e-5)
+    assert fit.rss == pytest.approx(exact.rss, rel=1e-11, abs=1e-18)
+    assert (np.diff(fit.descent.losses) <= 1e-9).all()

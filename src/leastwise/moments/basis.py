@@ -144,7 +144,9 @@ def polishing(basis: Basis, moments: Moments) -> tuple[Floats, Floats]:
     factor = _inverse_cholesky(overlap)
     assert factor is not None, "the directions were nearly orthonormal already"
     factor[np.diag_indices(count)] -= 1
-    directions, correction = coarse.floats() * units, np.zeros_like(basis.directions)
+    directions = coarse.floats() * units
+    del overlap, coarse  # 200 MB each, at the widest
+    correction = np.zeros(directions.shape)
     for band, reach in zip(bands, reaches, strict=True):
         correction[band, reach] = factor[band, : band.stop] @ directions[: band.stop, reach]
     return directions, correction
@@ -160,24 +162,25 @@ def _defect(directions: Floats, norms: Floats) -> float:
 
 
 def _inverse_cholesky(gram: Floats) -> Floats | None:
+    """Only the lower triangle is read."""
     try:
-        inverse = _triangular_inverse(np.linalg.cholesky(gram))
+        _invert_triangle(factor := np.linalg.cholesky(gram))
     except np.linalg.LinAlgError:
         return None
-    return inverse if np.abs(inverse).max(initial=0) < 1e100 else None
+    return factor if -1e100 < factor.min(initial=0) <= factor.max(initial=0) < 1e100 else None
 
 
-def _triangular_inverse(lower: Array) -> Array:
-    """NumPy has only the general inverse, at three times the work, and SciPy's takes long to import."""
+def _invert_triangle(lower: Array) -> None:
+    """In place. NumPy has only the general inverse, at three times the work, and SciPy's takes long to import."""
     if len(lower) <= 64:
-        return np.linalg.inv(lower.T).T  # an upper triangle needs no pivoting, so its zeros stay zeros
+        lower[:] = np.linalg.inv(lower.T).T  # an upper triangle needs no pivoting, so its zeros stay zeros
+        return
     half = len(lower) // 2
-    inverse = np.zeros_like(lower)
-    inverse[:half, :half] = first = _triangular_inverse(lower[:half, :half])
-    inverse[half:, half:] = second = _triangular_inverse(lower[half:, half:])
+    first, second, corner = lower[:half, :half], lower[half:, half:], lower[half:, :half]
+    _invert_triangle(first)
+    _invert_triangle(second)
     with np.errstate(all="ignore"):  # the caller checks the result
-        inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
-    return inverse
+        corner[:] = second @ -(corner @ first)
 
 
 def _by_rounds(rule: AliasRule, kept: Integers) -> Basis:

@@ -54,7 +54,7 @@ def kernel_moments(
     grown = np.frexp(norms)[1] + 1  # entries under a half fill their first limb
     shrink = np.ldexp(1.0, -grown)
     spread, norms = spread * shrink, norms * shrink
-    parts = [part * shrink * shrink[:, None] for part in ([high, low] if exact else [high])]
+    parts = [part * np.outer(shrink, shrink) for part in ([high, low] if exact else [high])]
     del result, high, low  # for wide data, these hold every thread's totals
     gram = Fixed.of_sum(parts, (98 if exact else 58) - 2 * int(np.frexp(spread)[1].min()))
     if shift.any():

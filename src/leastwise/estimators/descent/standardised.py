@@ -37,15 +37,15 @@ class Spread(NamedTuple):
             norms[dense] = np.sqrt(np.einsum("ij,ij->i", deviations, deviations))
         extreme = ~((norms[dense] > 1e-140) & (norms[dense] < 1e140))
         norms[dense[extreme]] = np.hypot.reduce(deviations[extreme], axis=1, initial=0)
-        matrix = design.sparse_matrix(block)
-        if matrix is not None:
-            shares, columns = np.repeat(weights, np.diff(matrix.indptr)), matrix.indices
-            mean = np.bincount(columns, shares * matrix.data, width) / total
+        if sparse := block.columns.sparse:
+            values, columns = sparse.values[0], sparse.columns
+            mean = sparse.matrix(values).T @ weights / total
             size = np.where(mean != 0, np.abs(mean), 1.0)
-            present = np.bincount(columns, shares * ((matrix.data - mean[columns]) / size[columns]) ** 2, width)
-            absent = np.maximum(total - np.bincount(columns, shares, width), 0) * (mean != 0)
-            means, norms = means + mean, norms + size * np.sqrt(present + absent)
-        cells = block.columns.values.size + (0 if matrix is None else matrix.nnz)
+            present = sparse.matrix(((values - mean.take(columns)) / size.take(columns)) ** 2).T @ weights
+            absent = np.maximum(total - sparse.matrix(np.ones(len(values))).T @ weights, 0) * (mean != 0)
+            used = (positions := design.positions(sparse.keys)) >= 0  # baselines count for nothing
+            means[positions[used]], norms[positions[used]] = mean[used], (size * np.sqrt(present + absent))[used]
+        cells = block.columns.values.size + (len(sparse.columns) if sparse else 0)
         return cls(
             len(block), total, 0.0 if block.weights is None else float(np.log(weights).sum()), cells, means, norms
         )

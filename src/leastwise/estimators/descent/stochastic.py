@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
 from leastwise.design.width import FOR_ROWS
+from leastwise.estimators.descent.conjugate import SparseProblem, Step
 from leastwise.estimators.descent.history import DescentEstimate, History, check_settings, unfinished
 from leastwise.estimators.descent.standardised import Frame, Operator, Spread
 from leastwise.estimators.estimate import INFERENCE, Ability
@@ -38,6 +40,7 @@ _MINI_BATCHES, _SWEEPS = 32, 4
 _MEMORY_CELLS = 1 << 21  # for recent directions
 _FLAT = 1e-14  # curvature that rounding could account for
 _FLOOR = 1e-14  # likewise for the gradient
+_CONJUGATE_STEPS = 100  # on a sparse matrix in memory, before the first sample is drawn
 _SMALL_CELLS = 1 << 18  # a pass over this little costs nothing, so the default run goes on to the floor
 
 
@@ -123,10 +126,10 @@ def _pass(design: Design, frame: Frame, vectors: Floats, rate: float, seed: list
 class _Subspace:
     """Recent directions, orthonormal under the curvature, each with the curvature times it."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, flattest: float) -> None:
         self.room = min(max(_MEMORY_CELLS // width, 8), 400)
         self.directions = self.bends = np.zeros((0, width))
-        self.flattest = 1.0  # the least curvature met; scaled columns have one of 1 or less
+        self.flattest = flattest
 
     def new_part(self, vectors: Floats) -> Floats:
         for _ in range(2):
@@ -183,46 +186,53 @@ def _proposal(
     return average if np.abs(average).max() < 1e100 else downhill
 
 
-def descend(rows: Rows, design: Design, method: StochasticDescent) -> StochasticEstimate:
-    spread = rows.fold(partial(Spread.of, design), Spread.merge, False)
-    assert spread is not None
-    frame = Frame.of(spread, design.intercept)
+def _stochastic_steps(
+    rows: Rows, design: Design, method: StochasticDescent, spread: Spread, frame: Frame, start: Step
+) -> Iterator[Step]:
     free = frame.stretch > 0
     free[-1] = False
-    is_small = spread.cells < _SMALL_CELLS and method.tolerance is None
-    tolerance, limit = (
-        method.tolerance or _DEFAULT_TOLERANCE,
-        _DEFAULT_PASSES if method.max_steps is None else method.max_steps,
-    )
     seed = int(np.random.default_rng(method.seed).integers(1 << 62))
-    random, history, subspace = np.random.default_rng(seed), History(), _Subspace(len(free))
-    size, power = math.frexp(math.sqrt(spread.weight) / (frame.stretch[-1] or 1.0))
-
-    residual, trials = np.zeros(len(free)), np.zeros((0, len(free)))  # y − Zθ as a combination of the columns
-    residual[-1] = 1
-    for step in range(limit + 1):
-        summarise = partial(
-            _pass, design, frame, np.vstack([residual, trials]), _SAMPLE_CELLS / spread.cells, [seed, step]
-        )
+    random, subspace = np.random.default_rng(seed), _Subspace(len(free), start.flattest)
+    residual, trials, rate = start.residual, np.zeros((0, len(free))), _SAMPLE_CELLS / spread.cells
+    for number in count():
+        summarise = partial(_pass, design, frame, np.vstack([residual, trials]), rate, [seed, number])
         measured = rows.fold(summarise, _Pass.merge, False)
         assert measured is not None
         products = measured.products * (free / spread.weight)
         subspace.extend(trials, products[1:])
         way, bend, fall = subspace.lowest_point(products[0])
-        residual, downhill, square = (
-            residual - way,
-            products[0] - bend,
-            max(measured.square / spread.weight - fall, 0.0),
-        )
-        norm = float(np.linalg.norm(downhill))
+        residual, downhill = residual - way, products[0] - bend
+        square = max(measured.square / spread.weight - fall, 0.0)
+        yield Step(residual, square, float(np.linalg.norm(downhill)), subspace.flattest)
+        proposal = _proposal(Operator.stacked(measured.sample), downhill, free, method.batch_size, random)
+        trials = subspace.new_part(np.array([downhill, proposal]))
+
+
+def descend(rows: Rows, design: Design, method: StochasticDescent) -> StochasticEstimate:
+    spread = rows.fold(partial(Spread.of, design), Spread.merge, False)
+    assert spread is not None
+    frame = Frame.of(spread, design.intercept)
+    in_place = None if method.batch_size else SparseProblem.of(rows, frame)
+
+    def steps() -> Iterator[Step]:
+        last = start = Step(np.append(np.zeros(len(design.layout) - 1), 1), 1.0, 1.0, 1.0)
+        for last in islice(in_place.steps(start.residual), _CONJUGATE_STEPS) if in_place else ():
+            yield last
+        yield from _stochastic_steps(rows, design, method, spread, frame, last)
+
+    is_small = spread.cells < _SMALL_CELLS and method.tolerance is None
+    tolerance = method.tolerance or _DEFAULT_TOLERANCE
+    limit, history = _DEFAULT_PASSES if method.max_steps is None else method.max_steps, History()
+    size, power = math.frexp(math.sqrt(spread.weight) / (frame.stretch[-1] or 1.0))
+    for step, (residual, square, norm, flattest) in enumerate(steps()):
         history.record(step, half_square(square * size**2, power), norm, _coefficients(design, frame, residual))
         progress.report(f"Descending: pass {step + 1}, gradient {norm:.1e}", step, None)
         at_floor = norm <= _FLOOR * np.abs(residual).sum()
-        converged = at_floor or (step > 1 and norm**2 <= tolerance**2 * square * subspace.flattest)
+        converged = at_floor or (step > 1 and norm**2 <= tolerance**2 * square * flattest)
         if at_floor or step == limit or (converged and not (is_small and step < 100)):
             break
-        proposal = _proposal(Operator.stacked(measured.sample), downhill, free, method.batch_size, random)
-        trials = subspace.new_part(np.array([downhill, proposal]))
+    if in_place:  # a recurrence kept the square, and loses digits as it falls
+        square = in_place.curve(residual)[1]
     if not converged and method.max_steps is None:
         raise unfinished(limit, "The columns are very nearly dependent; remove some, or use --method exact.")
 
