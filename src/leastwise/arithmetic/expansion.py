@@ -80,7 +80,7 @@ def multiply(a: Expansion, b: Expansion, doubles: int) -> Expansion:
         return _multiply(a, b, doubles)
     parts = np.zeros((doubles, size))
     if _multiply_in_c is not None:
-        _multiply_in_c((*(np.require(part, float, "CA") for part in (*a, *b)), *parts), len(a), len(b))
+        _multiply_in_c((*(np.require(part, float, ("C", "A")) for part in (*a, *b)), *parts), len(a), len(b))
     else:
         for start in range(0, size, _STRETCH):
             rows = slice(start, start + _STRETCH)

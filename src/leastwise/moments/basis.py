@@ -164,9 +164,10 @@ def _defect(directions: Floats, norms: Floats) -> float:
 def _inverse_cholesky(gram: Floats) -> Floats | None:
     """Only the lower triangle is read."""
     try:
-        _invert_triangle(factor := np.linalg.cholesky(gram))
+        factor: Array = np.linalg.cholesky(gram)
     except np.linalg.LinAlgError:
         return None
+    _invert_triangle(factor)
     return factor if -1e100 < factor.min(initial=0) <= factor.max(initial=0) < 1e100 else None
 
 

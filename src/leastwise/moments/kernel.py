@@ -7,7 +7,6 @@ import numpy as np
 from leastwise.arithmetic import kernel
 from leastwise.arithmetic.expansion import LARGEST_WHOLE, Expansion
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.arithmetic.kernel import kernel_name as kernel_name
 from leastwise.design.block import Key
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, shifted, survey_weights
 from leastwise.support.arrays import Array, Floats
