@@ -174,9 +174,9 @@ def test_integer_names_are_names(tmp_path):
 
 def test_rows_with_other_labels_are_refused():
     x = pd.Series([1.0, 2, 4, 7])
-    with pytest.raises(lw.LeastwiseError, match="label|index"):
+    with pytest.raises(lw.LeastwiseError, match="same row labels"):
         lw.fit("y ~ x", {"x": x, "y": x[::-1]})
-    with pytest.raises(lw.LeastwiseError, match="label|index"):
+    with pytest.raises(lw.LeastwiseError, match="same row labels"):
         lw.fit_xy(dd.from_pandas(x.to_frame("x"), 1), dd.from_pandas(x[::-1], 1, sort=False))
     assert lw.fit_xy(da.from_array(x.to_numpy()[:, None], 2), da.from_array(x.to_numpy(), 2)).coef[1] == 1
 

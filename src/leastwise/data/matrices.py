@@ -104,13 +104,13 @@ def _matrices(origin: str, X: Any, y: Any, weights: Any, groupings: dict[str, An
         real(X.data, "X")
     elif hasattr(X, "columns") and len(X.columns):
         columns = enumerate(_columns_of(X), 1)
-        X = [_exact(column, f"Column {quoted(series_name(column) or k)} of X") for k, column in columns]
+        X = [exact(column, f"Column {quoted(series_name(column) or k)} of X") for k, column in columns]
     else:
-        X = _as_table(_exact(X, "X"), "X")
+        X = _as_table(exact(X, "X"), "X")
         X = list(X.T) if X.dtype == _WIDE else X
     height = len(X[0]) if isinstance(X, list) else X.shape[0]
     others = {
-        "y": None if y is None else _as_table(_exact(y, "y"), "y"),
+        "y": None if y is None else _as_table(exact(y, "y"), "y"),
         "weights": None if weights is None else _as_vector(real(weights, "weights"), "weights"),
     }
     groups = {name: _as_vector(np.asarray(values), name) for name, values in groupings.items()}
@@ -152,8 +152,10 @@ def real(data: Any, name: str) -> Array:
     return values
 
 
-def _exact(data: Any, name: str) -> Array:
+def exact(data: Any, name: str) -> Array:
     """As `real`, but wide if doubles would round the values."""
+    if isinstance(data, np.ndarray) and data.dtype == _WIDE:
+        return data
     declared = str(getattr(data, "dtype", getattr(data, "type", "object"))).lower()
     values = real(data.cast(float) if declared.endswith("int128") else data, name)
     if values.dtype != np.float64 or "float" in declared or "double" in declared:

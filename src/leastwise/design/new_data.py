@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.matrices import in_order_of, matrix_parts, real
+from leastwise.data.matrices import exact, in_order_of, matrix_parts, real
 from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.design import Design
@@ -34,7 +34,7 @@ def rows_to_predict(
         data = data.to_dict()
     if _is_positional(design, data):
         is_table = is_sparse(data) or hasattr(data, "columns") or hasattr(data, "dask")
-        X = data if is_table else np.atleast_1d(real(data, "X"))
+        X = data if is_table else np.atleast_1d((exact if design.formula.is_positional else real)(data, "X"))
         if not design.formula.is_positional:
             data = _by_name(design, X)
         else:

@@ -14,6 +14,7 @@ from leastwise.data.options import ReadOptions
 from leastwise.data.places import Places
 from leastwise.data.text.decoding import Text
 from leastwise.data.text.layout import layout_of
+from leastwise.data.text.plain import count_lines, plain_numbers
 from leastwise.data.text.splitter import BLANKS, Records, split
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
@@ -60,7 +61,7 @@ class DelimitedTable(Part):
             data, final = self.text.lines(size)
             records, size = self._split(data, line, final), full_size
             if selection.containing and not any(mark.encode() in records.data for mark in selection.containing):
-                line += records.data.count(b"\n")
+                line += count_lines(records.data)
                 continue
             cells, fields = self._cells(records, line, read, numbers)
             # An empty line is a row only in a table of one column.
@@ -110,6 +111,11 @@ class DelimitedTable(Part):
         self, records: Records, line: int, read: list[int], numbers: frozenset[int]
     ) -> tuple[pl.DataFrame, Integers | None]:
         """The cells, and the count of each record's fields unless each line is plainly one full row."""
+        width, separator = len(self.layout.header), self.layout.dialect.separator
+        if numbers.issuperset(read) and (cells := plain_numbers(records.data, separator, width, read)) is not None:
+            if len(read) < width and not records.data.isascii():
+                self.text.check_encoding(records.data)
+            return cells, None
         # polars counts a row's fields itself, but only when it reads them all.
         is_plain = len(read) == len(self.layout.header) == self.layout.width and b'"' not in records.data
         if not is_plain:

@@ -28,7 +28,7 @@ class Remarks:
     def find(self, page: Page, places: Places, rows: Integers, strays: Mask, valued: Mask) -> dict[str, Integers]:
         """Which of `rows` are of each sort. `strays` have words in place of numbers; `valued` rows have numbers."""
         text = page.text_of(rows)
-        filled = sum((column != "").to_numpy().astype(int) for column in text)
+        filled = np.sum([(column != "").to_numpy() for column in text], axis=0)
         found: dict[str, list[int]] = {"empty row": rows[filled == 0].tolist()}
         breaks = {*found["empty row"], *([-1] if self.is_after_break else [])}
         first, last = np.flatnonzero(valued)[[0, -1]] if valued.any() else (len(valued), -1)

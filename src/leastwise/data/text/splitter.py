@@ -100,7 +100,8 @@ def split(data: bytes, separator: str, comment: str | None, final: bool) -> Reco
     """The whole records at the start of some lines. `comment` is a pattern for what a comment line starts with."""
     marks = " \t" if separator == BLANKS else separator
     has_comments = comment and b"#" in data and (b"\n#" in data or b" #" in data or data.startswith(b"#"))
-    has_lone_returns = b"\r" in data and data.count(b"\r") != data.count(b"\r\n")
+    values = np.frombuffer(data, np.uint8)
+    has_lone_returns = b"\r" in data and (values.take(np.flatnonzero(values == _RETURN) + 1, mode="clip") != _NEWLINE).any()
     end = None if has_comments or has_lone_returns else _end_if_regular(data, marks, final)
     found = Records(data[:end], separator, data[end:]) if end else _rewritten(data, marks, comment or _NEVER, final)
     if separator != BLANKS:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.support.arrays import Floats
+from leastwise.support.arrays import Floats, Mask
 
 SAMPLE_ROWS = 4000
 ROUNDING = 2e-3  # a sum of rounded numbers may differ by this share from the rounded sum
@@ -44,7 +44,7 @@ class RowsAbove:
         given = np.isfinite(values) & ((values != 0) | (np.abs(self.sums[1]) > self.sums[0] * 1e-3))
         counts, sums = np.transpose(self.sums - np.array(self.sections), (1, 0, 2))
 
-        def near(statistics: Floats, slack: Floats | float = 0.0) -> Floats:
+        def near(statistics: Floats, slack: Floats | float = 0.0) -> Mask:
             return (values != 0) & (np.abs(values - statistics) <= unit * 0.50001 + slack + 1e-12 * np.abs(values))
 
         slack = np.minimum(unit * np.sqrt(counts), ROUNDING * np.abs(values))
@@ -90,7 +90,7 @@ class RowsAbove:
         columns = [column[np.isfinite(column)] for column in self.sample.T]
         ranks = [np.quantile(v, [0, 0.5, 1]) if len(v) > 1 else [np.nan] * 3 for v in columns]
         spreads = [[v.std(), v.std(ddof=1), v.var(ddof=1), len(v)] if len(v) > 1 else [np.nan] * 4 for v in columns]
-        return np.transpose(ranks), np.transpose(spreads)
+        return np.array(ranks).T, np.array(spreads).T
 
 
 def _last_place(value: float) -> float:

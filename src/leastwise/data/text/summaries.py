@@ -98,7 +98,7 @@ class _Walk:
             np.flatnonzero(column > 100 * np.fmax.reduce(np.abs(column[:SAMPLE_ROWS]), initial=largest))[:64]
             for column, largest in zip(columns[:3], above.largest, strict=False)
         ]
-        stops = [[*self.labels, *unlabelled[-4:], size], np.flatnonzero(strays)[:SAMPLE_ROWS], *outsized]
+        stops = [np.array([*self.labels, *unlabelled[-4:], size]), np.flatnonzero(strays)[:SAMPLE_ROWS], *outsized]
         self.stops = np.unique(np.concatenate(stops))
 
     def _labels(self, rows: Integers) -> dict[int, Label]:
