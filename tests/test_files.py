@@ -410,3 +410,34 @@ def test_flights_agree_with_statsmodels(tmp_path):
     assert (fit.n, len(names)) == (expected.nobs, len(expected.params))
     np.testing.assert_allclose(fit.coef, expected.params[names], rtol=1e-7)
     np.testing.assert_allclose(fit.stderr, expected.bse[names], rtol=1e-9)
+
+
+def test_plain_numbers_are_rounded_correctly():
+    from leastwise.data.text.plain import plain_numbers
+
+    random = np.random.default_rng(0)
+    values = (random.normal(size=3000) * 10.0 ** random.integers(-25, 14, 3000)).tolist()
+    for spell in (repr, "{:.18e}".format, "{:.4f}".format, "{:.12G}".format):
+        cells = [spell(value) for value in values if len(spell(value).strip("-0.")) < 26]
+        text = "".join(f"a b;{cell}\r\n" for cell in cells).encode()
+        assert plain_numbers(text, ";", 2, [1])["1"].to_list() == list(map(float, cells))
+    assert plain_numbers(b"1,\n,.5\n", ",", 2, [0, 1]).rows() == [(1, None), (None, 0.5)]
+    for cell in ("-", ".", "1e", "1e5x", "NA", " 1", '"1"', "1,2", "9007199254740993", "1" * 30, "1e-400"):
+        assert plain_numbers(f"1,1\n1,{cell}\n".encode(), ",", 2, [0, 1]) is None
+
+
+@given(st.lists(st.lists(st.sampled_from([*"0123456789" * 3, *"-.eE+ \r", ""]), max_size=5).map("".join), max_size=8))
+def test_text_reads_the_same_with_no_compiler(cells):
+    def outcome():
+        try:
+            return lw.fit("y ~ x", io.StringIO(text)).coef.tolist()
+        except lw.LeastwiseError as error:
+            return str(error)
+
+    text = "y,x,z\n" + "1.5,2,a\n2,3.25,b\n" * 600 + "".join(f"4,{cell},c\n" for cell in cells)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("leastwise.data.text.delimited._HEAD_BYTES", 10_000)
+        patch.setattr("leastwise.data.text.decoding._TAIL_BYTES", 1)
+        compiled = outcome()
+        patch.setattr("leastwise.data.text.plain._numbers", None)
+        assert outcome() == compiled

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,6 +14,7 @@ from leastwise.data.places import Places
 from leastwise.data.series import PandasMetadata, arrow_levels, in_declared_order, slice_of
 from leastwise.errors import LeastwiseError
 from leastwise.support import progress
+from leastwise.support.overlap import map_ahead
 from leastwise.support.wording import printable, quoted
 
 _BATCHES_A_SLICE = 2
@@ -41,9 +43,8 @@ class ParquetTable(Part):
             scan = self._with_wide_times(read).select(pl.nth([header.index(name) for name in read]))
             orders = self._declared_orders(read, asked)
         # A slice that ends inside a row group decodes much of it for nothing, so slices are longer than batches.
-        for start, size in selection.ranges(self.height, -(-len(read) // _BATCHES_A_SLICE)):
-            with self._explained():
-                rows = scan.slice(start, size).collect()
+        slices = selection.ranges(self.height, -(-len(read) // _BATCHES_A_SLICE))
+        for start, size, rows in (map if selection.survey else map_ahead)(partial(self._slice, scan), slices):
             progress.report(f"Reading {self.path}", start + size, self.height)
             for offset, count in selection.ranges(size, 2 * len(read)):
                 cells = rows.slice(offset, count).to_dict()
@@ -58,6 +59,10 @@ class ParquetTable(Part):
                     pl.DataFrame(cells) if selection.whole_rows else None,
                 )
             del rows, cells  # before the next slice is read
+
+    def _slice(self, scan: pl.LazyFrame, extent: tuple[int, int]) -> tuple[int, int, pl.DataFrame]:
+        with self._explained():
+            return *extent, scan.slice(*extent).collect()
 
     def _with_wide_times(self, read: list[str]) -> pl.LazyFrame:
         """Spark's INT96 times reach the year 9999, which nanoseconds do not. polars reads only them as microseconds."""

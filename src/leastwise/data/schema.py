@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from leastwise.data.batch import Batch, Dialect, Part, Selection
@@ -62,7 +63,7 @@ class Evidence:
     declared: Kind | None = None  # by the first type that had a value
     has_times: bool = False  # a typed time is no midnight
     compact: frozenset[int] | None = frozenset()  # its numbers, while they may all be dates such as 20240131
-    has_gaps: bool = False  # marked by words, such as NA
+    is_plain: bool = True  # its text is all plain numbers, with no word such as NA
     dialect: Dialect | None = None
     levels: int = 0
 
@@ -71,10 +72,13 @@ class Evidence:
         cells = without_codes(batch.column(name), options)
         if cells.dtype == pl.String:
             cells = cells.filter(cells.str.contains_any(list(containing))) if containing else cells
-            text = present(cells, MISSING if batch.page else ("",)).drop_nulls()
-            has_gaps = len(text) < cells.count()
-            compact = _compact(text.filter(text.str.contains("^[^A-Za-z]*[0-9]")).cast(pl.Float64, strict=False))
-            return cls(text, None, False, compact, has_gaps, batch.dialect if len(text) else None, text.n_unique())
+            text = cells.drop_nulls()
+            numbers = text.cast(pl.Float64, strict=False)
+            if not (is_plain := bool(np.isfinite(numbers.to_numpy()).all())):
+                text = present(text, MISSING if batch.page else ("",)).drop_nulls()
+                numbers = text.filter(text.str.contains("^[^A-Za-z]*[0-9]")).cast(pl.Float64, strict=False)
+            dialect = batch.dialect if len(text) else None
+            return cls(text, None, False, _compact(numbers), is_plain, dialect, text.n_unique())
         if not (cells := cells.fill_nan(None) if cells.dtype.is_float() else cells).count():
             return cls()
         kind = kind_of_type(name, cells)
@@ -91,7 +95,7 @@ class Evidence:
             self.declared or later.declared,
             self.has_times or later.has_times,
             None if self.compact is None or later.compact is None else self.compact | later.compact,
-            self.has_gaps or later.has_gaps,
+            self.is_plain and later.is_plain,
             self.dialect or later.dialect,
             max(self.levels, later.levels),
         )
@@ -114,7 +118,7 @@ def without_codes(cells: pl.Series, options: ReadOptions) -> pl.Series:
 
 
 def _compact(numbers: pl.Series) -> frozenset[int] | None:
-    if numbers.null_count() or not (numbers[:4].cast(pl.Float64) >= 18e6).all():
+    if numbers.null_count() or not all(number >= 18e6 for number in numbers.head(4).to_list()):
         return None
     values = numbers.unique().cast(pl.Float64)
     return frozenset(values.cast(pl.Int64)) if compact_dates(values).count() >= 0.9 * len(values) else None
@@ -134,7 +138,11 @@ def settle(data: Source, wanted: Wanted, settled: Schema | None = None) -> Schem
     columns, questions = _judged(evidence, wanted, data.options, settled)
     if questions:
         survey = partial(_survey, evidence, questions, wanted, data.options, settled)
-        columns, _ = _judged(data.parts.fold(survey, _merged) or evidence, wanted, data.options, settled)
+        evidence = data.parts.fold(survey, _merged) or evidence
+        columns, _ = _judged(evidence, wanted, data.options, settled)
+    for name, column in columns.items():
+        if column.kind == "number" and column.spellings[1:] and not evidence[name].text.str.contains("[.,]").any():
+            columns[name] = replace(column, spellings=column.spellings[:1])  # whole numbers, read alike by either mark
     return settled | columns
 
 
@@ -197,7 +205,7 @@ def _judged(
 
 
 def _column(name: str, seen: Evidence, wanted: Wanted, options: ReadOptions) -> tuple[Column, str | None]:
-    values = present(seen.text).drop_nulls()
+    values = seen.text if seen.is_plain else present(seen.text).drop_nulls()
     kind = "category" if name in wanted.uninterpreted else wanted.kinds.get(name) or seen.declared
     if kind is None and len(values):
         kind = spelling.kind_of_text(name, values[:_SAMPLE], options)
@@ -218,8 +226,7 @@ def _column(name: str, seen: Evidence, wanted: Wanted, options: ReadOptions) -> 
         kind, question = "date" if len(seen.compact) >= fewest else kind, _ANY
     spellings = spelling.spellings_of(kind, values, options) if len(values) else ()
     if kind == "number":
-        is_plain = not seen.has_gaps and not seen.text.cast(pl.Float64, strict=False).null_count()
-        return replace(column, spellings=spellings, is_plain=is_plain), question
+        return replace(column, spellings=spellings, is_plain=seen.is_plain), question
     if is_new:
         has_times = seen.has_times or (bool(spellings) and _has_times(spellings[0].read(values)))
         kind = "datetime" if has_times else "date"

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -20,6 +21,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.frames import sheet_rows
 from leastwise.prediction.predictor import NO_GAPS, Predictor
+from leastwise.support.overlap import map_ahead
 from leastwise.support.wording import counted, listed, printable, quoted
 
 _FORMULA_START = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"
@@ -121,15 +123,18 @@ def _aligned(frame: pl.DataFrame, header: list[str], origin: str) -> pl.DataFram
 
 def _write_text(separator: str, frames: ScoredFrames, file: BinaryIO) -> None:
     """With the input's decimal comma, if it has one, and then with semicolons: 1,250 must not read as thousands."""
-    for number, frame in enumerate(frames):
-        if not number:
-            has_comma = bool(frames.dialect and frames.dialect.has_decimal_comma)
-            separator = ";" if has_comma and separator == "," else separator
-            names = _defused(pl.Series(frame.columns)).to_frame().transpose()
-            file.write(names.write_csv(include_header=False, separator=separator).encode())
-        cells = pl.DataFrame([_defused(column).alias(str(k)) for k, column in enumerate(frame)])
-        cells.write_csv(text := io.BytesIO(), include_header=False, separator=separator, decimal_comma=has_comma)
-        file.write(text.getbuffer())
+    if (first := next(rest := iter(frames), None)) is None:
+        return
+    has_comma = bool(frames.dialect and frames.dialect.has_decimal_comma)
+    as_text = partial(_as_text, ";" if has_comma and separator == "," else separator, has_comma)
+    names = pl.Series(first.columns).to_frame().transpose()
+    file.writelines(map_ahead(as_text, chain([names, first], rest)))
+
+
+def _as_text(separator: str, has_comma: bool, frame: pl.DataFrame) -> memoryview:
+    cells = pl.DataFrame({str(k): _defused(column) for k, column in enumerate(frame)})
+    cells.write_csv(text := io.BytesIO(), include_header=False, separator=separator, decimal_comma=has_comma)
+    return text.getbuffer()
 
 
 def _defused(column: pl.Series) -> pl.Series:

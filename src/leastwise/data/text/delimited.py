@@ -14,7 +14,7 @@ from leastwise.data.options import ReadOptions
 from leastwise.data.places import Places
 from leastwise.data.text.decoding import Text
 from leastwise.data.text.layout import layout_of
-from leastwise.data.text.plain import count_lines, plain_numbers
+from leastwise.data.text.plain import count, plain_numbers
 from leastwise.data.text.splitter import BLANKS, Records, split
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
@@ -52,18 +52,22 @@ class DelimitedTable(Part):
     def batches(self, selection: Selection) -> Iterator[Batch]:
         layout, line, final = self.layout, self.layout.lines_above + 1, False
         positions = dict(zip(selection.names, locate(selection.names, layout.header, self.origin), strict=True))
-        read = list(range(layout.width)) if selection.whole_rows else sorted({*positions.values()}) or [0]
-        as_text = {k for name, k in positions.items() if selection.whole_rows or name not in selection.plain}
-        numbers = frozenset(positions.values()) - as_text
+        asked = sorted({*positions.values()})
+        read = list(range(layout.width)) if selection.whole_rows else asked or [0]
+        numbers = frozenset(asked) - {k for name, k in positions.items() if name not in selection.plain}
         full_size = BATCH_BYTES // 2 if selection.whole_rows else BATCH_BYTES * selection.enlarge
         size, is_after_gap = 1 if selection.survey else full_size, False
         while not final:
-            data, final = self.text.lines(size)
-            records, size = self._split(data, line, final), full_size
-            if selection.containing and not any(mark.encode() in records.data for mark in selection.containing):
-                line += count_lines(records.data)
+            (data, final), size = self.text.lines(size), full_size
+            if selection.containing and _can_be_passed(data, selection.containing):
+                line += count(data, b"\n")
                 continue
-            cells, fields = self._cells(records, line, read, numbers)
+            records = self._split(data, line, final)
+            plain = self._plain_numbers(records, asked) if asked and numbers.issuperset(asked) else None
+            if plain is None or selection.whole_rows:
+                cells, fields = self._cells(records, line, read, frozenset() if selection.whole_rows else numbers)
+            else:
+                cells, fields = plain, None
             # An empty line is a row only in a table of one column.
             lines = np.arange(cells.height) if fields is None else records.lines
             is_comment = np.isin(lines, list(records.comments))
@@ -74,7 +78,10 @@ class DelimitedTable(Part):
             comments = Places(self.origin, "line", line + lines[is_comment])
             named = zip(unique_names(layout.header), cells, strict=False)
             yield Batch(
-                {name: cells[str(k)] for name, k in positions.items()},
+                {
+                    name: (plain if plain is not None and is_row.all() else cells)[str(k)]
+                    for name, k in positions.items()
+                },
                 Places(self.origin, "line", line + lines[rows]),
                 pl.DataFrame(dict(named)) if selection.whole_rows else None,
                 Page(layout.header, partial(_text_of, records, rows, len(layout.header)), gaps[rows], comments, final),
@@ -107,15 +114,16 @@ class DelimitedTable(Part):
                 )
         return records
 
+    def _plain_numbers(self, records: Records, read: list[int]) -> pl.DataFrame | None:
+        width = len(self.layout.header)
+        if len(read) < width and not records.data.isascii():
+            self.text.check_encoding(records.data)
+        return None if records.comments else plain_numbers(records.data, records.separator, width, read)
+
     def _cells(
         self, records: Records, line: int, read: list[int], numbers: frozenset[int]
     ) -> tuple[pl.DataFrame, Integers | None]:
         """The cells, and the count of each record's fields unless each line is plainly one full row."""
-        width, separator = len(self.layout.header), self.layout.dialect.separator
-        if numbers.issuperset(read) and (cells := plain_numbers(records.data, separator, width, read)) is not None:
-            if len(read) < width and not records.data.isascii():
-                self.text.check_encoding(records.data)
-            return cells, None
         # polars counts a row's fields itself, but only when it reads them all.
         is_plain = len(read) == len(self.layout.header) == self.layout.width and b'"' not in records.data
         if not is_plain:
@@ -161,6 +169,11 @@ class DelimitedTable(Part):
                     f"A quote on {self._place(line + records.lines[row])} takes in the lines below it, which look "
                     f"like rows. {_QUOTE_REMEDY}"
                 )
+
+
+def _can_be_passed(data: bytes, marks: str) -> bool:
+    """Whether these lines have none of the marks, and end outside quotes."""
+    return not any(mark.encode() in data for mark in marks) and not (b'"' in data and count(data, b'"') % 2)
 
 
 def _text_of(records: Records, kept: Integers, width: int, rows: Integers) -> pl.DataFrame:

@@ -23,7 +23,7 @@ def plain_numbers(data: bytes, separator: str, width: int, read: list[int]) -> p
     threads = min(thread_count(), len(data) // _THREAD_BYTES + 1)
     cuts = sorted({0, *(data.index(b"\n", len(data) * (k + 1) // threads - 1) + 1 for k in range(threads))})
     texts = [memoryview(data)[start:stop] for start, stop in pairwise(cuts)]
-    bounds = np.cumsum([0, *map(count_lines, texts)]).tolist()
+    bounds = np.cumsum([0, *(count(text, b"\n") for text in texts)]).tolist()
     if bounds[-1] * width > len(data):
         return None
     values, starts = np.empty((len(read), bounds[-1])), np.full(width, -1, np.int64)
@@ -39,8 +39,8 @@ def plain_numbers(data: bytes, separator: str, width: int, read: list[int]) -> p
     return pl.DataFrame([pl.Series(str(k), row, nan_to_null=any(gaps)) for k, row in zip(read, values, strict=True)])
 
 
-def count_lines(text: bytes | memoryview) -> int:
+def count(text: bytes | memoryview, byte: bytes) -> int:
     """Several times as fast as bytes.count."""
     values = np.frombuffer(text, np.uint8)
     starts = range(0, len(values), _COUNTED_BYTES)
-    return sum(int(np.count_nonzero(values[start : start + _COUNTED_BYTES] == 10)) for start in starts)
+    return sum(int(np.count_nonzero(values[start : start + _COUNTED_BYTES] == byte[0])) for start in starts)

@@ -1,6 +1,7 @@
 """What a column of text holds, and how it spells it. Nothing is guessed: values rule spellings out, and a cell is
 read only if all that remain agree on it."""
 
+import re
 from collections.abc import Sequence
 from itertools import compress
 
@@ -21,6 +22,7 @@ Spelling = NumberSpelling | ClockSpelling | DateSpelling
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")
 MISSING_NUMBER = (*MISSING, "na", "Na", "NAN", "-nan", "NaT", "Null", "None", "none", "n.a.", "N.A.", *"-–—.?")
 _MARKS = {"point": ".", "comma": ",", None: ".,"}
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _PROBED = 12  # values that a spelling of dates is tried on, before it is tried on all
 
 
@@ -32,6 +34,8 @@ def present(cells: pl.Series, missing: Sequence[str] = MISSING_NUMBER) -> pl.Ser
 
 def kind_of_text(name: str, values: pl.Series, options: ReadOptions) -> Kind:
     """By what most of the values are. Dates and times are both "datetime" here."""
+    if not options.get("date_format") and _are_plain(values):
+        return "number"
     if 2 * values.str.to_lowercase().is_in(("true", "false")).sum() > len(values):
         is_logical = values.str.contains(r"(?i)^(?:true|false)$|\s").all()  # words with spaces may be notes
         return "boolean" if is_logical else "category"
@@ -57,6 +61,10 @@ def kind_of_text(name: str, values: pl.Series, options: ReadOptions) -> Kind:
     return "category"
 
 
+def _are_plain(values: pl.Series) -> bool:
+    return not values.cast(pl.Float64, strict=False).null_count()
+
+
 def _reads_most(spellings: Sequence[Spelling], values: pl.Series) -> bool:
     return any(2 * spelling.read(values).count() >= len(values) for spelling in spellings[:1])
 
@@ -64,6 +72,9 @@ def _reads_most(spellings: Sequence[Spelling], values: pl.Series) -> bool:
 def spellings_of(kind: Kind, values: pl.Series, options: ReadOptions) -> tuple[Spelling, ...]:
     """Those that read the most of these values."""
     candidates: Sequence[Spelling]
+    if kind == "number" and not options.get("decimal") and _are_plain(values):
+        could_be_groups = all(_GROUPED.fullmatch(value) for value in values if "." in value)
+        return tuple(map(NumberSpelling, ".," if could_be_groups else "."))
     if kind == "number":
         is_clock = 2 * values.str.contains(r"[0-9]:[0-9]|^-?P[0-9T]").sum() > len(values)
         candidates = [ClockSpelling()] if is_clock else number_spellings(values, _MARKS[options.get("decimal")])

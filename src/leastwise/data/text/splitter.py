@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from leastwise.support.arrays import Integers, Mask
+from leastwise.support.arrays import Array, Integers, Mask
 
 BLANKS = " "  # as a separator: any run of spaces and tabs
 _QUOTE, _NEWLINE, _RETURN, _SPACE, _TAB = b'"\n\r \t'
@@ -29,8 +29,15 @@ class Records:
         return np.frombuffer(self.data, np.uint8)
 
     @cached_property
-    def _quoted(self) -> Mask | None:
-        return np.logical_xor.accumulate(self._bytes == _QUOTE) if b'"' in self.data else None
+    def _quoted(self) -> Array | None:
+        """A packed bit for each byte: whether an odd number of quotes lie at or before it."""
+        if b'"' not in self.data:
+            return None
+        words = _packed(self._bytes == _QUOTE)
+        for shift in (1, 2, 4, 8, 16, 32):
+            words ^= words << shift
+        odd = words >> 63
+        return words ^ -(np.bitwise_xor.accumulate(odd) ^ odd)
 
     @cached_property
     def line_ends(self) -> Integers:
@@ -39,7 +46,9 @@ class Records:
     @cached_property
     def last_lines(self) -> Integers:
         """The line on which each record ends, from 0."""
-        return np.arange(len(self.line_ends)) if self._quoted is None else np.flatnonzero(~self._quoted[self.line_ends])
+        if self._quoted is None:
+            return np.arange(len(self.line_ends))
+        return np.flatnonzero(_bits_from(self._quoted, self.line_ends) & 1 == 0)
 
     @cached_property
     def lines(self) -> Integers:
@@ -54,10 +63,11 @@ class Records:
     @cached_property
     def fields(self) -> Integers:
         """How many each record has; none for an empty line."""
-        separators = self._bytes == ord(self.separator)
+        separators = _packed(self._bytes == ord(self.separator))
         if self._quoted is not None:
             separators &= ~self._quoted
-        counts = np.diff(_count_before(separators, self.bounds))
+        running = np.cumsum(np.bitwise_count(separators), dtype=np.int64)
+        counts = np.diff(running[self.bounds >> 6] - np.bitwise_count(_bits_from(separators, self.bounds)))
         return counts + (counts > 0) + (counts == 0) * (np.diff(self.bounds) > 1 + self._starts_with(_RETURN))
 
     def _starts_with(self, byte: int) -> Mask:
@@ -101,7 +111,8 @@ def split(data: bytes, separator: str, comment: str | None, final: bool) -> Reco
     marks = " \t" if separator == BLANKS else separator
     has_comments = comment and b"#" in data and (b"\n#" in data or b" #" in data or data.startswith(b"#"))
     values = np.frombuffer(data, np.uint8)
-    has_lone_returns = b"\r" in data and (values.take(np.flatnonzero(values == _RETURN) + 1, mode="clip") != _NEWLINE).any()
+    returns = np.flatnonzero(values == _RETURN) if b"\r" in data else np.arange(0)
+    has_lone_returns = (values.take(returns + 1, mode="clip") != _NEWLINE).any()
     end = None if has_comments or has_lone_returns else _end_if_regular(data, marks, final)
     found = Records(data[:end], separator, data[end:]) if end else _rewritten(data, marks, comment or _NEVER, final)
     if separator != BLANKS:
@@ -116,7 +127,7 @@ def _end_if_regular(data: bytes, marks: str, final: bool) -> int | None:
     quotes = np.flatnonzero(values == _QUOTE)
     # The data ends in a line feed, which also serves as what precedes its first byte.
     neighbours = np.concatenate([values[quotes[::2] - 1], values[quotes[1::2] + 1]])
-    if not np.isin(neighbours, list(f'{marks}"\r\n'.encode())).all() or (final and len(quotes) % 2):
+    if neighbours.tobytes().translate(None, f'{marks}"\r\n'.encode()) or (final and len(quotes) % 2):
         return None
     end = len(data)
     while np.searchsorted(quotes, end) % 2:  # inside a quoted field
@@ -162,10 +173,12 @@ def _single_spaced(records: Records) -> bytes:
     return values[~(blank & np.roll(values == _NEWLINE, 1))].tobytes()
 
 
-def _count_before(marks: Mask, positions: Integers) -> Integers:
-    """A running count at a few positions, taken on packed bits: an eighth of the work of a cumulative sum."""
+def _packed(marks: Mask) -> Array:
+    """64 to a word, so that running counts take a small share of the work."""
     packed = np.packbits(marks, bitorder="little")
-    words = np.concatenate([packed, np.zeros(8 - len(packed) % 8, np.uint8)]).view("<u8")
-    running = np.cumsum(np.bitwise_count(words), dtype=np.int64)
-    word = positions >> 6
-    return running[word] - np.bitwise_count(words[word] >> (positions & 63).astype(np.uint64))
+    return np.concatenate([packed, np.zeros(8 - len(packed) % 8, np.uint8)]).view("<u8")
+
+
+def _bits_from(words: Array, positions: Integers) -> Array:
+    """The bit at each position, and the later ones of its word."""
+    return words[positions >> 6] >> (positions & 63).astype(np.uint64)

@@ -103,7 +103,9 @@ class _Walk:
 
     def _labels(self, rows: Integers) -> dict[int, Label]:
         """Each row's first cell that reads like "Total" or "East total"."""
-        cells = pl.concat(self.page.text_of(rows).get_columns()) if len(rows) else pl.Series(dtype=pl.String)
+        if not len(rows):
+            return {}
+        cells = pl.concat(self.page.text_of(rows).get_columns())
         found = (cells.str.contains(_LOOSE_LABEL) & ~cells.is_in(list(self.levels))).arg_true().reverse()
         return {int(rows[k % len(rows)]): Label(k // len(rows), cells[k]) for k in found}
 
