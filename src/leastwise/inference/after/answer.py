@@ -1,0 +1,16 @@
+"""The table that answers a question, with its notes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from leastwise.design.design import Variable
+
+
+@dataclass(frozen=True)
+class Answer:
+    key: str  # in the JSON
+    heading: str  # over the labels
+    labels: list[str]  # of the rows, for the summary
+    columns: dict[str, list[Any]]
+    notes: tuple[str, ...] = ()  # a Caution is a warning too, in Python
+    units: Variable | None = None  # the input that the estimates are values of, if they are

@@ -1,0 +1,77 @@
+"""Answers as text, as JSON and as frames."""
+
+import datetime as dt
+import math
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from leastwise.design.design import value_text
+from leastwise.inference.after.answer import Answer
+from leastwise.output.tables import Table
+from leastwise.support.wording import Caution, number, p_value, percent, printable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_ROWS = 1000
+_LABELS = ("level", "name", "within", "sample", "line", "reading", "replicates", "bounded", "time")
+
+
+def answer_tables(answers: Sequence[Answer], level: float) -> list[Table]:
+    """Without the columns that are undefined throughout; the notes say why."""
+    headings = {"stderr": "std. error", "low": f"{percent(level)} low", "high": f"{percent(level)} high"}
+    tables = []
+    for answer in answers:
+        numbers = {key: values for key, values in answer.columns.items() if key not in _LABELS}
+        shown = {key: values[:_MOST_ROWS] for key, values in numbers.items() if not all(map(math.isnan, values))}
+        digits = _digits(shown)
+        cells = [[_cell(answer, key, value, digits) for value in values] for key, values in shown.items()]
+        rows = [list(row) for row in zip(answer.labels[:_MOST_ROWS], *cells, strict=True)]
+        if more := len(answer.labels) - len(rows):
+            rows.append([f"and {more:,} more", *[""] * len(shown)])
+        tables += [Table([answer.heading, *(headings.get(key, key) for key in shown)], rows)] * bool(shown)
+    return tables
+
+
+def _digits(columns: dict[str, list[float]]) -> int:
+    """Enough to tell the ends of an interval apart."""
+    ends = zip(columns.get("low", ()), columns.get("high", ()), strict=True)
+    ratio = max((abs(high) / (high - low) for low, high in ends if 0 < high - low < math.inf), default=1)
+    return min(max(6, 3 + math.ceil(math.log10(ratio or 1))), 15)
+
+
+def _cell(answer: Answer, key: str, value: float, digits: int) -> str:
+    if math.isinf(value):
+        return "unbounded"
+    if answer.units and answer.units.kind.startswith("date") and not math.isnan(value):
+        return value_text(answer.units, round(value))
+    return p_value(value) if key == "p" else number(value, {"t": 4, "stderr": 6}.get(key, digits))
+
+
+def answer_notes(answers: Sequence[Answer]) -> list[str]:
+    return list(dict.fromkeys(printable(note) for answer in answers for note in answer.notes))
+
+
+def answer_records(answers: Sequence[Answer]) -> dict[str, list[dict[str, Any]]]:
+    records: dict[str, list[dict[str, Any]]] = {}
+    for answer in answers:
+        for row in zip(*answer.columns.values(), strict=True):
+            cells = (cell.isoformat() if isinstance(cell, dt.date) else cell for cell in row)
+            records.setdefault(answer.key, []).append(dict(zip(answer.columns, cells, strict=True)))
+        records.setdefault(answer.key, [])
+    return records
+
+
+def warn_of(answer: Answer) -> Answer:
+    """For a method of a fit, whose result has no place for notes."""
+    for note in answer.notes:
+        if isinstance(note, Caution):
+            warnings.warn(printable(note), stacklevel=3)
+    return answer
+
+
+def answer_frame(answer: Answer) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.DataFrame(answer.columns)

@@ -1,0 +1,107 @@
+"""One predictor's effect: the fitted value against it, with the others held."""
+
+import math
+import textwrap
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
+from leastwise.inference.after.linear import Combinations
+from leastwise.inference.after.means import interacting, term_names
+from leastwise.output.plots import scales, style
+from leastwise.prediction.grid import Settings, categories, grid, mean_of
+from leastwise.prediction.settings import check_free, held_notes, setting_text
+from leastwise.support import limits
+from leastwise.support.arrays import Array, Floats
+from leastwise.support.distributions import t_critical
+from leastwise.support.wording import percent, quoted
+
+_POINTS = 400
+
+
+def effect_panels(
+    estimate: Estimate, term: str, by: str | None, hold: Settings, level: float
+) -> list[Callable[[Axes], None]]:
+    design, levels = estimate.design, categories(estimate.design)
+    (name, *others), within = term_names(design, term, by)
+    if len(groups := others + within) > 1:
+        raise LeastwiseError("An effect plot has one predictor, and lines for one other. Write 'x' or 'x | g'.")
+    check_free([name, *groups], hold)
+    for each in (name, *groups):
+        if len(levels.get(each, ())) > limits.PLOTTED_LEVELS:
+            raise LeastwiseError(f"{quoted(each)} has too many levels to draw; the limit is {limits.PLOTTED_LEVELS}.")
+        if each not in levels and design.variables[each].low is None:
+            raise LeastwiseError(f"This fit does not know the range of {quoted(each)}. Fit it from a dense array.")
+    partners = (each for each in interacting(design, [name]) if each not in hold)
+    group = next(iter(groups or (each for each in partners if len(levels.get(each, ())) <= len(style.COLOURS))), None)
+    return [partial(_effect_plot, estimate=estimate, name=name, group=group, hold=hold, level=level)]
+
+
+def _effect_plot(ax: Axes, estimate: Estimate, name: str, group: str | None, hold: Settings, level: float) -> None:
+    design, levels = estimate.design, categories(estimate.design).get(name)
+    x, lines = _along(estimate, name), _lines(estimate, group)
+    entries, has_bands, is_trimmed = [], False, bool(not levels and group in categories(design))
+    for k, (label, setting) in enumerate(lines.items()):
+        values, margins = _curve(estimate, {**hold, **setting, name: x}, level, is_trimmed)
+        colour, is_few = scales.colour_of(k, len(lines)), len(lines) <= len(style.COLOURS)
+        has_bands |= is_few and not np.isnan(margins).all()
+        if levels:
+            places = np.arange(len(x)) + (k - (len(lines) - 1) / 2) * 0.3 / len(lines)
+            shape = style.MARKERS[k % len(style.MARKERS)] + "-" * bool(group)
+            drawn: Any = ax.errorbar(places, values, margins if is_few else None, fmt=shape, color=colour, capsize=3)
+        else:
+            places = scales.placed(design.variables[name], x)
+            if is_few:
+                ax.fill_between(places, values - margins, values + margins, color=colour, alpha=0.2, linewidth=0)
+            (drawn,) = ax.plot(places, values, color=colour, linewidth=1.6, linestyle=("-", "--", "-.", ":")[k % 4])
+        entries.append((drawn, label))
+    is_crowded = bool(levels and scales.level_ticks(ax, levels))
+    if not levels:
+        scales.number_ticks(ax, design.variables[name])
+    varying = [name, *filter(None, [group])]
+    caption = [f"{percent(level)} confidence"] * has_bands + list(held_notes(estimate, varying, hold))
+    start = f", less that at {setting_text(design, name, x[0])}" * bool(design.formula.absorbed)
+    title = f"Effect of {name}" + f", by {group}" * bool(group)
+    style.label(ax, title, name, design.response + start, textwrap.shorten("; ".join(caption), 95, placeholder="…"))
+    if group and is_crowded:
+        for text in ax.legend(*zip(*entries[: len(style.COLOURS)], strict=True), fontsize=8).get_texts():
+            style.as_typed(text)
+    elif group:
+        style.legend(ax, entries[:: -(-len(entries) // 12)])
+
+
+def _along(estimate: Estimate, name: str) -> Array:
+    if levels := categories(estimate.design).get(name):
+        return np.array(levels, object)
+    variable = estimate.design.variables[name]
+    return np.linspace(variable.low or 0.0, variable.high or 0.0, _POINTS)
+
+
+def _lines(estimate: Estimate, group: str | None) -> dict[str, Settings]:
+    """By label: each level of a category, or a number's least, mean and greatest value."""
+    if group is None:
+        return {"": {}}
+    if levels := categories(estimate.design).get(group):
+        return {level: {group: level} for level in levels}
+    variable = estimate.design.variables[group]
+    values = (variable.low or 0.0, mean_of(estimate, group), variable.high or 0.0)
+    return {setting_text(estimate.design, group, value): {group: value} for value in values}
+
+
+def _curve(estimate: Estimate, settings: Settings, level: float, is_trimmed: bool) -> tuple[Floats, Floats]:
+    """Values and their margins of error. Absorbed effects leave only changes known, here from the first point."""
+    found = Combinations.of(estimate, *grid(estimate, settings))
+    if estimate.design.formula.absorbed:
+        found = found.less(rows := np.arange(len(found.values)), 0 * rows)
+    values = found.estimates
+    if is_trimmed and len(found.coordinates) and not estimate.design.formula.absorbed:
+        # No row has a leverage above 1. Out there a level's curve can run wild, and flatten all the others.
+        weight = math.exp(estimate.log_weights / estimate.n)
+        is_far = (found.coordinates**2).sum(axis=0) * weight > 1
+        values = values if is_far.all() else np.where(is_far, np.nan, values)
+    return values, t_critical(level, estimate.df_tests) * found.stderr
