@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.data.columns import Grouping
-from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.arrays import Floats, Integers, Mask
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,10 @@ class Series:
     def __len__(self) -> int:
         return self.values.shape[1]
 
-    def take(self, rows: Array | slice) -> "Series":
+    def take(self, rows: Integers | slice) -> "Series":
         units = None if self.units is None else self.units[rows]
         times = None if self.times is None else self.times[rows]
-        return Series(units, times, self.values[:, rows])
+        return Series(units, times, self.values[:, rows] if isinstance(rows, slice) else self.values.take(rows, axis=1))
 
     @staticmethod
     def joined(several: list["Series"]) -> "Series":
@@ -59,23 +59,30 @@ class Series:
         keep[1:-last] = (self.units[last + 1 :] != self.units[1:-last]) | ~self.continues[
             : max(len(self) - last - 1, 0)
         ]
-        return self.take(keep)
+        return self.take(np.flatnonzero(keep))
 
     def positions(self, periods: Floats | None, reach: int) -> Integers | None:
         """Places on one line, with gaps for absent periods and more than `reach` between units. None if consecutive."""
-        steps = np.ones(len(self.continues), int) if periods is None else np.minimum(np.diff(periods), reach + 1)
-        steps[~self.continues] = reach + 1
-        return None if (steps == 1).all() else np.append(0, np.cumsum(steps.astype(int, copy=False)))
+        follows = self.continues if periods is None else self.continues & (np.diff(periods) == 1)
+        if not len(breaks := np.flatnonzero(~follows)):
+            return None
+        steps = np.ones(len(self), int)
+        steps[breaks + 1] = reach + 1
+        if periods is not None:
+            gaps = breaks[self.continues[breaks]]
+            steps[gaps + 1] = np.minimum(periods[gaps + 1] - periods[gaps], reach + 1)
+        return steps.cumsum(out=steps)
 
 
 def earlier(values: Floats, positions: Integers | None, steps: int) -> Floats:
     """For each row, the values of the row `steps` places before it, or NaN if there is none."""
-    found = np.full(values.shape, np.nan)
+    found = np.empty(values.shape)
+    found[:, :steps] = np.nan
     found[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
     if positions is not None:  # across a gap, the row may be nearer or absent
         missed = np.flatnonzero(positions[steps:] - positions[: max(len(positions) - steps, 0)] != steps) + steps
         missed = np.append(np.arange(min(steps, len(positions))), missed)
-        rows = np.searchsorted(positions, positions[missed] - steps)
+        rows = np.searchsorted(positions, positions[missed] - steps) if steps > 1 else missed
         found[:, missed] = np.where(positions[rows] == positions[missed] - steps, values[:, rows], np.nan)
     return found
 

@@ -67,7 +67,7 @@ class Timeline:
     def periods(self, times: Floats | None) -> Floats | None:
         """None if the rows of the one series are its periods."""
         if times is not None and self.step:
-            return (times - self.ends[0]) / self.step if self.ends else times
+            return (times - self.ends[0]) / self.step if self.ends and self.step > 1 else times
         return None if times is None or self.times is None else np.searchsorted(self.times, times).astype(float)
 
     def notes(self, name: str, kind: Kind | None) -> Iterator[str]:
