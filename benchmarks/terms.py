@@ -27,7 +27,12 @@ def main():
         start = time.perf_counter()
         peer()
         theirs = time.perf_counter() - start
-        row(f"`{term}`" + " in 100,000 units" * ("unit" in options), duration(ours), times(ours / plain), times(theirs / ours))
+        row(
+            f"`{term}`" + " in 100,000 units" * ("unit" in options),
+            duration(ours),
+            times(ours / plain),
+            times(theirs / ours),
+        )
 
 
 main()

@@ -64,7 +64,7 @@ def test_rows_in_order_are_never_held(monkeypatch, small_batches):
 def test_a_saved_model_keeps_its_step_and_takes_lags_as_given(tmp_path):
     lw.fit("y ~ lag(x)", panel(0), time="year", unit="firm").save(tmp_path / "model.json")
     fit = lw.load(tmp_path / "model.json")
-    new = fit.predict({"firm": ["a"] * 3, "year": [2000, 2004, 2008], "x": [1.0, 2, 3]})
+    new = fit.predict({"firm": ["a"] * 3, "year": [2000, 2004, 2007], "x": [1.0, 2, 3]})
     assert np.isnan(new).all()
     assert fit.at({"lag(x)": 1.5}).estimate == pytest.approx(fit.coef @ [1, 1.5], rel=1e-14)
 

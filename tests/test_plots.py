@@ -65,7 +65,16 @@ def test_several_predictors():
 
 @pytest.mark.parametrize(
     "formula",
-    ["y ~ 1", "y ~ g", "y ~ I(1/(x - 0.5))", "x ~ I(2*x)", "y ~ C(day)", "y ~ x + C(day)", "y ~ x + z + I(x + z)"],
+    [
+        "y ~ 1",
+        "y ~ x + I(g == 'a')",
+        "y ~ g",
+        "y ~ I(1/(x - 0.5))",
+        "x ~ I(2*x)",
+        "y ~ C(day)",
+        "y ~ x + C(day)",
+        "y ~ x + z + I(x + z)",
+    ],
 )
 @pytest.mark.parametrize("method", ["exact", "sgd"])
 def test_awkward_models_draw(formula, method, tmp_path):

@@ -70,7 +70,10 @@ class Series:
         steps[breaks + 1] = reach + 1
         if periods is not None:
             gaps = breaks[self.continues[breaks]]
-            steps[gaps + 1] = np.minimum(periods[gaps + 1] - periods[gaps], reach + 1)
+            sizes = periods[gaps + 1] - periods[gaps]
+            steps[gaps + 1] = np.where(
+                sizes % 1, reach + 1, np.minimum(sizes, reach + 1)
+            )  # new rows may be off the step
         return steps.cumsum(out=steps)
 
 

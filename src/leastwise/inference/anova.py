@@ -29,7 +29,7 @@ def anova(estimate: Estimate) -> list[AnovaRow]:
     system = estimate.system
     terms = estimate.design.terms
     crossed = [term for term in terms if len(term.factors) > 1]
-    loadings = system.orthonormal.floats()
+    loadings = system.loadings
     entangled = set(system.aliased.tolist())
     if entangled:
         entangled.update(np.flatnonzero(involved_columns(system.moments, system.dependencies).any(axis=0)).tolist())

@@ -145,7 +145,7 @@ def _inflation(estimate: Estimate) -> dict[str, float]:
     estimate.require("diagnostics", "Diagnosis")
     system = estimate.system
     sizes = system.moments.spreads if system.spans_constant else system.moments.norms
-    inflation = (system.orthonormal.floats() ** 2).sum(axis=0) * sizes**2
+    inflation = (system.loadings**2).sum(axis=0) * sizes**2
     inflation[system.aliased] = np.nan
     if system.spans_constant and not estimate.design.intercept:  # like an intercept, what stands in for one has none
         inflation[involved_columns(system.moments, project(system.moments, system.basis, np.array([0])))[0]] = np.nan

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.arithmetic import expansion
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Key
 from leastwise.errors import LeastwiseError
@@ -72,7 +73,7 @@ def wald_test(estimate: Estimate, hypothesis: str | Sequence[str]) -> Hypothesis
 def _restrictions(estimate: Estimate, system: System, text: str) -> Iterator[_Restriction]:
     columns = estimate.design.columns
     estimates = [sum(map(Fraction, parts)) for parts in np.nan_to_num(estimate.coefficients).T.tolist()]
-    loadings = np.linalg.norm(system.orthonormal.floats(), axis=0)
+    loadings = np.linalg.norm(system.loadings, axis=0)
     for equation in parse_equations(estimate, text):
         factors = {
             columns[k]: factor * Fraction(2) ** int(system.units[columns[k]])
@@ -89,16 +90,8 @@ def _restrictions(estimate: Estimate, system: System, text: str) -> Iterator[_Re
             )
         row = np.zeros((_PARTS, len(loadings) + 1))
         for position, value in (*factors.items(), (-1, gap)):
-            row[:, position] = _in_parts(value / size)
+            row[:, position] = expansion.of_fraction(value / size, _PARTS)
         yield _Restriction(row, gap, size)
-
-
-def _in_parts(value: Fraction) -> list[float]:
-    parts: list[float] = []
-    for _ in range(_PARTS):
-        parts.append(float(value))
-        value -= Fraction(parts[-1])
-    return parts
 
 
 def _orthonormaliser(rows: Fixed, text: str) -> Fixed:

@@ -66,11 +66,9 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
         _excess(graph, misses, missed, in_sums * (norms + size), math.sqrt(weights[0].sum())),
     ]
     nothing = Fixed(np.zeros((1, 1, len(norms))), 0)
-    left = replace(
-        moments,
+    left = moments.derived(
         gram=Fixed.joined([[moments.gram[:1, :1], nothing], [nothing.T, gram.rounded(GRAM_BITS)]]),
         shift=np.zeros(len(means)),
-        equilibrated=None,
         radius=np.append(moments.radius[0], np.linalg.norm(radii, axis=0)),
     )
     return left, Stage(centre, [values * units for values in effects])

@@ -88,7 +88,7 @@ class Stages:
         gram = moments.gram - self.products(left, left).masked(is_endogenous | is_endogenous[:, None])
         radius, grain = moments.radius.copy(), moments.rounding * moments.norms
         radius[changed] += 2 * self.first.noise
-        second = replace(moments, gram=gram.rounded(GRAM_BITS), radius=radius, equilibrated=None)
+        second = moments.derived(gram=gram.rounded(GRAM_BITS), radius=radius)
         rounding = np.divide(grain, second.norms, out=np.zeros(count), where=second.norms > 0)
         return System(self.design, replace(second, rounding=rounding))
 

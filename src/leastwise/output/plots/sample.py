@@ -58,7 +58,7 @@ def axis_and_group(design: Design) -> tuple[str | None, str | None]:
     """The one numeric predictor and the one category, if the model has no more than that."""
     numeric = [name for name, variable in design.variables.items() if not variable.levels]
     groups = [name for name, variable in design.variables.items() if variable.levels]
-    if design.formula.absorbed:
+    if design.formula.absorbed or not set(groups) <= {factor.column for factor in design.formula.factors if groups}:
         return None, None
     if len(numeric) > 1 or len(groups) > 1 or any(design.variables[name].low is None for name in numeric):
         return None, None
