@@ -20,4 +20,8 @@ ABSENT = pytest.param(None, None, marks=pytest.mark.skip(reason="the reference c
 def test_case(case, folder, run):
     fault = runpy.run_path(str(CASES.parent / "check_cases.py"))["fault"]
     fault.__globals__["subprocess"] = SimpleNamespace(run=lambda words, **_: run(*words), TimeoutExpired=TimeoutError)
+    if case["name"] == "prestige prestige ~ income + type --means type":
+        # R's ptukey is too high by 4.8357e-10 here: the first contrast's plain p is 2.5e-18, and Tukey's is at most
+        # three times that. test_means.py checks the tail itself.
+        case = case | {"expect": {key: value for key, value in case["expect"].items() if key != "contrasts.p"}}
     assert fault(case, folder, []) is None

@@ -18,6 +18,7 @@ from leastwise.inference.diagnostics import Diagnosis
 from leastwise.output import record, summary
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.plots.sample import draw_sample
+from leastwise.output.questions import Questions
 from leastwise.prediction.back import in_own_units
 from leastwise.prediction.points import Point, predict_at
 from leastwise.prediction.predictor import Interval, Predictor
@@ -35,7 +36,7 @@ At = Mapping[str, Any] | Point | Sequence[Mapping[str, Any] | Point]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Questions):
     """A fitted model. It is immutable and holds no rows, so a method that needs them takes the data again.
 
     What is undefined is NaN, and `notes` says why. `n_skipped` counts the rows left out for a missing value.
@@ -419,12 +420,21 @@ class Fit:
 
     # Pictures
 
-    def plot(self, data: Any, ax: Any = None, *, at: At = (), seed: int = 0, **options: Unpack[ReadOptions]) -> Any:
+    def plot(
+        self,
+        data: Any,
+        ax: Any = None,
+        *,
+        at: At = (),
+        forecast: int = 0,
+        seed: int = 0,
+        **options: Unpack[ReadOptions],
+    ) -> Any:
         """The line through the points; for several predictors, observed against fitted and the coefficients."""
         from leastwise.output.plots import figures
 
         sample = draw_sample(self.estimate, rows_observed(self.estimate.design, data, options), seed)
-        return figures.on_axes(figures.fit_panels(self, sample, self._points(at)), ax)
+        return figures.on_axes(figures.fit_panels(self, sample, self._points(at), forecast), ax)
 
     def plot_diagnostics(self, data: Any, ax: Any = None, *, seed: int = 0, **options: Unpack[ReadOptions]) -> Any:
         """Residuals against fitted, normal Q–Q, the histogram, scale–location and leverage."""
@@ -464,6 +474,7 @@ class Fit:
         *,
         at: At = (),
         diagnose: bool = False,
+        forecast: int = 0,
         seed: int = 0,
         **options: Unpack[ReadOptions],
     ) -> None:
@@ -473,7 +484,7 @@ class Fit:
         image_format, rows = figures.format_of(path), rows_observed(self.estimate.design, data, options)
         with replacing(path, (*self._inputs, *rows.paths)) as file:
             sample = draw_sample(self.estimate, rows, seed)
-            panels = figures.fit_panels(self, sample, self._points(at))
+            panels = figures.fit_panels(self, sample, self._points(at), forecast)
             panels += figures.descent_panels(self) if self.descent else []
             panels += figures.diagnostic_panels(self, sample) if diagnose else []
             figures.write(panels, file, image_format)

@@ -36,9 +36,10 @@ def perform(given: Namespace, words: Sequence[str]) -> None:
 
 
 def _fit(given: Namespace, command: str) -> None:
-    rereads = given.diagnose or given.plot or given.report or getattr(given, "slopes", False)
+    rereads = given.diagnose or given.plot or given.report or given.slopes
     data = lw.source(given.data, reread=bool(rereads), **_read_options(given))
-    _check_outputs([given.save, given.plot, given.report, given.output, given.table], data.paths)
+    readings = [name for name in given.invert if isinstance(name, str)]
+    _check_outputs([given.save, given.plot, given.report, given.output, given.table], (*data.paths, *readings))
     _check_names(given)
     names = FitOptions.__annotations__.keys() - ReadOptions.__annotations__.keys()
     keywords = {name: getattr(given, name) for name in names}
@@ -65,8 +66,9 @@ def _fit_one(given: Namespace, fit: "Fit", data: "Source", command: str) -> str:
         fit.save_table(given.output)
     if given.table:
         lw.table(fit, stars=given.stars).save(given.table)
-    if given.plot:
-        fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, seed=given.seed or 0)
+    if given.plot and not given.effect:
+        steps = given.forecast or 0
+        fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, forecast=steps, seed=given.seed or 0)
     if given.report:
         fit.report(data, given.report, at=points, seed=given.seed or 0, command=command)
     return shown

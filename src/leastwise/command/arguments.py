@@ -1,5 +1,6 @@
 """The command line. Imports nothing heavy, so that --help and a wrong call answer at once."""
 
+import math
 import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
@@ -9,7 +10,8 @@ from typing import Any
 from leastwise.estimators.registry import METHODS, SETTINGS
 
 _DATA = "a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file; a folder or quoted glob of them; or - for standard input"
-QUESTIONS = ("at", "test")  # what can be asked of one fit
+_TABLES = ("means", "slopes", "combine", "invert", "forecast")
+QUESTIONS = ("at", "test", "effect", *_TABLES)  # what can be asked of one fit
 _FOR_ONE_FORMULA = (*QUESTIONS, "by", "window", "diagnose", "save", "plot", "report", "output")
 
 _MODEL = "a model saved by 'fit --save'"
@@ -42,11 +44,13 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
     _add_score(command("score", "measure a saved model's errors on data that has the response"))
     _add_show(show := command("show", "print a saved model"))
 
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(_with_signs_attached(words))
     if not (arguments.command or arguments.version):
         parser.error("give a command: fit, predict, score or show")
     if arguments.command == "show" and (arguments.sql or arguments.excel) and _given(arguments, QUESTIONS):
         show.error("--sql and --excel print only the expression; leave out the other options")
+    if arguments.command in ("fit", "show") and (conflict := _question_conflict(arguments)):
+        (fit if arguments.command == "fit" else show).error(conflict)
     if arguments.command == "fit" and (conflict := _conflict(arguments)):
         fit.error(conflict)
     return arguments
@@ -104,10 +108,23 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--stars", action="store_true", help="mark p below 0.05, 0.01 and 0.001 in that table")
 
 
-def _add_questions(parser: ArgumentParser) -> None:
+def _add_questions(parser: ArgumentParser, has_data: bool = True) -> None:
     add = parser.add_argument_group("questions for the fit").add_argument
     add("--at", metavar="NAME=VALUE,...", type=_point, action="append", default=[], help="predict at this point")
     add("--test", metavar="EQUATION", type=typed, action="append", default=[], help='test one such as "a = b"')
+    add("--means", metavar="TERM", type=typed, help='marginal means and their contrasts, for "a", "a:b" or "a | b"')
+    add("--adjust", type=str.lower, choices=("tukey", "holm", "none"), help="of the contrasts (default tukey)")
+    if has_data:
+        add("--slopes", action="store_true", help="the average slope in each numeric column")
+    else:
+        add("--slopes", metavar="DATA", help="the slope in each numeric column, averaged over these rows")
+    add("--combine", metavar="EXPRESSION", type=typed, action="append", default=[], help='estimate one like "a / b"')
+    readings = "find the x for a reading, for replicates such as 0.51,0.49, or for each in a file"
+    add("--invert", metavar="Y", type=_readings, action="append", default=[], help=readings)
+    add("--sample", metavar="COLUMN", type=typed, help="average the readings in a file that share this label")
+    add("--forecast", metavar="N", type=_count, help="predict the next N times, for a model of time alone")
+    add("--effect", metavar="NAME", type=typed, help='make --plot the effect of one predictor, as "x" or "x | g"')
+    add("--hold", metavar="NAME=VALUE,...", type=_point, help="fix other inputs for --means, --effect or --invert")
 
 
 def _add_show(parser: ArgumentParser) -> None:
@@ -117,7 +134,10 @@ def _add_show(parser: ArgumentParser) -> None:
     dialects = ("any", "duckdb", "postgresql", "sqlite")
     add("--sql", nargs="?", const="any", choices=dialects, help="print the prediction as one SQL expression")
     add("--excel", action="store_true", help="print it as a formula for a row of an Excel table")
-    _add_questions(parser)
+    _add_questions(parser, has_data=False)
+    parser.add_argument("--plot", metavar="FILE", help="draw --effect as PNG, SVG or PDF")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the table asked for as .csv, .parquet or .xlsx")
+    _add_reading(parser)
 
 
 def _add_score(parser: ArgumentParser) -> None:
@@ -173,6 +193,22 @@ def _conflict(given: Namespace) -> str | None:
     return next((message for message, applies in conflicts.items() if applies), None)
 
 
+def _question_conflict(given: Namespace) -> str | None:
+    is_show, has_file = given.command == "show", any(isinstance(each, str) for each in given.invert)
+    tables, holding = [name for name in _TABLES if _given(given, [name])], ("means", "effect", "invert", "forecast")
+    conflicts = {
+        "--forecast needs 1 step or more": given.forecast == 0,
+        "--adjust is for --means": given.adjust and not given.means,
+        "--hold is for --means, --effect, --invert or --forecast": given.hold and not _given(given, holding),
+        "--invert takes numbers, or one file": has_file and given.invert[1:],
+        "--sample is for --invert FILE": given.sample and not has_file,
+        "--effect needs --plot FILE": given.effect and not given.plot,
+        "show has no rows to draw, so --plot needs --effect NAME": is_show and given.plot and not given.effect,
+        "--output needs one of --" + ", --".join(_TABLES): is_show and given.output and len(tables) != 1,
+    }
+    return next((message for message, applies in conflicts.items() if applies), None)
+
+
 def _given(arguments: Namespace, names: Sequence[str]) -> str:
     """The first of these options that was given, if any."""
     return next((f"--{name}" for name in names if getattr(arguments, name) not in (None, False, [])), "")
@@ -190,6 +226,27 @@ def _point(text: str) -> dict[str, str]:
     if not all(name.strip() and sign for name, sign, _ in pairs) or len(point) < len(pairs):
         raise ArgumentTypeError(f"write NAME=VALUE,NAME=VALUE with each name once, not {text!r}")
     return point
+
+
+def _with_signs_attached(words: Sequence[str]) -> list[str]:
+    """argparse would take the value in --combine -a/b for an option."""
+    attached: list[str] = []
+    for word in words:
+        if attached[-1:] in (["--combine"], ["--invert"]) and re.match("-[^-]", word):
+            word = f"{attached.pop()}={word}"
+        attached.append(word)
+    return attached
+
+
+def _readings(text: str) -> list[float] | str:
+    """Replicates, or else a file."""
+    try:
+        values = [float(piece) for piece in text.split(",")]
+    except ValueError:
+        return text
+    if not all(map(math.isfinite, values)):
+        raise ArgumentTypeError(f"a reading must be a finite number, not {text!r}")
+    return values
 
 
 def _between(text: str, high: float, wanted: str) -> float:

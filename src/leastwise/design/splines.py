@@ -20,9 +20,11 @@ class Pieces(NamedTuple):
     coefficients: Floats  # column × power × piece
 
 
-def basis(kind: str, degree: int, knots: tuple[float, ...], x: Floats) -> Floats:
-    """A row for each column. `knots` has the boundary at its ends."""
+def basis(kind: str, degree: int, knots: tuple[float, ...], x: Floats, slopes: bool = False) -> Floats:
+    """A row for each column, or for its derivative. `knots` has the boundary at its ends."""
     breaks, origins, span, coefficients = pieces(kind, degree, knots)
+    if slopes:
+        coefficients = coefficients[:, 1:] * np.arange(1, degree + 1)[:, None] / span
     values = np.empty((len(coefficients), len(x)))
     for rows in (slice(start, start + _CHUNK) for start in range(0, len(x), _CHUNK)):
         piece = np.searchsorted(breaks, x[rows], "right")

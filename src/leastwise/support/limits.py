@@ -41,6 +41,7 @@ CONTRASTS = 20_000
 READINGS = 1_000_000  # to invert at once
 CALIBRATIONS = 1_000  # different settings of the other predictors among them
 FORECAST = 100_000
+PLOTTED_LEVELS = 60
 LAGGED_PARTS = 200  # names, numbers and signs inside lag() or diff(), once inner ones are written out
 
 GROUP_SUMS = 500_000_000  # groups × columns², for fits by group

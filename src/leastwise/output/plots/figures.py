@@ -21,10 +21,11 @@ from leastwise.estimators.descent.batch import GradientDescent
 from leastwise.estimators.descent.textbook import largest_stable_rate
 from leastwise.inference.influence import check_fitted_rows
 from leastwise.output.atomic import PathLike
-from leastwise.output.plots import descent, events, fitted, path, residuals, several
+from leastwise.output.plots import descent, events, fitted, path, residuals, several, through_time
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import MissingGlyphs
 from leastwise.prediction.points import Point
+from leastwise.support import limits
 from leastwise.support.checks import check_whole
 from leastwise.support.wording import quoted
 
@@ -36,17 +37,19 @@ Panel = Callable[[Axes], None]
 _PANEL_INCHES = (5.2, 4.1)
 
 
-def fit_panels(fit: Fit, sample: Sample, at: Sequence[Point]) -> list[Panel]:
+def fit_panels(fit: Fit, sample: Sample, at: Sequence[Point], forecast: int = 0) -> list[Panel]:
     """The picture of the fit, and any that its kind adds."""
-    design, panels = fit.estimate.design, _main_panels(fit, sample, at)
+    design, panels = fit.estimate.design, _main_panels(fit, sample, at, forecast)
     if design.formula.absorbed and events.event_terms(design):
         panels = [*events.event_panels(fit, None), *panels]
     return panels + (path.path_panels(fit) if hasattr(fit, "penalty") else [])
 
 
-def _main_panels(fit: Fit, sample: Sample, at: Sequence[Point]) -> list[Panel]:
+def _main_panels(fit: Fit, sample: Sample, at: Sequence[Point], forecast: int) -> list[Panel]:
     axis, group = axis_and_group(fit.estimate.design)
-    few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= fitted.MOST_LINES
+    few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= limits.PLOTTED_LEVELS
+    if forecast or (few_levels and through_time.is_seasonal(fit.estimate.design, sample)):
+        return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, forecast=forecast)]
     if few_levels and (axis or group):
         return [partial(fitted.line_plot if axis else fitted.levels_plot, fit=fit, sample=sample, at=at)]
     return [

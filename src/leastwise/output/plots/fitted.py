@@ -7,9 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import colormaps, dates
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -18,6 +16,7 @@ from leastwise.design.new_data import rows_to_predict
 from leastwise.errors import LeastwiseError
 from leastwise.output.plots import style
 from leastwise.output.plots.sample import Sample, axis_and_group
+from leastwise.output.plots.scales import colour_of, level_ticks, number_ticks, placed
 from leastwise.prediction.points import Point
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
@@ -26,7 +25,6 @@ from leastwise.support.wording import number, percent
 if TYPE_CHECKING:
     from leastwise.result import Fit
 
-MOST_LINES = 60
 _GRID = 160
 
 Entries = list[tuple[Any, str]]
@@ -48,13 +46,6 @@ def _as_given(variable: Variable, values: Any) -> Any:
     return (np.multiply(values, 86_400 if variable.kind == "date" else 1) * 1e6).round().astype("datetime64[us]")
 
 
-def _placed(variable: Variable, x: Any) -> Any:
-    """Matplotlib counts dates in days from an epoch of its own."""
-    if not variable.kind.startswith("date"):
-        return x
-    return dates.date2num(np.datetime64(0, "s")) + np.divide(x, 86_400 if variable.kind == "datetime" else 1)
-
-
 def line_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
     axis, group = axis_and_group(fit.estimate.design)
     assert axis
@@ -64,10 +55,10 @@ def line_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
     names: Entries = []
     parts: dict[str, Any] = {}
     for k, level in enumerate(levels):
-        colour = style.COLOURS[k] if few else to_hex(colormaps["viridis"](k / len(levels)))
+        colour = colour_of(k, len(levels))
         mine, marker = sample["group"] == k if group else slice(None), style.MARKERS[k % len(style.MARKERS)]
         dots = style.points(
-            ax, _placed(variable, sample["x"][mine]), sample["observed"][mine], colour, marker, sample.total
+            ax, placed(variable, sample["x"][mine]), sample["observed"][mine], colour, marker, sample.total
         )
         # A level's line runs where its own rows are, if enough of them were drawn to tell.
         is_seen = len(sample["x"][mine]) >= (30 if sample.caption else 1)
@@ -81,12 +72,8 @@ def line_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
             ]
         elif few:
             names.append((Line2D([], [], color=colour, marker=marker, markersize=5), level))
-    marks = mark_predictions(ax, at, [_placed(variable, point.values[axis]) for point in at])
-    if variable.kind.startswith("date"):
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    else:
-        ax.locator_params(axis="x", nbins=6)
+    marks = mark_predictions(ax, at, [placed(variable, point.values[axis]) for point in at])
+    number_ticks(ax, variable)
     title = f"{fit.estimate.design.response} against {axis}" + (f", by {group}" if group else "")
     style.label(ax, title, axis, fit.estimate.design.response, sample.caption)
     if entries := [*names, *((handle, name) for name, handle in parts.items()), *marks]:
@@ -113,7 +100,7 @@ def _draw_line(
         grid = np.union1d(x, beyond)
         mean = _curve(fit, {axis: grid} | others, "confidence")
     places, ink, keys = (
-        _placed(fit.estimate.design.variables[axis], grid),
+        placed(fit.estimate.design.variables[axis], grid),
         colour if others else style.BLACK,
         dict[str, Any](),
     )
@@ -182,11 +169,7 @@ def levels_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None
     )
     entries = [(dots, "observed"), (marks, f"{fit.estimate.target}, {percent(fit.level)} interval")]
     entries += mark_predictions(ax, at, [levels.index(str(point.values[group])) + 0.3 for point in at])
-    names = [style.shortened(level, 16) for level in levels]
-    crowded = max(map(len, names)) * len(names) > 50
-    ax.set_xticks(range(len(levels)), names, rotation=90 if crowded else 0, fontsize=7 if len(levels) > 20 else 9)
-    for text in ax.get_xticklabels():
-        style.as_typed(text)
+    crowded = level_ticks(ax, levels)
     style.label(ax, f"{fit.estimate.design.response} by {group}", group, fit.estimate.design.response, sample.caption)
     if not crowded:
         style.legend(ax, entries)
