@@ -8,7 +8,13 @@ import polars as pl
 import pytest
 
 from leastwise.data.categories import as_grouping
-from leastwise.moments.keyed import Codebook, Index, combined
+from leastwise.moments.keyed import Codebook, Index, KeyedSums, combined
+
+
+@pytest.fixture(params=["default", "numpy"])
+def route(request, monkeypatch):
+    if request.param == "numpy":
+        monkeypatch.setenv("LEASTWISE_KERNEL", "numpy")
 
 
 def codebook(*blocks):
@@ -36,7 +42,7 @@ def test_a_codebook_grows_with_the_levels_and_not_the_blocks():
 
 
 @pytest.mark.parametrize("keys", [[3, 4, 7], [-(2**63), 5, 2**63 - 1], [0]])
-def test_an_index_finds_keys_whether_dense_or_scattered(keys):
+def test_an_index_finds_keys_whether_dense_or_scattered(route, keys):
     index = Index(np.array(keys))
     assert index.find(np.array([*keys[::-1], keys[0]])).tolist() == [*range(len(keys))[::-1], 0]
     assert index.find(np.array([6, keys[0], 99, -1])).tolist() == [-1, 0, -1, -1]
@@ -44,3 +50,12 @@ def test_an_index_finds_keys_whether_dense_or_scattered(keys):
 
 def test_combinations_of_small_keys_are_distinct():
     assert len(set(combined(list(np.indices((40, 40, 40)).reshape(3, -1))))) == 40**3
+
+
+@pytest.mark.parametrize("step", [1, 3, 2**40 + 1])
+def test_sums_by_key(route, step):
+    random = np.random.default_rng(0)
+    keys, values = random.integers(-3000, 3000, 9000) * step, random.integers(99, size=(9000, 11)).astype(float).T
+    found, sums = (KeyedSums.of(keys[:5000], values[:, :5000]) + KeyedSums.of(keys[5000:], values[:, 5000:])).totals()
+    want = pl.DataFrame(values.T).group_by(pl.Series("key", keys)).sum().sort("key").to_numpy()
+    assert (want == np.vstack([found, sums]).T).all()

@@ -2,21 +2,48 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from leastwise.arithmetic.kernel import kernel_name
 from leastwise.data.columns import Grouping
 from leastwise.data.levels import in_order
 from leastwise.support.arrays import Floats, Integers
 
+_SPARSEST_TABLE = 4  # places for each key, if small whole numbers are to be their own addresses
+_FEW = 1 << 12  # keys, which sort as quickly as they hash
+
+
+class _HashTable:
+    """Numbers keys as they first appear, until it has `room` of them. After that a new one gets −1."""
+
+    def __init__(self, room: int) -> None:
+        self.slots = np.zeros(2 << room.bit_length(), np.int32)
+        self.known, self.count = np.empty(room, np.int64), np.zeros(1, np.int32)
+
+    def numbers(self, keys: Integers) -> Integers:
+        from leastwise.moments._keyed import number
+
+        codes = np.empty(len(keys), np.int64)
+        number(self.slots, self.known, self.count, np.ascontiguousarray(keys, np.int64), codes)
+        return codes
+
 
 def factorised(keys: Integers) -> tuple[Integers, Integers]:
     """The distinct keys in order, and each row's number among them."""
-    if int(keys.max()) - (first := int(keys.min())) >= len(keys):
+    if (span := int(keys.max()) - (first := int(keys.min()))) < _SPARSEST_TABLE * len(keys):
+        offsets, seen = np.subtract(keys, first, dtype=np.intp), np.zeros(span + 1, bool)
+        seen[offsets] = True
+        return np.flatnonzero(seen) + first, offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
+    if len(keys) < _FEW or kernel_name() == "numpy":
         return np.unique(keys, return_inverse=True)
-    offsets = keys.astype(np.intp) - first  # small whole numbers need no sorting
-    seen = np.bincount(offsets) > 0
-    return np.flatnonzero(seen) + first, offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
+    codes = (table := _HashTable(len(keys))).numbers(keys)
+    order = np.argsort(table.known[: table.count[0]])
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return table.known[order], ranks[codes]
 
 
 def first_rows(codes: Integers, count: int) -> Integers:
@@ -48,18 +75,32 @@ class Index:
 
     def __init__(self, keys: Integers) -> None:
         self.keys, self.first, self.last = keys, int(keys[0]), int(keys[-1])
-        self.table = None
-        if self.last - self.first < 8 * len(keys):
-            self.table = np.full(self.last - self.first + 1, -1, np.int32)
-            self.table[keys - self.first] = np.arange(len(keys))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The tables are quickly made again, and a worker may have no compiled code."""
+        return Index, (self.keys,)
 
     def find(self, keys: Integers) -> Integers:
         """The number of each key, or −1."""
-        if self.table is not None and self.first <= keys.min() and keys.max() <= self.last:
-            return self.table.take(keys - self.first if self.first else keys)
-        distinct, codes = factorised(keys)  # a search for keys in order stays in the cache
-        places = np.searchsorted(self.keys[:-1], distinct).astype(np.int32)
-        return np.where(self.keys[places] == distinct, places, -1).take(codes)
+        is_dense = self.last - self.first < _SPARSEST_TABLE * len(self.keys)
+        if is_dense and self.first <= keys.min() and keys.max() <= self.last:
+            return self._by_address.take(keys - self.first if self.first else keys)
+        if kernel_name() != "numpy":
+            return self._by_hash.numbers(keys).astype(np.int32)
+        places = np.searchsorted(self.keys[:-1], keys).astype(np.int32)
+        return np.where(self.keys[places] == keys, places, -1)
+
+    @cached_property
+    def _by_address(self) -> Integers:
+        table = np.full(self.last - self.first + 1, -1, np.int32)
+        table[self.keys - self.first] = np.arange(len(self.keys))
+        return table
+
+    @cached_property
+    def _by_hash(self) -> _HashTable:
+        table = _HashTable(len(self.keys))
+        table.numbers(self.keys)
+        return table
 
 
 @dataclass(frozen=True)
@@ -110,8 +151,13 @@ class KeyedSums:
         """Adds up the columns of `values` that share a key."""
         keys, codes = factorised(keys)
         sums = np.zeros((len(values), len(keys)))
-        for total, row in zip(sums, values, strict=True):
-            np.add.at(total, codes, row)
+        if kernel_name() == "numpy":
+            for total, row in zip(sums, values, strict=True):
+                np.add.at(total, codes, row)
+        else:
+            from leastwise.moments._keyed import add
+
+            add(sums, codes.astype(np.int64, copy=False), values)
         return cls(((keys, sums),))
 
     def __add__(self, other: "KeyedSums") -> "KeyedSums":

@@ -1,49 +1,11 @@
 /* The loops over rows and cells that absorbing effects spends its time in. loops.py says what each one does, and does
  * the same in NumPy. Every size and code is checked, so a wrong call is an exception and never a stray write. */
 #include "support/extension.h"
+#include "support/loop.h"
 
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-
-#define INLINE static inline __attribute__((always_inline))
-#define MOST_ARRAYS 7
 #define AHEAD 12 /* rows; a million levels' totals do not fit in the cache */
 
 typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
-
-/* Takes the arguments as arrays, one for each letter of `kinds`, and runs `loop` on them without the GIL.
- * d: doubles, i: 32-bit integers, s: a matrix of doubles with any strides. A capital letter is written to. */
-static PyObject *call(PyObject *args, const char *kinds, int (*loop)(const Py_buffer *)) {
-    Py_buffer views[MOST_ARRAYS];
-    Py_ssize_t held = 0, count = (Py_ssize_t)strlen(kinds);
-    int is_valid = PyTuple_Size(args) == count;
-    while (is_valid && held < count) {
-        const char kind = kinds[held] | 32;
-        const int flags = (kind == 's' ? PyBUF_STRIDES : PyBUF_C_CONTIGUOUS) | (kind != kinds[held] ? PyBUF_WRITABLE : 0);
-        if (PyObject_GetBuffer(PyTuple_GetItem(args, held), &views[held], flags | PyBUF_FORMAT) < 0) break;
-        const Py_buffer *view = &views[held++];
-        is_valid = kind == 'i' ? view->itemsize == 4 && strchr("il", *view->format) : *view->format == 'd';
-        is_valid &= kind == 's' ? view->ndim == 2 : view->ndim > 0;
-    }
-    if (is_valid && held == count) {
-        Py_BEGIN_ALLOW_THREADS
-        is_valid = loop(views);
-        Py_END_ALLOW_THREADS
-    }
-    while (held) PyBuffer_Release(&views[--held]);
-    if (!is_valid) PyErr_SetString(PyExc_ValueError, "arrays of the wrong type or size, or a code out of range");
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
-}
-
-INLINE Py_ssize_t size(const Py_buffer *view) { return view->len / view->itemsize; }
-
-static int are_below(const int32_t *codes, Py_ssize_t count, Py_ssize_t limit) {
-    const uint32_t bound = limit > INT32_MAX ? INT32_MAX : (uint32_t)limit;
-    uint32_t beyond = 0;
-    for (Py_ssize_t i = 0; i < count; i++) beyond |= (uint32_t)codes[i] >= bound;
-    return !beyond;
-}
 
 INLINE Pair leading_half(Pair value) {
     const Pair raised = value * 134217729.0;

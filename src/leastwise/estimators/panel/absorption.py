@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.arithmetic.expansion import two_product, two_sum
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.data.places import Places
 from leastwise.design.block import ONE, Block, Columns, Key, Origin
@@ -76,20 +75,17 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
 
 def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
     """The sums of the columns but the first, less their centres and over their units."""
-    result = np.empty((len(totals), 2, len(centre)))
-    for start in range(0, len(totals), _CACHED_CELLS // 8):
-        levels = slice(start, start + _CACHED_CELLS // 8)
-        (weight, *highs), (weight_low, *lows) = totals[levels].transpose(1, 2, 0).copy()
-        product, error = two_product(weight[None], -centre[:, None])
-        high, lost = two_sum(np.array(highs), product)
-        parts = two_sum(high, lost + error + (lows - weight_low * centre[:, None]))
-        result[levels] = (np.array(parts) / units[:, None]).transpose(2, 0, 1)
+    result, levels = totals[:, :, 1:] / units, np.arange(len(totals), dtype=np.int32)
+    offsets = np.broadcast_to((-centre / units)[:, None], (len(centre), len(totals)))
+    for weights in filter(np.any, totals[:, :, 0].T):
+        accumulate(result, levels, offsets, weights)
     return result
 
 
 def _on_one_grid(effects: list[Floats]) -> list[Floats]:
     """Rounded so that the values of any row's levels add up exactly."""
-    unit = np.ldexp(1.0, np.frexp(sum(np.abs(values).max(axis=0) for values in effects))[1] - 52)
+    largest = sum(np.abs(values.T, order="C").max(axis=1) for values in effects)
+    unit = np.ldexp(1.0, np.frexp(largest)[1] - 52)
     return [np.rint(np.divide(values, unit, order="C")) * unit for values in effects]
 
 

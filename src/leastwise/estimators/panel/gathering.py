@@ -126,6 +126,9 @@ class Cells:
     @classmethod
     def of(cls, block: Block, names: Sequence[str]) -> "Cells":
         keys = {name: block.groupings[name].keys for name in names}
+        if len(keys) == 1 and block.weights is None:  # the cells are levels, and merging them is only counting
+            levels, codes = factorised(keys[names[0]])
+            return cls((CellRun({names[0]: levels}, np.bincount(codes).astype(float), ()),))
         weights = () if block.weights is None else (block.weights,)
         return cls((CellRun(keys, np.broadcast_to(1.0, len(block)), weights),))
 
