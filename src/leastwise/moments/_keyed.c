@@ -11,7 +11,7 @@ INLINE uint64_t hashed(int64_t key) {
 
 /* slots, known, count, keys, codes. A hash table with linear probing: a slot is 0, or one more than a key's number
  * among the first `count` of `known`. A new key is added while there is room in `known`, and then gets −1. */
-static int number_loop(const Py_buffer *views) {
+INLINE int number_loop(const Py_buffer *views) {
     int32_t *slots = views[0].buf, *count = views[2].buf;
     int64_t *known = views[1].buf, *codes = views[4].buf;
     const int64_t *keys = views[3].buf;
@@ -32,26 +32,30 @@ static int number_loop(const Py_buffer *views) {
     return 1;
 }
 
-/* sums (columns × groups), codes, values (columns × rows) */
-static int add_loop(const Py_buffer *views) {
-    const Py_ssize_t width = views[2].shape[0], rows = views[2].shape[1], groups = views[0].shape[1];
-    const Py_ssize_t across = views[2].strides[0] / 8, down = views[2].strides[1] / 8;
-    const Py_ssize_t next_column = views[0].strides[0] / 8, next_group = views[0].strides[1] / 8;
-    double *sums = views[0].buf;
+INLINE void add_rows(const Py_buffer *views, const Py_ssize_t first, const Py_ssize_t width) {
+    const Py_ssize_t rows = views[2].shape[1], across = views[2].strides[0] / 8, down = views[2].strides[1] / 8;
+    const Py_ssize_t groups = views[0].shape[1];
+    double *sums = (double *)views[0].buf + first * groups;
     const int64_t *codes = views[1].buf;
-    const double *values = views[2].buf;
-    if (views[0].shape[0] != width || size(&views[1]) != rows) return 0;
-    for (Py_ssize_t first = 0; first < width; first += 8) /* more columns at a time would evict each other */
-        for (Py_ssize_t i = 0, last = first + 8 < width ? first + 8 : width; i < rows; i++) {
-            if (codes[i] < 0 || codes[i] >= groups) return 0;
-            double *group = sums + codes[i] * next_group;
-            for (Py_ssize_t j = first; j < last; j++) group[j * next_column] += values[i * down + j * across];
-        }
-    return 1;
+    const double *values = (const double *)views[2].buf + first * across;
+    for (Py_ssize_t i = 0; i < rows; i++)
+        for (Py_ssize_t j = 0, code = codes[i]; j < width; j++) sums[j * groups + code] += values[i * down + j * across];
 }
 
-static PyObject *number(PyObject *module, PyObject *args) { return call(args, "IQIqQ", number_loop); }
-static PyObject *add(PyObject *module, PyObject *args) { return call(args, "Sqs", add_loop); }
+/* sums (columns × groups), codes, values (columns × rows) */
+INLINE int add_loop(const Py_buffer *views) {
+    const Py_ssize_t width = views[2].shape[0], rows = views[2].shape[1];
+    const int64_t *codes = views[1].buf;
+    int is_valid = views[0].ndim == 2 && views[0].shape[0] == width && size(&views[1]) == rows;
+    if (!is_valid) return 0;
+    for (Py_ssize_t i = 0, groups = views[0].shape[1]; i < rows; i++) is_valid &= (codes[i] >= 0) & (codes[i] < groups);
+    for (Py_ssize_t first = 0; is_valid && first < width; first += 8) /* more at a time would evict each other */
+        UNROLLED(add_rows, width - first < 8 ? width - first : 8, views, first);
+    return is_valid;
+}
+
+BIND(number, "IQIqQ")
+BIND(add, "Dqs")
 
 static PyMethodDef methods[] = {
     {"number", number, METH_VARARGS, "Numbers keys in the order in which they first appear."},

@@ -33,9 +33,40 @@ static PyObject *call(PyObject *args, const char *kinds, int (*loop)(const Py_bu
 
 INLINE Py_ssize_t size(const Py_buffer *view) { return view->len / view->itemsize; }
 
-static inline int are_below(const int32_t *codes, Py_ssize_t count, Py_ssize_t limit) {
+INLINE int are_below(const int32_t *codes, Py_ssize_t count, Py_ssize_t limit) {
     const uint32_t bound = limit > INT32_MAX ? INT32_MAX : (uint32_t)limit;
     uint32_t beyond = 0;
     for (Py_ssize_t i = 0; i < count; i++) beyond |= (uint32_t)codes[i] >= bound;
     return !beyond;
 }
+
+/* Calls function(..., width), with the width known to the compiler if it is small. */
+#define UNROLLED(function, width, ...)                 \
+    do switch (width) {                                \
+            case 1: function(__VA_ARGS__, 1); break;   \
+            case 2: function(__VA_ARGS__, 2); break;   \
+            case 3: function(__VA_ARGS__, 3); break;   \
+            case 4: function(__VA_ARGS__, 4); break;   \
+            case 5: function(__VA_ARGS__, 5); break;   \
+            case 6: function(__VA_ARGS__, 6); break;   \
+            case 7: function(__VA_ARGS__, 7); break;   \
+            case 8: function(__VA_ARGS__, 8); break;   \
+            default: function(__VA_ARGS__, width);     \
+        }                                              \
+    while (0)
+
+#if defined(__x86_64__)
+#define WITH_AVX2 __attribute__((target("avx2")))
+#define HAS_AVX2 __builtin_cpu_supports("avx2")
+#else
+#define WITH_AVX2
+#define HAS_AVX2 0
+#endif
+
+/* Makes the method `name` from the inline function name_loop. Both of its builds do the same arithmetic. */
+#define BIND(name, kinds)                                                                 \
+    static int name##_plain(const Py_buffer *views) { return name##_loop(views); }        \
+    WITH_AVX2 static int name##_avx2(const Py_buffer *views) { return name##_loop(views); } \
+    static PyObject *name(PyObject *module, PyObject *args) {                             \
+        return call(args, kinds, HAS_AVX2 ? name##_avx2 : name##_plain);                  \
+    }

@@ -4,75 +4,77 @@
 #include "support/loop.h"
 
 #define AHEAD 12 /* rows; a million levels' totals do not fit in the cache */
+#define SPLITTER 134217729.0
 
 typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+typedef double Quad __attribute__((vector_size(32), aligned(8), may_alias));
 
-INLINE Pair leading_half(Pair value) {
-    const Pair raised = value * 134217729.0;
-    return raised - (raised - value);
-}
+/* total += value · weight, by the error-free sum and product of Knuth and Dekker. The low part lies `width` further on. */
+#define ADD_WIDE(Type, total, width, given, weight)                                                            \
+    do {                                                                                                       \
+        Type value = given, high = *(Type *)(total), rest = *(Type *)((total) + (width));                      \
+        if (weight) {                                                                                          \
+            const double w = *weight, b = w * SPLITTER - (w * SPLITTER - w);                                   \
+            const Type a = value * SPLITTER - (value * SPLITTER - value), product = value * w;                 \
+            rest += ((a * b - product) + a * (w - b) + (value - a) * b) + (value - a) * (w - b);               \
+            value = product;                                                                                   \
+        }                                                                                                      \
+        const Type sum = high + value, from_value = sum - high;                                                \
+        rest += (high - (sum - from_value)) + (value - from_value);                                            \
+        *(Type *)(total) = high = sum + rest;                                                                  \
+        *(Type *)((total) + (width)) = rest - (high - sum);                                                    \
+    } while (0)
 
-/* high + low += value · weight, by the error-free sum and product of Knuth and Dekker. */
-INLINE void add_wide(Pair *high, Pair *low, Pair value, const double *weight) {
-    Pair rest = *low;
-    if (weight) {
-        const Pair w = {*weight, *weight}, a = leading_half(value), b = leading_half(w), product = value * w;
-        rest += ((a * b - product) + a * (w - b) + (value - a) * b) + (value - a) * (w - b);
-        value = product;
-    }
-    const Pair sum = *high + value, from_value = sum - *high;
-    rest += (*high - (sum - from_value)) + (value - from_value);
-    *high = sum + rest;
-    *low = rest - (*high - sum);
-}
-
-INLINE void add_rows(const Py_buffer *views, const double *weights) {
+INLINE void add_rows(const Py_buffer *views, const double *weights, const Py_ssize_t width) {
     const int32_t *codes = views[1].buf;
-    const Py_ssize_t width = views[2].shape[0], rows = views[2].shape[1];
-    const Py_ssize_t across = views[2].strides[0] / 8, down = views[2].strides[1] / 8;
+    const Py_ssize_t rows = views[2].shape[1], across = views[2].strides[0] / 8, down = views[2].strides[1] / 8;
     double *totals = views[0].buf;
     const double *values = views[2].buf;
-    for (Py_ssize_t i = 0; i < rows; i++) {
+    /* Rows come from both halves in turn, since neighbours often share a level and would wait for each other. */
+    for (Py_ssize_t k = 0, half = (rows + 1) / 2; k < rows; k++) {
+        const Py_ssize_t i = k / 2 + (k & 1) * half;
         const double *row = values + i * down, *weight = weights ? weights + i : NULL;
-        double *high = totals + 2 * width * codes[i], *low = high + width;
+        double *total = totals + 2 * width * codes[i];
         if (i + AHEAD < rows) {
             __builtin_prefetch(totals + 2 * width * codes[i + AHEAD], 1);
             __builtin_prefetch(totals + 2 * width * codes[i + AHEAD] + 2 * width - 1, 1);
         }
         Py_ssize_t j = 0;
-        for (; j + 1 < width; j += 2)
-            add_wide((Pair *)(high + j), (Pair *)(low + j), (Pair){row[j * across], row[(j + 1) * across]}, weight);
-        if (j < width) {
-            Pair last_high = {high[j], 0}, last_low = {low[j], 0};
-            add_wide(&last_high, &last_low, (Pair){row[j * across], 0}, weight);
-            high[j] = last_high[0], low[j] = last_low[0];
-        }
+#define AT(k) row[(j + k) * across]
+        for (; j + 4 <= width; j += 4) ADD_WIDE(Quad, total + j, width, ((Quad){AT(0), AT(1), AT(2), AT(3)}), weight);
+        for (; j + 2 <= width; j += 2) ADD_WIDE(Pair, total + j, width, ((Pair){AT(0), AT(1)}), weight);
+        if (j < width) ADD_WIDE(double, total + j, width, AT(0), weight);
     }
 }
 
 /* totals, codes, values, weights (none if empty) */
-static int accumulate_loop(const Py_buffer *views) {
+INLINE int accumulate_loop(const Py_buffer *views) {
     const Py_ssize_t width = views[2].shape[0], rows = views[2].shape[1], levels = views[0].shape[0];
     if (size(&views[0]) != 2 * levels * width || size(&views[1]) != rows || (views[3].len && size(&views[3]) != rows) ||
         !are_below(views[1].buf, rows, levels))
         return 0;
-    if (views[3].len) add_rows(views, views[3].buf);
-    else add_rows(views, NULL);
+    if (views[3].len) UNROLLED(add_rows, width, views, views[3].buf);
+    else UNROLLED(add_rows, width, views, NULL);
     return 1;
 }
 
-/* out, effect, codes */
-static int subtract_loop(const Py_buffer *views) {
-    const Py_ssize_t width = views[0].shape[0], rows = views[0].shape[1], levels = views[1].shape[0];
+INLINE void subtract_rows(const Py_buffer *views, const Py_ssize_t width) {
+    const Py_ssize_t rows = views[0].shape[1], across = views[0].strides[0] / 8, down = views[0].strides[1] / 8;
+    double *out = views[0].buf;
+    const double *effect = views[1].buf;
     const int32_t *codes = views[2].buf;
-    if (size(&views[1]) != levels * width || size(&views[2]) != rows || !are_below(codes, rows, levels)) return 0;
-    const Py_ssize_t across = views[0].strides[0] / 8, down = views[0].strides[1] / 8;
-    double *restrict out = views[0].buf;
-    const double *restrict effect = views[1].buf;
     for (Py_ssize_t i = 0; i < rows; i++) {
+        const double *level = effect + codes[i] * width;
         if (i + AHEAD < rows) __builtin_prefetch(effect + codes[i + AHEAD] * width);
-        for (Py_ssize_t j = 0; j < width; j++) out[i * down + j * across] -= effect[codes[i] * width + j];
+        for (Py_ssize_t j = 0; j < width; j++) out[i * down + j * across] -= level[j];
     }
+}
+
+/* out, effect, codes */
+INLINE int subtract_loop(const Py_buffer *views) {
+    const Py_ssize_t width = views[0].shape[0], rows = views[0].shape[1], levels = views[1].shape[0];
+    if (size(&views[1]) != levels * width || size(&views[2]) != rows || !are_below(views[2].buf, rows, levels)) return 0;
+    UNROLLED(subtract_rows, width, views);
     return 1;
 }
 
@@ -82,7 +84,7 @@ INLINE int32_t root_of(int32_t *parents, int32_t level) {
 }
 
 /* labels, a, b: a label is never above its own number, and ends as the least in its component. Union–find. */
-static int join_loop(const Py_buffer *views) {
+INLINE int join_loop(const Py_buffer *views) {
     int32_t *labels = views[0].buf;
     const int32_t *a = views[1].buf, *b = views[2].buf;
     const Py_ssize_t levels = size(&views[0]), cells = size(&views[1]);
@@ -100,7 +102,7 @@ static int join_loop(const Py_buffer *views) {
 
 /* starts, indices, values (compressed rows), places (one a column), rows, columns, weights.
  * A counting sort by row, after which the repeats within each row are added up. */
-static int compress_loop(const Py_buffer *views) {
+INLINE int compress_loop(const Py_buffer *views) {
     int32_t *starts = views[0].buf, *indices = views[1].buf, *places = views[3].buf, end = 0;
     const int32_t *rows = views[4].buf, *columns = views[5].buf;
     double *values = views[2].buf;
@@ -127,7 +129,7 @@ static int compress_loop(const Py_buffer *views) {
     return 1;
 }
 
-static int is_compressed(const Py_buffer *views, Py_ssize_t width) {
+INLINE int is_compressed(const Py_buffer *views, Py_ssize_t width) {
     const int32_t *starts = views[0].buf;
     const Py_ssize_t rows = size(&views[0]) - 1;
     int is_sorted = rows >= 0 && starts[0] >= 0;
@@ -136,45 +138,47 @@ static int is_compressed(const Py_buffer *views, Py_ssize_t width) {
            are_below((const int32_t *)views[1].buf + starts[0], starts[rows] - starts[0], width);
 }
 
-/* starts, columns, values (compressed rows C), weights W, u, out: out += Cᵀ·W⁻¹·C·u, for u with PANEL columns */
-#define PANEL 8
-INLINE void pass_through(const Py_buffer *views, const int pairs) {
+INLINE void pass_through(const Py_buffer *views, const Py_ssize_t quads) {
     const int32_t *starts = views[0].buf, *columns = views[1].buf;
     const double *values = views[2].buf, *weights = views[3].buf;
-    const Pair *u = views[4].buf;
-    Pair *out = views[5].buf;
-    for (Py_ssize_t row = 0, rows = size(&views[3]); row < rows; row++) {
-        Pair mean[PANEL / 2] = {{0}};
+    const Quad *u = views[4].buf;
+    Quad *out = views[5].buf;
+    const Py_ssize_t rows = size(&views[3]), end = starts[rows];
+    for (Py_ssize_t row = 0; row < rows; row++) {
+        const Py_ssize_t first = starts[row], last = starts[row + 1];
         const double share = 1 / weights[row];
-        for (int32_t k = starts[row]; k < starts[row + 1]; k++)
-            for (int j = 0; j < pairs; j++) mean[j] += values[k] * u[(Py_ssize_t)columns[k] * pairs + j];
-        for (int j = 0; j < pairs; j++) mean[j] *= share;
-        for (int32_t k = starts[row]; k < starts[row + 1]; k++) {
+        Quad mean[2] = {{0}};
+        for (Py_ssize_t k = first; k < last; k++) {
+            const Py_ssize_t coming = columns[k + 2 * AHEAD < end ? k + 2 * AHEAD : k] * quads;
+            __builtin_prefetch(u + coming);
+            __builtin_prefetch(out + coming, 1);
+            for (int j = 0; j < quads; j++) mean[j] += values[k] * u[columns[k] * quads + j];
+        }
+        for (int j = 0; j < quads; j++) mean[j] *= share;
+        for (Py_ssize_t k = first; k < last; k++) {
             const double value = values[k];
-            Pair *to = out + (Py_ssize_t)columns[k] * pairs;
-            for (int j = 0; j < pairs; j++) to[j] += value * mean[j];
+            Quad *to = out + columns[k] * quads;
+            for (int j = 0; j < quads; j++) to[j] += value * mean[j];
         }
     }
 }
 
-static int through_loop(const Py_buffer *views) {
+/* starts, columns, values (compressed rows C), weights W, u, out: out += Cᵀ·W⁻¹·C·u, for u with 4 or 8 columns */
+INLINE int through_loop(const Py_buffer *views) {
     const Py_ssize_t levels = views[4].shape[0], width = levels ? size(&views[4]) / levels : 0;
-    if (width % 2 || views[5].len != views[4].len || size(&views[3]) != size(&views[0]) - 1) return 0;
-    if (!is_compressed(views, levels)) return 0;
-    switch (width) {
-        case 2: pass_through(views, 1); return 1;
-        case 4: pass_through(views, 2); return 1;
-        case 6: pass_through(views, 3); return 1;
-        case 8: pass_through(views, 4); return 1;
-        default: return 0;
-    }
+    if ((width != 4 && width != 8) || views[5].len != views[4].len || size(&views[3]) != size(&views[0]) - 1 ||
+        !is_compressed(views, levels))
+        return 0;
+    if (width == 4) pass_through(views, 1);
+    else pass_through(views, 2);
+    return 1;
 }
 
-static PyObject *accumulate(PyObject *module, PyObject *args) { return call(args, "Disd", accumulate_loop); }
-static PyObject *subtract(PyObject *module, PyObject *args) { return call(args, "Sdi", subtract_loop); }
-static PyObject *join(PyObject *module, PyObject *args) { return call(args, "Iii", join_loop); }
-static PyObject *compress(PyObject *module, PyObject *args) { return call(args, "IIDIiid", compress_loop); }
-static PyObject *through(PyObject *module, PyObject *args) { return call(args, "iidddD", through_loop); }
+BIND(accumulate, "Disd")
+BIND(subtract, "Sdi")
+BIND(join, "Iii")
+BIND(compress, "IIDIiid")
+BIND(through, "iidddD")
 
 static PyMethodDef methods[] = {
     {"accumulate", accumulate, METH_VARARGS, "Adds rows to their levels' totals, which have two doubles."},

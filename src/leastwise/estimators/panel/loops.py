@@ -29,6 +29,12 @@ def _narrow(codes: Integers) -> Integers:
     return np.ascontiguousarray(codes, np.int32)
 
 
+def _aligned_zeros(height: int, width: int) -> Floats:
+    """No row of up to 8 doubles straddles two cache lines."""
+    spare = np.zeros(height * width + 8)
+    return spare[-spare.ctypes.data % 64 // 8 :][: height * width].reshape(height, width)
+
+
 def on_threads(work: Callable[[Item], Result], items: Sequence[Item], entries: int) -> list[Result]:
     """The work for each item, on as many threads as are allowed, if each item has enough `entries` to repay one."""
     threads = min(thread_count(), len(items)) if entries >= _ENTRIES_A_THREAD else 1
@@ -104,11 +110,11 @@ def through(links: Any, weights: Floats, values: Floats) -> Floats:
     result = np.empty_like(values)
     for start in range(0, values.shape[1], _PANEL):
         width = len(result.T[start : start + _PANEL])
-        panel = np.zeros((len(values), width + width % 2))
+        panel = _aligned_zeros(len(values), width + -width % 4)
         panel[:, :width] = values[:, start : start + width]
 
         def share(k: int, panel: Floats = panel) -> Floats:
-            first, last, out = edges[k], edges[k + 1], np.zeros_like(panel)
+            first, last, out = edges[k], edges[k + 1], _aligned_zeros(*panel.shape)
             loops.through(links.indptr[first : last + 1], links.indices, links.data, weights[first:last], panel, out)
             return out
 
