@@ -232,8 +232,10 @@ def test_a_prediction_that_the_data_does_not_determine_is_undefined():
     tied = lw.fit("y ~ x | firm + year + age", data)
     points = {"x": [0, 0], "firm": [0, 0], "year": [3, 3], "age": [3, 2]}
     assert np.isnan(tied.predict(points)).tolist() == [False, True]
-    with pytest.raises(lw.LeastwiseError, match="'firm' has the level '99' on row 2"):
-        apart.predict({"x": [0, 0], "firm": [0, 99], "split": [1, 1]})
+    with pytest.warns(UserWarning, match="unseen firm '99'"):
+        assert np.isnan(apart.predict({"x": [0, 0], "firm": [0, 99], "split": [1, 1]})).tolist() == [False, True]
+    with pytest.raises(lw.LeastwiseError, match="'firm' has the level '99'"):
+        apart.at({"x": 0, "firm": 99, "split": 1})
 
 
 @pytest.mark.parametrize(
@@ -265,6 +267,7 @@ def test_files_streams_and_dask_give_the_same(tmp_path, small_batches, monkeypat
 
     monkeypatch.setattr(gathering, "_LITTLE", 8)
     monkeypatch.setattr(gathering, "_DENSE_CELLS", 8)
+    monkeypatch.setattr("leastwise.estimators.panel.ahead._WORTH_A_THREAD", 8)
     data = random_panel(9, 90, (25, 6, 3)).sort("c").with_columns(pl.format("n{}", pl.col("b")).alias("b"))
     data = data.with_columns(x=pl.when(pl.col("z") < 2).then("x"), w=pl.col("w") * (pl.col("z") > -2))
     data.write_csv(tmp_path / "data.csv")

@@ -18,10 +18,12 @@ class Graph:
     sizes: Sequence[int]  # and its number of levels
     rows: Floats  # in each cell
     weights: Expansion  # of each cell
+    known_rows: list[Floats] | None = None  # in each level, if they need not be counted
 
     @cached_property
     def level_rows(self) -> list[Floats]:
-        return [group_sums(codes, self.rows, size) for codes, size in zip(self.codes, self.sizes, strict=True)]
+        counted = (group_sums(codes, self.rows, size) for codes, size in zip(self.codes, self.sizes, strict=True))
+        return self.known_rows or list(counted)
 
     @cached_property
     def levels_used(self) -> list[int]:

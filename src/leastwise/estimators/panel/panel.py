@@ -46,8 +46,9 @@ class Panel:
             index.find(combined([self.cells.keys[name] for name in effect]))
             for index, effect in zip(indices, self.effects, strict=True)
         ]
-        self.graph = Graph(codes, list(map(len, levels)), self.cells.rows, self.cells.weights or (self.cells.rows,))
-        self.solver = Solver(self.graph, [totals[:, 0, 0].copy() for totals in self._sums])
+        (_, rows, weights), level_weights = self.cells, [totals[:, 0, 0].copy() for totals in self._sums]
+        self.graph = Graph(codes, list(map(len, levels)), rows, weights or (rows,), None if weights else level_weights)
+        self.solver = Solver(self.graph, level_weights)
         self.kept = self.graph.without_singletons()
         self.used = self.graph.take(self.kept)
         self.n = int(self.used.level_rows[0].sum())

@@ -49,7 +49,7 @@ class Solver:
         means = sums[self.main] / main_weights
         if not self.others:
             return [means]
-        squares = (np.einsum("ij,ij->j", r, r / w[:, None]) for r, w in zip(sums, self.level_weights, strict=True))
+        squares = (_dots(r, r / w[:, None]) for r, w in zip(sums, self.level_weights, strict=True))
         right = np.vstack([sums[k] for k in self.others]) - self._links.T @ means
         scale = np.sqrt(sum(squares)) + floor
         if len(self.others) == 1 or self.null:
@@ -58,8 +58,10 @@ class Solver:
         probe = np.random.default_rng(0).standard_normal((len(right), 1))
         right, scale = np.hstack([right, self._apply(probe)]), np.append(scale, math.sqrt(self._weights.sum()))
         rest = self._reduced_solution(right, scale)
-        self.null = [values[:, 0] for values in self._completed(probe - rest[:, -1:], np.zeros(1))]
-        return self._completed(rest[:, :-1], means)
+        rest[:, -1:] -= probe
+        effects = self._completed(rest, np.pad(means, [(0, 0), (0, 1)]))
+        self.null = [values[:, -1].copy() for values in effects]
+        return [values[:, :-1] for values in effects]
 
     def _completed(self, rest: Floats, means: Floats) -> list[Floats]:
         effects = np.split(rest, self._starts[1:-1])
