@@ -118,6 +118,13 @@ static inline const char *next_stretch(Lookahead *ahead) {
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#if defined(_MSC_VER) /* there, clang before 19 leaves out the sets that the whole file is not compiled for */
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <fmaintrin.h>
+#include <avx512fintrin.h>
+#endif
 
 #define NAME(name) name##_avx512
 #define TARGET __attribute__((target("avx512f,fma")))
@@ -163,9 +170,8 @@ typedef struct {
 static int usable_kernels(Kernel *kernels) {
     int count = 0;
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f")) kernels[count++] = (Kernel){"avx512", 8, run_avx512};
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        kernels[count++] = (Kernel){"avx2", 4, run_avx2};
+    if (vector_level() >= AVX512) kernels[count++] = (Kernel){"avx512", 8, run_avx512};
+    if (vector_level() >= AVX2) kernels[count++] = (Kernel){"avx2", 4, run_avx2};
 #endif
     kernels[count++] = (Kernel){"portable", 2, run_portable};
     return count;
