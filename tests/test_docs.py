@@ -9,6 +9,7 @@ import pytest
 from conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMAND = re.compile(r"^leastwise (.*examples/.*)", re.MULTILINE)
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +33,13 @@ def test_the_readmes_commands(command):
     )
     assert f"```\n{first.stdout}```" in readme
     assert [run.returncode for run in others] == [0, 0]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if COMMAND.search(page.read_text("utf-8"))], ids=lambda page: page.name)
+def test_commands_on_the_examples(page, run):
+    for line in COMMAND.findall(page.read_text("utf-8")):
+        result = run(*shlex.split(line))
+        assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -107,7 +107,7 @@ static PyObject *finish(Arrays *arrays) {
 
 static PyObject *is_usable(PyObject *module, PyObject *unused) {
 #if defined(__x86_64__)
-    return PyBool_FromLong(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
+    return PyBool_FromLong(vector_level() >= AVX2);
 #else
     Py_RETURN_TRUE;
 #endif

@@ -1,0 +1,170 @@
+"""Every estimator, with every option, on every kind of data: right by an independent reference, or refused."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import linprog
+from sklearn.linear_model import ElasticNet
+
+import leastwise as lw
+
+ROWS = 120
+RANDOM = np.random.default_rng(0)
+DATA = pd.DataFrame(RANDOM.normal(size=(ROWS, 3)), columns=["a", "z", "noise"]).assign(
+    w=RANDOM.integers(1, 5, ROWS) / 2,
+    shop=RANDOM.choice(["north", "south"], ROWS),
+    firm=np.arange(ROWS) % 4,
+    town=RANDOM.integers(0, 24, ROWS),
+    b=lambda d: d.z + d.noise / 2 + RANDOM.normal(size=ROWS) / 2,
+    y=lambda d: 1 + 2 * d.a - d.b + d.firm / 4 + d.noise,
+)
+
+
+def columns(data, *names):
+    return np.column_stack([np.ones(len(data)), *(data[name] for name in names)])
+
+
+def linear(X, Z, data, w):
+    """Estimates, fitted values, and each row's pull on the estimates. With Z = X it is least squares."""
+    pull = np.linalg.solve((Z.T * w) @ X, Z.T * w)
+    return pull @ data.y, X @ pull @ data.y, pull
+
+
+def least_squares(data, w):
+    return linear(*[columns(data, "a", "b")] * 2, data, w)
+
+
+def absorbed(data, w):
+    X = np.column_stack([data.a, data.b, pd.get_dummies(data.firm, dtype=float)])
+    return linear(X, X, data, w)
+
+
+def instrumented(data, w):
+    return linear(columns(data, "a", "b"), columns(data, "a", "z"), data, w)
+
+
+def penalised(l1_ratio):
+    def reference(data, w):
+        X = data[["a", "b"]].to_numpy()
+        deviations = np.sqrt(np.diag(np.cov(X.T, aweights=w, bias=True)))
+        peer = ElasticNet(0.1, l1_ratio=max(l1_ratio, 1e-15), tol=1e-14).fit(X / deviations, data.y, w)
+        return np.append(peer.intercept_, peer.coef_ / deviations), peer.predict(X / deviations), None
+
+    return reference
+
+
+def quantile(data, w):
+    X, slack = columns(data, "a", "b"), np.eye(len(data))
+    costs, bounds = np.r_[np.zeros(3), 0.3 * w, 0.7 * w], [(None, None)] * 3 + [(0, None)] * 2 * len(data)
+    coef = linprog(costs, A_eq=np.hstack([X, slack, -slack]), b_eq=data.y, bounds=bounds).x[:3]
+    return coef, X @ coef, None
+
+
+def huber(data, w):
+    resistance = np.ones(len(data))
+    for _ in range(300):
+        coef, fitted, _ = least_squares(data, w * resistance)
+        sizes = np.abs(data.y.to_numpy() - fitted) * np.sqrt(w)
+        resistance = np.minimum(1, 1.345 * np.median(sizes) / 0.6745 / sizes)
+    return coef, fitted, None
+
+
+PLAIN, NO_ERRORS = "y ~ a + b", {"hc1", "cluster"}
+# The formula, the options, the reference, the options that are refused, and the tolerance.
+ESTIMATORS = {
+    "exact": (PLAIN, {}, least_squares, set(), 1e-11),
+    "validated": (PLAIN, {"folds": 3}, least_squares, set(), 1e-11),
+    "gd": (PLAIN, {"method": "gd"}, least_squares, set(), 1e-8),
+    "sgd": (PLAIN, {"method": "sgd"}, least_squares, NO_ERRORS, 2e-2),
+    "minimum-norm": (PLAIN, {"method": "minimum-norm"}, least_squares, NO_ERRORS, 1e-11),
+    "ridge": (PLAIN, {"method": lw.Ridge(0.1)}, penalised(0), NO_ERRORS, 1e-9),
+    "lasso": (PLAIN, {"method": "lasso", "alpha": 0.1}, penalised(1), NO_ERRORS, 1e-9),
+    "elastic-net": (PLAIN, {"method": lw.ElasticNet(0.1, 0.5)}, penalised(0.5), NO_ERRORS, 1e-9),
+    "quantile": (PLAIN, {"method": lw.Quantile(0.3)}, quantile, NO_ERRORS, 1e-9),
+    "huber": (PLAIN, {"method": "huber"}, huber, NO_ERRORS, 1e-8),
+    "absorbed": ("y ~ a + b | firm", {}, absorbed, set(), 1e-11),
+    "instrumented": ("y ~ a | b ~ z", {}, instrumented, set(), 1e-11),
+}
+OPTIONS = {
+    "plain": {},
+    "weights": {"weights": "w"},
+    "hc1": {"errors": "hc1", "weights": "w"},
+    "cluster": {"cluster": "town"},
+    "where": {"where": "z > -1"},
+    "by": {"weights": "w"},
+    "missing": {},
+}
+
+
+def table_for(option):
+    """What is given, and the rows that should be fitted."""
+    given = DATA.assign(a=DATA.a.mask(DATA.index % 9 == 0)) if option == "missing" else DATA
+    return given, given.dropna().query({"where": "z > -1", "by": "shop == 'south'"}.get(option, "y == y"))
+
+
+def fitted(name, option, container, write):
+    formula, options = ESTIMATORS[name][0], ESTIMATORS[name][1] | OPTIONS[option]
+    given = table_for(option)[0]
+    if container == "array":
+        arrays = {key: given[options[key]].to_numpy() for key in ("weights", "cluster") if key in options}
+        return lw.fit_xy(given[["a", "b"]], given.y.to_numpy(), **options | arrays)
+    data = {
+        "file": lambda: write(given.to_csv(index=False)),
+        "stream": lambda: (given[k : k + 50] for k in range(0, ROWS, 50)),
+        "dask": lambda: dd.from_pandas(given, npartitions=2),
+    }[container]()
+    return lw.fit_by(formula, data, by="shop", **options) if option == "by" else lw.fit(formula, data, **options)
+
+
+def standard_errors(option, rows, w, predictions, pull):
+    residuals, (rank, n) = rows.y.to_numpy() - predictions, pull.shape
+    if option == "hc1":
+        return np.sqrt(((pull * residuals) ** 2).sum(axis=1) * n / (n - rank))
+    if option == "cluster":
+        sums = pd.DataFrame((pull * residuals).T).groupby(rows.town.to_numpy()).sum().to_numpy()
+        return np.sqrt((sums**2).sum(axis=0) * len(sums) / (len(sums) - 1) * (n - 1) / (n - rank))
+    return np.sqrt((pull**2 / w).sum(axis=1) * (w @ residuals**2) / (n - rank))
+
+
+CELLS = [
+    (name, option, container)
+    for name in ESTIMATORS
+    for option in OPTIONS
+    for container in ("array", "file", "stream", "dask")
+    if container != "array" or (ESTIMATORS[name][0] == PLAIN and option not in ("where", "by"))  # which need a formula
+]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("name", "option", "container"), CELLS)
+def test_cell(name, option, container, write, tmp_path):
+    _, _, reference, refused, tolerance = ESTIMATORS[name]
+    if option in refused:
+        with pytest.raises(lw.LeastwiseError, match="robust errors"):
+            fitted(name, option, container, write)
+        return
+    fitted(name, option, container, write).save(tmp_path / "model.json")
+    model, (given, rows) = lw.load(tmp_path / "model.json"), table_for(option)
+    fit, w = model["south"] if option == "by" else model, rows.w.to_numpy() ** ("weights" in OPTIONS[option])
+    coef, predictions, pull = reference(rows, w)
+    assert (fit.n, fit.n_skipped) == (len(rows), given.a.isna().sum())
+    np.testing.assert_allclose(fit.coef, coef[: len(fit.coef)], atol=tolerance)
+    np.testing.assert_allclose(model.predict(rows), predictions, atol=10 * tolerance)
+    if pull is not None and not refused:
+        np.testing.assert_allclose(fit.stderr, standard_errors(option, rows, w, predictions, pull)[: len(fit.coef)], rtol=100 * tolerance)
+
+
+@pytest.mark.parametrize(("name", "option"), list(zip(ESTIMATORS, [*OPTIONS, *OPTIONS][-12:][::-1], strict=True)))
+def test_every_kind_of_fit_has_a_report(name, option, write, tmp_path):
+    option = "weights" if option in ESTIMATORS[name][3] else option
+    model = fitted(name, option, "file", write)
+    model.report(tmp_path / "data.csv", page := tmp_path / "report.html")
+    text = page.read_text("utf-8")
+    assert ('class="lead"' in text, "<img" in text, "nan" in text.split("</style>")[1].split("<img")[0]) == (True, True, False)
+
+
+@pytest.mark.parametrize("keyword", ["where", "by", "time", "unit", "window"])
+def test_arrays_refuse_what_needs_a_table(keyword):
+    with pytest.raises(TypeError, match=keyword):
+        lw.fit_xy(DATA.a, DATA.y, **{keyword: "z"})
