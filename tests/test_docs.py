@@ -35,7 +35,9 @@ def test_the_readmes_commands(command):
     assert [run.returncode for run in others] == [0, 0]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if COMMAND.search(page.read_text("utf-8"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if COMMAND.search(page.read_text("utf-8"))], ids=lambda page: page.name
+)
 def test_commands_on_the_examples(page, run):
     for line in COMMAND.findall(page.read_text("utf-8")):
         result = run(*shlex.split(line))

@@ -152,7 +152,9 @@ def test_cell(name, option, container, write, tmp_path):
     np.testing.assert_allclose(fit.coef, coef[: len(fit.coef)], atol=tolerance)
     np.testing.assert_allclose(model.predict(rows), predictions, atol=10 * tolerance)
     if pull is not None and not refused:
-        np.testing.assert_allclose(fit.stderr, standard_errors(option, rows, w, predictions, pull)[: len(fit.coef)], rtol=100 * tolerance)
+        np.testing.assert_allclose(
+            fit.stderr, standard_errors(option, rows, w, predictions, pull)[: len(fit.coef)], rtol=100 * tolerance
+        )
 
 
 @pytest.mark.parametrize(("name", "option"), list(zip(ESTIMATORS, [*OPTIONS, *OPTIONS][-12:][::-1], strict=True)))
@@ -161,10 +163,19 @@ def test_every_kind_of_fit_has_a_report(name, option, write, tmp_path):
     model = fitted(name, option, "file", write)
     model.report(tmp_path / "data.csv", page := tmp_path / "report.html")
     text = page.read_text("utf-8")
-    assert ('class="lead"' in text, "<img" in text, "nan" in text.split("</style>")[1].split("<img")[0]) == (True, True, False)
+    assert ('class="lead"' in text, "<img" in text, "nan" in text.split("</style>")[1].split("<img")[0]) == (
+        True,
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize("keyword", ["where", "by", "time", "unit", "window"])
 def test_arrays_refuse_what_needs_a_table(keyword):
     with pytest.raises(TypeError, match=keyword):
         lw.fit_xy(DATA.a, DATA.y, **{keyword: "z"})
+
+
+def test_by_and_window_are_keywords_of_fit():
+    assert lw.fit(PLAIN, DATA, by="shop").table().equals(lw.fit_by(PLAIN, DATA, by="shop").table())
+    assert lw.fit(PLAIN, DATA, window=50, expanding=True).equals(lw.rolling(PLAIN, DATA, 50, expanding=True))

@@ -3,15 +3,37 @@
 import os
 import tempfile
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, Unpack, overload
 
 from leastwise.errors import LeastwiseError
 from leastwise.opening import FitOptions, MethodOptions, open_arrays, open_table, open_tables
 from leastwise.pipeline import fit_rows
 from leastwise.result import Fit
 
+By = str | Sequence[str] | None
 
-def fit(formula: str, data: Any, **options: Unpack[FitOptions]) -> Fit:
+
+@overload
+def fit(formula: str, data: Any, **options: Unpack[FitOptions]) -> Fit: ...
+@overload
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    by: By = None,
+    window: int | None = None,
+    expanding: bool = False,
+    **options: Unpack[FitOptions],
+) -> Any: ...
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    by: By = None,
+    window: int | None = None,
+    expanding: bool = False,
+    **options: Unpack[FitOptions],
+) -> Any:
     """Fit a formula to a path, glob, folder, frame, cursor, dict of columns or iterable of batches.
 
     The keywords are the command's options. The usual ones:
@@ -25,8 +47,19 @@ def fit(formula: str, data: Any, **options: Unpack[FitOptions]) -> Fit:
     - `time`, `unit`: the columns that order the rows, for `lag`, `diff` and Newey–West errors.
     - `level`: of the intervals (0.95).
 
-    With several responses, as in "cbind(a, b) ~ x", the result is a `Fits`.
+    With several responses, as in "cbind(a, b) ~ x", the result is a `Fits`. With `by` it is that of `fit_by`, and
+    with `window` that of `rolling`.
     """
+    if window is not None:
+        from leastwise.many.windows import rolling
+
+        return rolling(formula, data, window, by=by, expanding=expanding, **options)
+    if expanding:
+        raise LeastwiseError("expanding= needs window=, the size of the first window.")
+    if by is not None:
+        from leastwise.many.fits import fit_by
+
+        return fit_by(formula, data, by, **options)
     return _only(fit_rows(*open_table(formula, data, options)))
 
 

@@ -30,6 +30,7 @@ class Variable(NamedTuple):
     low: float | None = None
     high: float | None = None
     levels: tuple[str, ...] = ()  # if it is used as a category
+    local_days: bool = False  # midnight in any zone is that day, as in a model saved in format 1
     mean: float | None = None
     step: Step | None = None  # if the model depends on it alone, and its values keep to one
     utc_offset: float = 0.0  # of its last time, in seconds, if the model reads its clock

@@ -14,6 +14,7 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     new: dict[str, Any] = old | {
         "estimator": "exact" if descent is None else "gd" if moments else "sgd",
         "spec": {"weights": old["weights"], "level": old["level"], "knows_pi": False},
+        "variables": [variable | {"local_days": variable["kind"] == "date"} for variable in old["variables"]],
         "others": [{"name": name, "kind": kind} for name, kind in old["response_kinds"].items()],
         "cautions": [],
         "df_resid": max(n - rank, 0),

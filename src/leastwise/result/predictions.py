@@ -1,0 +1,108 @@
+"""The methods of a fit that predict."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
+
+import numpy as np
+
+from leastwise.data.options import ReadOptions
+from leastwise.design.new_data import rows_observed
+from leastwise.errors import LeastwiseError
+from leastwise.inference import score
+from leastwise.output.atomic import PathLike
+from leastwise.prediction.back import in_own_units
+from leastwise.prediction.points import Point, predict_at
+from leastwise.prediction.predictor import Interval, Predictor
+from leastwise.result.statistics import Statistics
+from leastwise.support.arrays import Floats
+
+if TYPE_CHECKING:
+    from leastwise.output.scored import Scored
+
+At = Mapping[str, Any] | Point | Sequence[Mapping[str, Any] | Point]
+
+
+class Predictions(Statistics):
+    def predict(self, data: Any, *, back: str | None = None, **options: Unpack[ReadOptions]) -> Floats:
+        """One value for each row; NaN where an input is missing or aliasing leaves it undetermined.
+
+        A row with an unseen level is NaN too, with a warning. For a response such as log(y), `back` gives y's
+        "median" or, if the fit was made with `smearing=True`, its "mean".
+        """
+        return self._in_units(self._predictions(Predictor(self.estimate), data, options), back)[0]
+
+    def predict_interval(
+        self,
+        data: Any,
+        kind: str = "prediction",
+        level: float | None = None,
+        *,
+        weight: Any = None,
+        back: str | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Floats:
+        """A row (low, high) for each row: for a new observation, or with "confidence" for the mean.
+
+        After a weighted fit, a new observation's weight comes from `data`, or is `weight`: a number, or one for each
+        row. With `back="median"` the ends are in the units of y, for a response such as log(y).
+        """
+        if back == "mean":
+            raise LeastwiseError('A smeared mean has no interval. Use back="median".')
+        if weight is not None and kind == "confidence":
+            raise LeastwiseError("A confidence interval does not depend on a new observation's weight. Leave it out.")
+        if not np.ndim(weight):
+            values = self._predictions(Predictor(self.estimate, self._interval(kind, level, weight)), data, options)
+        else:
+            predict = Predictor(self.estimate, self._interval("confidence", level))
+            values = predict.widened(self._predictions(predict, data, options), weight)
+        return self._in_units(values, back)[1:].T
+
+    def _interval(self, kind: str, level: float | None, weight: float | None = None) -> Interval:
+        return Interval(kind, self.level if level is None else level, weight)
+
+    def _predictions(self, predict: Predictor, data: Any, options: ReadOptions) -> Floats:
+        return predict.over(predict.rows(data, options))
+
+    def _in_units(self, values: Floats, back: str | None) -> Floats:
+        return values if back is None else in_own_units(self.estimate, values, back)
+
+    def at(self, values: Mapping[str, Any], **options: Unpack[ReadOptions]) -> Point:
+        """The prediction at one point, with its interval and a note if it is an extrapolation."""
+        return predict_at(self.estimate, values, options)
+
+    def _points(self, at: At) -> list[Point]:
+        given = at if isinstance(at, Sequence) else [at]
+        return [point if isinstance(point, Point) else self.at(point) for point in given]
+
+    def write_predictions(
+        self,
+        data: Any,
+        output: PathLike | BinaryIO,
+        interval: str | None = None,
+        level: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> "Scored":
+        """Stream every row of `data`, with its prediction, to a CSV, Parquet or xlsx path, or to a binary file."""
+        from leastwise.output.scored import write_scored
+
+        predict = Predictor(self.estimate, None if interval is None else self._interval(interval, level), back=True)
+        return write_scored(predict, predict.rows(data, options, whole_rows=True), output, self._inputs)
+
+    def score(self, data: Any, **options: Unpack[ReadOptions]) -> score.Score:
+        """RMSE, MAE and R² on data that has the response."""
+        return score.score(self.estimate, rows_observed(self.estimate.design, data, options, fitted=False))
+
+    def to_sql(self, dialect: str | None = None) -> str:
+        """One SQL expression for what `predict` gives: NULL for a missing input or an unseen level.
+
+        It runs in SQLite, DuckDB and PostgreSQL. Name one as `dialect` for shorter dates, and for times with a zone.
+        """
+        from leastwise.output.expression import languages, prediction
+
+        return prediction.expression_for(self.estimate, languages.Sql(dialect))
+
+    def to_excel_formula(self, cells: Mapping[str, str] | None = None) -> str:
+        """The same for a spreadsheet, with #N/A for NULL: for a row of a table, or for `cells` such as {"x": "B2"}."""
+        from leastwise.output.expression import languages, prediction
+
+        return "=" + prediction.expression_for(self.estimate, languages.Excel(cells))
