@@ -93,13 +93,14 @@ def _block_sample(space: Space, size: float, block: Block) -> list[Held]:
 
 
 def minimise(losses: Sequence[Loss[Solution]], space: Space, rows: Rows, sample: Held) -> list[Solution]:
-    """Several losses share their passes."""
-    solutions = [loss.solve(sample, None, None)[0] for loss in losses]
+    """Several losses, whose minima lie near one another, share their passes."""
+    first, _ = losses[0].solve(sample, None, None)
+    solutions = [first, *(loss.solve(sample, first, None)[0] for loss in losses[1:])]
     unproven = list(range(len(losses))) if len(sample) < space.n else []
     rounds = 0
     while unproven:
-        # Two rounds are usual. Later ones keep ever more rows, so the search must end.
-        share = len(sample) / space.n * 2 ** max(rounds - 2, 0)
+        # The second round has little left to mend, and is usually the last. Later ones keep ever more rows.
+        share = len(sample) / space.n * (1 / 6 if rounds == 1 else 2 ** max(rounds - 2, 0))
         trials = [_Trial.around(losses[k], solutions[k], sample, share) for k in unproven]
         found = rows.fold(partial(_screen_block, space, trials), _merge_each, space.precise)
         assert found
