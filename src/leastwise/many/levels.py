@@ -18,7 +18,9 @@ Presence = Mapping[str, Mask]  # for each category, levels × fits
 
 
 def categories(design: Design) -> dict[str, tuple[str, ...]]:
-    return {name: variable.levels for name, variable in (design.others | design.variables).items() if variable.levels}
+    """The levels of each. Text that the formula only compares, as in I(kind == "a"), is not one."""
+    factors = () if design.formula.is_positional else design.formula.with_instruments().factors
+    return {factor.column or "": levels for factor in factors if (levels := design.levels_of(factor))}
 
 
 def cells_of(design: Design, key: Key) -> Iterator[tuple[Factor, str]]:
@@ -33,7 +35,8 @@ def narrowed(design: Design, census: Census) -> Design:
     named = {(factor.column, level_of(factor.baseline)) for factor in factors if factor.baseline is not None}
 
     def seen(name: str, variable: Variable) -> Variable:
-        levels = (level for level in variable.levels if level in census.levels[name] or (name, level) in named)
+        present = census.levels.get(name, frozenset(variable.levels))
+        levels = (level for level in variable.levels if level in present or (name, level) in named)
         low, high = census.range_of(name) if variable.low is not None else (None, None)
         mean = census.profiles[name].mean if name in census.profiles and variable.mean is not None else None
         return variable._replace(low=low, high=high, levels=tuple(levels), mean=mean)
