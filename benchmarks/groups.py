@@ -1,10 +1,12 @@
 """Fits by group and in windows."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
 import polars_ds as pds
+import polars_ols  # noqa: F401 (adds the namespace least_squares)
 
 import leastwise as lw
 from benchmarks.measuring import best, duration, frame, header, row, script, times
@@ -24,12 +26,16 @@ def grouped(rows, groups):
     return frame(rows, 3).with_columns(g=np.random.default_rng(1).integers(0, groups, rows))
 
 
+def whole_table(data, **options):
+    return len(lw.fit_by(FORMULA, data, "g", **options).table())
+
+
 def by_group():
     data = grouped(5_000_000, 100_000)
     header("100,000 groups in 5M × 3", "Time", "Against leastwise")
-    ours = best(lambda: lw.fit_by(FORMULA, data, "g").table())[0]
+    ours = best(partial(whole_table, data))[0]
     contestants = {
-        "leastwise, with HC1 errors": lambda: lw.fit_by(FORMULA, data, "g", errors="hc1").table(),
+        "leastwise, with HC1 errors": partial(whole_table, data, errors="hc1"),
         "polars-ds `lin_reg`, estimates only": lambda: data.group_by("g").agg(
             pds.lin_reg(*NAMES, target="y", add_bias=True)
         ),
@@ -43,8 +49,6 @@ def by_group():
 
 
 def in_windows():
-    import polars_ols  # noqa: F401
-
     data = frame(1_000_000, 3)
     header("Window, on 1M × 3", "leastwise", "polars-ds", "polars-ols")
     for size in (25, 250, 25_000):
@@ -59,21 +63,20 @@ def in_windows():
 
 
 def growth():
-    header("Groups", "Rows", "Time", "Peak memory")
+    header("Groups", "In 5M rows", "With 10 rows each")
     for groups in (100_000, 1_000_000):
-        data = grouped(10 * groups, groups)
-        row(
-            f"{groups:,}",
-            f"{len(data):,}, in memory",
-            duration(best(lambda d=data: lw.fit_by(FORMULA, d, "g").table())[0]),
-            "",
-        )
+        tables = (grouped(rows, groups) for rows in (5_000_000, 10 * groups))
+        row(f"{groups:,}", *(duration(best(partial(whole_table, data))[0]) for data in tables))
+
+
+def streamed():
+    header("Groups of 50 rows, streamed", "Whole process", "Peak memory")
     for groups in (100_000, 1_000_000):
         seconds, peak = script(STREAMED, groups, runs=1)
-        row(f"{groups:,}", f"{50 * groups:,}, streamed; whole process", duration(seconds), f"{peak:,.0f} MB")
+        row(f"{groups:,}", duration(seconds), f"{peak:,.0f} MB")
 
 
 if __name__ == "__main__":
-    for part in (by_group, in_windows, growth):
+    for part in (by_group, in_windows, growth, streamed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

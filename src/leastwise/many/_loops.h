@@ -90,9 +90,12 @@ static TARGET void settle_records(const Records *records, const int64_t *order, 
                                   Wide *scratch) {
     const Py_ssize_t width = records->width;
     for (Py_ssize_t first = 0; first < records->count; first++) {
-        if (!is_settled[first]) memcpy(spare, record_at(records, first), records->bytes);
+        if (is_settled[first]) continue;
+        memcpy(spare, record_at(records, first), records->bytes);
+        Py_ssize_t ahead = first;
+        for (int k = 0; k < AHEAD; k++) ahead = order[ahead];
         for (Py_ssize_t i = first; !is_settled[i]; i = order[i]) {
-            prefetch_record(records, order[order[i]]);
+            prefetch_record(records, ahead = order[ahead]);
             memmove(record_at(records, i), order[i] == first ? spare : record_at(records, order[i]), records->bytes);
             centre_record(record_at(records, i), width, scratch, scratch + width, (double *)(scratch + 2 * width));
             is_settled[i] = 1;

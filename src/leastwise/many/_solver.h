@@ -112,9 +112,10 @@ INLINE Step *orthogonalise(Solver *s, Py_ssize_t j) {
 INLINE int is_nothing(Solver *s, Py_ssize_t j) {
     const Step *step = s->steps + j;
     if (s->rank == s->record->rows || s->spreads[j] == 0) return 1;
-    const int is_nothing =
-        fabs(step->pivot.high) <= step->allowance * step->allowance && step->noise <= 64 * step->allowance;
-    s->is_hard |= is_nothing && step->allowance > DWARFED * s->columns[j].usual;
+    const double left = fabs(step->pivot.high), allowed = step->allowance * step->allowance;
+    const int is_nothing = left <= allowed && step->noise <= 64 * step->allowance;
+    const int is_close_call = 4 * left > allowed && left < 4 * allowed;
+    s->is_hard |= is_close_call || (is_nothing && step->allowance > DWARFED * s->columns[j].usual);
     return is_nothing;
 }
 

@@ -6,12 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.many.threads import in_shares
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.distributions import t_critical, t_tails
-
-_TAIL_WORK = 200  # a fit's p-values take as long as so many products
 
 
 @dataclass
@@ -46,6 +43,9 @@ class Estimates:
         self.coef[rows, index], self.stderr[rows, index] = fit.coef, fit.stderr
         self.df_tests[rows if len(self.df_tests) > 1 else 0, index] = fit.df_tests
 
+    def take(self, fits: slice) -> "Estimates":
+        return Estimates(**{name: values[..., fits] for name, values in vars(self).items()})
+
     @property
     def is_incomplete(self) -> Mask:
         return np.logical_or.reduce(np.isnan(self.coef))
@@ -55,7 +55,7 @@ class Estimates:
         coef, stderr = self.coef, self.stderr
         t = np.divide(coef, stderr, out=np.full(coef.shape, np.nan), where=(stderr > 0) & self.is_testable)
         margin = for_each_distinct(partial(t_critical, level), self.df_tests) * stderr
-        p = np.hstack(in_shares(lambda a, b: t_tails(t[:, a:b], self.df_tests[:, a:b]), range(len(self.n)), _TAIL_WORK))
+        p = t_tails(t, self.df_tests)
         return {"estimate": coef, "stderr": stderr, "t": t, "p": p, "low": coef - margin, "high": coef + margin}
 
 

@@ -190,16 +190,16 @@ class Fits(Mapping[Any, Fit]):
         from leastwise.many.frames import fit_frame
 
         level = self.level if level is None else level
-        columns = [{**family.estimates.term_columns(level), "n": family.estimates.n} for family in self._families]
-        return fit_frame(self._labels, self._families, columns)
+        return fit_frame(self._labels, self._families, lambda fits: fits.term_columns(level) | {"n": fits.n}, True)
 
     def statistics(self) -> "pl.DataFrame":
         """A row for each fit, with its key, `n`, `df_resid`, `sigma` and `r2`."""
         from leastwise.many.frames import fit_frame
 
         names = ("n", "df_resid", "sigma", "r2")
-        columns = [{name: getattr(family.estimates, name) for name in names} for family in self._families]
-        return fit_frame(self._labels, self._families, columns)
+        return fit_frame(
+            self._labels, self._families, lambda fits: {name: getattr(fits, name) for name in names}, False
+        )
 
     # Summaries
 

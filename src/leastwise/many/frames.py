@@ -1,14 +1,19 @@
 """Tables of many fits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from leastwise.many.estimates import Estimates
 from leastwise.many.family import Family
 from leastwise.many.labels import Labels
+from leastwise.many.threads import in_shares
 from leastwise.support.arrays import Array
+
+_CACHED_CELLS = 1 << 16
+_WORK_A_ROW = 50  # a p-value takes as long as so many products
 
 
 def framed(labels: Mapping[str, pl.Series], columns: Mapping[str, Any]) -> pl.DataFrame:
@@ -22,22 +27,30 @@ def free_name(name: str, taken: Sequence[str], prefix: str) -> str:
     return free_name(prefix + name, taken, prefix) if name in taken else name
 
 
-def fit_frame(labels: Labels | None, families: Sequence[Family], columns: Sequence[dict[str, Array]]) -> pl.DataFrame:
-    """By group, then by response. Each family has its columns, with a value for each group, or terms × groups."""
-    shape = np.broadcast_shapes(*(values.shape for values in columns[0].values()))
-    groups, terms, responses = shape[-1], shape[0] if shape[1:] else 1, len(families)
+def fit_frame(
+    labels: Labels | None, families: Sequence[Family], columns: Callable[[Estimates], dict[str, Array]], by_term: bool
+) -> pl.DataFrame:
+    """By group, then by response, then `by_term`. Each of `columns` has a value for each fit, or terms × fits."""
+    names, first = families[0].design.names, families[0].estimates
+    groups, responses, terms = shape = len(first.n), len(families), len(names) if by_term else 1
+    numbers = {name: np.empty(shape, values.dtype) for name, values in columns(first.take(slice(0))).items()}
+
+    def fill(start: int, stop: int) -> None:
+        for k, family in enumerate(families):
+            for begin in range(start, stop, step := _CACHED_CELLS // terms + 1):
+                fits = slice(begin, min(begin + step, stop))
+                for name, values in columns(family.estimates.take(fits)).items():
+                    numbers[name][fits, k] = np.atleast_2d(values).T
+
+    in_shares(fill, range(groups), _WORK_A_ROW * terms)
     own: dict[str, Any] = {}
     if responses > 1:
-        names = pl.Series([family.design.response for family in families])
-        own["response"] = names[np.tile(_numbers(responses).repeat(terms), groups)]
-    if shape[1:]:
-        own["name"] = pl.Series(families[0].design.names)[np.tile(_numbers(terms), groups * responses)]
-    for name in list(columns[0]):
-        values = np.empty((groups, responses, terms), columns[0][name].dtype)
-        for k, each in enumerate(columns):
-            values[:, k] = np.atleast_2d(each.pop(name)).T  # which frees it
-        own[name] = values.ravel()
-    rows = _numbers(groups).repeat(terms * responses)
+        own["response"] = pl.Series([f.design.response for f in families])[
+            np.tile(_numbers(responses).repeat(terms), groups)
+        ]
+    if by_term:
+        own["name"] = pl.Series(names)[np.tile(_numbers(terms), groups * responses)]
+    rows, own = _numbers(groups).repeat(terms * responses), own | {name: each.ravel() for name, each in numbers.items()}
     return framed({name: cells[rows] for name, cells in labels.columns.items()} if labels else {}, own)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from leastwise.data.columns import Grouping
 from leastwise.data.dask import DaskParts
 from leastwise.design.block import Block
 from leastwise.design.census import Census, check_rows
@@ -55,20 +56,17 @@ class _Gathered:
     numbering: Numbering = field(default_factory=Numbering)
     records: Records = field(default_factory=Records)
 
-    def codes(self, keys: Integers, cells: Mapping[str, pl.Series]) -> Integers:
-        codes = self.numbering.codes(keys, cells)
-        self.records.make_room(self.numbering.count, {}, ())
-        return codes
-
     def add_block(self, block: Block, spec: Spec) -> None:
-        by, (rows, is_skipped) = spec.by, unused_rows(block)
+        def codes(groupings: Mapping[str, Grouping]) -> tuple[Integers, int]:
+            cells = {name: groupings[name].cells for name in spec.by}
+            return self.numbering.codes(joint_keys(groupings, spec.by), cells), self.numbering.count
+
         if len(block):
-            cells = {name: block.groupings[name].cells for name in by}
-            self.records.add_rows(block, self.codes(joint_keys(block.groupings, by), cells), spec.formula.predictors)
+            self.records.add_rows(block, *codes(block.groupings), spec.formula.predictors)
+        rows, is_skipped = unused_rows(block)
         if len(rows):
-            unused = {name: block.origin.groupings[name].take(rows) for name in by}
-            codes = self.codes(joint_keys(unused, by), {name: unused[name].cells for name in by})
-            np.add.at(self.records.array["skipped"], codes, is_skipped)
+            unused = {name: block.origin.groupings[name].take(rows) for name in spec.by}
+            self.records.add_skipped(*codes(unused), is_skipped)
 
 
 def unused_rows(block: Block) -> tuple[Integers, Mask]:
@@ -104,6 +102,6 @@ def _merged(reader: Reader, *both: _Gathered) -> _Gathered:
     total = _Gathered(both[0].census.merge(both[1].census))
     reader.check(total.census)
     for each in (each for each in both if each.numbering.count):
-        codes = total.codes(np.concatenate(each.numbering.keys), each.numbering.all_cells())
-        total.records.add_records(each.records, codes)
+        codes = total.numbering.codes(np.concatenate(each.numbering.keys), each.numbering.all_cells())
+        total.records.add_records(each.records, codes, total.numbering.count)
     return total

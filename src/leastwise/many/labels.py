@@ -33,6 +33,8 @@ def joined_cells(pieces: Sequence[pl.Series]) -> pl.Series:
 
 def typed_cells(cells: pl.Series, from_text: bool) -> pl.Series:
     """Text from a file becomes numbers, dates or truths if no cell loses its spelling by that."""
+    if cells.dtype == pl.Float32:  # by its shortest text, so that 0.1 is the key 0.1
+        return cells.cast(pl.String).cast(pl.Float64)
     if cells.dtype != pl.String:
         return cells
     text = cells.str.strip_chars().str.normalize("NFC")

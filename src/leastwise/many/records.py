@@ -17,6 +17,8 @@ from leastwise.support import limits
 from leastwise.support.arrays import Array, Integers, Mask
 from leastwise.support.threads import in_parallel
 
+_ROOM_TO_GROW = 4  # pages that are never written to take no memory
+
 
 def record_type(width: int, inputs: int) -> np.dtype[np.void]:
     """As `Record` in _record.h, which states the invariant."""
@@ -45,25 +47,32 @@ class Records:
                 f"There are {count:,} groups or more, with {len(self.columns):,} columns each; the limit on groups × "
                 f"columns² is {limits.GROUP_SUMS:,}. Use fewer of either, or fit some groups at a time with --where."
             )
-        if (wanted := record_type(len(self.columns), len(self.inputs))) != self.array.dtype:
-            old, self.array = self.array, np.zeros(len(self.array), wanted)
+        wanted, old = record_type(len(self.columns), len(self.inputs)), self.array
+        storage = old.base if isinstance(old.base, np.ndarray) else old
+        if wanted != old.dtype or count > len(storage):
+            storage = np.zeros(_ROOM_TO_GROW * count, wanted)
             for name in old.dtype.names or ():
-                self.array[name][tuple(map(slice, old[name].shape))] = old[name]
-        self.array.resize(count, refcheck=False)  # in place, so that there are never two copies
+                storage[name][tuple(map(slice, old[name].shape))] = old[name]
+        self.array = storage[:count]
 
-    def add_rows(self, block: Block, codes: Integers, predictors: Sequence[str]) -> None:
+    def add_rows(self, block: Block, codes: Integers, count: int, predictors: Sequence[str]) -> None:
+        """`count` is that of all the groups so far."""
         from leastwise.many._batched import accumulate
 
-        self.make_room(len(self.array), precisions(block), [name for name in predictors if name in block.origin.inputs])
+        self.make_room(count, precisions(block), [name for name in predictors if name in block.origin.inputs])
         inputs = np.array([block.origin.inputs[name] for name in self.inputs])
         add = partial(accumulate, self.for_kernel, kernel_rows(block, tuple(self.columns)), inputs, codes)
         threads = threads_for(len(block), len(self.columns) ** 2)
         in_parallel(lambda thread: add(thread, threads), range(threads))
 
-    def add_records(self, other: "Records", codes: Integers) -> None:
+    def add_skipped(self, codes: Integers, count: int, is_skipped: Mask) -> None:
+        self.make_room(count, {}, ())
+        np.add.at(self.array["skipped"], codes, is_skipped)
+
+    def add_records(self, other: "Records", codes: Integers, count: int) -> None:
         from leastwise.many._batched import merge
 
-        self.make_room(len(self.array), other.columns, other.inputs)
+        self.make_room(count, other.columns, other.inputs)
         merge(self.for_kernel, other._in_layout_of(self).for_kernel, codes)
 
     def _in_layout_of(self, wider: "Records") -> "Records":
