@@ -1,6 +1,10 @@
-"""fit_xy beside its peers: time, and in brackets the correct digits of the worst estimate."""
+"""fit_xy beside its peers: time, and in brackets the correct digits of the worst estimate.
+
+Arguments choose among the shapes by their number of columns.
+"""
 
 import os
+import sys
 
 import numpy as np
 
@@ -10,7 +14,7 @@ from benchmarks.peers import PEERS, leastwise
 from leastwise.support.threads import in_parallel, thread_count
 
 SHAPES = [
-    (20_000_000, 1, "CF"),
+    (20_000_000, 1, "C"),
     (5_000_000, 10, "CF"),
     (1_000_000, 50, "CF"),
     (200_000, 200, "C"),
@@ -38,7 +42,9 @@ def read_once(X, y):
 print(f"\nKernel: {lw.kernel_name()}. Threads: {thread_count()}.")
 header("Rows × columns", "Reading X and y", "leastwise", *PEERS, "Lead over the fastest")
 is_held_back = "LEASTWISE_KERNEL" in os.environ
-for rows, width, orders in [(*shape[:2], "C") for shape in SHAPES[1:4]] if is_held_back else SHAPES:
+for rows, width, orders in [(*shape[:2], "C") for shape in SHAPES[1:5]] if is_held_back else SHAPES:
+    if str(width) not in (sys.argv[1:] or [str(width)]):
+        continue
     X, y = problem(rows, width)
     exact = truth(X, y)
     for order in orders:

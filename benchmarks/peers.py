@@ -1,6 +1,7 @@
 """Each tool under its defaults. Given (X, y), each returns a call that gives the estimates, intercept first."""
 
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import polars as pl
@@ -45,3 +46,7 @@ PEERS = {
     "polars-ds": _polars_ds,
     "Ridge(alpha=0)": _estimator(Ridge(alpha=0)),
 }
+if find_spec("sklearnex"):  # it has wheels only for x86
+    from sklearnex.linear_model import LinearRegression as IntelRegression
+
+    PEERS["Intel's extension"] = _estimator(IntelRegression())

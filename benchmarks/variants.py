@@ -14,12 +14,11 @@ def compare(work, ours, other, theirs):
     row(work, duration(ours), other, duration(theirs), times(theirs / ours))
 
 
-def main():
+def narrow():
     X, y = problem(5_000_000, 10)
     weights, single, single_y = np.random.default_rng(1).random(len(y)) + 0.1, X.astype("f4"), y.astype("f4")
     stamped, twins, x = X.copy(), X.copy(), 2000 + 10 * X[:, 0]
     stamped[:, 0], twins[:, 1] = 1.7e9 + np.arange(len(y)), X[:, 0] + 1e-9 * X[:, 1]
-    header("Work", "leastwise", "Beside", "Its time", "Its time ÷ ours")
     plain = "our plain fit", lambda: lw.fit_xy(X, y)
     compare("5M × 10, weighted", lambda: lw.fit_xy(X, y, weights=weights), *plain)
     compare("5M × 10, float32", lambda: lw.fit_xy(single, single_y), *plain)
@@ -35,24 +34,31 @@ def main():
         )
     fit, theirs = lw.fit_xy(X, y), LinearRegression().fit(X, y)
     compare("5M × 10, `predict`", lambda: fit.predict(X), "scikit-learn", lambda: theirs.predict(X))
-    wide, wide_y = problem(20_000, 1000)
-    design = sm.add_constant(wide)
-    compare(
-        "20k × 1000 with standard errors",
-        lambda: lw.fit_xy(wide, wide_y).stderr,
-        "statsmodels",
-        lambda: sm.OLS(wide_y, design).fit().bse,
-    )
 
-    header("Rows × columns", "Peak memory beyond the arrays, imports included")
-    for rows, width in ((5_000_000, 10), (1_000_000, 50)):
+
+def wide():
+    X, y = problem(20_000, 1000)
+    design, twins = sm.add_constant(X), X.copy()
+    twins[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
+    plain = "our plain fit", lambda: lw.fit_xy(X, y)
+    compare("20k × 1000, too collinear for the wide route", lambda: lw.fit_xy(twins, y), *plain)
+    theirs = "statsmodels", lambda: sm.OLS(y, design).fit().bse
+    compare("20k × 1000 with standard errors", lambda: lw.fit_xy(X, y).stderr, *theirs)
+
+
+def memory():
+    header("Rows × columns", "Fit and standard errors", "Peak memory beyond the arrays, imports included")
+    for rows, width in ((5_000_000, 10), (1_000_000, 50), (10_000, 5000)):
         arrays = (
             f"import numpy as np; r = np.random.default_rng(0); X, y = r.random(({rows}, {width})), r.random({rows})"
         )
-        before, after = (
-            script(text, runs=1)[1] for text in (arrays, f"{arrays}; import leastwise as lw; lw.fit_xy(X, y).stderr")
-        )
-        row(f"{rows:,} × {width}", f"{after - before:.0f} MB")
+        fit = f"{arrays}; import leastwise as lw; lw.fit_xy(X, y).stderr"
+        (before, least), (after, peak) = script(arrays, runs=1), script(fit, runs=1)
+        row(f"{rows:,} × {width:,}", duration(after - before), f"{peak - least:,.0f} MB")
 
 
-main()
+if __name__ == "__main__":
+    header("Work", "leastwise", "Beside", "Its time", "Its time ÷ ours")
+    narrow()
+    wide()
+    memory()

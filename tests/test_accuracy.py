@@ -301,3 +301,17 @@ def test_a_noisy_polynomial_far_from_zero_is_not_called_perfect():
     x = 2000 + 30 * random.random(50)
     assert not lw.fit("y ~ poly(x, 7)", {"x": x, "y": random.normal(size=50)}).notes
     assert "perfect" in lw.fit("y ~ poly(x, 3)", {"x": x, "y": (x - 2015) ** 3 / 7}).notes[0]
+
+
+@given(st.integers(0, 2**32), st.integers(0, 6), st.booleans())
+def test_heavy_tails(seed, spare, is_noisy):
+    random = np.random.default_rng(seed)
+    width = int(random.integers(1, 4))
+    X, w = random.standard_cauchy((width + 1 + spare, width)) ** 7, random.lognormal(0, 20, width + 1 + spare)
+    y = X @ random.normal(size=width) + is_noisy * random.standard_cauchy(len(X)) ** 7
+    fit = lw.fit_xy(X, y, weights=w)
+    assume(fit.rank == width + 1)
+    exact = exact_fit(X.T, y, w)
+    matters = mattering(X, y, w, True, exact)
+    assert digits([1, *fit.coef[matters]], [1, *(exact.coef[k] for k in matters)]) >= fit.digits
+    assert is_noisy or np.isnan(fit.t).all()

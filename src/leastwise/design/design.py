@@ -112,7 +112,7 @@ class Design:
     def powers(self) -> dict[int, tuple[object, int]]:
         """The base and exponent of each column that is a plain power, by position."""
         powers: dict[int, tuple[object, int]] = {}
-        for position, key in enumerate(self.layout[1:-1], 1):
+        for position, key in enumerate(() if self.formula.is_positional else self.layout[1:-1], 1):
             factor, *others = self.formula.terms[key.term]
             if not others and not key.levels and (factor.degree or factor.width == 1):
                 match factor.expression:

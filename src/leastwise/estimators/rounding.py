@@ -78,7 +78,7 @@ def squares_of(system: System, values: Floats, residual: Fraction, noise: float)
     is_perfect = bool(float(residual) <= (np.abs(values) @ grain) ** 2)
     if is_perfect and residual and system.design.powers:
         is_perfect = float(residual) <= system.rule.movement(system.fitted.residuals, 2 * moments.rounding) ** 2
-    if (is_constant or is_perfect) and (usual := system.equilibrated):
+    if (is_constant or is_perfect) and system.spare_rows and (usual := system.equilibrated):
         judged = squares_of(usual, usual.fitted.values[0], usual.fitted.squares[0], float(usual.fitted.noise[0]))
         is_constant, is_perfect = is_constant and not judged.total, is_perfect and judged.perfect
         if moments.is_precise and not is_perfect and float(residual) <= 2.0**20 * noise**2:

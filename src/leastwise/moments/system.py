@@ -1,6 +1,6 @@
 """A design's moments, with what is worked out from them at most once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.moments.aliasing import basis_for
-from leastwise.moments.basis import AliasRule, Basis, polished, polishing
+from leastwise.moments.basis import AliasRule, Basis, find_basis, polished, polishing
 from leastwise.moments.moments import Moments
 from leastwise.moments.projection import Projection, project, project_many
 from leastwise.support.arrays import Floats, Integers
@@ -44,7 +44,10 @@ class System:
     @cached_property
     def equilibrated(self) -> "System | None":
         """Where a few rows dominate, something counts as rounding only if it does so here as well."""
-        return System(self.design, self.moments.equilibrated) if self.moments.equilibrated else None
+        if not (moments := self.moments.equilibrated):
+            return None
+        exactly = AliasRule(replace(moments, rounding=0 * moments.rounding))  # aliasing has been settled
+        return System(self.design, moments, find_basis(exactly, self.basis.kept))
 
     @property
     def spare_rows(self) -> int:
