@@ -1,8 +1,9 @@
 """The first pass: each fold's moments or, where those would outweigh them, the rows themselves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from operator import add
+from operator import add, or_
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from leastwise.arithmetic.kernel import kernel_name
 from leastwise.data.columns import type_rounding
 from leastwise.data.matrices import Matrices
-from leastwise.data.parts import merged
+from leastwise.data.parts import Summary, merged
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.census import Census
@@ -23,9 +24,12 @@ from leastwise.moments.moments import Moments
 from leastwise.moments.tally import Tally, block_moments, block_tally, merge_tallies, survey
 from leastwise.support import limits
 from leastwise.support.arrays import Integers
+from leastwise.support.threads import in_parallel, thread_allowance, thread_count
 
 _NARROW = 64  # moments of so few columns cost next to nothing
 _FEW_CELLS = 1 << 16
+_CELLS_A_THREAD = 1 << 19
+_PIECE_CELLS = 1 << 21  # of one fold, copied at a time
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Gathered:
         if not self.moments and self.plan.holds(self.rows, self.width):
             check_held(self.rows, self.width)
             return self
-        found = (_fold_moments(block, folds, self.plan.precise) for block, folds in self.held)
+        found = (_block_moments(block, folds, self.plan.precise) for block, folds in self.held)
         return replace(self, moments=reduce(_added, found, self.moments), held=())
 
 
@@ -100,10 +104,25 @@ def members(folds: Integers) -> dict[int, Integers]:
     return dict(zip(keys.tolist(), np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True))
 
 
-def _fold_moments(block: Block, folds: Integers, precise: bool) -> dict[int, Moments]:
+def _by_fold(summarise: Callable[[Integers], Summary], folds: Integers, width: int) -> dict[int, Summary]:
+    """Of each fold's rows. Picking them out takes as long as their products, so each thread has folds of its own."""
     parts = members(folds)
-    _check_moments(len(parts), block.columns.width)
-    return {fold: block_moments(block.take(rows) if len(parts) > 1 else block, precise) for fold, rows in parts.items()}
+    _check_moments(len(parts), width)
+    threads = min(thread_count(), len(parts), len(folds) * width // _CELLS_A_THREAD + 1)
+    allowance = thread_count() // threads
+
+    def share(first: int) -> dict[int, Summary]:
+        with thread_allowance(allowance):
+            return {fold: summarise(parts[fold]) for fold in list(parts)[first::threads]}
+
+    return reduce(or_, in_parallel(share, range(threads)))
+
+
+def _block_moments(block: Block, folds: Integers, precise: bool) -> dict[int, Moments]:
+    def of_rows(rows: Integers) -> Moments:
+        return block_moments(block.take(rows) if len(rows) < len(block) else block, precise)
+
+    return _by_fold(of_rows, folds, block.columns.width)
 
 
 def _part_tally(reader: Reader, plan: Plan, dealer: Dealer, part: Any) -> tuple[int, Tally]:
@@ -134,22 +153,31 @@ def _in_place(reader: ArrayReader, plan: Plan, dealer: Dealer, part: Matrices) -
     if any(cells.dtype.kind not in "biu" for cells in part.groupings.values()):
         return None
     groups = {name: cells.astype(np.int64, copy=False) for name, cells in part.groupings.items()}
-    parts = members(dealer.deal(part.origin, part.height, groups))
-    _check_moments(len(parts), len(keys))
-    rounding = np.array([0.0, *(type_rounding(column.dtype) for column in part.dense_columns())])
-    moments, extremes = {}, []
-    for fold, rows in parts.items():
-        piece = _taken(part, rows) if len(parts) > 1 else part
-        if not (result := kernel_moments(keys, piece.dense_columns(), {}, piece.weights, rounding)):
-            return None
-        moments[fold], *ends = result
-        extremes += ends
+    folds, total = dealer.deal(part.origin, part.height, groups), Tally()
+    size = plan.folds * max(_PIECE_CELLS // len(keys), 64 * len(keys)) if plan.folds > 1 else part.height
+    for start in range(0, part.height, size):
+        found = _by_fold(partial(_piece_tally, reader, part, start), folds[start : start + size], len(keys))
+        for fold, piece in found.items():
+            if not (piece and piece.moments):
+                return None
+            total = merge_tallies(reader, total, Tally(piece.census, by_group=Gathered(plan, {fold: piece.moments})))
     dealer.dealt += part.height
-    census = Census(part.height, ranges=reader.ranges(np.min(extremes, axis=0), np.max(extremes, axis=0)))
-    return Tally(census, by_group=Gathered(plan, moments, rows=part.height, width=len(keys)))
+    return total
 
 
-def _taken(part: Matrices, rows: Integers) -> Matrices:
-    X = [column[rows] for column in part.X] if isinstance(part.X, list) else part.X[rows]
-    y, weights = (None if values is None else values[rows] for values in (part.y, part.weights))
-    return Matrices(X, y, weights, {}, len(rows))
+def _piece_tally(reader: ArrayReader, part: Matrices, start: int, rows: Integers) -> Tally | None:
+    if len(rows) < part.height:
+        rows = rows + start
+        is_by_rows = isinstance(part.X, np.ndarray) and part.X.flags.c_contiguous
+        X = (
+            part.X.take(rows, axis=0)
+            if is_by_rows
+            else [column[rows] for column in part.dense_columns()[: len(reader.names)]]
+        )
+        y, weights = (None if values is None else values[rows] for values in (part.y, part.weights))
+        part = Matrices(X, y, weights, {}, len(rows))
+    columns = part.dense_columns()
+    rounding = np.array([0.0, *(type_rounding(column.dtype) for column in columns)])
+    if result := kernel_moments(reader.dense_keys(part), columns, {}, part.weights, rounding):
+        return Tally(Census(part.height, ranges=reader.ranges(*result[1:])), result[0])
+    return None

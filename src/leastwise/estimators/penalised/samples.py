@@ -21,6 +21,7 @@ from leastwise.moments.moments import GRAM_BITS, PRECISE_RADIUS, Moments, shifte
 from leastwise.support.arrays import Floats, Integers, Mask
 
 _CHUNK_CELLS = 1 << 18
+_LARGEST_CANCELLATION = 2.0**16  # leaves 11 digits in a held-out error
 _FAR = 1 - 2.0**-6  # a column whose mean has this share of its square is centred exactly
 
 
@@ -142,7 +143,15 @@ class Summed(Sample):
         return self._tall(frame, (covariances + np.outer(rest, rest)).take(used, axis=0).take(used, axis=1))
 
     def mean_squares(self, residuals: Floats, centre: Floats) -> Floats:
-        """Exactly, since a small error is the difference of large products."""
+        means, covariances = self._centred
+        gaps = (means[0] - centre[0]) + (means[1] - centre[1])
+        squares = np.einsum("ij,ij->i", residuals @ covariances, residuals) + (residuals @ gaps) ** 2
+        sizes = np.abs(residuals) @ np.sqrt(np.abs(covariances.diagonal()) + gaps**2)
+        if (cancels := _LARGEST_CANCELLATION * squares < sizes**2).any():
+            squares[cancels] = self._exact_mean_squares(residuals[cancels], centre)
+        return squares
+
+    def _exact_mean_squares(self, residuals: Floats, centre: Floats) -> Floats:
         constant = Fixed.of(residuals, 100).inner(Fixed.of_sum(list(centre[:, None]), GRAM_BITS))
         combinations = Fixed.joined([[-constant.rounded(100), Fixed.of((residuals * self._stretch)[:, 1:], 100)]])
         squares = combinations.inner(self.moments.gram).inner(combinations).diagonal().floats()
