@@ -1,4 +1,7 @@
-"""Cross-validated paths of 100 penalties and 10 folds. Name some of lasso, ridge, middling, wide and file to run only those."""
+"""Cross-validated paths of 100 penalties and 10 folds.
+
+To run only some, name them: lasso, ridge, middling, wide or file.
+"""
 
 import sys
 import tempfile

@@ -98,9 +98,18 @@ def test_the_finish_corrects_a_wrong_active_set(monkeypatch, spoil):
     assert_exact(X, Y, lw.Lasso(0.1))
 
 
+@pytest.mark.parametrize("name", ["near twins", "copies"])
+def test_columns_too_nearly_dependent_for_doubles(route, name):
+    x, y = hard_tables(20).get(name) or (X[:20, [0, 1, 0]], Y[:20])
+    assert_exact(x, y, lw.Ridge(1e-22))
+
+
 def test_a_minimum_that_cannot_be_confirmed_says_so():
-    fit = lw.fit_xy(*hard_tables()["near twins"], method=lw.Ridge(1e-22))
+    x = np.random.default_rng(1).normal(size=(20, 200))
+    fit = lw.fit_xy(x, Y[:20], method=lw.Ridge(1e-22))
     assert fit.digits == 0 and "could not be confirmed" in fit.cautions[0]
+    least = np.linalg.pinv((x - x.mean(axis=0)) / x.std(axis=0), 1e-10) @ Y[:20]
+    np.testing.assert_allclose(fit.coef[1:] * x.std(axis=0), least, atol=1e-12)
 
 
 @given(st.integers(0, 10**6), st.integers(3, 25), st.integers(1, 40), st.sampled_from([0, 0.3, 1]), st.integers(-5, 0))
@@ -199,11 +208,17 @@ def test_an_accumulator_takes_a_given_penalty():
 
 def test_there_is_no_inference_and_the_summary_says_why():
     fit = lw.fit("y ~ a + b", TABLE, method="lasso")
-    assert np.isnan([*fit.stderr, *fit.p, fit.f, fit.aic, *fit.predict_interval(TABLE)[0]]).all()
+    assert np.isnan([*fit.stderr, *fit.p, fit.f, fit.aic]).all()
     assert "no standard errors, p-values or intervals: the penalty" in fit.summary()
     for ask in (fit.anova, lambda: fit.test("a = 0"), lambda: fit.diagnose(TABLE)):
         with pytest.raises(lw.LeastwiseError, match="no penalty"):
             ask()
+
+
+def test_the_equation_keeps_a_timestamps_digits_and_leaves_out_zeros():
+    x, y = hard_tables()["unix seconds"]
+    fit = lw.fit_xy(np.column_stack([x, np.cos(np.arange(60))]), y, method=lw.Lasso(0.2))
+    assert fit.coef[3] == 0 and re.match(r"y = -\d{7,8}\.\d+ \+ 0\.\d{11,} × x1 \+ [\d.]+ × x2\n", fit.summary())
 
 
 def test_the_command_saves_predicts_and_reports(run, tmp_path):

@@ -1,16 +1,19 @@
 """What the penalised estimators share. Each inherits its parameters from the original, and replaces only `fit`."""
 
 import numbers
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
+from sklearn.utils import check_scalar
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.penalised.estimators import Lasso
-from leastwise.estimators.penalised.finish import finish
+from leastwise.estimators.penalised.finish import UNCONFIRMED, finish
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention
 from leastwise.estimators.penalised.samples import Sample
@@ -45,18 +48,25 @@ class Penalised(Conventions, BaseEstimator):  # type: ignore[misc]
     def _penalised(self, sample: Sample, alpha: float, l1_ratio: float) -> Floats:
         quadratic = sample.quadratic(self._convention)
         (slopes,) = path_of(quadratic, np.array([alpha]), l1_ratio)
-        return finish(sample, quadratic, slopes, alpha, l1_ratio).coefficients[0]
+        solution = finish(sample, quadratic, slopes, alpha, l1_ratio)
+        if not solution.digits:
+            warnings.warn(UNCONFIRMED, ConvergenceWarning, stacklevel=4)
+        return solution.coefficients[0]
 
     def _unpenalised(self, X: Any, y: Any, weights: Any) -> Floats:
         plain = LinearRegression(fit_intercept=self.fit_intercept, positive=self._convention.positive)
         return np.append(plain.fit(X, y, weights).intercept_, plain.coef_)
 
 
-def checked_alphas(alphas: Any) -> Floats:
-    values = np.asarray(alphas, float).ravel()
-    if not (len(values) and ((values >= 0) & (values < np.inf)).all()):
-        raise LeastwiseError("Give at least one alpha, and make each a finite number, 0 or more.")
-    return values
+def checked_alphas(alphas: Any, allows_zero: bool = True) -> Floats:
+    values = list(np.ravel(np.asarray(alphas, object)))
+    for k, alpha in enumerate(values):
+        check_scalar(
+            alpha, f"alphas[{k}]", numbers.Real, min_val=0.0, include_boundaries="left" if allows_zero else "neither"
+        )
+    if not (values and np.isfinite(floats := np.array(values, float)).all()):
+        raise LeastwiseError("Give at least one alpha, and make each finite.")
+    return floats
 
 
 def samples_of(data: Data) -> list[Sample]:

@@ -1,12 +1,14 @@
 """The drop-in ridge regression. Its alpha is on the sum of the squared errors, not on their mean."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
@@ -33,7 +35,7 @@ class Ridge(Penalised, linear_model.Ridge):  # type: ignore[misc]
                 f"Number of targets and number of penalties do not correspond: {len(alphas)} != {len(samples)}"
             )
         self._fit_at(data, samples, np.broadcast_to(alphas, len(samples)) / _total_weight(samples[0]), 0.0)
-        self.n_iter_, self.solver_ = np.ones(len(samples), int), "cholesky"
+        self.n_iter_, self.solver_ = np.ones(len(samples), int), self.solver.replace("auto", "cholesky")
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -48,10 +50,8 @@ class RidgeCV(Penalised, linear_model.RidgeCV):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose the penalty that scores best, and fit all the rows at it."""
         self._validate_params()
-        data, alphas = self._checked(X, y, sample_weight), checked_alphas(self.alphas)
+        data, alphas = self._checked(X, y, sample_weight), checked_alphas(self.alphas, self.cv is not None)
         if self.cv is None:
-            if not alphas.all():
-                raise LeastwiseError("Leaving out one row at a time needs every alpha above 0. Drop that, or give cv.")
             samples = samples_of(data)
             scores = self._scores_by_row(data, samples, alphas)
         else:
@@ -76,6 +76,9 @@ class RidgeCV(Penalised, linear_model.RidgeCV):  # type: ignore[misc]
 
     def _score_of(self, training: Sample, fold: Sample, alphas: Floats) -> Floats:
         squares = held_out_squares(training, fold, self._convention, alphas / _total_weight(training), 0.0)
+        if self.scoring in (None, "r2") and fold.rows < 2:
+            warnings.warn("R² is undefined on one row. Use larger folds, or other scoring.", UndefinedMetricWarning, 2)
+            return np.full(len(alphas), np.nan)
         if self.scoring in (None, "r2"):
             return 1 - squares / fold.deviations[-1] ** 2 if fold.deviations[-1] else 1.0 * (squares == 0)
         squares = np.ldexp(squares, 2 * fold.powers[-1])

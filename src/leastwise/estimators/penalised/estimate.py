@@ -1,5 +1,6 @@
 """A penalised fit, with the path that led to it."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import INFERENCE, Ability, Estimate
+from leastwise.estimators.penalised.finish import UNCONFIRMED
 from leastwise.estimators.penalised.folds import cluster_notes
 from leastwise.estimators.penalised.selection import Curve
 from leastwise.estimators.penalised.validation import Validation
@@ -15,6 +17,7 @@ from leastwise.estimators.rounding import MOST_DIGITS
 from leastwise.support.arrays import Array, Floats, Integers
 from leastwise.support.wording import Caution, counted, number
 
+_ENDS = {0.0: "ridge", 1.0: "lasso"}
 _RULES = {"min": "by the least held-out error", "1se": "by the one-standard-error rule"}
 
 
@@ -45,6 +48,7 @@ class PenalisedEstimate(Estimate):
     chosen: int  # among the path's penalties
     path: Path
     curve: Curve | None
+    term_sizes: float  # the sum of the norms of the equation's terms, in the squares' units
 
     @property
     def alpha(self) -> float:
@@ -70,8 +74,16 @@ class PenalisedEstimate(Estimate):
 
     @property
     def method(self) -> str:
-        name = {0.0: "ridge", 1.0: "lasso"}.get(self.l1_ratio) or f"elastic net, l1 ratio {number(self.l1_ratio)}"
+        name = _ENDS.get(self.l1_ratio) or f"elastic net, l1 ratio {number(self.l1_ratio)}"
         return f"{name}, α = {number(self.alpha)}"
+
+    @property
+    def deviations(self) -> Floats:
+        return self.path.deviations
+
+    @property
+    def cancellation(self) -> float:
+        return self.term_sizes / math.sqrt(self.squares.total)
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
@@ -85,10 +97,7 @@ class PenalisedEstimate(Estimate):
         elif self.rule and not self.chosen:
             yield "The largest penalty tried was chosen: the predictors do not clearly help on held-out rows."
         if not self.digits:
-            yield Caution(
-                "The columns are so nearly dependent that at this penalty the minimum could not be confirmed. Use a "
-                "larger alpha."
-            )
+            yield Caution(UNCONFIRMED)
         elif self.digits < MOST_DIGITS:
             yield f"The columns are so nearly dependent that only {counted(self.digits, 'digit')} can be guaranteed."
 

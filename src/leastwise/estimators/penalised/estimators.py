@@ -3,6 +3,7 @@
 import math
 import numbers
 from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Penalised(Estimator):
 
     supports = frozenset({"folds"})
     capacity = Capacity(limits.PENALISED_COLUMNS, is_quadratic=True)
+    name: ClassVar[str]
     alpha: float | None
     l1_ratio: float
     rule: str
@@ -49,6 +51,10 @@ class Penalised(Estimator):
             raise LeastwiseError(f"The rule is 'min' or '1se', not {quoted(self.rule)}.")
         if self.rule != "min" and self.alpha is not None:
             raise LeastwiseError("The rule chooses alpha, so the two cannot both be given. Leave one out.")
+
+    def settings(self) -> dict[str, Any]:
+        """With the method's name, since the three share one kind of estimate."""
+        return {"method": self.name} | super().settings()
 
     def validates(self, spec: Spec) -> bool:
         return self.alpha is None or spec.folds is not None
@@ -103,6 +109,7 @@ class Penalised(Estimator):
             chosen=chosen,
             path=Path.of(alphas, estimates, np.ldexp(whole.deviations, whole.powers)[design.columns]),
             curve=curve,
+            term_sizes=_term_sizes(whole, quadratic.frame, slopes[chosen]),
         )
 
 
@@ -115,6 +122,7 @@ class Ridge(Penalised):
     """
 
     title = "Ridge regression"
+    name = "ridge"
     l1_ratio = 0.0
     alpha: float | None = None
     rule: str = field(default="min", kw_only=True)
@@ -125,6 +133,7 @@ class Lasso(Penalised):
     """Shrinks the slopes and sets some to zero, by a penalty on their sizes. The settings are as for `Ridge`."""
 
     title = "The lasso"
+    name = "lasso"
     l1_ratio = 1.0
     alpha: float | None = None
     rule: str = field(default="min", kw_only=True)
@@ -135,6 +144,7 @@ class ElasticNet(Penalised):
     """Mixes the two penalties: `l1_ratio` is the lasso's share. The other settings are as for `Ridge`."""
 
     title = "The elastic net"
+    name = "elastic-net"
     alpha: float | None = None
     l1_ratio: float = 0.5
     rule: str = field(default="min", kw_only=True)
@@ -147,6 +157,11 @@ def _free_constant(sample: Sample, intercept: bool) -> tuple[int, float] | None:
     values = np.ldexp(sample.means[0], sample.powers)
     constant = np.flatnonzero(((sample.deviations == 0) & (values != 0))[1:-1]) + 1
     return (int(constant[0]), float(values[constant[0]])) if len(constant) else None
+
+
+def _term_sizes(sample: Sample, frame: Frame, slopes: Floats) -> float:
+    norms = np.hypot(sample.means[0], sample.deviations) * math.sqrt(sample.weight[0])
+    return float(np.abs(frame.residuals(slopes[None])[0]) @ norms)
 
 
 def _in_design(coefficients: Floats, design: Design, frame: Frame, constant: tuple[int, float] | None) -> Floats:

@@ -17,11 +17,14 @@ from leastwise.estimators.rounding import COEFFICIENT_DOUBLES, MOST_DIGITS, Squa
 from leastwise.moments.moments import GRAM_BITS
 from leastwise.support.arrays import Array, Floats, Integers
 
+UNCONFIRMED = "The columns are so nearly dependent that the minimum could not be confirmed. Use a larger alpha."
+
 _WIDE = Context(prec=90)  # the standard deviations are irrational, so fractions would not do
 _NEAR = 2.0**24  # times a gradient's rounding error: a column this near to entering is judged exactly
 _TIE = 2.0**-46  # of the penalty: a copy of a column in other units differs from it by so little
 _ENOUGH = 2.0**-85
-_STEPS = 60
+_STEPS = 100
+_MOST_IN_DECIMALS = 150  # columns; their inverse takes a second
 _ROUNDS = 20
 
 
@@ -76,7 +79,10 @@ class _Refinement:
         for _ in range(_ROUNDS):
             (active,) = signs.nonzero()
             curvature = self.quadratic.curvature(self.near[active], float(self.l2))
-            if (errors := self._refine(curvature, active, signs[active])) is None:
+            errors = self._refine(curvature, active, signs[active])
+            if errors is None and len(active) <= _MOST_IN_DECIMALS and (exact := self._exact_curvature(active)):
+                errors = self._refine(curvature := exact, active, signs[active])
+            if errors is None:
                 break
             gradient, crossed = self.gradient, self.slopes * signs < 0
             pull = gradient if self.convention.positive else abs(gradient)
@@ -96,18 +102,33 @@ class _Refinement:
         return best or self._solution(curvature, 0)
 
     def _refine(self, curvature: Curvature, active: Integers, signs: Integers) -> Floats | None:
-        """Bounds on the active slopes' errors, or None if the columns are too nearly dependent for doubles."""
+        """Bounds on the active slopes' errors, or None if the columns are too nearly dependent for `curvature`."""
         step, last, norms = np.zeros(len(self.near)), math.inf, self.quadratic.norms[self.near[active]]
         for _ in range(_STEPS):
             slopes = self.slopes[active]
-            step[active] = curvature.solve((self.gradient[active] - self.l1 * signs - self.l2 * slopes).astype(float))
+            step[active] = curvature.solve(self.gradient[active] - self.l1 * signs - self.l2 * slopes)
             if (size := float(np.abs(step[active]) @ norms)) <= _ENOUGH * (np.abs(slopes.astype(float)) @ norms):
                 return 2 * np.abs(step[active]) + curvature.error_bound(self._gradient_error()[active])
-            if not size < 0.9 * last:
+            if not size < last / 2:
                 break
             self._move(step)
             last = size
         return None
+
+    def _exact_curvature(self, active: Integers) -> Curvature | None:
+        """By Gauss and Jordan, in decimals. None if it is singular."""
+        centre, divisors, size = self.centre[active + 1], self.divisors[active], len(active)
+        products = self.sample.products(self.columns[active + 1], Fixed(np.eye(size)[None], 0))
+        matrix = _decimals(products).reshape(size, size) / self.weight - np.outer(centre, centre)
+        matrix = matrix / np.outer(divisors, divisors) + self.l2 * np.eye(size, dtype=int)
+        radius = self.sample.radius[self.columns[active + 1]] / divisors.astype(float)
+        for k in range(size):
+            pivot, row, column = matrix[k, k], matrix[k].copy(), matrix[:, k].copy()
+            if float(pivot) <= (radius[k] + np.abs(column[:k].astype(float)) @ radius[:k]) ** 2:
+                return None
+            matrix -= np.outer(column, row / pivot)
+            matrix[k], matrix[:, k], matrix[k, k] = row / pivot, -column / pivot, 1 / pivot
+        return _KnownInverse(matrix, float(self.l2))
 
     def _move(self, step: Floats, response: float = 0.0) -> None:
         change = np.concatenate([[0.0], -step / self.divisors.astype(float), [response]])
@@ -154,6 +175,14 @@ class _Refinement:
             float(residual), float(total - residual), float(total), power, self.convention.intercept, False
         )
         return Solution(coefficients, digits, squares, curvature.degrees_of_freedom())
+
+
+class _KnownInverse(Curvature):
+    def __init__(self, decimals: Array, ridge: float) -> None:
+        self.decimals, self.inverse, self.ridge = decimals, decimals.astype(float), ridge
+
+    def solve(self, vector: Array) -> Floats:
+        return (self.decimals @ vector).astype(float)
 
 
 def _decimals(values: Fixed) -> Array:

@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
-from leastwise.estimators.penalised.quadratic import ROUNDING, Quadratic
+from leastwise.estimators.penalised.quadratic import ROUNDING, Curvature, Quadratic, Tall
 from leastwise.support.arrays import Floats, Integers
 
 _MOST_ENTERING = 64
+_DRIFT = 1.4  # how far the ridge may stray, either way, before the directions are made again
 
 
 def path_of(quadratic: Quadratic, alphas: Floats, l1_ratio: float) -> Floats:
@@ -20,14 +21,14 @@ def path_of(quadratic: Quadratic, alphas: Floats, l1_ratio: float) -> Floats:
     if not quadratic.products.any():
         return slopes
     is_smooth = not (l1_ratio or quadratic.frame.convention.positive)
-    if is_smooth and len(alphas) == 1:
+    if is_smooth and len(alphas) == 1 and isinstance(quadratic, Tall):
         return quadratic.curvature(np.arange(slopes.size), float(alphas[0])).solve_once(quadratic.products)[None]
     if is_smooth:
         spectrum = quadratic.spectrum(float(alphas.min()))
         return (spectrum.shrinkage(alphas) * (spectrum.directions @ quadratic.products)) @ spectrum.directions
-    solver = (LassoSet if l1_ratio == 1 else ActiveSet)(quadratic)
+    solver: ActiveSet = FactoredSet(quadratic, l1_ratio < 1)
     for row, alpha in zip(slopes, alphas.tolist(), strict=True):
-        solver.approach(*quadratic.frame.strengths(alpha, l1_ratio))
+        solver = solver.approach(*quadratic.frame.strengths(alpha, l1_ratio))
         row[solver.active] = solver.slopes
     return slopes
 
@@ -46,14 +47,15 @@ class ActiveSet:
         self.active, self.signs, self.slopes = np.zeros(0, int), np.zeros(0), np.zeros(0)
         self.l1, self.l2 = largest_pull(quadratic), 0.0
 
-    def approach(self, l1: float, l2: float) -> None:
-        """In short steps, since after a long one many columns enter only to leave again."""
+    def approach(self, l1: float, l2: float) -> "ActiveSet":
+        """The solver at that minimum. Steps are short, since after a long one many columns enter only to leave."""
         self.l2, negligible = l2, 1e-6 * self.l1
         while self.l1 > 2 * max(l1, negligible):
             self.l1 /= 2
             self._minimise()
         self.l1 = l1
         self._minimise()
+        return self
 
     def _minimise(self) -> None:
         quadratic, seen = self.quadratic, set()
@@ -102,19 +104,51 @@ class ActiveSet:
         return self.quadratic.curvature(self.active, self.l2).solve_once(vector)
 
 
-class LassoSet(ActiveSet):
-    """With no ridge G stays as it is, so orthonormal combinations of the active columns are kept up to date."""
+class FactoredSet(ActiveSet):
+    """Keeps combinations of the active columns orthonormal under G + λI, so that no step needs a factorisation.
 
-    def __init__(self, quadratic: Quadratic) -> None:
+    An elastic net's ridge changes along the path, so its λ is only near the true one.
+    """
+
+    def __init__(self, quadratic: Quadratic, has_ridge: bool) -> None:
         super().__init__(quadratic)
-        self.directions = np.zeros((min(quadratic.rank, len(quadratic.products)),) * 2)  # one a row
+        size = min((1 + has_ridge) * quadratic.rank, len(quadratic.products))
+        self.directions, self.ridge = np.zeros((size, size)), 0.0  # one a row; and λ
+
+    def approach(self, l1: float, l2: float) -> ActiveSet:
+        if not self.ridge / _DRIFT <= l2 <= self.ridge * _DRIFT:
+            self.ridge, count = l2 / _DRIFT, len(self.active)
+            self.directions[:count, :count] = Curvature(
+                self.quadratic.block(self.active, self.active), self.ridge
+            ).whitening()
+        super().approach(l1, l2)
+        if not (l2 and len(self.active) == len(self.directions) < len(self.quadratic.products)):
+            return self
+        plain = ActiveSet(self.quadratic)  # with so many columns, it is quicker to solve among the rows
+        plain.active, plain.signs, plain.slopes, plain.l1 = self.active, self.signs, self.slopes, l1
+        return plain.approach(l1, l2)
 
     def _solve(self, vector: Floats) -> Floats:
-        directions = self.directions[: len(vector), : len(vector)]
-        return directions @ vector @ directions
+        """Conjugate gradients, along the directions, make up the difference in the ridge."""
+        directions, difference = self.directions[: len(vector), : len(vector)], self.l2 - self.ridge
+        if not difference:
+            return directions @ vector @ directions
+        search = left = directions @ vector
+        solution, square = np.zeros(len(vector)), left @ left
+        enough = square * (16 * ROUNDING) ** 2
+        while square > enough:
+            step = search @ directions
+            image = search + difference * (directions @ step)
+            solution += (length := square / (search @ image)) * step
+            left = left - length * image
+            square, before = left @ left, square
+            search = left + square / before * search
+        return solution
 
     def _enter(self, columns: Integers, signs: Floats) -> None:
         """Those that the active columns do not span. If there is none, one is exchanged for an active column."""
+        if self.l2 and len(self.active) == len(self.directions):
+            return
         for start in range(0, len(columns), _MOST_ENTERING):
             batch = slice(start, start + _MOST_ENTERING)
             if self._enter_independent(columns[batch], signs[batch]):
@@ -136,7 +170,7 @@ class LassoSet(ActiveSet):
             if (size := count + len(taken)) == len(self.directions):
                 break
             along = (directions := self.directions[:size, :size]) @ row[:size]
-            mix, own = along @ directions, row[count + k]
+            mix, own = along @ directions, row[count + k] + self.ridge
             left = own - along @ along
             if left > 64 * ROUNDING * (own + (effects := mix * norms[:size]) @ effects):
                 self.directions[size, :size], self.directions[size, size] = mix / -math.sqrt(left), left**-0.5

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.support.arrays import Floats, Integers
+from leastwise.support.arrays import Array, Floats, Integers
 
 ROUNDING = 2.0**-53
 
@@ -72,8 +72,7 @@ class Quadratic(ABC):
     def spectrum(self, least: float) -> "Spectrum":
         """Whitening at the least ridge comes first, so that a column in small units loses nothing to a large one."""
         everything = np.arange(len(self.norms))
-        curvature = Curvature(self.block(everything, everything), least)
-        whiten = np.linalg.inv(np.linalg.cholesky(curvature.matrix).T).T / curvature.lengths
+        whiten = Curvature(self.block(everything, everything), least).whitening()
         sizes, axes = np.linalg.eigh(whiten @ whiten.T)
         return Spectrum(axes.T @ whiten, np.ones(len(sizes)), np.maximum(sizes, 0), least)
 
@@ -141,11 +140,15 @@ class Curvature:
     def inverse(self) -> Floats:
         return np.linalg.inv(self.matrix) / self.lengths / self.lengths[:, None]
 
+    def whitening(self) -> Floats:
+        """Combinations of the columns, one a row, that are orthonormal under it."""
+        return np.linalg.inv(np.linalg.cholesky(self.matrix).T).T / self.lengths
+
     def solve_once(self, vector: Floats) -> Floats:
         return np.linalg.solve(self.matrix, vector / self.lengths) / self.lengths
 
-    def solve(self, vector: Floats) -> Floats:
-        return self.inverse @ vector
+    def solve(self, vector: Array) -> Floats:
+        return self.inverse @ vector.astype(float)
 
     def error_bound(self, errors: Floats) -> Floats:
         """Of a solution, from that of the right-hand side."""
@@ -153,7 +156,7 @@ class Curvature:
 
     def degrees_of_freedom(self) -> float:
         """The trace of the hat matrix."""
-        return len(self.matrix) - self.ridge * float(self.inverse.trace())
+        return len(self.inverse) - self.ridge * float(self.inverse.trace())
 
 
 class WideCurvature(Curvature):
@@ -166,7 +169,8 @@ class WideCurvature(Curvature):
     def solve_once(self, vector: Floats) -> Floats:
         return (vector - self.data @ super().solve_once(vector @ self.data)) / self.ridge
 
-    def solve(self, vector: Floats) -> Floats:
+    def solve(self, vector: Array) -> Floats:
+        vector = vector.astype(float)
         return (vector - self.data @ super().solve(vector @ self.data)) / self.ridge
 
     def error_bound(self, errors: Floats) -> Floats:

@@ -59,8 +59,8 @@ class Sample(ABC):
         """Exact and weighted, each as one row: of these columns, and of their squares."""
 
     @abstractmethod
-    def products(self, columns: Integers, combination: Fixed) -> Fixed:
-        """Exact and weighted: of each of these columns with a combination of them."""
+    def products(self, columns: Integers, combinations: Fixed) -> Fixed:
+        """Exact and weighted: of each of these columns with each row of combinations of them."""
 
     @property
     @abstractmethod
@@ -160,10 +160,10 @@ class Summed(Sample):
     def sums(self, columns: Integers) -> tuple[Fixed, Fixed]:
         return self.moments.gram[:1, columns], self.moments.gram.diagonal()[None, columns]
 
-    def products(self, columns: Integers, combination: Fixed) -> Fixed:
-        spread = np.zeros((len(combination.limbs), 1, len(self.powers)))
-        spread[..., columns] = combination.limbs
-        return Fixed(spread, combination.top).inner(self.moments.gram)[:, columns]
+    def products(self, columns: Integers, combinations: Fixed) -> Fixed:
+        spread = np.zeros((*combinations.limbs.shape[:2], len(self.powers)))
+        spread[..., columns] = combinations.limbs
+        return Fixed(spread, combinations.top).inner(self.moments.gram)[:, columns]
 
 
 @dataclass(frozen=True)
@@ -252,11 +252,11 @@ class Held(Sample):
         sums, squares = (reduce(add, each) for each in zip(*found, strict=True))
         return sums, squares
 
-    def products(self, columns: Integers, combination: Fixed) -> Fixed:
+    def products(self, columns: Integers, combinations: Fixed) -> Fixed:
         pieces = [slice(start, start + LONGEST_EXACT_SUM) for start in range(0, len(columns), LONGEST_EXACT_SUM)]
 
         def of_chunk(values: Fixed, weights: Fixed) -> Fixed:
-            combined = reduce(add, (combination[:, piece] @ values[piece] for piece in pieces))
+            combined = reduce(add, (combinations[:, piece] @ values[piece] for piece in pieces))
             return (combined * weights).inner(values)
 
         return reduce(add, (of_chunk(*chunk) for chunk in self._chunks(columns)))

@@ -45,7 +45,7 @@ def path_plot(ax: Axes, estimate: PenalisedEstimate) -> None:
     _mark_choice(ax, estimate)
     caption = f"At α = {number(estimate.alpha, 3)}, {counted(estimate.nonzero, 'slope')}"
     caption += f"; the {_MOST_LINES} strongest are drawn" * (len(columns) > _MOST_LINES)
-    style.label(ax, "Estimates by penalty", "penalty α", f"change in {design.response} per standard deviation", caption)
+    style.label(ax, "Estimates by penalty", "penalty α", "estimate × standard deviation", caption)
     if entries:
         style.legend(ax, entries)
 
