@@ -1,4 +1,4 @@
-"""Dask on loopback: one worker against two, what travels, and a billion rows."""
+"""Dask on loopback: one worker against two, what travels, and memory at ten times the rows."""
 
 import os
 import pickle
@@ -53,7 +53,7 @@ def main():
             f"{len(pickle.dumps(lw.Accumulator('y ~ .').add(frame(100_000, width)))) / 1e3:.0f} kB",
         )
     with workers(2) as cluster, Client(cluster) as client:
-        for rows in (10**8, 10**9):
+        for rows in (2 * 10**7, 2 * 10**8):
             table = da.map_blocks(generated, chunks=((CHUNK,) * (rows // CHUNK), (11,)), meta=np.empty((0, 0)))
             start = time.perf_counter()
             fit = lw.fit_xy(table[:, :10], table[:, 10])

@@ -84,14 +84,11 @@ class Moments:
 
         The bound may be tighter if it is known that b is among those `against`.
         """
-        if not self.mixing:
+        if not self.mixing or not (mixed := combinations[..., self.mixing.positions]).any():
             return self._summed_noise(combinations)
-        positions, shares = self.mixing.positions, self.mixing.shares
-        mixed, summed = combinations[..., positions], combinations.copy()
-        summed[..., positions] = 0
-        sum_error = (
-            (len(positions) + 8) * 2.0**-53 * np.abs(shares) @ (self.radius + np.abs(self.centre) * self.radius[0])
-        )
+        summed, shares = combinations.copy(), self.mixing.shares
+        summed[..., self.mixing.positions] = 0
+        sum_error = (len(shares) + 8) * 2.0**-53 * np.abs(shares) @ (self.radius + np.abs(self.centre) * self.radius[0])
         noise = self._summed_noise(summed + mixed @ shares) + np.abs(mixed) @ sum_error
         meets_itself = against is None or against[..., -1].any()
         return np.hypot(noise, combinations[..., -1] * self.mixing.own_radius) if meets_itself else noise
