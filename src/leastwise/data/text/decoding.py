@@ -46,10 +46,13 @@ class Text:
         elif self.start.startswith(codecs.BOM_UTF8):
             self._content.read(len(codecs.BOM_UTF8))
         self._ahead = b""
+        self._can_seek = not (opener or self._recoded) and binary.seekable()
 
     def lines(self, size: int) -> tuple[bytes, bool]:
         """What was put back and about `size` bytes more, and whether the text ends there."""
-        taken, self._ahead = [self._ahead], b""
+        if self._can_seek and (whole_lines := self._in_one_read(size)):
+            return whole_lines, False
+        taken, self._ahead, self._can_seek = [self._ahead], b"", False
         while True:
             more, tail = self._read(size), self._read(_TAIL_BYTES)
             end = more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
@@ -65,6 +68,19 @@ class Text:
                 self._ahead = more[end:] + tail
                 return b"".join([*taken, memoryview(more)[:end]]), False
             taken += [more, tail]
+
+    def _in_one_read(self, size: int) -> bytes:
+        """Finds the line's end first, which saves a copy. Nothing, near the end of the file."""
+        with self._explained():
+            file, start = self._content, self._content.tell()
+            file.seek(start + size)
+            beyond = file.read(2 * _TAIL_BYTES)
+            if len(beyond) < 2 * _TAIL_BYTES or not (more := beyond.find(b"\n", 0, _TAIL_BYTES) + 1):
+                file.seek(start)
+                return b""
+            ahead, self._ahead = len(self._ahead), b""
+            file.seek(start - ahead)
+            return file.read(ahead + size + more)
 
     def put_back(self, lines: bytes) -> None:
         self._ahead = lines + self._ahead
