@@ -48,7 +48,7 @@ def check_options(options: ReadOptions) -> None:
             raise LeastwiseError(f"{name} must be '{choices[0]}' or '{choices[1]}', not {quoted(value)}.")
     if (names := options.get("names")) is not None and not (hasattr(names, "__iter__") and any(given_names(options))):
         raise LeastwiseError(f"names must list the columns, such as 'x,y', not {quoted(names)}.")
-    if options.get("first_year") not in (None, *range(1000, 9900)):
+    if (year := options.get("first_year")) is not None and year not in range(1000, 9900):
         raise LeastwiseError(f"first_year must be a year such as 1930, not {quoted(options['first_year'])}.")
     try:
         "".encode(options.get("encoding") or "utf-8")

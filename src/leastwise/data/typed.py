@@ -90,7 +90,7 @@ class Converter:
     def _is_plain(self, name: str) -> bool:
         """Whether text that polars can parse as a number means that number."""
         column = self.schema[name]
-        has_word_codes = pl.Series(missing_codes(self.options), dtype=pl.String).str.contains("[^-+0-9.]").any()
+        has_word_codes = any(code.strip("-+0123456789.") for code in missing_codes(self.options))
         return column.is_plain and column.spellings == (NumberSpelling(),) and not has_word_codes
 
     def _quantity(self, name: str, batch: Batch) -> _Quantity:

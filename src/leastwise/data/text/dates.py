@@ -1,5 +1,6 @@
 """Dates as people write them. A spelling is a format for the date; any usual time of day may follow it."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -86,7 +87,8 @@ def _usual(cells: pl.Series, date_format: str) -> pl.Series:
         cells = cells.str.replace(r"(?i)([0-9])(?:st|nd|rd|th)\b", "$1").str.replace(r"(?i)\bsept\b", "Sep")
     timed = cells.str.contains_any([":", "T0", "T1", "T2"] if "%B" not in date_format else [":"]).fill_null(False)
     times = _parse(cells.set(timed, None), date_format)
-    for clock in _TIMES:
+    has_t = timed.any() and re.search("[0-9]T[0-9]", cells[timed.arg_max() or 0])
+    for clock in sorted(_TIMES, key=lambda clock: clock.startswith("T") != bool(has_t)):  # the likeliest first
         if not len(unread := (timed & times.is_null()).arg_true()):
             break
         times = times.scatter(unread, _parse(cells.gather(unread), date_format + clock))

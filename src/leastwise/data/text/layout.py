@@ -33,7 +33,8 @@ class Layout:
 
 def layout_of(head: bytes, names: Sequence[str], options: ReadOptions, origin: str) -> Layout:
     """The reading whose header holds `names` and fits the rows below it."""
-    readings = {mark: _rows(head, mark) for mark in _SEPARATORS if mark in ", " or mark.encode() in head}
+    marks = {",", *(mark for mark in _SEPARATORS if mark.encode() in head), *([BLANKS] if b"\t" in head else [])}
+    readings = {mark: _rows(head, mark) for mark in _SEPARATORS if mark in marks}
     if given := given_names(options):
         return _headless(readings, given, options, origin)
     ranked = [
