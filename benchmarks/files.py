@@ -13,6 +13,7 @@ print(LinearRegression().fit(d, y).coef_)"""
 POLARS = """import sys, polars as pl, polars_ds
 d = (pl.scan_csv if sys.argv[1].endswith("csv") else pl.scan_parquet)(sys.argv[1])
 print(d.select(polars_ds.lin_reg(*(f"x{k}" for k in range(10)), target="y", add_bias=True)).collect())"""
+COPY = "import sys, polars as pl; pl.read_csv(sys.argv[1]).write_csv(sys.argv[2])"
 STATSMODELS = """import sys, pandas as pd, statsmodels.formula.api as smf
 fit = smf.ols("temperature ~ height", pd.read_csv(sys.argv[1])).fit()
 print(fit.summary(), fit.predict({"height": [8000]}))"""
@@ -48,6 +49,7 @@ with tempfile.TemporaryDirectory() as name:
             f"`predict` 5M.csv to {suffix}",
             cell(command("predict", model, folder / "5M.csv", "-o", folder / f"out.{suffix}", runs=1)),
         )
+    row("polars reading and writing 5M.csv", cell(script(COPY, folder / "5M.csv", folder / "out.csv", runs=1)))
     with (folder / "50M.csv").open("wb") as file:
         for copy in range(10):
             data.write_csv(file, include_header=not copy)

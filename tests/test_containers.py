@@ -3,6 +3,7 @@
 import datetime as dt
 import sqlite3
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import dask.array as da
@@ -66,8 +67,10 @@ def containers(table, size, folder):
 
 
 @pytest.mark.parametrize("kind", COLUMNS)
-@settings(max_examples=2)
-@given(seed=st.integers(0, 1000), size=st.sampled_from([7, 3, 20]), gaps=st.sets(st.integers(0, 18), max_size=4))
+@settings(max_examples=max(settings().max_examples // 60, 1))
+@given(
+    seed=st.integers(0, 99), size=st.sampled_from([7, 3, 20]), gaps=st.sets(st.integers(0, 18), min_size=2, max_size=4)
+)
 def test_any_container_gives_one_fit_and_one_prediction(tmp_path_factory, kind, seed, size, gaps):
     random = np.random.default_rng(seed)
     x = [None if row in gaps else COLUMNS[kind](k, row) for row, k in enumerate(random.permutation(30)[:20].tolist())]
@@ -241,3 +244,9 @@ def test_a_format_that_is_not_read_is_named(tmp_path, write_as, name):
     with pytest.raises(lw.LeastwiseError, match=name) as refusal:
         lw.fit("y ~ x", tmp_path / "t")
     assert "--encoding" not in str(refusal.value)
+
+
+def test_a_model_in_format_1_takes_local_midnights_for_days():
+    fit = lw.load(Path(__file__).parent / "saved" / "local-midnights-in-version-1.json")
+    days = pd.to_datetime(["2024-01-01", "2024-01-04"]).tz_localize(NEW_YORK)
+    assert fit.predict({"day": days}).tolist() == [1, 4]

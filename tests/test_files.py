@@ -114,7 +114,7 @@ SPELLINGS = {
 } | {
     f"dates like {spelling}": saved(date=lambda day, spelling=spelling: day.strftime(spelling))
     for spelling in (
-        *("%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%Y%m%d"),
+        *("%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%Y", "%Y/%m/%d", "%Y%m%d"),
         *("%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%a %d %b %Y", "%d/%b/%Y"),
     )
 }
@@ -131,8 +131,8 @@ def test_spellings_in_small_pieces(write, spelling, small_batches):
 
 
 def test_negative_numbers(write):
-    fit = lw.fit("y ~ 1", write('y,x\n"(1,200.5)",1\n−3,1\n-$4,1\n$-5,1\n+0.5,1\n"1,00,000",1\n'))
-    assert fit.coef[0] == (100_000 - 1212) / 6
+    fit = lw.fit("y ~ 1", write('y,x\n"(1,200.5)",1\n−3,1\n-$4,1\n$-2,1\n3-,1\n+0.5,1\n"1,00,000",1\n'))
+    assert fit.coef[0] == (100_000 - 1212) / 7
 
 
 def test_totals_rows_are_noted(write):
@@ -441,3 +441,14 @@ def test_text_reads_the_same_with_no_compiler(cells):
         compiled = outcome()
         patch.setattr("leastwise.data.text.plain._numbers", None)
         assert outcome() == compiled
+
+
+@pytest.mark.parametrize("shown_as", ["h:mm", "[h]:mm:ss"])
+def test_a_workbooks_durations_count_seconds(tmp_path, shown_as):
+    book = openpyxl.Workbook()
+    book.active.append(["t", "y"])
+    for days in (0.25, 0.5, 1, 1.25):
+        book.active.append([days, days * 86_400])
+        book.active.cell(book.active.max_row, 1).number_format = shown_as
+    book.save(tmp_path / "a.xlsx")
+    assert lw.fit("y ~ t", tmp_path / "a.xlsx").coef.tolist() == [0, 1]

@@ -33,8 +33,6 @@ def from_objects(values: Sequence[Any]) -> pl.Series:
             return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
     if types in ({dt.date}, {dt.timedelta}, {dt.time}):
         return pl.Series(values)
-    if types == {dt.time, dt.timedelta}:  # a workbook's durations under a day come as times
-        return pl.Series([_since_midnight(value) if type(value) is dt.time else value for value in values])
     zones = {getattr(value, "tzinfo", None) for value in given}
     if types <= {dt.date, dt.datetime} and zones == {None}:
         return pl.Series(np.array(values, "datetime64[us]"))
@@ -57,10 +55,6 @@ def _decimals(values: Sequence[Any]) -> pl.Series | None:
     if scale + max([0, *(value.adjusted() + 1 for value in exact if value is not None)]) > _DECIMAL_DIGITS:
         return None
     return pl.Series(exact, dtype=pl.Decimal(_DECIMAL_DIGITS, scale))
-
-
-def _since_midnight(time: dt.time) -> dt.timedelta:
-    return dt.datetime.combine(dt.date.min, time) - dt.datetime.min
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Where rows came from, for messages and for lists of rows."""
 
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -36,11 +37,18 @@ class LeftOut:
     """Rows of one sort that are not data: how many, and where the first few are."""
 
     count: int = 0
-    first: tuple[str, ...] = ()
+    first: tuple[tuple[str, str, int], ...] = ()  # the origin, unit and number of each
 
     @classmethod
     def at(cls, places: Places) -> "LeftOut":
-        return cls(len(places), tuple(map(places.name, range(min(len(places), _PLACES_NAMED)))))
+        return cls(len(places), tuple((places.origin, places.unit, n) for n in places.numbers[:_PLACES_NAMED].tolist()))
 
     def __add__(self, other: "LeftOut") -> "LeftOut":
         return LeftOut(self.count + other.count, (self.first + other.first)[:_PLACES_NAMED])
+
+    def __str__(self) -> str:
+        places = []
+        for (origin, unit), rows in groupby(self.first, key=lambda place: place[:2]):
+            numbers = [str(number) for *_, number in rows]
+            places.append(f"{unit}{'s' * (len(numbers) > 1)} {', '.join(numbers)} of {printable(origin)}")
+        return "; ".join(places) + (", and more" if self.count > len(self.first) else "")

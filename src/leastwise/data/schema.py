@@ -40,6 +40,7 @@ class Wanted:
     as_clocks: frozenset[str] = frozenset()  # dates to be given as a clock in their own zone shows them, too
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # as a fitted model knows them
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # likewise
+    local_days: frozenset[str] = frozenset()  # dates for which midnight in any zone is that day
     to_predict: bool = False  # the rows will not be fitted
 
 

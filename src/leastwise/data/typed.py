@@ -95,6 +95,9 @@ class Converter:
 
     def _quantity(self, name: str, batch: Batch) -> _Quantity:
         cells, column = batch.column(name), self.schema[name]
+        if name in self.wanted.local_days and cells.dtype == pl.Datetime:
+            clock = cells.dt.replace_time_zone(None).dt.replace_time_zone("UTC")
+            cells = clock.zip_with(clock == clock.dt.truncate("1d"), cells.dt.convert_time_zone("UTC"))
         if cells.dtype != pl.String:
             return _Quantity(as_kind(name, column.kind or "number", cells, batch.places))
         if column.spellings == (NumberSpelling(),) and (plain := as_plain(cells)).null_count() == cells.null_count():

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import datetime as dt
 import re
 import zipfile
 import zlib
@@ -27,6 +28,7 @@ from leastwise.support.wording import listed, printable, quoted, suggestion
 
 _CELL_WITH_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 _ERRORS = CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError
+_DAY_ZERO = dt.datetime(1899, 12, 31)
 _CLOSING_ROWS = 100  # never parted from the last batch
 
 
@@ -102,10 +104,7 @@ class Sheet(Part):
             columns = list(zip(*rows, strict=True)) or [()] * len(self.names)
             whole = zip(unique_names(self.names), map(_as_shown, columns), strict=True)
             yield Batch(
-                {
-                    name: from_objects([None if cell == "" else cell for cell in columns[k]])
-                    for name, k in positions.items()
-                },
+                {name: _typed(columns[k]) for name, k in positions.items()},
                 places,
                 pl.DataFrame(dict(whole)) if selection.whole_rows else None,
                 Page(self.names, partial(_text_of, columns), np.zeros(len(rows), bool), places.take(slice(0)), final),
@@ -143,9 +142,25 @@ def _text_of(columns: list[tuple[Any, ...]], rows: Integers) -> pl.DataFrame:
     return pl.DataFrame([pl.Series(str(k), column, pl.String) for k, column in enumerate(cells)])
 
 
+def _typed(cells: Sequence[Any]) -> pl.Series:
+    types = set(map(type, cells))
+    if dt.time in types and len(types - {str}) > 1:
+        cells = list(map(_as_duration, cells))
+    return from_objects([None if cell == "" else cell for cell in cells])
+
+
+def _as_duration(cell: Any) -> Any:
+    """In a column of durations, one under a day may come as a time, and a longer one as a date early in 1900."""
+    if isinstance(cell, dt.time):
+        cell = dt.datetime.combine(_DAY_ZERO, cell)
+    if isinstance(cell, dt.date) and cell.year <= 1900:
+        return dt.datetime.fromisoformat(cell.isoformat()) - _DAY_ZERO
+    return cell
+
+
 def _as_shown(cells: Sequence[Any]) -> pl.Series:
     """With its own type if it has just one, and else as text."""
-    typed = from_objects([None if cell == "" else cell for cell in cells])
+    typed = _typed(cells)
     if typed.dtype == pl.Float64 and ((whole := typed.cast(pl.Int64, strict=False)).eq_missing(typed)).all():
         return whole
     return pl.Series([_spelt(cell) or None for cell in cells], dtype=pl.String) if typed.dtype == pl.String else typed

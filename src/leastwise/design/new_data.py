@@ -126,6 +126,7 @@ def _table_rows(design: Design, spec: Spec, data: Any, options: ReadOptions, rer
         opened.options,
         kinds={name: variable.kind for name, variable in known.items()},
         levels={name: variable.levels for name, variable in known.items() if variable.levels},
+        local_days=frozenset(name for name, variable in known.items() if variable.local_days),
         capacity=FOR_ROWS,
         lags_given=lags_given,
         **how,

@@ -14,7 +14,7 @@ from leastwise.support.wording import listed, printable, quoted
 
 _FEWEST_IDENTIFIERS = 8
 _LONGEST_CODE = 2  # a and A, or AA and Aa, differ on purpose
-_CODE = re.compile(r"-(?:99+|88+8)(?:\.9+)?|999+(?:\.9+)?|99\.9+|-32768|-32767")
+_CODE = re.compile(r"-(?:99+|88+8)(?:\.9+)?|-9\.99+|-?1e\+[23][0-9]|9\.96921e\+36|999+(?:\.9+)?|99\.9+|-32768|-32767")
 
 
 def _bare_categories(formula: Formula, census: Census) -> Iterator[tuple[str, frozenset[str]]]:

@@ -41,6 +41,7 @@ class TableReader:
     options: ReadOptions
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # as an earlier fit found them
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # likewise
+    local_days: frozenset[str] = frozenset()  # likewise
     capacity: Capacity = FOR_MOMENTS
     with_response: bool = True
     lags_given: bool = False
@@ -70,7 +71,7 @@ class TableReader:
 
     @cached_property
     def wanted(self) -> Wanted:
-        return replace(self.roles.wanted, kinds=self.kinds, levels=self.levels)
+        return replace(self.roles.wanted, kinds=self.kinds, levels=self.levels, local_days=self.local_days)
 
     @cached_property
     def _kinds(self) -> dict[str, Kind]:

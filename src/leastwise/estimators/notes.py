@@ -41,9 +41,8 @@ def row_notes(census: Census) -> Iterator[str]:
     if census.weightless:
         yield f"Left out {counted(census.weightless, 'row')} of weight zero."
     for sort, rows in census.not_data.items():
-        places = ", ".join(rows.first) + (", and more" if rows.count > len(rows.first) else "")
         remedy = " --summary-rows keep fits such rows." if "summary" in sort else ""
-        yield f"Left out {counted(rows.count, sort)}, as not data: {places}.{remedy}"
+        yield f"Left out {counted(rows.count, sort)}, as not data: {rows}.{remedy}"
     for (name, code), count in census.codes.items():
         if 1 < count < census.rows and code in census.ranges[name]:
             yield (

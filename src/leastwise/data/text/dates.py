@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from leastwise.data.text.numbers import only
@@ -63,6 +64,17 @@ def date_spellings(date_format: str | None, first_year: int | None) -> list[Date
     return [DateSpelling(name, False, first_year) for name in (*_DATES, *_MONTHS)]
 
 
+def without_year_first(spellings: list[DateSpelling], cells: pl.Series) -> list[DateSpelling]:
+    """31/01/24 could be in 2031. That reading goes if it scatters the dates over decades, and in no better order."""
+    if len(spellings) < 2 or not spellings[-1].format.startswith("%y"):
+        return spellings
+    usual, year_first = (spelling.read(cells).drop_nulls().to_numpy() for spelling in (spellings[0], spellings[-1]))
+    steps = [np.diff(times).astype(int) for times in (usual, year_first)]
+    turns = [min((step < 0).sum(), (step > 0).sum()) for step in steps]
+    is_scattered = len(usual) and np.ptp(year_first) > max(np.timedelta64(3650, "D"), 4 * np.ptp(usual))
+    return spellings[:-1] if is_scattered and turns[1] and 2 * turns[1] >= turns[0] else spellings
+
+
 def might_be_dates(cells: pl.Series) -> bool:
     """A quick test that spares most categories the trial of every spelling."""
     return 2 * (cells.str.contains(_DATE_LIKE) & cells.str.contains("[0-9]{2}")).sum() >= len(cells)
@@ -83,6 +95,8 @@ def _usual(cells: pl.Series, date_format: str) -> pl.Series:
         return _parse(cells + " 1", f"{date_format} %d")
     if date_format == _COMPACT:  # or 2024111 would pass, as either of two days
         cells = only(cells, cells.str.contains("^(?:1[89]|2[01])[0-9]{6}(?:$|[ T])"))
+    if "%y" in date_format:  # polars would take one digit for a year
+        cells = only(cells, cells.str.contains(r"^[0-9]{2}\D" if date_format[:2] == "%y" else r"\D[0-9]{2}(?:$|[ T])"))
     if "%B" in date_format:
         cells = cells.str.replace(r"(?i)([0-9])(?:st|nd|rd|th)\b", "$1").str.replace(r"(?i)\bsept\b", "Sep")
     timed = cells.str.contains_any([":", "T0", "T1", "T2"] if "%B" not in date_format else [":"]).fill_null(False)

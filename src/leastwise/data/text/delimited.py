@@ -15,10 +15,11 @@ from leastwise.data.places import Places
 from leastwise.data.text.decoding import Text
 from leastwise.data.text.layout import layout_of
 from leastwise.data.text.plain import count, plain_numbers
+from leastwise.data.text.remarks import second_table
 from leastwise.data.text.splitter import BLANKS, Records, split
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
-from leastwise.support.arrays import Integers
+from leastwise.support.arrays import Integers, Mask
 from leastwise.support.wording import quoted
 
 BATCH_BYTES = 12 << 20
@@ -75,6 +76,8 @@ class DelimitedTable(Part):
             rows = np.flatnonzero(is_row)
             gaps = np.concatenate([[is_after_gap], ~is_row & ~is_comment])
             cells, is_after_gap = cells if is_row.all() else cells.filter(is_row), gaps[-1]
+            if layout.has_comments and records.comments:
+                self._refuse_second_header(records, line, is_comment, is_row)
             comments = Places(self.origin, "line", line + lines[is_comment])
             named = zip(unique_names(layout.header), cells, strict=False)
             yield Batch(
@@ -113,6 +116,16 @@ class DelimitedTable(Part):
                     "commented out or may be data. Pass --comments skip or --comments data (comments= in Python)."
                 )
         return records
+
+    def _refuse_second_header(self, records: Records, line: int, is_comment: Mask, is_row: Mask) -> None:
+        """Rows, an empty line, and then comments of which the last has a word for each column."""
+        sorts = np.where(is_row, b"r", np.where(is_comment, b"c", b"e")).tobytes()
+        for match in re.finditer(rb"rc*e[ce]*ce*r", sorts):
+            number = records.lines[sorts.rindex(b"c", 0, match.end())]
+            names = records.comments[number].strip(b"# \t")
+            fields = split(names + b"\n", records.separator, None, True).fields[0]
+            if fields == len(self.layout.header) > 1 and not re.search(rb"\b[0-9]", names):
+                raise second_table(self._place(line + number))
 
     def _plain_numbers(self, records: Records, read: list[int]) -> pl.DataFrame | None:
         width = len(self.layout.header)

@@ -49,7 +49,8 @@ def layout_of(head: bytes, names: Sequence[str], options: ReadOptions, origin: s
     if layout.fault:
         raise LeastwiseError(
             f"The header on line {layout.lines_above} of {printable(origin)} has {layout.fault}, so the columns cannot "
-            "be matched. Give each field one name, with quotes around a name that holds the separator."
+            "be matched. Give each field one name, with quotes around a name that holds the separator; or name the "
+            "columns with --names A,B,... (names= in Python)."
         )
     return layout
 
@@ -66,6 +67,10 @@ def _is_commented(cells: list[str]) -> bool:
     return bool(re.match(_COMMENT, cells[0].lstrip()))
 
 
+def _are_numbered(rows: list[list[str]]) -> bool:
+    return [cells[0] for cells in rows] in (["0", "1", "2"], ["1", "2", "3"])
+
+
 def _layouts(
     rows: list[Row], separator: str, names: Sequence[str], options: ReadOptions
 ) -> Iterator[tuple[tuple[bool, int], Layout]]:
@@ -79,6 +84,8 @@ def _layouts(
         headers = [cells]
         if commented:  # as numpy.savetxt writes it; or else # is a column, or starts a name such as "# of rooms"
             first = cells[0].strip().lstrip("#").strip()
+            if separator == BLANKS and not _are_numbered([cells for _, cells in rows[position + 1 : position + 4]]):
+                headers = []
             if first or separator == BLANKS:
                 headers.insert(" " in first, [first] * bool(first) + cells[1:])
         for header in headers:

@@ -11,6 +11,7 @@ _CODES = "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZ
 _CURRENCY = rf"([A-Z]{{1,2}}\$|\p{{Sc}}|\b(?:{_CODES}|kr|Rs)\b\.?|zł|Kč|[元円])"
 # Two ways to keep a spreadsheet from reformatting a number. With a leading zero it is a code, and stays text.
 _FORCED_TEXT = r"""^(?:="|')((?:[^0"]|0[.,]).*?|0)"?$"""
+_LEDGER_MINUS = r"^\((.*)\)$|^(.*[0-9])-$"
 _TYPOGRAPHY = dict(zip("０１２３４５６７８９．，＋－−％￥＄\u00a0\u202f\u2009’", "0123456789.,+--%¥$   '", strict=True))
 _WITH_UNIT = r"^[+-]?[0-9][0-9.,\s]*?\s*([^0-9.,\s][^\s]{0,11})$"
 _FEWEST_MEASUREMENTS = 5  # 1Story and 2Story are levels
@@ -35,8 +36,10 @@ class NumberSpelling:
         if self.mark == "." and not self.percent and (plain := as_plain(cells)).null_count() == cells.null_count():
             return plain
         text, group = cells, "," if self.mark == "." else "."
-        if self.percent or text.str.contains(r"[^0-9.,eE+-]").any():
-            text = text.str.replace(_FORCED_TEXT, "$1").str.replace_many(_TYPOGRAPHY).str.replace(r"^\((.*)\)$", "-$1")
+        if self.percent or text.str.contains(r"[^0-9.,eE+-]|-$").any():
+            text = (
+                text.str.replace(_FORCED_TEXT, "$1").str.replace_many(_TYPOGRAPHY).str.replace(_LEDGER_MINUS, "-$1$2")
+            )
             if sign := pl.escape_regex(self.currency):
                 text = text.str.replace(rf"^([+-]?) ?{sign} ?| ?{sign}$", "$1")
             if self.percent:  # zero is the same with the sign or without

@@ -37,16 +37,16 @@ class Remarks:
             row = int(rows[position])
             is_apart = bool(page.after_gap[row]) or row - 1 in breaks
             cells, is_trailing = text.row(position), page.final and row > last
-            if sort := self._sort(cells, page.header, bool(strays[row]), is_apart, is_trailing):
+            sort = self._sort(cells, page.header, bool(strays[row]), is_apart, is_trailing)
+            if not sort and strays[row] and not self.has_data and row < min(first, 2) and _is_units(cells):
+                sort = "second row of headings"
+            if sort:
                 found.setdefault(sort, []).append(row)
                 breaks.update([row] if sort == "note" or (is_apart and sort == "ruled line") else [])
             is_header = sort == "repeated header" or (strays[row] and not sort and _is_header(cells))
             is_titled = position > 0 and rows[position - 1] == row - 1 and filled[position - 1] == 1 < len(cells)
             if is_header and (is_apart or is_titled) and (self.has_data or row > first):
-                raise LeastwiseError(
-                    f"A second table seems to start on {places.name(row)}. Save each table by itself or, if they are "
-                    "one table, remove what stands between them."
-                )
+                raise second_table(places.name(row))
         self.is_after_break = len(valued) - 1 in breaks
         return {sort: np.array(rows, int) for sort, rows in found.items()}
 
@@ -67,5 +67,16 @@ class Remarks:
         return "note" if is_heading or (is_apart and (is_stray or _PROSE.match(words[0]))) else ""
 
 
+def second_table(place: str) -> LeastwiseError:
+    return LeastwiseError(
+        f"A second table seems to start on {place}. Save each table by itself or, if they are one table, remove what "
+        "stands between them."
+    )
+
+
 def _is_header(cells: Sequence[str]) -> bool:
     return sum(map(bool, cells)) > 1 and not any(re.search("^[^A-Za-z]*[0-9]", cell) for cell in cells)
+
+
+def _is_units(cells: Sequence[str]) -> bool:
+    return _is_header(cells) and all(len(cell.split()) < 2 or cell[0] in "([" for cell in cells)

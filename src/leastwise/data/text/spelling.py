@@ -11,7 +11,14 @@ from leastwise.data.batch import Dialect
 from leastwise.data.columns import Kind
 from leastwise.data.options import ReadOptions
 from leastwise.data.places import Places
-from leastwise.data.text.dates import DISPUTED_YEARS, DateSpelling, date_spellings, might_be_dates, shaped_like_dates
+from leastwise.data.text.dates import (
+    DISPUTED_YEARS,
+    DateSpelling,
+    date_spellings,
+    might_be_dates,
+    shaped_like_dates,
+    without_year_first,
+)
 from leastwise.data.text.numbers import ClockSpelling, NumberSpelling, number_spellings, only, shared_unit
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import printable, quoted
@@ -87,7 +94,9 @@ def spellings_of(kind: Kind, values: pl.Series, options: ReadOptions) -> tuple[S
             candidates = candidates[:1]
     counts = [spelling.read(values).count() for spelling in candidates] if candidates[1:] else [0]
     best: tuple[Spelling, ...] = tuple(compress(candidates, [count == max(counts) for count in counts]))
-    return best[:1] if best[0] == date_spellings(None, options.get("first_year"))[0] else best  # all accept ISO dates
+    if not (dates := [spelling for spelling in best if isinstance(spelling, DateSpelling)]):
+        return best
+    return best[:1] if dates[0].format == "%Y-%m-%d" else tuple(without_year_first(dates, values))  # all accept ISO
 
 
 def first_difference(spellings: Sequence[Spelling], cells: pl.Series) -> tuple[int, Spelling] | None:

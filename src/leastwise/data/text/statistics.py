@@ -58,6 +58,8 @@ class RowsAbove:
             return {}
         by_chance = self._chance_within(values, unit)
         of_sums = np.where(is_sum, np.minimum(by_chance * np.where(near(sums), 1, 1 + 2 * slack / unit), 1), np.inf)
+        if not is_labelled:  # changes add up to a level, and so to a later change, more often than their digits suggest
+            of_sums = np.where(np.abs(values) > 1.5 * self.largest, of_sums, np.maximum(of_sums, 0.01))
         of_means = np.where(is_mean, by_chance, np.inf)
         tried = {"sum": np.minimum(of_sums, of_means)[is_sum.any(axis=1)], "mean": of_means}
         if "other" in sorts:

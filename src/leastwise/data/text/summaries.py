@@ -122,7 +122,7 @@ class _Walk:
         return np.array([column[row] for column in self.columns])
 
     def verdicts(self) -> Iterator[tuple[int, Verdict]]:
-        added, row, last_summary, balance = 0, -1, -2, Counter[str]()
+        added, row, last_summary, balance, is_closed = 0, -1, -2, Counter[str](), False
         if not self.above.rows:  # a total may also head its rows
             below = self.above.plus([column[1:] for column in self.columns]) if self.page.final else self.above
             yield (row := 0), (verdict := self._verdict(0, below, follows_summary=False))
@@ -132,11 +132,19 @@ class _Walk:
                 continue
             self.above, added = self.above.plus([column[added:row] for column in self.columns]), row
             verdict = self._verdict(row, self.above, follows_summary=row == last_summary + 1)
+            # What follows a table's one row of averages is more statistics, whatever they are called.
+            verdict = "mixed" if is_closed and verdict == "data" and np.isfinite(self._values(row)).any() else verdict
+            is_closed |= verdict == "summary" and self._closes_table(row)
             balance[label] += 1 if verdict == "summary" else -1
             yield row, verdict
             if verdict in ("summary", "mixed"):
                 self.above, added, last_summary = self.above.with_new_section(), row + 1, row
         self.above = self.above.plus([column[added:] for column in self.columns])
+
+    def _closes_table(self, row: int) -> bool:
+        label = self.label(row)
+        is_near_end = self.page.final and self.last_plain - row < 5
+        return is_near_end and bool(re.match(_LABEL, label.text)) and list(self.labels.values()).count(label) == 1
 
     def _next(self, start: int, added: int, last_summary: int) -> int:
         """The next stop, or any earlier row that is the sum of a short section."""
@@ -164,7 +172,8 @@ class _Walk:
             chance *= (1e-4 if is_exact or is_stray else 1e-3) * (1 if at_foot or "sum" in chances else 100)
         elif chance < 1:  # of many rows, one matches by chance
             chance *= (1 + from_end if from_end < 4 else max(rest.rows, 30)) * self._oddness(row, "sum" in chances)
-        if chance < _PROOF or (label and at_foot and (is_stray or not np.isfinite(values).any())):
+        needed = _SUSPICION if np.isnan(values).any() else _PROOF  # a row with a gap is not fitted anyway
+        if chance < needed or (label and at_foot and (is_stray or not np.isfinite(values).any())):
             return "summary"
         is_outsized = rest.rows > 1 and (np.abs(values) > 2 * rest.largest)[np.isfinite(values)].all()
         if chance < _SUSPICION or (label and at_foot and (follows_summary or (is_exact and is_outsized))):
