@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -24,7 +25,9 @@ _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S %p", 
 _TIMES = (*(gap + clock for gap in " T" for clock in _CLOCKS), "T%H%M%S%.f", "T%H%M%S%.f%#z", "T%H%M")
 _ZONE = r"((?::|T[0-9]{2})[0-9.]{2,}) ?(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)$"
 DISPUTED_YEARS = range(2030, 2070)  # spreadsheets read 30 as 1930, and POSIX reads 68 as 2068
-_DATE_LIKE = r"^[\p{L}0-9][\p{L}0-9\s.,:/+-]{4,44}$"
+_FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r" ?\d\d?(?i:st|nd|rd|th)?", " ": r"\s*"}
+_FIELDS |= dict.fromkeys(["%A", "%B"], "[A-Za-z]{3,9}")
+_PROBED = 24  # values whose shape decides which spellings are tried
 _MONTH_NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE_SHAPES = (
     r"^(?:\p{L}+\.?,? )?[0-9]{1,2}\.?[ /-](?:de )?\p{L}{3,}\.?,?[ /-](?:de )?(?:19|20)[0-9]{2}\b",  # 5 janv. 2024
@@ -58,10 +61,19 @@ class DateSpelling:
         return DateSpelling(local, self.is_given, self.first_year).read(cells.str.replace(_ZONE, "$1"))
 
 
-def date_spellings(date_format: str | None, first_year: int | None) -> list[DateSpelling]:
+def date_spellings(cells: pl.Series, date_format: str | None, first_year: int | None) -> list[DateSpelling]:
+    """Those that some of these cells have the shape of, or else ISO's."""
     if date_format:
         return [DateSpelling(date_format, True, first_year)]
-    return [DateSpelling(name, False, first_year) for name in (*_DATES, *_MONTHS)]
+    probe = cells.gather_every(len(cells) // _PROBED + 1).to_list()
+    formats = [name for name in (*_DATES, *_MONTHS) if any(map(_shape(name).match, probe))]
+    return [DateSpelling(name, False, first_year) for name in formats or _DATES[:1]]
+
+
+@cache
+def _shape(date_format: str) -> re.Pattern[str]:
+    pattern = re.sub("%[A-Za-z]|.", lambda token: _FIELDS.get(token[0], re.escape(token[0])), date_format)
+    return re.compile(pattern + ("$" if date_format in _MONTHS else "(?![0-9])"))
 
 
 def without_year_first(spellings: list[DateSpelling], cells: pl.Series) -> list[DateSpelling]:
@@ -73,11 +85,6 @@ def without_year_first(spellings: list[DateSpelling], cells: pl.Series) -> list[
     turns = [min((step < 0).sum(), (step > 0).sum()) for step in steps]
     is_scattered = len(usual) and np.ptp(year_first) > max(np.timedelta64(3650, "D"), 4 * np.ptp(usual))
     return spellings[:-1] if is_scattered and turns[1] and 2 * turns[1] >= turns[0] else spellings
-
-
-def might_be_dates(cells: pl.Series) -> bool:
-    """A quick test that spares most categories the trial of every spelling."""
-    return 2 * (cells.str.contains(_DATE_LIKE) & cells.str.contains("[0-9]{2}")).sum() >= len(cells)
 
 
 def shaped_like_dates(cells: pl.Series) -> bool:

@@ -15,7 +15,6 @@ from leastwise.data.text.dates import (
     DISPUTED_YEARS,
     DateSpelling,
     date_spellings,
-    might_be_dates,
     shaped_like_dates,
     without_year_first,
 )
@@ -30,7 +29,7 @@ MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>",
 MISSING_NUMBER = (*MISSING, "na", "Na", "NAN", "-nan", "NaT", "Null", "None", "none", "n.a.", "N.A.", *"-–—.?")
 _MARKS = {"point": ".", "comma": ",", None: ".,"}
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
-_PROBED = 12  # values that a spelling of dates is tried on, before it is tried on all
+
 
 
 def present(cells: pl.Series, missing: Sequence[str] = MISSING_NUMBER) -> pl.Series:
@@ -51,7 +50,7 @@ def kind_of_text(name: str, values: pl.Series, options: ReadOptions) -> Kind:
         return "datetime"
     if is_numeric:
         return "number"
-    if might_be_dates(values) and _reads_most(spellings_of("date", values, {}), values):
+    if _reads_most(spellings_of("date", values, {}), values):
         return "datetime"
     as_category = f"or write C({printable(name)}) if the column is a category."
     if shaped_like_dates(values):
@@ -86,12 +85,7 @@ def spellings_of(kind: Kind, values: pl.Series, options: ReadOptions) -> tuple[S
         is_clock = 2 * values.str.contains(r"[0-9]:[0-9]|^-?P[0-9T]").sum() > len(values)
         candidates = [ClockSpelling()] if is_clock else number_spellings(values, _MARKS[options.get("decimal")])
     else:
-        candidates = date_spellings(options.get("date_format"), options.get("first_year"))
-        probe = values.gather_every(len(values) // _PROBED + 1)
-        if candidates[0].read(values).null_count():
-            candidates = [spelling for spelling in candidates if spelling.read(probe).count()] or candidates[:1]
-        else:
-            candidates = candidates[:1]
+        candidates = date_spellings(values, options.get("date_format"), options.get("first_year"))
     counts = [spelling.read(values).count() for spelling in candidates] if candidates[1:] else [0]
     best: tuple[Spelling, ...] = tuple(compress(candidates, [count == max(counts) for count in counts]))
     if not (dates := [spelling for spelling in best if isinstance(spelling, DateSpelling)]):
