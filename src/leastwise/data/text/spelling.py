@@ -31,7 +31,6 @@ _MARKS = {"point": ".", "comma": ",", None: ".,"}
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
-
 def present(cells: pl.Series, missing: Sequence[str] = MISSING_NUMBER) -> pl.Series:
     """Trimmed, with null for each missing value."""
     trimmed = cells.str.strip_chars()
