@@ -32,13 +32,24 @@ FITS = {
     "formula": lambda: lw.fit(
         "y ~ poly(x, 2) + twin + C(g, ref='c') * day", DATA, weights="w", cluster="firm", level=0.9
     ),
-    "dot": lambda: lw.fit("y ~ . - 1", DATA, errors="hac"),
+    "dot": lambda: lw.fit("y ~ . - 1 - day", DATA, errors="hac"),
     "arrays": lambda: lw.fit_xy(DATA["x"], DATA["y"]),
     "descent": lambda: lw.fit("y ~ w", DATA, method=lw.GradientDescent(0.01, max_steps=5)),
     "stochastic": lambda: lw.fit("y ~ x + g", DATA, method="sgd"),
+    "terms": lambda: lw.fit(
+        "log(y + 2) ~ ns(x, 3) + month(day) + lag(w) + offset(scale(w))", DATA, where="firm > 0", smearing=True
+    ),
+    "absorbed": lambda: lw.fit("y ~ day | firm + g", DATA, cluster=["firm", "w"]),
+    "instruments": lambda: lw.fit("y ~ g | w ~ day + x", DATA, errors="hc1"),
+    "lasso": lambda: lw.fit("y ~ x + g", DATA, method="lasso", folds=3),
+    "validated": lambda: lw.fit("y ~ x + g", DATA, folds="firm"),
+    "quantile": lambda: lw.fit("y ~ x + g", DATA, method=lw.Quantile(0.3)),
+    "huber": lambda: lw.fit("y ~ x + g", DATA, method="huber"),
+    "minimum-norm": lambda: lw.fit("y ~ x + twin", DATA, method="minimum-norm"),
 }
 
 
+@pytest.mark.filterwarnings("ignore:The intervals are undefined")
 @pytest.mark.parametrize("kind", FITS)
 def test_a_saved_model_loads_identically(kind, tmp_path):
     fit = FITS[kind]()
@@ -51,13 +62,36 @@ def test_a_saved_model_loads_identically(kind, tmp_path):
     assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
 
 
-@pytest.mark.parametrize("kind", FITS)
-def test_the_released_samples_open_whole(kind):
-    loaded, fit = lw.load(SAMPLES / f"version-1-{kind}.json"), FITS[kind]()
-    assert (loaded.names, loaded.n, loaded.errors, loaded.converged) == (fit.names, fit.n, fit.errors, fit.converged)
-    np.testing.assert_allclose(loaded.predict(DATA), fit.predict(DATA), rtol=1e-6)
-    np.testing.assert_allclose(loaded.predict_interval(DATA), fit.predict_interval(DATA), rtol=1e-9)
-    np.testing.assert_allclose([*loaded.stderr, loaded.f, loaded.aic], [*fit.stderr, fit.f, fit.aic], rtol=1e-9)
+# What each sample gave in the release that saved it.
+EXPECTED = json.loads((SAMPLES / "expected.json").read_text("utf-8"))
+
+
+def answers_of(fit):
+    new = {name: values[:3] for name, values in (DATA | {"pi": DATA["firm"] + 1}).items()}
+    return [
+        *fit.coef,
+        *fit.stderr,
+        fit.n,
+        fit.f,
+        fit.aic,
+        *fit.predict(new),
+        *fit.predict_interval(new, weight=1).ravel(),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:The intervals are undefined")
+@pytest.mark.parametrize("sample", EXPECTED)
+def test_the_released_samples_open_whole(sample, tmp_path):
+    lw.load(SAMPLES / f"{sample}.json").save(tmp_path / "again.json")
+    for fit in map(lw.load, [SAMPLES / f"{sample}.json", tmp_path / "again.json"]):
+        assert (fit.names, fit.notes) == (EXPECTED[sample]["names"], EXPECTED[sample]["notes"])
+        np.testing.assert_allclose(answers_of(fit), np.array(EXPECTED[sample]["numbers"], float), rtol=1e-11)
+
+
+def test_the_released_sample_of_many_fits_opens_whole():
+    loaded, fits = lw.load(SAMPLES / "version-2-groups.json"), lw.fit_by("y ~ x", DATA, by="g", errors="hc1")
+    np.testing.assert_allclose([loaded.coef, loaded.stderr], [fits.coef, fits.stderr], rtol=1e-12)
+    np.testing.assert_allclose(loaded.predict(DATA), fits.predict(DATA), rtol=1e-12)
 
 
 def test_a_saved_model_holds_no_rows():
@@ -95,15 +129,14 @@ JUNK = st.sampled_from(
 )
 
 
-@given(st.sampled_from(list(FITS)), st.booleans(), st.data())
-def test_any_altered_model_works_or_gives_our_error(kind, is_old, data):
-    old = SAMPLES / f"version-1-{kind}.json"
-    document = json.loads(old.read_text("utf-8") if is_old else saving.to_text(lw.load(old)))
+@given(st.sampled_from(list(EXPECTED)), st.data())
+def test_any_altered_model_works_or_gives_our_error(sample, data):
+    document = json.loads((SAMPLES / f"{sample}.json").read_text("utf-8"))
     holder, key = document, "model"
     while isinstance(holder[key], dict | list) and holder[key] and (key == "model" or data.draw(st.integers(0, 5))):
         holder = holder[key]
         key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
-    assert Fit(*saving.from_text(json.dumps(document), "model")).n == 50
+    assert Fit(*saving.from_text(json.dumps(document), "model")).names == EXPECTED[sample]["names"]
     holder[key] = data.draw(JUNK)
     document["checksum"] = saving.checksum(document["model"])
     try:

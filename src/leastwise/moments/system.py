@@ -21,6 +21,7 @@ class System:
     design: Design
     moments: Moments  # in the design's layout
     known_basis: Basis | None = None  # from another response on the same columns
+    kept: Integers | None = None  # the columns that a saved model estimated, by whatever rule it was made
 
     @cached_property
     def rule(self) -> AliasRule:
@@ -28,6 +29,8 @@ class System:
 
     @cached_property
     def basis(self) -> Basis:
+        if self.kept is not None:
+            return find_basis(self.rule, self.kept)
         return self.known_basis or basis_for(self.design, self.rule)
 
     @cached_property

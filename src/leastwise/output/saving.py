@@ -79,13 +79,27 @@ def fit_from(content: dict[str, Any]) -> Saved:
     fields = fields_from(content, estimate_class, "design", "solved", "coefficients")
     if issubclass(estimate_class, SolvedEstimate):
         moments = Moments(design.layout, **fields_from(content["moments"], Moments, "keys"))
-        fields["solved"] = System(design, moments)
+        fields["solved"] = System(design, moments, kept=design.columns[~np.isnan(coefficients[0])])
     estimate = estimate_class(design=design, coefficients=coefficients, **fields)
-    if design.names != tuple(content["names"]) or coefficients.shape[1:] != (len(design.names),):
-        raise ValueError("the names and the coefficients disagree")
+    if design.names != tuple(content["names"]) or not _hangs_together(estimate):
+        raise ValueError("its parts disagree")
     cautions, notes = (typed(content[key], list[str]) for key in ("cautions", "notes"))
     shown = ((Caution if note in cautions else str)(printable(note)) for note in notes)
     return estimate, typed(content["n_skipped"], int), tuple(shown)
+
+
+def _hangs_together(estimate: Estimate) -> bool:
+    """Past the checksum and the types, this guards only against a model that was edited on purpose."""
+    squares, covariance, rank = estimate.squares, estimate.covariance, estimate.rank
+    estimate.statistics()
+    return (
+        estimate.coefficients.shape[1:] == (len(estimate.design.names),)
+        and not (min(estimate.n - 1, estimate.df_resid, squares.residual, squares.total) < 0)
+        and (squares.residual != 0 or not estimate.is_testable)
+        and all(len(values) >= 2 for values in estimate.design.spec.learned.values())
+        and (not covariance or covariance.matrix.shape == (rank, rank) == (len(estimate.system.basis.kept),) * 2)
+        and (not covariance or covariance.exact_rows is None or covariance.exact_rows.shape[1:] == (rank,))
+    )
 
 
 def design_from(content: dict[str, Any]) -> Design:
@@ -150,6 +164,6 @@ def from_text(text: bytes | str, name: str, restore: Callable[[dict[str, Any]], 
         if document["checksum"] == checksum(content := document["model"]):
             with np.errstate(all="raise", under="ignore"):
                 return restore(from_version_1(content) if version == 1 else content)
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError, RecursionError):
         raise LeastwiseError(damaged.replace("%s", "its content is not that of a model")) from None
     raise LeastwiseError(damaged.replace("%s", "its checksum does not match the rest"))
