@@ -29,9 +29,8 @@ class System:
 
     @cached_property
     def basis(self) -> Basis:
-        if self.kept is not None:
-            return find_basis(self.rule, self.kept)
-        return self.known_basis or basis_for(self.design, self.rule)
+        basis = self.known_basis or basis_for(self.design, self.rule)
+        return basis if self.kept is None or np.array_equal(basis.kept, self.kept) else find_basis(self.rule, self.kept)
 
     @cached_property
     def orthonormal(self) -> Fixed:
