@@ -4,7 +4,23 @@ import os
 import subprocess
 import sys
 
-SECTIONS = ("arrays", "avx2", "variants", "digits", "files", "models", "resistant", "descent", "cluster", "growth")
+SECTIONS = (
+    "arrays",
+    "avx2",
+    "variants",
+    "digits",
+    "files",
+    "models",
+    "panels",
+    "penalties",
+    "groups",
+    "terms",
+    "resistant",
+    "findings",
+    "descent",
+    "cluster",
+    "growth",
+)
 # These can hold the peers back, or slow every import.
 UNFAIR = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 HELD_TO_AVX2 = {

@@ -32,7 +32,7 @@ def test_the_readmes_commands(command):
         command(*shlex.split(line)) for line in re.findall(r"^uv run leastwise (.*)", readme, re.MULTILINE)
     )
     assert f"```\n{first.stdout}```" in readme
-    assert [run.returncode for run in others] == [0, 0]
+    assert [run.returncode for run in others] == [0] * 4
 
 
 @pytest.mark.parametrize(

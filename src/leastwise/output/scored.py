@@ -1,6 +1,5 @@
-"""Streams rows to CSV or Parquet with their predictions added."""
+"""Streams rows to CSV, Parquet or a workbook with their predictions added."""
 
-import io
 import os
 import tempfile
 from collections import Counter
@@ -19,13 +18,10 @@ from leastwise.data.header import folded
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.output.atomic import PathLike, replacing
-from leastwise.output.frames import sheet_rows
+from leastwise.output.frames import sheet_rows, write_text
 from leastwise.prediction.predictor import NO_GAPS, Predictor
-from leastwise.support.overlap import map_ahead
 from leastwise.support.wording import counted, listed, printable, quoted
 
-_FORMULA_START = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"
-_HARMLESS = r"^ *[+-] ?(?:[$€£¥]?[0-9.,][0-9.,' \x{a0}\x{202f}]*(?:[eE][+-]?[0-9]+)? ?[%$€£¥]?|inf)? *$"
 # Not a telephone number, a postcode such as 00501, a code such as 12E345, or more digits than a double keeps.
 _WHOLE = r"^-?(?:0|[1-9][0-9]*)$"
 _REAL = r"^-?(?:(?:0|[1-9][0-9]{0,14})|(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?|[1-9][eE][+-][0-9]{2})$"
@@ -126,33 +122,7 @@ def _write_text(separator: str, frames: ScoredFrames, file: BinaryIO) -> None:
     if (first := next(rest := iter(frames), None)) is None:
         return
     has_comma = bool(frames.dialect and frames.dialect.has_decimal_comma)
-    as_text = partial(_as_text, ";" if has_comma and separator == "," else separator, has_comma)
-    names = pl.Series(first.columns).to_frame().transpose()
-    file.writelines(map_ahead(as_text, chain([names, first], rest)))
-
-
-def _as_text(separator: str, has_comma: bool, frame: pl.DataFrame) -> memoryview:
-    cells = pl.DataFrame({str(k): _defused(column) for k, column in enumerate(frame)})
-    cells.write_csv(text := io.BytesIO(), include_header=False, separator=separator, decimal_comma=has_comma)
-    return text.getbuffer()
-
-
-def _defused(column: pl.Series) -> pl.Series:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        raise LeastwiseError(
-            f"Column {quoted(column.name)} holds {printable(column.dtype)}, which CSV cannot. Write Parquet."
-        )
-    column = column.alias("")  # polars takes some names for patterns
-    if column.dtype == pl.Duration:
-        return column.dt.to_string()
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return column
-    text = column.cast(pl.String)
-    if text.cast(pl.Float64, strict=False).null_count() == text.null_count():
-        return text
-    runs = (text.str.contains(_FORMULA_START) & ~text.str.contains(_HARMLESS)).fill_null(False)
-    return text.scatter(runs.arg_true(), "'" + text.filter(runs)) if runs.any() else text
+    write_text(chain([first], rest), file, ";" if has_comma and separator == "," else separator, has_comma)
 
 
 def _write_parquet(frames: ScoredFrames, file: BinaryIO) -> None:

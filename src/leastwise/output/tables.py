@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from leastwise.support.wording import printable
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"  # classes that keep a notebook from typesetting a name such as $x$
-FORMULA_START = r"^\s*[=+@＝＋－＠-]"  # of a cell that a spreadsheet would run
+FORMULA_START = r"^[\t\r]|^\s*[=+@＝＋－＠-]"  # of a cell that a spreadsheet would run
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

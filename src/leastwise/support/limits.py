@@ -9,6 +9,9 @@ FORMULA_NESTING = 50
 FORMULA_TERMS = 5_000
 TERM_ORDER = 20
 POWER = 30
+KNOTS = 500
+LAGS = 10_000
+LAGGED_PARTS = 200  # names, numbers and signs inside lag() or diff(), once inner ones are written out
 
 LINE_BYTES = 16 << 20
 HEADER_ROWS = 100
@@ -17,7 +20,6 @@ STREAM_SURVEY_BYTES = 64 << 20
 WORKBOOK_BYTES = 1 << 30
 WORKBOOK_CELLS = 50_000_000
 MODEL_BYTES = 1 << 30
-LAGS = 10_000
 
 FOLDS = 1_000
 FOLD_CELLS = 50_000_000  # folds × columns², where each fold has its moments
@@ -30,19 +32,19 @@ SHEET_ROWS = 1_048_576
 SHEET_COLUMNS = 16_384
 SHEET_CELL_LENGTH = 32_767
 SHEET_FORMULA_LENGTH = 8_192
+SQL_LENGTH = 1_000_000
 
 ABSORBED_EFFECTS = 20
 LEVEL_SUMS = 100_000_000  # levels of the absorbed effects × columns
 CLUSTER_WAYS = 5
 CLUSTER_MOMENTS = 100_000_000  # clusters × columns², for CR2 and CR3
-KNOTS = 500
+
 MEANS = 2_000  # rows in a table of marginal means
 CONTRASTS = 20_000
 READINGS = 1_000_000  # to invert at once
 CALIBRATIONS = 1_000  # different settings of the other predictors among them
 FORECAST = 100_000
 PLOTTED_LEVELS = 60
-LAGGED_PARTS = 200  # names, numbers and signs inside lag() or diff(), once inner ones are written out
 
 GROUP_SUMS = 500_000_000  # groups × columns², for fits by group
 SEPARATE_FITS = 200_000  # groups that are fitted one by one

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.errors import LeastwiseError
+from leastwise.support import limits
 from leastwise.support.wording import listed, quoted
 
 DIALECTS = ("duckdb", "postgresql", "sqlite")
@@ -48,7 +49,7 @@ class Sql(Language):
     """With no dialect, what SQLite, DuckDB and PostgreSQL all understand: dates are read from their ISO text."""
 
     title = "SQL"
-    longest = 1_000_000
+    longest = limits.SQL_LENGTH
     dialect: str | None = None
 
     def __post_init__(self) -> None:
@@ -130,7 +131,7 @@ def _days(name: str) -> str:
 @dataclass(frozen=True)
 class Excel(Language):
     title = "an Excel formula"
-    longest = 8_191
+    longest = limits.SHEET_FORMULA_LENGTH - 1
     cells: Mapping[str, str] | None = None  # by column; without them, the formula is for a row of a table
 
     def _cell(self, name: str) -> str:
