@@ -22,6 +22,8 @@ from leastwise.moments.moments import Mixing, Moments
 from leastwise.moments.system import System
 from leastwise.moments.tally import block_moments
 
+_CANCELLATION = 2.0**12  # among the powers; the kernel copes with less as they are
+
 Polynomials = dict[tuple[Key, ...], float]  # the columns of x, x², …, and a centre for x
 
 
@@ -42,7 +44,8 @@ def _polynomials(system: System) -> Polynomials:
     for family in families.values():
         if len(family) > 1 and sorted(family) == list(range(1, len(family) + 1)):
             mean = moments.floats[0, family[1]] / moments.floats[0, 0]
-            if abs(mean) * moments.norms[0] > moments.spreads[family[1]] > 0:
+            distance, spread = 2 * abs(mean) * moments.norms[0], moments.spreads[family[1]]
+            if distance > spread * _CANCELLATION ** (1 / len(family)) > 0:
                 keys = tuple(moments.keys[family[exponent]] for exponent in sorted(family))
                 found[keys] = math.ldexp(mean, int(moments.scale[family[1]] - moments.scale[0]))
     return found
