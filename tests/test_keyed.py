@@ -48,6 +48,12 @@ def test_an_index_finds_keys_whether_dense_or_scattered(route, keys):
     assert index.find(np.array([6, keys[0], 99, -1])).tolist() == [-1, 0, -1, -1]
 
 
+@pytest.mark.parametrize("batch", [lambda k: [1, 2, 3, 4], lambda k: [7], lambda k: [k % 5, 9, 10]])
+def test_sums_grow_with_the_keys_and_not_the_blocks(batch):
+    sums = reduce(add, (KeyedSums.of(np.array(batch(k)), np.ones((1, len(batch(k))))) for k in range(100)))
+    assert sum(len(keys) for keys, _ in sums.runs) <= 14
+
+
 def test_combinations_of_small_keys_are_distinct():
     assert len(set(combined(list(np.indices((40, 40, 40)).reshape(3, -1))))) == 40**3
 

@@ -77,4 +77,4 @@ def test_a_code_out_of_range_is_an_exception():
         with pytest.raises(ValueError, match="out of range"):
             compiled.subtract(one, np.zeros((2, 1)), codes)
         with pytest.raises(ValueError, match="out of range"):
-            compiled.join(np.arange(2, dtype=np.int32), codes, codes)
+            compiled.join(np.arange(2, dtype=np.int32), codes, codes, np.zeros(1, np.int32))

@@ -267,7 +267,6 @@ def test_files_streams_and_dask_give_the_same(tmp_path, small_batches, monkeypat
 
     monkeypatch.setattr(gathering, "_LITTLE", 8)
     monkeypatch.setattr(gathering, "_DENSE_CELLS", 8)
-    monkeypatch.setattr("leastwise.estimators.panel.ahead._WORTH_A_THREAD", 8)
     data = random_panel(9, 90, (25, 6, 3)).sort("c").with_columns(pl.format("n{}", pl.col("b")).alias("b"))
     data = data.with_columns(x=pl.when(pl.col("z") < 2).then("x"), w=pl.col("w") * (pl.col("z") > -2))
     data.write_csv(tmp_path / "data.csv")

@@ -106,6 +106,9 @@ def _corrected(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
 
 def _added_within_limit(kind: str, rank: int, a: KeyedSums, b: KeyedSums) -> KeyedSums:
     both = a + b
+    if sum(len(keys) for keys, _ in both.runs) * rank**2 <= limits.CLUSTER_MOMENTS:
+        return both
+    both = KeyedSums((both.totals(),))
     if (count := len(both.runs[0][0])) * rank**2 > limits.CLUSTER_MOMENTS:
         raise LeastwiseError(
             f"{kind} is for few clusters, and there are {count:,} or more, with {counted(rank, 'column')}; the "

@@ -70,6 +70,19 @@ def combined(columns: Sequence[Integers]) -> Integers:
     return keys
 
 
+def is_time_to_merge(runs: Sequence[Integers]) -> bool:
+    """For runs of ascending keys. Those that may repeat a key wait until they outweigh the rest, so that the work
+    is linear. Data sorted by its keys is never merged."""
+    settled, waiting, last = 0, 0, None
+    for keys in runs:
+        if last is None or (keys[0] >= last and len(keys) > 2):
+            settled += len(keys)
+        else:
+            waiting += len(keys)
+        last = keys[-1] if last is None else max(last, keys[-1])
+    return waiting > settled
+
+
 class Index:
     """Finds keys among some distinct ones, which are in ascending order."""
 
@@ -83,8 +96,10 @@ class Index:
     def find(self, keys: Integers) -> Integers:
         """The number of each key, or −1."""
         is_dense = self.last - self.first < _SPARSEST_TABLE * len(self.keys)
-        if is_dense and self.first <= keys.min() and keys.max() <= self.last:
-            return self._by_address.take(keys - self.first if self.first else keys)
+        if is_dense and self.first <= int(keys.min()) and int(keys.max()) <= self.last:
+            offsets = np.subtract(keys, self.first, dtype=np.int64).astype(np.int32) if self.first else keys
+            is_full = self.last - self.first < len(self.keys)
+            return offsets.astype(np.int32, copy=False) if is_full else self._by_address[offsets]
         if kernel_name() != "numpy":
             return self._by_hash.numbers(keys).astype(np.int32)
         places = np.searchsorted(self.keys[:-1], keys).astype(np.int32)
@@ -161,10 +176,8 @@ class KeyedSums:
         return cls(((keys, sums),))
 
     def __add__(self, other: "KeyedSums") -> "KeyedSums":
-        """Later runs wait until they outweigh the first, which keeps the work linear."""
         both = KeyedSums(self.runs + other.runs)
-        first, *waiting = (len(keys) for keys, _ in both.runs)
-        return KeyedSums((both.totals(),)) if sum(waiting) > first else both
+        return KeyedSums((both.totals(),)) if is_time_to_merge([keys for keys, _ in both.runs]) else both
 
     def totals(self) -> tuple[Integers, Floats]:
         keys, sums = zip(*self.runs, strict=True)

@@ -83,34 +83,38 @@ INLINE int32_t root_of(int32_t *parents, int32_t level) {
     return level;
 }
 
-/* labels, a, b: a label is never above its own number, and ends as the least in its component. Union–find. */
+/* labels, a, b, the offset of b: a label is never above its own number, and ends as the least in its
+ * component. Union–find. */
 INLINE int join_loop(const Py_buffer *views) {
     int32_t *labels = views[0].buf;
     const int32_t *a = views[1].buf, *b = views[2].buf;
     const Py_ssize_t levels = size(&views[0]), cells = size(&views[1]);
-    if (size(&views[2]) != cells || !are_below(a, cells, levels) || !are_below(b, cells, levels)) return 0;
+    const int32_t offset = size(&views[3]) == 1 ? *(const int32_t *)views[3].buf : -1;
+    if (offset < 0 || offset > levels || size(&views[2]) != cells || !are_below(a, cells, levels) ||
+        !are_below(b, cells, levels - offset))
+        return 0;
     for (Py_ssize_t k = 0; k < levels; k++)
         if (labels[k] < 0 || labels[k] > k) return 0;
     for (Py_ssize_t i = 0; i < cells; i++) {
-        if (labels[a[i]] == labels[b[i]]) continue;
-        const int32_t first = root_of(labels, a[i]), second = root_of(labels, b[i]);
+        if (labels[a[i]] == labels[offset + b[i]]) continue;
+        const int32_t first = root_of(labels, a[i]), second = root_of(labels, offset + b[i]);
         labels[first > second ? first : second] = first > second ? second : first;
     }
     for (Py_ssize_t k = 0; k < levels; k++) labels[k] = labels[labels[k]];
     return 1;
 }
 
-/* starts, indices, values (compressed rows), places (one a column), rows, columns, weights.
+/* starts, indices, values (compressed rows), places (one a column), rows, columns, weights (none if empty).
  * A counting sort by row, after which the repeats within each row are added up. */
 INLINE int compress_loop(const Py_buffer *views) {
     int32_t *starts = views[0].buf, *indices = views[1].buf, *places = views[3].buf, end = 0;
     const int32_t *rows = views[4].buf, *columns = views[5].buf;
     double *values = views[2].buf;
-    const double *weights = views[6].buf;
+    const double *weights = views[6].len ? views[6].buf : NULL;
     const Py_ssize_t height = size(&views[0]) - 1, cells = size(&views[4]), entries = size(&views[5]);
     const int32_t each = (int32_t)views[5].shape[0];
     if (height < 0 || entries > INT32_MAX || entries != each * cells || size(&views[1]) != entries ||
-        size(&views[2]) != entries || size(&views[6]) != cells || !are_below(rows, cells, height) ||
+        size(&views[2]) != entries || (weights && size(&views[6]) != cells) || !are_below(rows, cells, height) ||
         !are_below(columns, entries, size(&views[3])))
         return 0;
     memset(starts, 0, views[0].len);
@@ -118,7 +122,7 @@ INLINE int compress_loop(const Py_buffer *views) {
     for (Py_ssize_t row = 0; row < height; row++) starts[row + 1] += starts[row];
     for (Py_ssize_t i = cells - 1; i >= 0; i--)
         for (int32_t k = 0, at = starts[rows[i]] -= each; k < each; k++)
-            indices[at + k] = columns[k * cells + i], values[at + k] = weights[i];
+            indices[at + k] = columns[k * cells + i], values[at + k] = weights ? weights[i] : 1;
     memset(places, -1, views[3].len);
     for (Py_ssize_t row = 0, from = 0; row < height; starts[++row] = end)
         for (const int32_t first = end, stop = starts[row + 1]; from < stop; from++) {
@@ -176,7 +180,7 @@ INLINE int through_loop(const Py_buffer *views) {
 
 BIND(accumulate, "Disd")
 BIND(subtract, "Sdi")
-BIND(join, "Iii")
+BIND(join, "Iiii")
 BIND(compress, "IIDIiid")
 BIND(through, "iidddD")
 

@@ -15,7 +15,6 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Ability, SolvedEstimate
 from leastwise.estimators.estimator import Estimator, Problem
 from leastwise.estimators.least_squares import could_improve, solve
-from leastwise.estimators.panel.ahead import read_ahead
 from leastwise.estimators.panel.effects import Effects
 from leastwise.estimators.panel.gathering import first_tally
 from leastwise.estimators.panel.panel import Panel
@@ -75,7 +74,7 @@ def gather(rows: Rows, precise: bool) -> Tally:
     spec = rows.reader.spec
     if not spec.formula.absorbed:
         return tally(rows, precise)
-    return survey(read_ahead(rows), partial(first_tally, spec, precise), precise)
+    return survey(rows, partial(first_tally, spec, precise), precise)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -7,6 +7,7 @@ where ρ = R − DᵀWD·U. Those exceed the least possible by ρᵀ(DᵀWD)⁺�
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -17,15 +18,16 @@ from leastwise.design.census import Census
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.panel.graph import Graph
 from leastwise.estimators.panel.loops import SUM_ERROR, accumulate, on_threads, subtract
-from leastwise.estimators.panel.solver import Solver
+from leastwise.estimators.panel.solver import Solver, weighted_norms
 from leastwise.estimators.panel.within import Stage
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, Moments, shifted
 from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
+from leastwise.support.threads import thread_count
 
 _CACHED_CELLS = 1 << 17
-_LEVELS_TOGETHER = 1 << 21
+_LEVELS_TOGETHER = 1 << 18
 _LARGEST_POWER = 850  # of a level's sum, whose low part must be a double too
 
 
@@ -42,16 +44,16 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
     norms, spreads = moments.norms[1:], moments.spreads[1:]
     effects = _on_one_grid(solver.solve([totals[:, 0] for totals in right], 2.0**-44 * norms))
 
-    fitted, radius, rough = _products(effects, right, weights)
+    (fitted, radius), lows = _products(effects, right, weights), [totals[:, 1].copy() for totals in right]
     misses = _misses(graph, effects, right)
-    rough += sum(values.T @ miss for values, miss in zip(effects, misses, strict=True))
+    rough = np.sum([values.T @ np.add(low, miss, out=low) for values, low, miss in zip(effects, lows, misses, strict=True)], axis=0)
     explained = (fitted + fitted.T) * Fixed.of(np.full((1, 1), 0.5), 1) + Fixed.of((rough + rough.T) / 2, GRAM_BITS)
     centring = np.eye(len(means))[1:] - np.outer(means[1:], np.eye(1, len(means)))
     gram = shifted(moments.gram, -np.append(0, means[1:]))[1:, 1:] - explained
 
     # Each error is at most a product aᵢ·bⱼ + bᵢ·aⱼ, which radii of t·a + b/t cover for any t.
-    size = sum(np.sqrt(w @ values**2) for w, values in zip(weights, effects, strict=True))
-    missed = np.sum([np.sqrt((1 / w) @ miss**2) for w, miss in zip(weights, misses, strict=True)], axis=0)
+    size = sum(weighted_norms(values, w) for w, values in zip(weights, effects, strict=True))
+    missed = np.sum([weighted_norms(miss, 1 / w) for w, miss in zip(weights, misses, strict=True)], axis=0)
     in_sums = 4 * SUM_ERROR * (max(rows.max() for rows in graph.level_rows) + 4)
     in_doubles = 2.0**-52 * (max(graph.sizes) + len(effects) + 4)
     varies = spreads > 2.0**-50 * norms
@@ -70,7 +72,7 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
         shift=np.zeros(len(means)),
         radius=np.append(moments.radius[0], np.linalg.norm(radii, axis=0)),
     )
-    return left, Stage(centre, [values * units for values in effects])
+    return left, Stage(centre, [np.multiply(values, units, out=values) for values in effects])
 
 
 def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
@@ -83,53 +85,53 @@ def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
 
 
 def _on_one_grid(effects: list[Floats]) -> list[Floats]:
-    """Rounded so that the values of any row's levels add up exactly."""
-    largest = sum(np.abs(values.T, order="C").max(axis=1) for values in effects)
-    unit = np.ldexp(1.0, np.frexp(largest)[1] - 52)
-    return [np.rint(np.divide(values, unit, order="C")) * unit for values in effects]
+    """Rounded in place, so that the values of any row's levels add up exactly."""
+    largest = sum(np.array([max(column.max(), -column.min()) for column in values.T]) for values in effects)
+    lever = np.ldexp(1.5, np.frexp(largest)[1] + 1)  # whose last place is 2⁻⁵¹ of the largest sum
+    for values in effects:
+        values += lever
+        values -= lever
+    return effects
 
 
-def _products(effects: list[Floats], sums: list[Floats], weights: Sequence[Floats]) -> tuple[Fixed, Floats, Floats]:
-    """UᵀR: with the sums' high parts, exactly but for the radii given; and with their low parts, in doubles."""
+def _products(effects: list[Floats], sums: list[Floats], weights: Sequence[Floats]) -> tuple[Fixed, Floats]:
+    """UᵀR for the sums' high parts, with the radii of its error."""
     count, total = effects[0].shape[1], None
-    keys, step = (ONE, *map(Key, range(2 * count))), max(_LEVELS_TOGETHER // count, 1)
+    keys, step = (ONE, *map(Key, range(2 * count))), max(_LEVELS_TOGETHER // count, 4 * count)
+    first, second = slice(1, count + 1), slice(count + 1, None)
     origin = Origin(census=Census(), places=Places.of_rows("", 0, 0), kept=slice(None))
     for values, totals, weight in zip(effects, sums, weights, strict=True):
         for start in range(0, len(values), step):
             levels = slice(start, start + step)
             balance = np.ldexp(1.0, np.frexp(weight[levels])[1] // 2)  # which keeps both factors near the data's size
-            both = np.vstack([np.ones(len(balance)), values[levels].T * balance, totals[levels, 0].T / balance])
+            both = np.ones((len(keys), len(balance)))
+            np.multiply(values[levels].T, balance, out=both[first])
+            np.divide(totals[levels, 0].T, balance, out=both[second])
             columns = Columns(keys=keys, values=both, rounding=np.zeros(len(keys)))
             more = block_moments(Block(columns=columns, origin=origin), False)
             total = more if total is None else total + more
     assert total
     units = np.where(total.norms > 0, np.ldexp(1.0, total.scale), 0)
     radii = total.noise(np.diag(units))
-    first, second = slice(1, count + 1), slice(count + 1, None)
     exact = total.gram[first, second] * Fixed.of(np.outer(units[first], units[second]), GRAM_BITS)
-    low = np.sum([values.T @ totals[:, 1] for values, totals in zip(effects, sums, strict=True)], axis=0)
-    return exact, radii[first] + radii[second], low
+    return exact, radii[first] + radii[second]
 
 
 def _misses(graph: Graph, effects: list[Floats], sums: list[Floats]) -> list[Floats]:
-    """ρ, for each effect. Each half of the cells is worked on by itself, the first in the place of the sums."""
-    width, middle = effects[0].shape[1], len(graph.rows) // 2
+    """ρ, for each effect. It is worked out in the place of the sums."""
+    width = effects[0].shape[1]
     step = max(_CACHED_CELLS // width, 256)
 
-    def reduced(half: tuple[list[Floats], int, int]) -> list[Floats]:
-        totals, first, last = half
-        for start in range(first, last, step):
-            cells = slice(start, min(start + step, last))
-            codes = [levels[cells] for levels in graph.codes]
+    def reduce(share: Sequence[int]) -> None:
+        for start in range(0, len(graph.rows), step):
+            codes = [levels[start : start + step] for levels in graph.codes]
             negated = subtract(np.zeros((len(codes[0]), width)).T, effects, codes)
-            for weights in (part[cells] for part in graph.weights):
-                for each, levels in zip(totals, codes, strict=True):
-                    accumulate(each, levels, negated, None if (weights == 1).all() else weights)
-        return totals
+            for k, weights in product(share, graph.weights):
+                accumulate(sums[k], codes[k], negated, weights[start : start + step])
 
-    halves = [(sums, 0, middle), ([np.zeros(each.shape) for each in sums], middle, len(graph.rows))]
-    first, second = on_threads(reduced, halves, middle * width)
-    return [(a[:, 0] + b[:, 0]) + (a[:, 1] + b[:, 1]) for a, b in zip(first, second, strict=True)]
+    threads = min(thread_count(), len(effects))
+    on_threads(reduce, [range(k, len(effects), threads) for k in range(threads)], len(graph.rows) * width)
+    return [totals[:, 0] for totals in sums]
 
 
 def _excess(graph: Graph, misses: list[Floats], missed: Floats, error: Floats, root_weight: float) -> Floats:
@@ -140,7 +142,7 @@ def _excess(graph: Graph, misses: list[Floats], missed: Floats, error: Floats, r
     """
     if len(misses) == 1:
         return 1.01 * missed + error
-    flow = sum(np.abs(miss).sum(axis=0) for miss in misses) + len(misses) * root_weight * error
+    flow = sum(np.einsum("ij->j", np.abs(miss)) for miss in misses) + len(misses) * root_weight * error
     longest_path = 2 * (sum(graph.sizes) - max(graph.sizes))
     return 0.51 * flow * math.sqrt(longest_path / graph.weights[0].min())
 

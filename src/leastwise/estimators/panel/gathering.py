@@ -14,8 +14,8 @@ from leastwise.arithmetic.expansion import Expansion
 from leastwise.design.block import Block, Columns, Key
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.panel.loops import accumulate, on_threads
-from leastwise.moments.keyed import Codebook, combined, factorised, first_rows, group_sums
+from leastwise.estimators.panel.loops import accumulate, are_ones, on_threads
+from leastwise.moments.keyed import Codebook, combined, factorised, first_rows, group_sums, is_time_to_merge
 from leastwise.moments.tally import Tally, block_moments
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
@@ -84,10 +84,10 @@ class LevelSums:
         return cls((_Sums(levels, columns.keys, totals),))
 
     def __add__(self, other: "LevelSums") -> "LevelSums":
-        """Later runs wait until they outweigh the first, which keeps the work linear."""
         both = LevelSums(self.runs + other.runs)
-        first, *waiting = (run.totals.size for run in both.runs)
-        return LevelSums((both.totals(),)) if sum(waiting) > max(first, _LITTLE) else both
+        size = sum(run.totals.size for run in both.runs) // 2
+        is_due = size > _LITTLE and is_time_to_merge([run.levels for run in both.runs])
+        return LevelSums((both.totals(),)) if is_due or size > 2 * limits.LEVEL_SUMS else both
 
     def totals(self, columns: tuple[Key, ...] | None = None) -> _Sums:
         columns = columns or tuple(dict.fromkeys(chain(*(run.columns for run in self.runs))))
@@ -110,6 +110,11 @@ class LevelSums:
         return _Sums(levels, columns, totals)
 
 
+def _narrowed(keys: Integers) -> Integers:
+    """There may be a cell for every row, so their keys are most of the memory."""
+    return keys.astype(np.int32) if max(-int(keys.min()), int(keys.max())) < 2**31 else keys
+
+
 class CellRun(NamedTuple):
     keys: Mapping[str, Integers]  # by column
     rows: Floats  # how many each cell has
@@ -125,7 +130,7 @@ class Cells:
 
     @classmethod
     def of(cls, block: Block, names: Sequence[str]) -> "Cells":
-        keys = {name: block.groupings[name].keys for name in names}
+        keys = {name: _narrowed(block.groupings[name].keys) for name in names}
         if len(keys) == 1 and block.weights is None:  # the cells are levels, and merging them is only counting
             levels, codes = factorised(keys[names[0]])
             return cls((CellRun({names[0]: levels}, np.bincount(codes).astype(float), ()),))
@@ -148,9 +153,10 @@ class Cells:
     def _joined(self) -> CellRun:
         runs, depth = self.runs, max(len(run.weights) for run in self.runs)
         padded = [(*run.weights, np.broadcast_to(0.0, len(run.rows)))[:depth] for run in runs]
+        rows = [run.rows for run in runs]
         return CellRun(
             {name: np.concatenate([run.keys[name] for run in runs]) for name in runs[0].keys},
-            np.concatenate([run.rows for run in runs]),
+            np.broadcast_to(1.0, sum(map(len, rows))) if all(map(are_ones, rows)) else np.concatenate(rows),
             tuple(map(np.concatenate, zip(*padded, strict=True))),
         )
 

@@ -29,6 +29,16 @@ def _narrow(codes: Integers) -> Integers:
     return np.ascontiguousarray(codes, np.int32)
 
 
+def are_ones(weights: Floats) -> bool:
+    """Whether these are a broadcast 1, which takes no memory."""
+    return weights.strides == (0,) and weights[0] == 1
+
+
+def _given(weights: Floats | None) -> Floats:
+    """The compiled loops take no weights for weights of 1."""
+    return np.zeros(0) if weights is None or are_ones(weights) else np.ascontiguousarray(weights)
+
+
 def _aligned_zeros(height: int, width: int) -> Floats:
     """No row of up to 8 doubles straddles two cache lines."""
     spare = np.zeros(height * width + 8)
@@ -45,7 +55,7 @@ def on_threads(work: Callable[[Item], Result], items: Sequence[Item], entries: i
 def accumulate(totals: Floats, codes: Integers, values: Floats, weights: Floats | None = None) -> None:
     """Adds each column of `values`, times its weight, to the totals of its level: levels × (high, low) × columns."""
     if loops := _compiled():
-        loops.accumulate(totals, _narrow(codes), values, np.ascontiguousarray(() if weights is None else weights))
+        loops.accumulate(totals, _narrow(codes), values, _given(weights))
         return
     count = len(totals)
     for j, row in enumerate(values):
@@ -74,16 +84,16 @@ def subtract(values: Floats, effects: Sequence[Floats], codes: Sequence[Integers
 def components(codes: Sequence[Integers], sizes: Sequence[int]) -> list[Integers]:
     """For each effect, a label for each level. Levels share a label if a chain of cells joins them."""
     starts = np.cumsum([0, *sizes]).tolist()
-    first, *others = (_narrow(levels) + start for levels, start in zip(codes, starts, strict=False))
     if loops := _compiled():
         labels = np.arange(starts[-1], dtype=np.int32)
-        for other in others:
-            loops.join(labels, first, other)
+        for other, start in zip(codes[1:], starts[1:], strict=False):
+            loops.join(labels, _narrow(codes[0]), _narrow(other), np.array([start], np.int32))
     else:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        links = np.tile(first, len(others)), np.concatenate(others)
+        others = [levels + start for levels, start in zip(codes[1:], starts[1:], strict=False)]
+        links = np.tile(codes[0], len(others)), np.concatenate(others)
         graph = coo_array((np.ones(len(links[0]), bool), links), shape=(starts[-1], starts[-1]))
         labels = connected_components(graph, directed=False)[1]
     return np.split(labels, starts[1:-1])
@@ -97,7 +107,7 @@ def crossed(rows: Integers, columns: Integers, weights: Floats, shape: tuple[int
         return csr_array((np.tile(weights, len(columns)), (np.tile(rows, len(columns)), columns.ravel())), shape=shape)
     starts, indices, values = np.zeros(shape[0] + 1, np.int32), np.empty(columns.size, np.int32), np.empty(columns.size)
     places = np.empty(shape[1], np.int32)
-    loops.compress(starts, indices, values, places, _narrow(rows), _narrow(columns), np.ascontiguousarray(weights))
+    loops.compress(starts, indices, values, places, _narrow(rows), _narrow(columns), _given(weights))
     return csr_array((values[: starts[-1]], indices[: starts[-1]], starts), shape=shape)
 
 

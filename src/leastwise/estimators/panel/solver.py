@@ -25,6 +25,7 @@ _SOLVED = 2.0**-49
 _NEARLY_SOLVED = 2.0**-38  # rounding may allow no better
 _RIDGE = 2.0**-47  # S is singular, since the effects share a constant
 _WIDEST_WEIGHTS = 1e30
+_ROWS_TOGETHER = 1 << 15
 _FIRST_REVIEW = 4  # steps
 _LARGEST_ENVELOPE = 1 << 26
 
@@ -49,9 +50,8 @@ class Solver:
         means = sums[self.main] / main_weights
         if not self.others:
             return [means]
-        squares = (_dots(r, r / w[:, None]) for r, w in zip(sums, self.level_weights, strict=True))
         right = np.vstack([sums[k] for k in self.others]) - self._links.T @ means
-        scale = np.sqrt(sum(squares)) + floor
+        scale = np.linalg.norm([weighted_norms(r, 1 / w) for r, w in zip(sums, self.level_weights, strict=True)], axis=0) + floor
         if len(self.others) == 1 or self.null:
             return self._completed(self._reduced_solution(right, scale), means)
         # What a solve cannot recover of a random vector is a random solution of A·u = 0.
@@ -59,13 +59,16 @@ class Solver:
         right, scale = np.hstack([right, self._apply(probe)]), np.append(scale, math.sqrt(self._weights.sum()))
         rest = self._reduced_solution(right, scale)
         rest[:, -1:] -= probe
-        effects = self._completed(rest, np.pad(means, [(0, 0), (0, 1)]))
+        effects = self._completed(rest, means)
         self.null = [values[:, -1].copy() for values in effects]
-        return [values[:, :-1] for values in effects]
+        return [values[:, :-1].copy() for values in effects]
 
     def _completed(self, rest: Floats, means: Floats) -> list[Floats]:
         effects = np.split(rest, self._starts[1:-1])
-        effects.insert(self.main, means - self._links @ rest / self.level_weights[self.main][:, None])
+        main = self._links @ rest
+        main /= -self.level_weights[self.main][:, None]
+        main[:, : means.shape[1]] += means
+        effects.insert(self.main, main)
         return effects
 
     @cached_property
@@ -80,8 +83,10 @@ class Solver:
         """The weight that each level of one effect shares with each level of some others."""
         codes, sizes = self.graph.codes, self.graph.sizes
         starts = np.cumsum([0, *(sizes[k] for k in others)], dtype=np.int32)
-        columns = np.array([codes[k] for k in others])
-        columns += starts[:-1, None]
+        columns = codes[others[0]][None]
+        if others[1:]:
+            columns = np.array([codes[k] for k in others])
+            columns += starts[:-1, None]
         return crossed(codes[effect], columns, self.graph.weights[0], (sizes[effect], int(starts[-1])))
 
     @cached_property
@@ -102,9 +107,11 @@ class Solver:
 
     @cached_property
     def _inverse_diagonal(self) -> Floats:
-        links = self._links
-        squares = type(links)((links.data**2, links.indices, links.indptr), links.shape)  # power() would sort them
-        diagonal = self._weights - squares.T @ (1 / self.level_weights[self.main])
+        diagonal, inverses = self._weights.copy(), 1 / self.level_weights[self.main]
+        for start in range(0, len(inverses), step := max(len(diagonal), _ROWS_TOGETHER)):
+            squares = self._links[start : start + step]  # a copy
+            squares.data **= 2
+            diagonal -= inverses[start : start + step] @ squares
         # A level that the main effect explains in full has nothing on the diagonal but rounding.
         return 1 / np.where(diagonal > 32 * _RIDGE * self._weights, diagonal, self._weights)[:, None]
 
@@ -116,12 +123,12 @@ class Solver:
         if self.factor:
             values, sizes = self._refined(self.factor, values, right - self._apply(values))
         # Weak links make the solution far larger than the right-hand side, and its rounding with it.
-        if not (sizes <= _NEARLY_SOLVED + _SOLVED * np.sqrt(self._weights @ values**2)).all():
+        if not (sizes <= _NEARLY_SOLVED + _SOLVED * weighted_norms(values, self._weights)).all():
             raise unconverged()
         return values * scale
 
     def _sizes(self, residual: Floats) -> Floats:
-        return np.sqrt(_dots(residual, residual / self._weights[:, None]))
+        return weighted_norms(residual, 1 / self._weights)
 
     def _conjugate_gradients(self, right: Floats) -> tuple[Floats, Floats]:
         """A column stops when it is solved, or when rounding starts to undo it. Its best step is kept."""
@@ -167,13 +174,13 @@ class Solver:
 
     def _factorised(self, column_steps: float) -> bool:
         """Factorises S, if that looks cheaper than so many more steps for one column."""
+        budget = column_steps * (2 * self._links.nnz + self._among_others.nnz + 10 * len(self._weights))
+        if 8 * self._products > budget or self._products > 8 * _LARGEST_ENVELOPE or self._work > budget:
+            return False
         from scipy.sparse import diags_array
         from scipy.sparse.csgraph import reverse_cuthill_mckee
         from scipy.sparse.linalg import splu
 
-        budget = column_steps * (2 * self._links.nnz + self._among_others.nnz + 10 * len(self._weights))
-        if 8 * self._products > budget or self._products > 8 * _LARGEST_ENVELOPE or self._work > budget:
-            return False
         scaled = diags_array(1 / self.level_weights[self.main]) @ self._links
         schur = (self._among_others + diags_array(_RIDGE * self._weights) - self._links.T @ scaled).tocsr()
         # Levels that meet a great many others, as years do, would widen the envelope for all. They go last.
@@ -203,6 +210,10 @@ def unconverged() -> LeastwiseError:
         "The absorbed effects did not converge, because their levels are too weakly connected or the weights too "
         "uneven. Absorb fewer effects, or fit the best connected rows."
     )
+
+
+def weighted_norms(values: Floats, weights: Floats) -> Floats:
+    return np.sqrt(np.einsum("i,ij,ij->j", weights, values, values))
 
 
 def _dots(a: Floats, b: Floats) -> Floats:

@@ -1,16 +1,18 @@
 """Rows less their effects: the within transformation, for passes after the first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.arithmetic import expansion
 from leastwise.design.block import Block, Columns, Key
-from leastwise.design.rows import Rows
+from leastwise.design.census import Census
+from leastwise.design.design import Design
+from leastwise.design.rows import Reader, Rows
+from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.panel.ahead import read_ahead
 from leastwise.estimators.panel.gathering import dense_pieces, effect_keys
 from leastwise.estimators.panel.loops import subtract
 from leastwise.moments.keyed import Index
@@ -34,7 +36,7 @@ class Within:
 
     def over(self, rows: Rows, count: int) -> Rows:
         """`count` is how many rows that leaves."""
-        return replace(read_ahead(rows, self._blocks), expected=count)
+        return replace(rows, reader=_Transformed(rows.reader, self._blocks), expected=count)
 
     def _blocks(self, block: Block, exactly: bool) -> Iterator[Block]:
         for piece in dense_pieces(block, self.layout):
@@ -70,3 +72,23 @@ class Within:
                 left = expansion.add(left, taken, expansion.PRECISE_DOUBLES)
             values[row], tails[row] = left[0], left[1:]
         return replace(columns, values=values, tails={row: tail for row, tail in tails.items() if tail})
+
+
+@dataclass(frozen=True)
+class _Transformed:
+    reader: Reader
+    transform: Callable[[Block, bool], Iterator[Block]]
+
+    @property
+    def spec(self) -> Spec:
+        return self.reader.spec
+
+    def blocks(self, part: Any, precise: bool, survey: bool) -> Iterator[Block]:
+        for block in self.reader.blocks(part, precise, survey):
+            yield from self.transform(block, precise) if len(block) else ()
+
+    def check(self, census: Census) -> None:
+        self.reader.check(census)
+
+    def designs(self, census: Census) -> list[Design]:
+        return self.reader.designs(census)
