@@ -11,6 +11,7 @@ from truth import digits, rational
 
 import leastwise as lw
 from leastwise.estimators.panel import gathering, solver
+from leastwise.estimators.panel.graph import Graph
 
 
 def approx(values, rel=1e-10):
@@ -102,6 +103,22 @@ def test_a_long_chain_of_firms_is_solved_by_factorising(ring, monkeypatch):
         return ((a[:, 0] - a[:, 1]) * (b[:, 0] - b[:, 1])).sum() / 2 + ring * gaps[0] * gaps[1] / len(data)
 
     assert digits(fit.coef, [product(x, y) / product(x, x)]) >= fit.digits >= 14
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_bound_on_paths_between_levels_holds(seed):
+    from scipy.sparse.csgraph import shortest_path
+
+    random = np.random.default_rng(seed)
+    codes = [np.unique(random.integers(size, size=70), return_inverse=True)[1].astype(np.int32) for size in (40, 25)]
+    weights = [np.bincount(levels).astype(float) for levels in codes]
+    solving = solver.Solver(Graph(codes, list(map(len, weights)), np.ones(70), (np.ones(70),)), weights)
+    solving._factorised = lambda budget: False
+    x = random.normal(size=70)
+    solving.solve([np.bincount(levels, x)[:, None] for levels in codes], np.zeros(1))
+    dummies = np.hstack([np.eye(levels.max() + 1)[levels] for levels in codes])
+    distances = shortest_path(dummies.T @ dummies, unweighted=True)
+    assert (longest := distances[np.isfinite(distances)].max()) <= solving.diameter <= 2 * longest + 2
 
 
 def test_an_unconverged_solve_is_an_error(monkeypatch):

@@ -46,7 +46,9 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
 
     (fitted, radius), lows = _products(effects, right, weights), [totals[:, 1].copy() for totals in right]
     misses = _misses(graph, effects, right)
-    rough = np.sum([values.T @ np.add(low, miss, out=low) for values, low, miss in zip(effects, lows, misses, strict=True)], axis=0)
+    rough = np.sum(
+        [values.T @ np.add(low, miss, out=low) for values, low, miss in zip(effects, lows, misses, strict=True)], axis=0
+    )
     explained = (fitted + fitted.T) * Fixed.of(np.full((1, 1), 0.5), 1) + Fixed.of((rough + rough.T) / 2, GRAM_BITS)
     centring = np.eye(len(means))[1:] - np.outer(means[1:], np.eye(1, len(means)))
     gram = shifted(moments.gram, -np.append(0, means[1:]))[1:, 1:] - explained
@@ -64,7 +66,7 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
         radius,
         math.sqrt(in_sums) * (t * size + (norms + size) / t),
         math.sqrt(in_doubles) * (2.0**-25 * len(effects) * size + 2.0**25 * missed),
-        _excess(graph, misses, missed, in_sums * (norms + size), math.sqrt(weights[0].sum())),
+        _excess(solver, misses, missed, in_sums * (norms + size), math.sqrt(weights[0].sum())),
     ]
     nothing = Fixed(np.zeros((1, 1, len(norms))), 0)
     left = moments.derived(
@@ -87,7 +89,7 @@ def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
 def _on_one_grid(effects: list[Floats]) -> list[Floats]:
     """Rounded in place, so that the values of any row's levels add up exactly."""
     largest = sum(np.array([max(column.max(), -column.min()) for column in values.T]) for values in effects)
-    lever = np.ldexp(1.5, np.frexp(largest)[1] + 1)  # whose last place is 2⁻⁵¹ of the largest sum
+    lever = np.ldexp(1.5, np.frexp(1.001 * largest)[1])  # it leaves multiples of the largest sum's last place
     for values in effects:
         values += lever
         values -= lever
@@ -134,17 +136,16 @@ def _misses(graph: Graph, effects: list[Floats], sums: list[Floats]) -> list[Flo
     return [totals[:, 0] for totals in sums]
 
 
-def _excess(graph: Graph, misses: list[Floats], missed: Floats, error: Floats, root_weight: float) -> Floats:
+def _excess(solver: Solver, misses: list[Floats], missed: Floats, error: Floats, root_weight: float) -> Floats:
     """Bounds √(ρᵀA⁺ρ) for one effect or two. For more it is only a cautious estimate.
 
     With two effects A is, but for signs, the Laplacian of a graph whose edges are the cells, and ρᵀA⁺ρ is the least
-    energy of a flow with sources ρ (Thomson's principle). Half of ‖ρ‖₁ must flow, and a path visits no level twice.
+    energy of a flow with sources ρ (Thomson's principle). Half of ‖ρ‖₁ must flow, along shortest paths.
     """
     if len(misses) == 1:
         return 1.01 * missed + error
     flow = sum(np.einsum("ij->j", np.abs(miss)) for miss in misses) + len(misses) * root_weight * error
-    longest_path = 2 * (sum(graph.sizes) - max(graph.sizes))
-    return 0.51 * flow * math.sqrt(longest_path / graph.weights[0].min())
+    return 0.51 * flow * math.sqrt(solver.diameter / solver.graph.weights[0].min())
 
 
 def settled(left: Moments, original: Moments) -> tuple[Moments, bool]:

@@ -42,6 +42,7 @@ class Solver:
             )
         self.factor: Callable[[Floats], Floats] | None = None
         self.null: list[Floats] = []  # with three effects or more: values whose sum is zero in every cell
+        self._steps = 0  # that conjugate gradients took
         self._work = 0.0  # that a factorisation takes, once known
 
     def solve(self, sums: Sequence[Floats], floor: Floats) -> list[Floats]:
@@ -51,7 +52,10 @@ class Solver:
         if not self.others:
             return [means]
         right = np.vstack([sums[k] for k in self.others]) - self._links.T @ means
-        scale = np.linalg.norm([weighted_norms(r, 1 / w) for r, w in zip(sums, self.level_weights, strict=True)], axis=0) + floor
+        scale = (
+            np.linalg.norm([weighted_norms(r, 1 / w) for r, w in zip(sums, self.level_weights, strict=True)], axis=0)
+            + floor
+        )
         if len(self.others) == 1 or self.null:
             return self._completed(self._reduced_solution(right, scale), means)
         # What a solve cannot recover of a random vector is a random solution of A·u = 0.
@@ -62,6 +66,21 @@ class Solver:
         effects = self._completed(rest, means)
         self.null = [values[:, -1].copy() for values in effects]
         return [values[:, :-1].copy() for values in effects]
+
+    @cached_property
+    def diameter(self) -> int:
+        """Bounds how many cells lie between two connected levels; with three effects, only roughly. Solve first."""
+        if not self.factor:
+            if self.others[1:]:
+                return 4 * self._steps + 2
+            # A breadth-first search from one level of each component, for as long as the solve took.
+            reached, main_weights = np.zeros((len(self._weights), 1)), self.level_weights[self.main]
+            reached[np.unique(self.graph.components[self.others[0]], return_index=True)[1]] = 1
+            for hops in range(self._steps + 1):
+                if reached.all():
+                    return 4 * hops + 2
+                reached = np.sign(reached + through(self._links, main_weights, reached))
+        return 2 * len(self._weights)  # a path visits no level twice
 
     def _completed(self, rest: Floats, means: Floats) -> list[Floats]:
         effects = np.split(rest, self._starts[1:-1])
@@ -159,6 +178,7 @@ class Solver:
             length = _ratio(product, curvature, active)
             values += length * direction
             residual -= length * image
+        self._steps = step
         return best, least
 
     def _refined(self, factor: Callable[[Floats], Floats], values: Floats, residual: Floats) -> tuple[Floats, Floats]:
