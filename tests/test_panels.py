@@ -316,8 +316,8 @@ def test_what_is_not_defined_is_refused(monkeypatch):
     for call in (fit.anova, lambda: fit.diagnose(data), lambda: fit.influence(data), lambda: fit.compare(fit)):
         with pytest.raises(lw.LeastwiseError, match="absorbing does not give"):
             call()
-    with pytest.raises(lw.LeastwiseError, match="errors of the effects"):
-        fit.predict_interval(data)
+    with pytest.warns(UserWarning, match="errors of the effects"):
+        assert np.isnan(fit.predict_interval(data)).all()
     with pytest.raises(lw.LeastwiseError, match="HC3 needs each row's leverage"):
         lw.fit("y ~ x | firm", data, errors="hc3")
     with pytest.raises(lw.LeastwiseError, match="too large or too small"):

@@ -173,6 +173,8 @@ class TwoStageEstimate(AbsorbedEstimate):
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
+        if self.squares.explained < 0:
+            yield "R² is negative, as it may be with instruments: the estimates do not minimise the residuals."
         if self.redundant:
             yield f"Not counted among the instruments, since other columns already hold them: {listed(self.redundant)}."
         stages = self._first_stages()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from leastwise.data.levels import value_of
+from leastwise.data.levels import level_of, value_of
 from leastwise.design.design import Design
 from leastwise.design.formula.syntax import Factor
 from leastwise.errors import LeastwiseError
@@ -22,7 +23,7 @@ from leastwise.support.wording import listed, percent, quoted, suggestion
 if TYPE_CHECKING:
     from leastwise.result import Fit
 
-_MOST_TICKS = 12
+_AXIS_CHARACTERS = 48
 _MOST_PANELS = 6
 
 
@@ -87,30 +88,36 @@ def _event_plot(ax: Axes, fit: Fit, number: int, series: list[dict[str, int]]) -
             np.array([values[numbers[level]] if level in numbers else np.nan for level in levels])
             for values in (fit.coef, margins)
         )
-        # A period with no coefficient is one that the others are measured from.
-        is_reference = np.isnan(estimates)
-        has_reference |= bool(is_reference.any())
+        reference = _reference(periods, levels, numbers, estimates)
+        has_reference |= bool(reference)
         marks = ax.errorbar(at, estimates, errors, fmt=style.MARKERS[k], color=colour, capsize=3 * (len(x) < 40))
-        ax.plot(at[is_reference], np.zeros(is_reference.sum()), style.MARKERS[k], color=colour, mfc="white")
+        ax.plot(at[reference], [0] * len(reference), style.MARKERS[k], color=colour, mfc="white")
         level, first = next(iter(numbers.items()))
         entries.append((marks, design.names[first].replace(f"{periods.label}[{level}]", "").strip(":")))
     ax.axhline(0, color=style.GREY, linewidth=1, zorder=1)
     title = f"By {periods.column}" + f", {percent(fit.level)} intervals" * fit.estimate.offers("errors")
     subject = f" of {entries[0][1]}" if len(entries) == 1 and entries[0][1] else ""
     style.label(ax, title, periods.column or "", f"coefficient{subject}, in {design.response}")
-    reference = Line2D([], [], marker="o", linestyle="", color=style.GREY, mfc="white"), "reference"
-    if shown := [*entries * (len(entries) > 1), *[reference] * has_reference]:
+    hollow = Line2D([], [], marker="o", linestyle="", color=style.GREY, mfc="white"), "reference"
+    if shown := [*entries * (len(entries) > 1), *[hollow] * has_reference]:
         style.legend(ax, shown)
+
+
+def _reference(periods: Factor, levels: tuple[str, ...], numbers: dict[str, int], estimates: Floats) -> list[int]:
+    """The period that the others are measured from, if there is one. Any other that has no estimate is left blank."""
+    lacking = np.flatnonzero(np.isnan(estimates)).tolist()
+    if periods.baseline is not None:
+        return [k for k in lacking if levels[k] == level_of(periods.baseline)]
+    return [k for k in lacking if levels[k] not in numbers] or lacking[-1:]
 
 
 def _placed(ax: Axes, levels: tuple[str, ...]) -> Floats:
     """Numbers stand at their values, so that a gap between periods shows."""
     values = [value_of(level) for level in levels]
     x = np.arange(len(levels), dtype=float) if None in values else np.array(values, float)
-    step = -(-len(levels) // _MOST_TICKS)
-    names = [style.shortened(level, 16) for level in levels[::step]]
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, names)) > 48 else {}
-    ax.set_xticks(x[::step], names, **slant)  # type: ignore[arg-type]
+    names = [style.shortened(level, 16) for level in levels]
+    step = math.ceil(len(names) * (max(map(len, names)) + 2) / _AXIS_CHARACTERS)
+    ax.set_xticks(x[::step], names[::step])
     for text in ax.get_xticklabels():
         style.as_typed(text)
     return x
