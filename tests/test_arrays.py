@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -242,3 +243,23 @@ def test_pandas_rows_in_another_order_are_refused():
     with pytest.raises(lw.LeastwiseError, match="X and y have the same row labels in different orders"):
         lw.fit_xy(frame[["x"]], frame.y.iloc[::-1])
     assert lw.fit_xy(frame[["x"]].reset_index(drop=True), frame.y).coef.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_predictions_made_in_place_are_rounded_once(dtype, monkeypatch):
+    random = np.random.default_rng(0)
+    new = (random.normal(size=(600, 2)) * 1000 + [1.7e9, 0]).astype(dtype)
+    fit = lw.fit_xy(new, random.normal(size=600))
+    theta = [sum(map(Fraction, parts)) for parts in fit.estimate.coefficients.T.tolist()]
+    expected = [float(theta[0] + theta[1] * Fraction(a) + theta[2] * Fraction(b)) for a, b in new.tolist()]
+    if lw.kernel_name() != "numpy":
+        monkeypatch.setattr("leastwise.design.arrays.ArrayReader._block", None)
+    assert fit.predict(new).tolist() == expected
+
+
+def test_predictions_for_awkward_rows_of_an_array():
+    fit = lw.fit_xy([1, 2, 4], [-2, -1, 1])
+    np.testing.assert_array_equal(fit.predict([3, np.nan, 5]), [0, np.nan, 2])
+    assert fit.predict(np.array([2**53 + 3])).tolist() == [2**53]
+    with pytest.raises(lw.LeastwiseError, match="infinite on row"):
+        fit.predict([1, np.inf])

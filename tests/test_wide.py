@@ -95,7 +95,7 @@ def test_it_gives_what_the_exact_kernel_does(table, tmp_path, monkeypatch):
         np.testing.assert_allclose(statistics(found), statistics(exact), rtol=1e-12)
 
 
-@pytest.mark.parametrize("gap", [1e-4, 0])
+@pytest.mark.parametrize("gap", [5e-3, 0])
 def test_nearly_dependent_columns_leave_it(table, gap):
     X, y = table[0].copy(), table[1]
     X[:, 1] = X[:, 0] + gap * X[:, 1]
