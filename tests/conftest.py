@@ -92,6 +92,7 @@ def passes(monkeypatch):
 def small_batches(monkeypatch):
     """Makes a few hundred rows many batches, in every source."""
     monkeypatch.setattr("leastwise.data.text.delimited.BATCH_BYTES", 256)
+    monkeypatch.setattr("leastwise.data.files.BATCH_BYTES", 256)
     monkeypatch.setattr("leastwise.data.text.decoding._TAIL_BYTES", 200)
     monkeypatch.setattr("leastwise.data.text.delimited._HEAD_BYTES", 64)
     monkeypatch.setattr("leastwise.data.batch.BATCH_CELLS", 1)

@@ -193,6 +193,7 @@ REFUSALS = {
     ),
     "no header": (saved(header=[]), "no column 'price'"),
     "header only": (saved([]), "no rows"),
+    "header and an empty line": (saved([[]]), "no rows"),
     "empty": ("", "empty"),
     "legacy encoding": (saved().encode("cp1252"), "--encoding"),
     "binary": (np.random.default_rng(0).bytes(5000), "not UTF-8"),
@@ -412,9 +413,10 @@ def test_flights_agree_with_statsmodels(tmp_path):
     np.testing.assert_allclose(fit.stderr, expected.bse[names], rtol=1e-9)
 
 
-def test_plain_numbers_are_rounded_correctly():
+def test_plain_numbers_are_rounded_correctly(monkeypatch):
     from leastwise.data.text.plain import plain_numbers
 
+    monkeypatch.setattr("leastwise.data.text.plain._THREAD_BYTES", 1000)
     random = np.random.default_rng(0)
     values = (random.normal(size=3000) * 10.0 ** random.integers(-25, 14, 3000)).tolist()
     for spell in (repr, "{:.18e}".format, "{:.4f}".format, "{:.12G}".format):

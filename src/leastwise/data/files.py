@@ -19,9 +19,10 @@ from leastwise.data.options import ReadOptions
 from leastwise.data.parquet import ParquetTable
 from leastwise.data.spool import Spool
 from leastwise.data.text.decoding import Text
-from leastwise.data.text.delimited import DelimitedTable
+from leastwise.data.text.delimited import BATCH_BYTES, DelimitedTable
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits, progress
+from leastwise.support.overlap import ahead
 from leastwise.support.wording import counted, listed, printable
 
 _PREDICTION = re.compile(r"\bprediction(?:_high)?(?:_[0-9]+)?$")
@@ -122,7 +123,7 @@ class FilePart(Part):
     def ends_in_predictions(self) -> bool:
         with suppress(LeastwiseError), _open(self.path) as file:
             if format_of(file.peek(64)) != "text":
-                return bool(_PREDICTION.fullmatch(self.header(()).names[-1 - len(self.keys)]))
+                return any(map(_PREDICTION.fullmatch, self.header(()).names))
             return bool(_PREDICTION.search(file.readline(limits.LINE_BYTES).decode(errors="replace").rstrip()))
         return False
 
@@ -138,7 +139,9 @@ class FilePart(Part):
         with suppress(*[EmptyPart] * self.is_one_of_many), self._table(selection.names) as (table, file):
             added = self._added(table.header(selection.names))
             asked = {name: key for name in selection.names for key in added if folded(key) == folded(name)}
-            for batch in table.batches(replace(selection, names=tuple(n for n in selection.names if n not in asked))):
+            batches = table.batches(replace(selection, names=tuple(n for n in selection.names if n not in asked)))
+            is_long_text = isinstance(table, DelimitedTable) and self.stamp and self.stamp[0] > BATCH_BYTES
+            for batch in ahead(batches) if is_long_text and not (selection.survey or selection.whole_rows) else batches:
                 self._check_unchanged()
                 if isinstance(table, DelimitedTable) and self.stamp:
                     progress.report(f"Reading {self.name}", file.tell(), self.stamp[0])

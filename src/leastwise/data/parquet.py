@@ -30,7 +30,7 @@ class ParquetTable(Part):
         self.ranges = {n: r for n, r in self.stored.ranges.items() if len(r) == self.height and n not in self.types}
 
     def _scan(self, **options: Any) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False, **options)
+        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False, low_memory=True, **options)
 
     def header(self, names: Sequence[str]) -> Header:
         return Header([*self.types, *self.ranges], (*self.stored.index, *self.ranges))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count, takewhile
 
 from leastwise.support.threads import Item, Result, thread_count
 
@@ -18,3 +19,8 @@ def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator
             if pending[1:]:
                 yield pending.pop(0).result()
         yield from (future.result() for future in pending)
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Makes the next item while the last is in use. None may be None."""
+    return takewhile(lambda item: item is not None, map_ahead(lambda _: next(items, None), count()))  # type: ignore[arg-type]
