@@ -157,7 +157,9 @@ class DelimitedTable(Part):
     def _check_fields(self, records: Records, line: int) -> None:
         fields, named, separator = records.fields, len(self.layout.header), self.layout.dialect.separator
         mark = separator.encode()
-        last_bytes = np.frombuffer(records.data, np.uint8).take(records.bounds[1:, None] - np.array([2, 3]), mode="clip")
+        last_bytes = np.frombuffer(records.data, np.uint8).take(
+            records.bounds[1:, None] - np.array([2, 3]), mode="clip"
+        )
         ends_empty = (last_bytes[:, 0] == mark[0]) | (last_bytes == [13, mark[0]]).all(axis=1)
         for row in np.flatnonzero(
             (fields > named) & ~(ends_empty & (fields == named + 1) & (fields == self.layout.width))
