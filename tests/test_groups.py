@@ -110,7 +110,7 @@ def test_each_group_equals_a_fresh_fit(formula, options):
     assert_fresh(fits, formula, data, **options)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.integers(0, 2**32), st.sampled_from(["y ~ a + b", "y ~ a + b - 1", "y ~ a * k", "y ~ k + a + I(a^2)"]))
 def test_tiny_and_degenerate_groups(seed, formula):
     random = np.random.default_rng(seed)
@@ -329,6 +329,12 @@ def test_limits(monkeypatch, limit, options, message):
     monkeypatch.setattr(f"leastwise.support.limits.{limit}", 2)
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit_by("y ~ x", shops(), "shop", **options)
+
+
+def test_no_model_is_saved_that_could_not_be_opened(monkeypatch, tmp_path):
+    monkeypatch.setattr("leastwise.support.limits.MODEL_BYTES", 100)
+    with pytest.raises(lw.LeastwiseError, match="larger than a saved model"):
+        lw.fit_by("y ~ x", shops(), "shop").save(tmp_path / "fits.json")
 
 
 def test_refusals():

@@ -146,7 +146,7 @@ static TARGET void locate_rows(Groups *groups, const Rows *rows, const int64_t *
 }
 
 /* No row is ever subtracted, so one that has left a window leaves no trace (van Herk, 1992). A run of windows shares
- * a row, which is their shift. Each is the sum from its start to that row, kept in `sums`, plus the sum on from there. */
+ * a row, which is their shift. Each is the sum from its start to that row, kept in `sums`, plus the sum after it. */
 static TARGET void solve_windows(Solver *s, const Rows *rows, const Windows *windows, Py_ssize_t w, Py_ssize_t end,
                                  const Records *sums, double *loadings, double *out) {
     const Py_ssize_t count = windows->count;

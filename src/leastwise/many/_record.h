@@ -1,7 +1,7 @@
 /* A record: the moments of one group or window. records.py gives NumPy the same layout.
  *
  * Invariant: `products` are those of the columns less their shifts, and product (i, j) is off by at most `error` times
- * the norms of those two. Column 0 is the ones. Shifts start as one of the rows, so a constant column is exactly zero. */
+ * the norms of those two. Column 0 is the ones. Shifts start as a row, so a constant column is exactly zero. */
 
 #define TINY 0x1p-200 /* a norm or a weight beyond this, or beyond its reciprocal, is left to the precise route */
 #define PAIR(i, j) ((i) * ((i) + 1) / 2 + (j)) /* for j <= i */
@@ -93,12 +93,13 @@ INLINE void add_products(Record *total, const Record *a, const Record *b, Py_ssi
 INLINE Input *inputs_of(Record *record, Py_ssize_t width) { return (Input *)(record->cells + width + PAIR(width, 0)); }
 
 INLINE void add_input(Input *known, Input more, int is_first) {
-    *known = is_first ? more
-                      : (Input){smaller(known->least, more.least), larger(known->most, more.most), known->sum + more.sum};
+    const Input both = {smaller(known->least, more.least), larger(known->most, more.most), known->sum + more.sum};
+    *known = is_first ? more : both;
 }
 
 /* Adds the rows of `other`, which is used up. */
-INLINE void merge_record(Record *record, Record *other, Py_ssize_t width, Py_ssize_t inputs, Wide *moves, double *reach) {
+INLINE void merge_record(Record *record, Record *other, Py_ssize_t width, Py_ssize_t inputs, Wide *moves,
+                         double *reach) {
     record->skipped += other->skipped;
     if (!other->rows) return;
     for (Py_ssize_t j = 0; j < inputs; j++)

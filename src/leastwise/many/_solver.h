@@ -169,7 +169,8 @@ INLINE double report_squares(Solver *s, double *out, Py_ssize_t stride) {
     s->is_hard |= !(is_perfect && is_exact) && !(noise <= WANTED * residual.high);
 
     Wide total = product(s, y, y);
-    if (s->is_centred) total = minus(total, times(product(s, y, 0), times(product(s, y, 0), reciprocal(product(s, 0, 0)))));
+    const Wide sum = product(s, y, 0);
+    if (s->is_centred) total = minus(total, times(sum, times(sum, reciprocal(product(s, 0, 0)))));
     const double explained = minus(total, residual).high;
     const double least = 2 * s->columns[y].rounding * s->norms[y] + 4 * s->radius * s->spreads[y];
     out[DF_RESID * stride] = spare;
@@ -227,7 +228,7 @@ INLINE void find_coordinates(Solver *s, const Rows *rows, Py_ssize_t row, double
     out[y] = along(s, y, y + 1).high;
 }
 
-/* Replaces the classical errors, by a pass over the fitted rows. An error that would be undefined makes the fit hard. */
+/* Replaces the classical errors, by a pass over the fitted rows. One that would be undefined makes the fit hard. */
 static TARGET void report_robust(Solver *s, const Rows *rows, Py_ssize_t start, Py_ssize_t stop, int power,
                                  const double *loadings, double *out, Py_ssize_t stride) {
     const Py_ssize_t y = s->width - 1;
@@ -243,7 +244,8 @@ static TARGET void report_robust(Solver *s, const Rows *rows, Py_ssize_t start, 
         for (int k = 0; k < power; k++) square /= 1 - leverage;
         for (Py_ssize_t q = 0; q < s->rank; q++) {
             double pull = 0;
-            for (Py_ssize_t m = q; m < s->rank; m++) pull += loadings[s->kept[m] * y + s->kept[q]] * coordinates[s->kept[m]];
+            for (Py_ssize_t m = q; m < s->rank; m++)
+                pull += loadings[s->kept[m] * y + s->kept[q]] * coordinates[s->kept[m]];
             variances[s->kept[q]] += pull * pull * square;
         }
         most = larger(most, leverage);
@@ -266,8 +268,10 @@ INLINE double predict_row(Solver *s, const Rows *rows, Py_ssize_t row) {
         for (Py_ssize_t j = !s->intercept; j < y; j++) {
             if (s->steps[j].is_kept) continue;
             double tolerance = 8 * (sqrt(fabs(s->steps[j].pivot.high)) + s->steps[j].noise) * sqrt(leverage);
-            for (Py_ssize_t i = 0; i < y; i++)
-                tolerance += fabs(s->directions[j * s->width + i].high * value_at(rows, i, row).high) * s->columns[i].tolerance;
+            for (Py_ssize_t i = 0; i < y; i++) {
+                const double effect = s->directions[j * s->width + i].high * value_at(rows, i, row).high;
+                tolerance += fabs(effect) * s->columns[i].tolerance;
+            }
             if (!(fabs(along(s, j, y).high) <= tolerance)) return NAN;
         }
     }

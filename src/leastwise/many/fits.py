@@ -19,6 +19,7 @@ from leastwise.output.atomic import PathLike, replacing
 from leastwise.prediction.back import BackTransform
 from leastwise.prediction.predictor import Interval
 from leastwise.result import Fit
+from leastwise.support import limits
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import for_terminal, listed, printable, quoted, suggestion
 
@@ -235,6 +236,11 @@ class Fits(Mapping[Any, Fit]):
         from leastwise.output.saving import document_text
 
         text = document_text(fits_content(self._labels, self._families, self._notes))
+        if len(text) > limits.MODEL_BYTES:
+            raise LeastwiseError(
+                f"These fits are larger than a saved model can be ({limits.MODEL_BYTES >> 30} GB). Write their table "
+                "with --output, or fit and save some groups at a time with --where."
+            )
         with replacing(path, self._inputs) as file:
             file.write(text.encode())
 

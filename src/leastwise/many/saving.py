@@ -83,8 +83,7 @@ def _family_from(content: dict[str, Any], records: Records | None, count: int) -
     blank, terms = Estimates.undefined(len(design.names), count), len(design.layout) - 1
     for field in fields(Estimates):
         np.copyto(getattr(blank, field.name), getattr(estimates, field.name), casting="no")  # or it does not fit
-    if (records and not records.columns.keys() >= set(design.layout)) or (
-        meat is not None and meat.shape != (count, terms, terms)
-    ):
+    is_complete = records.columns.keys() >= set(design.layout) if records else len(separate) == count
+    if not is_complete or (meat is not None and meat.shape != (count, terms, terms)):
         raise ValueError("the design and the records disagree")
     return Family(design, blank, separate, Batched(design, records) if records else None, meat)
