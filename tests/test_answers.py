@@ -84,7 +84,7 @@ def test_a_weighted_interval_takes_the_new_rows_weight_in_any_units(run, write):
     np.testing.assert_allclose(arrays.predict_interval(new.x.to_numpy(), weight=1 / new.sd**2), expected, rtol=1e-12)
     fit = lw.fit("y ~ x", data, weights="1/sd^2")
     assert fit.at({"x": 3, "sd": 2}).low == pytest.approx(expected[0, 0], rel=1e-12)
-    with pytest.warns(UserWarning, match="give a positive 1/sd"):
+    with pytest.warns(UserWarning, match="give that, 1/sd"):
         assert np.isnan(fit.predict_interval(new[["x"]])).all()
     with pytest.raises(lw.LeastwiseError, match="no finite value on row 17"):
         lw.fit("y ~ x", DATA, weights="1/z")

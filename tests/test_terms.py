@@ -261,3 +261,8 @@ def test_an_accumulator_takes_only_terms_that_need_no_other_rows():
     )
     with pytest.raises(lw.LeastwiseError, match="need all the rows"):
         lw.Accumulator("y ~ ns(x, df=3)").add(DATA)
+
+
+def test_a_line_is_nested_in_a_spline():
+    line, curve = lw.fit("y ~ x", DATA), lw.fit("y ~ ns(x, df=4)", DATA)
+    assert line.compare(curve).f == pytest.approx((line.rss - curve.rss) / 3 / curve.sigma**2, rel=1e-12)

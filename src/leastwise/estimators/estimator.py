@@ -15,7 +15,7 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.registry import ESTIMATORS, METHODS, SETTINGS, estimator_class
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally, tally
-from leastwise.support.wording import quoted, suggestion
+from leastwise.support.wording import listed, quoted, suggestion
 
 
 class Estimator(ABC):
@@ -82,7 +82,7 @@ def estimator_for(method: object, spec: Spec, settings: Mapping[str, Any]) -> Es
     taken = METHODS[method].settings if isinstance(method, str) and method in METHODS else ()
     if stray := [name for name in settings if name not in (*taken, "seed")]:  # which also shuffles folds
         raise LeastwiseError(
-            f"{stray[0]}= goes with method={' or '.join(map(repr, SETTINGS[stray[0]]))}. Give that, or leave it out."
+            f"{stray[0]}= goes with a method's name: {listed(SETTINGS[stray[0]])}. An estimator holds its own settings."
         )
     if method is None or method == "exact" or isinstance(method, estimator_class("exact")):
         features = set(spec.features())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from leastwise.design.formula.expressions import SPLINES, calls_in, spelt
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.anova import added_directions
@@ -83,8 +84,10 @@ def _robust_f(small: Estimate, large: Estimate, df: int) -> float:
 
 
 def _is_within(small: Estimate, large: Estimate) -> bool:
-    """As far as the names show. A category of a column holds every function of that column."""
-    labels = {factor.column for factor in large.design.formula.factors if factor.categorical}
+    """As far as the names show. A category or a spline of a column holds that column."""
+    uncrossed = [term[0] for term in large.design.formula.terms if len(term) == 1]
+    labels = {factor.column for factor in uncrossed if factor.categorical}
+    labels |= {spelt(call.argument) for factor in uncrossed for call in calls_in(factor.expression, SPLINES)}
     covered = set(large.design.names) | ({"Intercept"} if large.squares.centred else set())
     terms = {term.factors for term in large.design.terms}
     for term in small.design.terms:

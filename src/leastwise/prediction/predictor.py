@@ -60,8 +60,8 @@ NO_GAPS = Gaps(Counter(), 0)
 
 def weight_remedy(weights: str | None) -> str:
     return (
-        f"In a weighted fit it depends on the new observation's weight, so give a positive {printable(weights)} "
-        "with the other inputs (or weight= in Python)."
+        f"In a weighted fit it depends on the new observation's weight, so give that, {printable(weights)}, "
+        "with the other inputs (or as weight= in Python)."
     )
 
 
