@@ -188,6 +188,8 @@ def test_curvature_and_an_outlier_are_not_taken_for_each_other():
     x, noise = np.arange(1.0, 13), np.random.default_rng(0).normal(size=12)
     assert findings.kinds(x, findings.bent(x, noise)) == {"curvature"}
     assert {"curvature", "outlier"} & findings.kinds(x, x + noise / 10 + 9 * (x == 12)) == {"outlier"}
+    longer, wobble = np.append(np.arange(1.0, 60), 80), np.sin(np.arange(60) ** 2)
+    assert {"curvature", "outlier"} & findings.kinds(longer, longer + wobble + 90 * (longer == 80)) == {"outlier"}
     assert findings.kinds(x[:4], noise[:4]) == {"too_few_rows"}
 
 

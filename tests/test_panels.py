@@ -357,3 +357,9 @@ def test_an_event_study_is_drawn_about_its_reference():
         fit.plot_events("x")
     with pytest.raises(lw.LeastwiseError, match="needs a term with a category"):
         lw.fit("y ~ x | firm", data).plot_events()
+
+
+def test_a_treatment_given_as_true_or_false_keeps_its_sign():
+    data = firms().with_columns(number=pl.col("firm") % 2, truth=pl.col("firm") % 2 == 1)
+    numeric, boolean = (lw.fit(f"y ~ {name}:C(year, baseline=3) | firm + year", data) for name in ("number", "truth"))
+    assert boolean.coef[1::2] == approx(numeric.coef)

@@ -127,9 +127,10 @@ def test_a_spline_in_a_timestamp_keeps_its_digits():
     np.testing.assert_allclose(moved.coef, plain.coef, rtol=1e-13)
 
 
-@given(st.lists(st.integers(0, 30) | st.floats(-1e6, 1e6), min_size=1, max_size=400), st.integers(1, 50))
-def test_quantiles_are_exact_when_few_values_can_be_held(values, size):
-    values, shares = np.array(values, float), np.array([0.1, 0.25, 0.5, 0.9])
+@given(st.integers(1, 900), st.integers(1, 50), st.sampled_from([3, 50, 10**9]), st.sampled_from([0, 10**10]))
+def test_quantiles_are_exact_when_few_values_can_be_held(count, size, distinct, swing):
+    values = np.random.default_rng(count).integers(0, distinct, count) + 1.0 * swing * (np.arange(count) % 2)
+    shares = np.array([0.1, 0.25, 0.5, 0.9])
 
     def fold(summarise, merge):
         total, *rest = (summarise(values[k : k + size]) for k in range(0, len(values), size))
@@ -173,6 +174,7 @@ def test_a_row_whose_condition_is_unknown_counts_as_missing():
     data = DATA.assign(z=DATA.z.mask(K > 50))
     assert lw.fit("x ~ g", data, where="z >= 0").n_skipped == 10
     assert lw.fit("x ~ g", data, where="z >= 0 or x > 0").n == 60
+    assert lw.fit("x ~ g", data, where="z >= 0 and x > 0").n_skipped == 10
     assert lw.fit("x ~ g", data, where="is.na(z)").n == 10
 
 

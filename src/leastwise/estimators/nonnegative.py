@@ -78,5 +78,6 @@ def _guess(system: System) -> Integers:
     gram = shifted(moments.gram, offsets).floats()[1:, 1:]
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     sizes, axes = np.linalg.eigh(gram / np.outer(lengths, lengths))
-    root = (axes * np.sqrt(np.maximum(sizes, 0))).T
+    sizes[sizes < 1e-14 * sizes[-1]] = 0  # or rounding would choose among fits that are equally good
+    root = (axes * np.sqrt(sizes)).T
     return np.flatnonzero(nnls(root[:, :-1], root[:, -1], maxiter=50 * len(root))[0]) + 1

@@ -36,8 +36,15 @@ def _categories_first(design: Design) -> list[int]:
 def _baselines_last(design: Design) -> list[int]:
     """Within each term, so that an event study keeps the reference period that its user named."""
 
-    def place(position: int) -> tuple[int, bool]:
+    def place(position: int) -> tuple[int, bool, bool]:
         key = design.layout[position]
-        return key.term, bool(key.levels) and design.has_named_baseline(key)
+        if not key.levels:
+            return key.term, False, False
+        # Its treated group keeps the estimates, not its controls, which are the first level.
+        factors = [factor for factor in design.formula.terms[key.term] if design.levels_of(factor)]
+        is_study = len(factors) > 1 and bool(design.formula.absorbed or any(f.baseline is not None for f in factors))
+        pairs = zip(map(design.levels_of, factors), key.levels, strict=True)
+        is_control = is_study and any(len(levels) == 2 and level == levels[0] for levels, level in pairs)
+        return key.term, design.has_named_baseline(key), is_control
 
     return sorted(design.columns.tolist(), key=place)

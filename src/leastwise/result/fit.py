@@ -13,8 +13,8 @@ from leastwise.inference.diagnostics import Diagnosis
 from leastwise.output import record, summary
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.plots.sample import draw_sample
-from leastwise.output.questions import Questions
 from leastwise.result.predictions import At, Predictions
+from leastwise.result.questions import Questions
 from leastwise.support.wording import for_terminal
 
 if TYPE_CHECKING:

@@ -57,7 +57,7 @@ INLINE int are_below(const int32_t *codes, Py_ssize_t count, Py_ssize_t limit) {
 
 #if defined(__x86_64__)
 #define WITH_AVX2 __attribute__((target("avx2")))
-#define HAS_AVX2 __builtin_cpu_supports("avx2")
+#define HAS_AVX2 (vector_level() >= AVX2)
 #else
 #define WITH_AVX2
 #define HAS_AVX2 0
