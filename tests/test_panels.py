@@ -284,12 +284,12 @@ def test_files_streams_and_dask_give_the_same(tmp_path, small_batches, monkeypat
 
     monkeypatch.setattr(gathering, "_LITTLE", 8)
     monkeypatch.setattr(gathering, "_DENSE_CELLS", 8)
-    data = random_panel(9, 90, (25, 6, 3)).sort("c").with_columns(pl.format("n{}", pl.col("b")).alias("b"))
+    data = random_panel(9, 50, (16, 5, 3)).sort("c").with_columns(pl.format("n{}", pl.col("b")).alias("b"))
     data = data.with_columns(x=pl.when(pl.col("z") < 2).then("x"), w=pl.col("w") * (pl.col("z") > -2))
     data.write_csv(tmp_path / "data.csv")
     kept = without_singletons(data.drop_nulls().filter(pl.col("w") > 0), "ab")
     full = lw.fit("y ~ x + C(c) + C(a) + b", kept, weights="w", errors="hc1")
-    for source in (data, tmp_path / "data.csv", data.iter_slices(25), dd.from_pandas(data.to_pandas(), npartitions=4)):
+    for source in (data, tmp_path / "data.csv", data.iter_slices(15), dd.from_pandas(data.to_pandas(), npartitions=3)):
         fit = lw.fit("y ~ x + C(c) | a + b", source, weights="w", errors="hc1")
         assert [*fit.coef, *fit.stderr, fit.r2] == approx([*full.coef[1:4], *full.stderr[1:4], full.r2], 1e-12)
 

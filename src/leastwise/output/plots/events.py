@@ -48,12 +48,19 @@ def event_panels(fit: Fit, term: str | None) -> list[Callable[[Axes], None]]:
         raise LeastwiseError(f"No term with a category is {quoted(term)}. {suggestion(str(term), labels, 'terms')}")
     if len(chosen) > _MOST_PANELS:
         raise LeastwiseError(f"Several terms could be drawn. Name one of {listed([quoted(each) for each in labels])}.")
-    return [partial(_event_plot, fit=fit, number=k, series=_series(design, k)) for k in chosen]
+    series = {k: _series(design, k) for k in chosen}
+    if crowded := [k for k in chosen if len(series[k]) > len(style.COLOURS)]:
+        raise LeastwiseError(
+            f"{quoted(design.terms[crowded[0]].label)} has more coefficients for each period than the "
+            f"{len(style.COLOURS)} that a plot can show. Merge some levels, or read them from fit.table()."
+        )
+    return [partial(_event_plot, fit=fit, number=k, series=series[k]) for k in chosen]
 
 
 def event_terms(design: Design) -> list[int]:
-    """The terms with a category whose baseline the formula names, as an event study's reference period is."""
-    return [k for k, term in enumerate(design.formula.terms) if any(factor.baseline is not None for factor in term)]
+    """The terms that can be drawn and name a baseline, as an event study does its reference period."""
+    named = (k for k, term in enumerate(design.formula.terms) if any(factor.baseline is not None for factor in term))
+    return [k for k in named if 0 < len(_series(design, k)) <= len(style.COLOURS)][:_MOST_PANELS]
 
 
 def _periods(design: Design, number: int) -> Factor:
@@ -67,11 +74,6 @@ def _series(design: Design, number: int) -> list[dict[str, int]]:
     for position in design.terms[number].positions:
         _, part, levels = design.layout[position]
         series[part, levels[:place], levels[place + 1 :]][levels[place]] = position - (not design.intercept)
-    if len(series) > len(style.COLOURS):
-        raise LeastwiseError(
-            f"{quoted(design.terms[number].label)} has {len(series):,} coefficients for each period, and a plot can "
-            f"show {len(style.COLOURS)}. Merge some levels, or read them from fit.table()."
-        )
     return list(series.values())
 
 
