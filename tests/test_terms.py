@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import leastwise as lw
 from leastwise.design import quantiles
+from leastwise.opening import open_table
 
 K = np.arange(1, 61)
 DATA = pd.DataFrame({"x": K * 37 % 61 / 4 + K / 100, "z": K * K % 17, "g": np.array(list("abc"))[K % 3]})
@@ -268,3 +269,16 @@ def test_an_accumulator_takes_only_terms_that_need_no_other_rows():
 def test_a_line_is_nested_in_a_spline():
     line, curve = lw.fit("y ~ x", DATA), lw.fit("y ~ ns(x, df=4)", DATA)
     assert line.compare(curve).f == pytest.approx((line.rss - curve.rss) / 3 / curve.sigma**2, rel=1e-12)
+
+
+def test_a_wide_spline_is_made_a_few_rows_at_a_time(write, monkeypatch, tmp_path):
+    data, formula = write("# a comment\n" + DATA.to_csv(index=False) + "# another\n"), "y ~ ns(x, 3) + month(day)"
+    whole = lw.fit(formula, data, cluster="g")
+    monkeypatch.setattr("leastwise.design.tables._BLOCK_CELLS", 1)
+    fit = lw.fit(formula, data, cluster="g")
+    assert (max(map(len, open_table(formula, data, {})[0].blocks())), fit.notes) == (16, whole.notes)
+    np.testing.assert_allclose(fit.stderr, whole.stderr, rtol=1e-10)
+    fit.write_predictions(DATA, tmp_path / "scored.parquet")
+    np.testing.assert_array_equal(
+        pl.read_parquet(tmp_path / "scored.parquet")["x", "prediction"].to_numpy().T, [DATA.x, fit.predict(DATA)]
+    )

@@ -102,3 +102,9 @@ def test_nearly_dependent_columns_leave_it(table, gap):
     fit = lw.fit_xy(X, y)
     assert not took_the_route(fit)
     assert (fit.digits, fit.rank) == (15, 200 + bool(gap))
+
+
+def test_it_can_be_compared_with_a_narrower_fit(table):
+    X, y = table
+    fit = lw.fit_xy(X, y)
+    assert fit.compare(lw.fit_xy(X[:, :-1], y)).f == pytest.approx(fit.t[-1] ** 2, rel=1e-10)

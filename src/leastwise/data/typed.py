@@ -41,6 +41,24 @@ class TypedBatch:
     whole: pl.DataFrame | None
     dialect: Dialect | None  # of delimited text, with the decimal mark that its numbers were read by
 
+    def split(self, size: int) -> Iterator["TypedBatch"]:
+        """Into batches of at most `size` rows. The first keeps the account of what was left out."""
+        if len(self.places) <= size:
+            yield self
+            return
+        for rows in (slice(start, start + size) for start in range(0, len(self.places), size)):
+            yield replace(
+                self,
+                numbers={name: column.take(rows) for name, column in self.numbers.items()},
+                labels={name: column.take(rows) for name, column in self.labels.items()},
+                groupings={name: (each.take(rows), gaps[rows]) for name, (each, gaps) in self.groupings.items()},
+                clocks={name: column[rows] for name, column in self.clocks.items()},
+                places=self.places.take(rows),
+                not_data=self.not_data[rows],
+                left_out={} if rows.start else self.left_out,
+                whole=None if self.whole is None else self.whole[rows],
+            )
+
 
 @dataclass(frozen=True)
 class _Quantity:

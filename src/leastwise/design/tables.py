@@ -33,6 +33,7 @@ from leastwise.design.suspect_levels import identifiers, misspelt_levels, number
 from leastwise.design.width import FOR_MOMENTS, Capacity
 
 _MOST_ENLARGED = 32
+_BLOCK_CELLS = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,10 @@ class TableReader:
     def blocks(self, part: Part, precise: bool, survey: bool) -> Iterator[Block]:
         self.check(Census())
         assemble = self._assembler(PRECISE_DOUBLES if precise else FAST_DOUBLES, self.spec.learned, survey)
-        batches, following, is_first = self._batches(part), None, True
+        # A spline or an interaction can make far more columns than were read.
+        dense = sum(math.prod(factor.width for factor in term) for term in self.roles.formula.terms)
+        size = max(_BLOCK_CELLS // (dense or 1), 4 * dense)
+        batches, following, is_first = (each for batch in self._batches(part) for each in batch.split(size)), None, True
         while batch := following or next(batches, None):
             block, following = assemble.block(batch), None
             refusal = survey and self.is_one_part and is_first and identifiers(self.roles.formula, block.origin.census)

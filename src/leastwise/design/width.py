@@ -54,7 +54,7 @@ def check_width(formula: Formula, census: Census, capacity: Capacity) -> None:
         culprit = f", because column {quoted(name)} has at least {len(levels):,} levels" if levels else ""
         if 2 * len(levels) > census.rows:
             culprit += " and looks like a column of identifiers, which should be left out"
-        if levels:
+        if any(factor.is_stored and factor.column == name for factor in formula.factors):
             absorb = f"To allow for each of its levels, absorb it: 'y ~ x | {printable(name)}'"
             capacity = capacity._replace(remedy=f"{capacity.remedy}. {absorb}")
         capacity.check(count, culprit)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from leastwise.design.formula.expressions import SPLINES, calls_in, spelt
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
@@ -14,8 +16,6 @@ from leastwise.support.distributions import chi_square_tail, f_tail
 
 if TYPE_CHECKING:
     from leastwise.result import Fit
-
-_SAME = Fraction(1, 10**22)  # the two fits' moments agree far more closely than this if their rows are the same
 
 
 @dataclass(frozen=True)
@@ -105,16 +105,19 @@ def _check_same_rows(a: Estimate, b: Estimate) -> None:
     if a.n != b.n:
         raise LeastwiseError(f"The fits were made on different rows ({a.n:,} and {b.n:,}). {remedy}")
     ours, theirs = _sums(a.system), _sums(b.system)
-    if any(abs(x - y) > _SAME * size for (x, size), (y, _) in zip(ours, theirs, strict=True)):
+    if any(abs(x - y) > mine + yours for (x, mine), (y, yours) in zip(ours, theirs, strict=True)):
         raise LeastwiseError(f"The fits were made on different rows, responses or weights. {remedy}")
 
 
 def _sums(system: System) -> list[tuple[Fraction, Fraction]]:
-    """Σw, Σwy and Σwy², each with a size to judge a difference by."""
+    """Σw, Σwy and Σwy², each with a generous bound on its error."""
     moments, two = system.moments, Fraction(2)
     one, y = two ** int(moments.scale[0]), two**system.response_power
     sums = moments.gram[[0, 0, -1], [0, -1, -1]].fractions()
-    sizes = [sums[0], Fraction(moments.norms[0] * moments.norms[-1]), sums[2]]
+    ends = np.zeros((2, len(moments.keys)))
+    ends[0, 0] = ends[1, -1] = 1
+    first, last = map(Fraction, moments.noise(ends) + 1e-11 * moments.norms[[0, -1]])
+    sizes = [first * first, first * last, last * last]
     return [
         (value * unit, size * unit) for value, size, unit in zip(sums, sizes, (one * one, one * y, y * y), strict=True)
     ]
