@@ -1,8 +1,10 @@
 """Cross-validated paths of 100 penalties and 10 folds.
 
-To run only some, name them: lasso, ridge, middling, wide or file.
+To run only some, name them: lasso, ridge, middling, wide, glmnet or file.
 """
 
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +21,9 @@ from benchmarks.measuring import best, command, duration, frame, header, row, ti
 
 ALPHAS = np.geomspace(1e-3, 1e6, 100)
 SHAPES = {"lasso": (1_000_000, 50), "ridge": (1_000_000, 50), "middling": (100_000, 200), "wide": (500, 2000)}
+GLMNET = """suppressMessages(library(glmnet)); given <- commandArgs(TRUE); rows <- as.integer(given[2])
+data <- matrix(readBin(given[1], "double", file.size(given[1]) / 8), rows, byrow = TRUE); X <- data[, -1]
+cat(system.time(cv.glmnet(X, data[, 1], nfolds = 10))[["elapsed"]])"""
 
 
 def sparse_problem(rows, width):
@@ -47,10 +52,26 @@ def compare(name):
     row(f"{len(X):,} × {X.shape[1]:,}", f"`{peer}` {duration(theirs)}", *leads)
 
 
-wanted = sys.argv[1:] or [*SHAPES, "file"]
-header("Rows × columns", "scikit-learn", "`fit_xy`, and its lead", "`leastwise.sklearn`, and its lead")
+def compare_with_glmnet():
+    X, y = sparse_problem(*SHAPES["middling"])
+    with tempfile.TemporaryDirectory() as folder:
+        np.column_stack([y, X]).tofile(path := Path(folder, "data"))
+        theirs = float(subprocess.check_output(["Rscript", "-e", GLMNET, path, str(len(y))]))
+    ours, _ = best(partial(lw.fit_xy, X, y, method=lw.Lasso()))
+    row(
+        f"{len(X):,} × {X.shape[1]:,}",
+        f"`cv.glmnet` {duration(theirs)}",
+        f"{duration(ours)}, {times(theirs / ours)}",
+        "",
+    )
+
+
+wanted = sys.argv[1:] or [*SHAPES, "file", *["glmnet"] * bool(shutil.which("Rscript"))]
+header("Rows × columns", "Peer", "`fit_xy`, and its lead", "`leastwise.sklearn`, and its lead")
 for name in filter(SHAPES.get, wanted):
     compare(name)
+if "glmnet" in wanted:
+    compare_with_glmnet()
 
 if "file" in wanted:
     with tempfile.TemporaryDirectory() as folder:
