@@ -119,10 +119,17 @@ def _by_fold(summarise: Callable[[Integers], Summary], folds: Integers, width: i
 
 
 def _block_moments(block: Block, folds: Integers, precise: bool) -> dict[int, Moments]:
-    def of_rows(rows: Integers) -> Moments:
-        return block_moments(block.take(rows) if len(rows) < len(block) else block, precise)
-
-    return _by_fold(of_rows, folds, block.columns.width)
+    parts, values = members(folds), block.columns.values
+    _check_moments(len(parts), block.columns.width)
+    if len(parts) == 1:
+        return {fold: block_moments(block, precise) for fold in parts}
+    # The dense columns are sorted by fold in one sweep, which reads each from memory once rather than once a fold.
+    values, ends = values.take(np.concatenate(list(parts.values())), axis=1), np.cumsum(list(map(len, parts.values())))
+    rest, found = replace(block, columns=replace(block.columns, values=values[:0])), {}
+    for (fold, rows), dense in zip(parts.items(), np.split(values, ends[:-1], axis=1), strict=True):
+        piece = rest.take(rows)
+        found[fold] = block_moments(replace(piece, columns=replace(piece.columns, values=dense)), precise)
+    return found
 
 
 def _part_tally(reader: Reader, plan: Plan, dealer: Dealer, part: Any) -> tuple[int, Tally]:
