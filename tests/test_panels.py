@@ -85,9 +85,10 @@ def test_a_solve_cut_short_claims_no_more_than_it_has(monkeypatch):
     monkeypatch.setattr(solver, "_SOLVED", 1e-3)
     monkeypatch.setattr(solver, "_NEARLY_SOLVED", 1e-3)
     monkeypatch.setattr("leastwise.estimators.panel.absorbed.could_improve", lambda estimate: False)
-    data = random_panel(7, 45, (12, 10, 2))
-    fit = lw.fit("y ~ x + z | a + b", data)
-    assert 0 <= fit.digits <= digits(fit.coef, with_dummies(data, ["x", "z"], "ab")[0].coef[-2:]) < 12
+    monkeypatch.setattr(solver.Solver, "_factorised", lambda self, budget: False)
+    data = chain(400)
+    fit, exact = lw.fit("y ~ x | a + b", data), lw.fit("y ~ x | a^b", data)  # in a chain, these are the same model
+    assert 0 <= fit.digits <= digits(fit.coef, exact.coef) < 12
 
 
 @pytest.mark.parametrize("ring", [False, True])
