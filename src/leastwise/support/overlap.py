@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count, takewhile
+from itertools import count
 
 from leastwise.support.threads import Item, Result, thread_count
 
@@ -23,4 +23,7 @@ def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
     """Makes the next item while the last is in use. None may be None."""
-    return takewhile(lambda item: item is not None, map_ahead(lambda _: next(items, None), count()))  # type: ignore[arg-type]
+    for item in map_ahead(lambda _: next(items, None), count()):
+        if item is None:
+            return
+        yield item
