@@ -263,6 +263,7 @@ def test_keys(write):
     assert (9, "a") in fits and (8, "a") not in fits and 9 not in fits and (None, "a") not in fits
     with pytest.raises(KeyError, match=r"no group '9, c'. Did you mean"):
         fits[9, "c"]
+    assert list(lw.fit_by("y ~ 1", {"g": ["10", "9"], "y": [1, 2]}, "g")) == ["9", "10"]  # text, by value
     ordered = shops().with_columns(name=pl.col("kind").cast(pl.Enum(list("cab"))))
     assert lw.fit_by("y ~ 1", ordered, "name").table()["by_name"].to_list() == list("cab")
 
