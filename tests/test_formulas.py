@@ -126,8 +126,8 @@ def test_an_empty_cell_of_an_interaction_is_aliased_and_cannot_be_predicted():
 
 
 def test_an_unseen_level_is_named():
-    with pytest.raises(lw.LeastwiseError, match="'g' has the level 'yew' on row 2"):
-        lw.fit("y ~ g", DATA).predict({"g": ["u", "yew"]})
+    with pytest.raises(lw.LeastwiseError, match="'g' has the level 'yew'"):
+        lw.fit("y ~ g", DATA).at({"g": "yew"})
 
 
 @pytest.mark.parametrize("rows", [30, 4000, 300_000])

@@ -179,3 +179,9 @@ def test_arrays_refuse_what_needs_a_table(keyword):
 def test_by_and_window_are_keywords_of_fit():
     assert lw.fit(PLAIN, DATA, by="shop").table().equals(lw.fit_by(PLAIN, DATA, by="shop").table())
     assert lw.fit(PLAIN, DATA, window=50, expanding=True).equals(lw.rolling(PLAIN, DATA, 50, expanding=True))
+
+
+@pytest.mark.parametrize("option", [{"folds": 3}, {"smearing": True}])
+def test_windows_refuse_what_they_would_not_report(option):
+    with pytest.raises(lw.LeastwiseError, match="Windows report no"):
+        lw.rolling("log(w) ~ a", DATA, 50, **option)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.design.lags import Lags
+from leastwise.design.time.lags import Lags
 
 FORMULA = "diff(y) ~ lag(x) + lag(log(x), 3)"
 

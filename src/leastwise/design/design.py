@@ -11,11 +11,11 @@ import numpy as np
 from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, Block, Key
-from leastwise.design.cadence import Step
 from leastwise.design.formula.expressions import Call, Chain, Name, Number
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula, label_of
 from leastwise.design.spec import Spec
+from leastwise.design.time.cadence import Step
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.wording import quoted, suggestion

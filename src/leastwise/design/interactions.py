@@ -8,8 +8,8 @@ import numpy as np
 from leastwise.data.columns import Labels, Numbers
 from leastwise.design.block import Key, SparseColumns
 from leastwise.design.census import Census
-from leastwise.design.evaluation import Evaluator
 from leastwise.design.formula.terms import Formula, label_of
+from leastwise.design.transforms.evaluation import Evaluator
 from leastwise.design.width import Capacity, is_category
 from leastwise.support.arrays import Integers
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.data.columns import Kind, Numbers
-from leastwise.design.cadence import step_of
 from leastwise.design.formula.terms import Formula
+from leastwise.design.time.cadence import step_of
 from leastwise.support.arrays import Array, Floats
 
 _LATEST = 24

@@ -89,7 +89,7 @@ class _Clipped(NamedTuple):
 
 
 def _clip_block(space: Space, plane: Floats, bend: float, block: Block) -> _Clipped:
-    places, pieces = block.places, [_Clipped(0, 0.0, [])]
+    places, each_chunk = block.places, [_Clipped(0, 0.0, [])]
     for rows, held in space.chunks(block):
         residuals = space.residuals(held, plane, ROUGHNESS * bend)
         sizes, mine = np.abs(residuals) / bend, places.take(rows)
@@ -100,8 +100,10 @@ def _clip_block(space: Space, plane: Floats, bend: float, block: Block) -> _Clip
             for row, residual in zip(largest, own, strict=True)
             if sizes[row] > 1
         ]
-        pieces.append(_Clipped(int(np.count_nonzero(sizes > 1)), float((np.minimum(sizes, 1) ** 2).sum()), lightest))
-    return reduce(_Clipped.merge, pieces)
+        each_chunk.append(
+            _Clipped(int(np.count_nonzero(sizes > 1)), float((np.minimum(sizes, 1) ** 2).sum()), lightest)
+        )
+    return reduce(_Clipped.merge, each_chunk)
 
 
 def _covariance(space: Space, clipped: _Clipped, bend: float) -> Covariance:

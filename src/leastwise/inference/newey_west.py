@@ -8,9 +8,9 @@ import numpy as np
 
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
-from leastwise.design.series import Series
 from leastwise.design.spec import Spec
-from leastwise.design.timeline import repeated_time
+from leastwise.design.time.series import Series
+from leastwise.design.time.timeline import repeated_time
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate

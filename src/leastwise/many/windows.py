@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.data.levels import literal_level
+from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
 from leastwise.many import digest
 from leastwise.many.frames import free_name
@@ -51,6 +52,8 @@ def fit_windows(
 ) -> "Windows":
     """As `rolling`, with the result as `Windows`."""
     check_whole("number of rows in a window", window or 0, 1)
+    if options.get("smearing") or (options.get("folds") is not None and options.get("method") in (None, "exact")):
+        raise LeastwiseError("Windows report no smeared mean or cross-validated error. Leave out that option.")
     rows, estimator = open_rereadable(formula, data, options, by or ())
     held = hold(rows)
     designs, spans = rows.reader.designs(held.census), Spans.of(held, int(window), expanding)

@@ -15,13 +15,13 @@ from leastwise.arithmetic.expansion import PRECISE_DOUBLES
 from leastwise.data.columns import Labels, Numbers
 from leastwise.data.places import Places
 from leastwise.design.block import ONE, Block, Columns, Key, Origin
-from leastwise.design.cadence import SECONDS
 from leastwise.design.census import Census
-from leastwise.design.derived_levels import derived_labels
 from leastwise.design.design import Design, Variable
-from leastwise.design.evaluation import Evaluator
 from leastwise.design.formula.expressions import names_in
 from leastwise.design.interactions import term_columns
+from leastwise.design.time.cadence import SECONDS
+from leastwise.design.transforms.derived_levels import derived_labels
+from leastwise.design.transforms.evaluation import Evaluator
 from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate

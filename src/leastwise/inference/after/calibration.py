@@ -44,11 +44,11 @@ class Curve:
 
     def at(self, x: Floats) -> Floats:
         """The fitted values, and half the width of their confidence intervals."""
-        design, pieces = self.estimate.design, []
+        design, found = self.estimate.design, []
         for some in np.array_split(x, len(x) * len(design.layout) // _CELLS + 1):
             fitted, _, high = self.predict(grid(self.estimate, {**self.settings, self.name: some}).block(design))
-            pieces.append((fitted, high - fitted))
-        return np.hstack(pieces)
+            found.append((fitted, high - fitted))
+        return np.hstack(found)
 
     def _outwards(self, start: float, span: float) -> Floats:
         """Points from `start` on, closing in on any turn or edge that ends the branch."""

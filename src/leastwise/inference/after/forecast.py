@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.design.cadence import SECONDS
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import lags_in
+from leastwise.design.time.cadence import SECONDS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.after.answer import Answer

@@ -62,16 +62,18 @@ def from_table(design: Design, data: Any, sample: str | None, hold: Settings, op
     free = [name for name in numeric_inputs(design) if name not in hold]
     offered = (name for name in (*design.variables, *weight_inputs(design)) if folded(name) in header)
     given = [name for name in dict.fromkeys(offered) if name not in (column, *hold) and [name] != free]
-    pieces, labels, count = [], list[str | None](), 0
+    each_block, labels, count = [], list[str | None](), 0
     for block in input_blocks(design, [column, *given], opened, options, sample):
         origin = block.origin
         _check_count(count := count + len(origin.places))
         read = {**origin.inputs, **{name: np.array(each.levels)[each.codes] for name, each in origin.labels.items()}}
         kept = pl.DataFrame({" line": block.places.numbers, **read})
-        pieces.append(pl.DataFrame({" line": origin.places.numbers}).join(kept, " line", "left", maintain_order="left"))
+        each_block.append(
+            pl.DataFrame({" line": origin.places.numbers}).join(kept, " line", "left", maintain_order="left")
+        )
         cells = origin.groupings[sample].cells if sample else ()
         labels += [None if cell is None or cell != cell else literal_level(cell) for cell in cells]
-    table = pl.concat([pl.DataFrame({" line": []}, {" line": pl.Int64}), *pieces], how="diagonal_relaxed")
+    table = pl.concat([pl.DataFrame({" line": []}, {" line": pl.Int64}), *each_block], how="diagonal_relaxed")
     if column not in table.columns:
         raise LeastwiseError(f"The table has no complete reading. Check its column {quoted(column)}.")
     inputs = {name: table[name] for name in given}

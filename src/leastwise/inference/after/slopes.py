@@ -9,13 +9,13 @@ import numpy as np
 
 from leastwise.data.columns import Numbers
 from leastwise.design.block import Block
-from leastwise.design.derivatives import derivative, factor_derivatives, smooth_inputs
 from leastwise.design.design import Design
-from leastwise.design.evaluation import Evaluator
 from leastwise.design.formula.expressions import Name
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.interactions import term_columns
 from leastwise.design.rows import Rows
+from leastwise.design.transforms.derivatives import derivative, factor_derivatives, smooth_inputs
+from leastwise.design.transforms.evaluation import Evaluator
 from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
@@ -75,8 +75,8 @@ def _block_sums(design: Design, inputs: dict[Factor, set[str]], names: list[str]
                 sums[columns.positions, index[name]] += len(block)
                 continue
             rows = _Differentiating(**vars(block.origin.evaluator) | {"strict": False}, chosen=factor, name=name)
-            alone = replace(design.formula, terms=(term,))
-            dense, sparse = term_columns(alone, block.origin.census, rows, block.origin.labels, FOR_ROWS)
+            one_term = replace(design.formula, terms=(term,))
+            dense, sparse = term_columns(one_term, block.origin.census, rows, block.origin.labels, FOR_ROWS)
             totals = {key: column.parts[0].sum() for key, column in dense.items()}
             if sparse:
                 totals |= zip(sparse.keys, np.bincount(sparse.columns, sparse.values[0], len(sparse.keys)), strict=True)

@@ -14,9 +14,6 @@ from itertools import product
 import numpy as np
 
 from leastwise.data.levels import level_of
-from leastwise.design import seasons, splines
-from leastwise.design.conditions import literal_number
-from leastwise.design.derived_levels import interval_names
 from leastwise.design.design import Design
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.expressions import (
@@ -31,6 +28,9 @@ from leastwise.design.formula.expressions import (
     spelt,
 )
 from leastwise.design.formula.syntax import MISSING_LEVEL, Factor
+from leastwise.design.transforms import seasons, splines
+from leastwise.design.transforms.conditions import literal_number
+from leastwise.design.transforms.derived_levels import interval_names
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression.languages import Language
 from leastwise.support import limits

@@ -86,7 +86,7 @@ def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, bloc
         columns["group"] = np.array([known[level] for level in labels.levels])[labels.codes]
     if isinstance(measure, Predictor):
         return Sample(len(block), np.nan, columns | {"fitted": measure(block)[0, block.origin.kept]}).thinned()
-    pieces = (
+    each_chunk = (
         Sample(
             len(m.residual),
             float(m.chunk.residuals @ m.chunk.residuals),
@@ -97,7 +97,7 @@ def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, bloc
         )
         for m in measure(block)
     )
-    return reduce(Sample.merge, pieces).thinned()
+    return reduce(Sample.merge, each_chunk).thinned()
 
 
 def _lots(places: Places, seed: int) -> Array:

@@ -18,9 +18,9 @@ from leastwise.data.parts import Parts
 from leastwise.data.places import Places
 from leastwise.data.typed import TypedBatch
 from leastwise.design.formula.expressions import Lag
-from leastwise.design.series import Series, earlier, unit_keys
 from leastwise.design.spec import Spec
-from leastwise.design.timeline import Timeline, repeated_time
+from leastwise.design.time.series import Series, earlier, unit_keys
+from leastwise.design.time.timeline import Timeline, repeated_time
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.wording import printable

@@ -9,14 +9,14 @@ import numpy as np
 
 from leastwise.data.columns import Labels, Numbers
 from leastwise.data.levels import level_of, literal_level
-from leastwise.design import seasons
 from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Text, spelt, walk
+from leastwise.design.transforms import seasons
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import printable, quoted
 
 if TYPE_CHECKING:
-    from leastwise.design.evaluation import Evaluator
+    from leastwise.design.transforms.evaluation import Evaluator
 
 _TESTS = {
     "==": operator.eq,

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.data.parts import Parts, merged
-from leastwise.design.evaluation import Evaluator
 from leastwise.design.formula.expressions import LEARNED, SPLINES, Call, Expression, calls_in, spelt
-from leastwise.design.quantiles import Sample, quantiles
+from leastwise.design.transforms.evaluation import Evaluator
+from leastwise.design.transforms.quantiles import Sample, quantiles
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import printable

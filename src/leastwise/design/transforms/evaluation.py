@@ -10,7 +10,6 @@ from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import PRECISE_DOUBLES, Expansion
 from leastwise.data.columns import DOUBLE_ROUNDING, Kind, Labels, Numbers
 from leastwise.data.places import Places
-from leastwise.design import conditions, seasons, splines
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.expressions import (
     Call,
@@ -25,6 +24,7 @@ from leastwise.design.formula.expressions import (
     spelt,
 )
 from leastwise.design.formula.syntax import Factor
+from leastwise.design.transforms import conditions, seasons, splines
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Integers

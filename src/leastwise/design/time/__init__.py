@@ -1,0 +1,1 @@
+"""Rows in order of time: steps, series and lags."""

@@ -1,0 +1,1 @@
+"""What a term does to its columns: arithmetic, conditions, seasons and splines."""
