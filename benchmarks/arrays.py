@@ -1,6 +1,6 @@
 """fit_xy beside its peers: time, and in brackets the correct digits of the worst estimate.
 
-Arguments choose among the shapes by their number of columns.
+Arguments choose among the shapes by their number of rows.
 """
 
 import os
@@ -13,21 +13,15 @@ from benchmarks.measuring import best, duration, header, problem, row, times
 from benchmarks.peers import PEERS, leastwise
 from leastwise.support.threads import in_parallel, thread_count
 
-SHAPES = [
-    (20_000_000, 1, "C"),
-    (5_000_000, 10, "CF"),
-    (1_000_000, 50, "CF"),
-    (200_000, 200, "C"),
-    (20_000, 1000, "C"),
-    (100, 1, "C"),
-]
+SHAPES = [(20_000_000, 1), (5_000_000, 10), (1_000_000, 50), (200_000, 200), (20_000, 1000), (100, 1)]
+NEVER_FASTEST = ("scikit-learn", "statsmodels", "lstsq")  # on large arrays
 
 
 def truth(X, y):
     """Refined in long doubles, which is enough for these well-conditioned columns."""
     design = np.vstack([np.ones(len(y)), X.T])
     inverse, estimates = np.linalg.inv(design @ design.T), np.zeros(len(design), np.longdouble)
-    for _ in range(3):
+    for _ in range(2):
         residuals = y - sum(value * column for value, column in zip(estimates, design, strict=True))
         estimates += inverse @ np.array([(column * residuals).sum() for column in design])
     return estimates
@@ -40,19 +34,18 @@ def read_once(X, y):
 
 
 print(f"\nKernel: {lw.kernel_name()}. Threads: {thread_count()}.")
-header("Rows × columns", "Reading X and y", "leastwise", *PEERS, "Lead over the fastest")
 is_held_back = "LEASTWISE_KERNEL" in os.environ
-for rows, width, orders in [(*shape[:2], "C") for shape in SHAPES[1:5]] if is_held_back else SHAPES:
-    if str(width) not in (sys.argv[1:] or [str(width)]):
+peers = {name: tool for name, tool in PEERS.items() if not (is_held_back and name in NEVER_FASTEST)}
+header("Rows × columns", "Reading X and y", "leastwise", *peers, "Lead over the fastest")
+for rows, width in SHAPES[1:5] if is_held_back else SHAPES:
+    if sys.argv[1:] and str(rows) not in sys.argv[1:]:
         continue
     X, y = problem(rows, width)
     exact = truth(X, y)
-    for order in orders:
-        X = np.asarray(X, order=order)
-        results = [best(tool(X, y)) for tool in (leastwise, *PEERS.values())]
-        cells = [
-            f"{duration(seconds)} ({min(-np.log10(np.abs(found / exact - 1).max() + 1e-20), 16):.1f})"
-            for seconds, found in results
-        ]
-        lead = min(seconds for seconds, _ in results[1:]) / results[0][0]
-        row(f"{rows:,} × {width:,}, {order}", duration(read_once(X, y)), *cells, times(lead))
+    results = [best(tool(X, y)) for tool in (leastwise, *peers.values())]
+    cells = [
+        f"{duration(seconds)} ({min(-np.log10(np.abs(found / exact - 1).max() + 1e-20), 16):.1f})"
+        for seconds, found in results
+    ]
+    lead = min(seconds for seconds, _ in results[1:]) / results[0][0]
+    row(f"{rows:,} × {width:,}", duration(read_once(X, y)), *cells, times(lead))

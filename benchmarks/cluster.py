@@ -42,7 +42,7 @@ def main():
         seconds = []
         for count in (1, 2):
             with workers(count) as cluster:
-                seconds.append(best(lambda: lw.fit("y ~ .", folder, scheduler=cluster.scheduler_address), 10)[0])
+                seconds.append(best(lambda: lw.fit("y ~ .", folder, scheduler=cluster.scheduler_address), 4)[0])
         row(
             "32 CSV parts, 9.6M × 10",
             f"one worker {duration(seconds[0])}, two {duration(seconds[1])}: {times(seconds[0] / seconds[1])}",

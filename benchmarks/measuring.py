@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 IDLE_SECONDS = 0.2  # BLAS threads spin for a while after their work
-SLOW_SECONDS = 4
+SLOW_SECONDS = 3
 
 # A child inherits its parent's peak, so a small process in between does the measuring.
 WATCHER = """import os, subprocess, sys, time
@@ -19,7 +19,7 @@ print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darw
 sys.exit(bool(status))"""
 
 
-def best(work, seconds=1.0):
+def best(work, seconds=0.7):
     """The least time of several runs, and the result. The first run counts only if it is too slow to repeat."""
     time.sleep(IDLE_SECONDS)
     start = time.perf_counter()
@@ -27,7 +27,7 @@ def best(work, seconds=1.0):
     if (first := time.perf_counter() - start) > SLOW_SECONDS:
         return first, result
     deadline = time.perf_counter() + seconds
-    while time.perf_counter() < deadline or (len(times) < 3 and sum(times) < 2):
+    while time.perf_counter() < deadline or (len(times) < 3 and sum(times) < 0.9):
         if not times or times[-1] > 0.1:
             time.sleep(IDLE_SECONDS)
         start = time.perf_counter()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -33,6 +33,18 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     """One thread an item. No pool outlives the call, so a fork is safe."""
     if len(items) == 1:
         return [work(items[0])]
-    with ThreadPoolExecutor(len(items) - 1) as pool:
-        others = [pool.submit(work, item) for item in items[1:]]
-        return [work(items[0]), *(other.result() for other in others)]
+
+    def run(number: int) -> Result:
+        _start_apart(number, len(items))
+        return work(items[number])
+
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(run, range(len(items))))
+
+
+def _start_apart(number: int, count: int) -> None:
+    """BLAS's idle threads spin for a while. Their processors then look busy, and Linux would put two of ours on one."""
+    if hasattr(os, "sched_setaffinity") and len(usable := sorted(os.sched_getaffinity(0))) == count:
+        with suppress(OSError):
+            os.sched_setaffinity(0, [usable[number]])
+            os.sched_setaffinity(0, usable)

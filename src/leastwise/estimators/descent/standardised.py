@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from leastwise.arithmetic.fixed import span
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.support.arrays import Floats, Integers
@@ -40,9 +41,12 @@ class Spread(NamedTuple):
         if sparse := block.columns.sparse:
             values, columns = sparse.values[0], sparse.columns
             mean = sparse.matrix(values).T @ weights / total
-            size = np.where(mean != 0, np.abs(mean), 1.0)
-            present = sparse.matrix(((values - mean.take(columns)) / size.take(columns)) ** 2).T @ weights
-            absent = np.maximum(total - sparse.matrix(np.ones(len(values))).T @ weights, 0) * (mean != 0)
+            deviations, size = values - mean.take(columns), np.ones(len(mean))
+            if not 1e-100 < min(sizes := span(values.ravel())) <= max(sizes) < 1e100:  # squares would be out of range
+                size = np.where(mean != 0, np.abs(mean), 1.0)
+                deviations /= size.take(columns)
+            present = sparse.matrix(np.square(deviations, out=deviations)).T @ weights
+            absent = np.maximum(total - sparse.matrix(np.ones(len(values))).T @ weights, 0) * (mean / size) ** 2
             used = (positions := design.positions(sparse.keys)) >= 0  # baselines count for nothing
             means[positions[used]], norms[positions[used]] = mean[used], (size * np.sqrt(present + absent))[used]
         cells = block.columns.values.size + (len(sparse.columns) if sparse else 0)
