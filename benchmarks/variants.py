@@ -1,5 +1,8 @@
 """What weights, other types, hard columns and standard errors cost, and the memory that a fit takes."""
 
+import time
+import tracemalloc
+
 import numpy as np
 import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
@@ -47,14 +50,23 @@ def wide():
 
 
 def memory():
-    header("Rows × columns", "Fit and standard errors", "Peak memory beyond the arrays, imports included")
-    for rows, width in ((5_000_000, 10), (1_000_000, 50), (10_000, 5000)):
+    header("Rows × columns", "Peak memory beyond the arrays, imports included")
+    for rows, width in ((5_000_000, 10), (1_000_000, 50)):
         arrays = (
             f"import numpy as np; r = np.random.default_rng(0); X, y = r.random(({rows}, {width})), r.random({rows})"
         )
         fit = f"{arrays}; import leastwise as lw; lw.fit_xy(X, y).stderr"
-        (before, least), (after, peak) = script(arrays, runs=1), script(fit, runs=1)
-        row(f"{rows:,} × {width:,}", duration(after - before), f"{peak - least:,.0f} MB")
+        row(f"{rows:,} × {width:,}", f"{script(fit, runs=1)[1] - script(arrays, runs=1)[1]:,.0f} MB")
+
+
+def widest():
+    header("Rows × columns", "Estimates", "Standard errors", "Peak memory beyond the arrays")
+    X, y = problem(10_000, 5000)
+    tracemalloc.start()
+    start, fit, fitted = time.perf_counter(), lw.fit_xy(X, y), time.perf_counter()
+    assert fit.stderr.all()
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    row("10,000 × 5,000", duration(fitted - start), duration(time.perf_counter() - fitted), f"{peak:,.0f} MB")
 
 
 if __name__ == "__main__":
@@ -62,3 +74,4 @@ if __name__ == "__main__":
     narrow()
     wide()
     memory()
+    widest()
