@@ -33,10 +33,12 @@ for name, (X, y) in hard_tables().items():
 figure = Figure((6.4, 4), layout="constrained")
 ax, (X, y) = figure.add_subplot(xscale="log"), problem(5_000_000, 10)
 for (name, tool), column in zip(TOOLS.items(), np.transpose(scores), strict=True):
-    milliseconds, colour = 1e3 * best(tool(X, y))[0], "#D55E00" if tool is leastwise else "#0072B2"
+    (call := tool(X, y))()  # so that no tool is timed on its first use of the memory
+    milliseconds, colour = 1e3 * best(call)[0], "#D55E00" if tool is leastwise else "#0072B2"
     ax.scatter([milliseconds] * len(column), column, 14, colour, alpha=0.35, linewidths=0)
     ax.scatter(milliseconds, column.mean(), 60, colour, marker="D")
-    ax.annotate(name, (milliseconds, column.mean()), (8, 0), textcoords="offset points", va="center", fontsize=9)
+    side, offset = ("right", (-8, 0)) if name == "polars-ds" else ("left", (8, 0))  # it is beside Intel's
+    ax.annotate(name, (milliseconds, column.mean()), offset, textcoords="offset points", ha=side, va="center", size=9)
 ax.set(xlabel="milliseconds to fit 5M × 10", ylabel="correct digits on the hard tables", ylim=(-0.7, 16.9))
 ax.set_xlim(right=3 * ax.get_xlim()[1])
 ax.set_title("Speed against correct digits: each table, and their mean (◆)", loc="left", fontsize=11)
