@@ -40,7 +40,7 @@ def false_alarms(rows, predictors, runs):
     return [kinds(table[:, 1:], table.sum(axis=1)) for table in tables]
 
 
-def main(runs=1000):
+def main(runs=2000):
     clean = {rows: false_alarms(rows, 1, runs // 2) + false_alarms(rows, 2, runs // 2) for rows in SIZES}
     print("| Finding | " + " | ".join(f"{rows:,} rows" for rows in SIZES) + " |\n|---|--:|--:|--:|")
     for kind in BREAKS:

@@ -53,7 +53,8 @@ class ArrayReader:
             raise LeastwiseError("X has no columns and there is no intercept, so there is nothing to estimate.")
 
     def designs(self, census: Census) -> list[Design]:
-        variables = {name: Variable("number", *census.range_of(name)) for name in self.names}
+        variables = dict.fromkeys(self.names, Variable("number"))  # a sparse matrix has no ranges
+        variables |= {name: Variable("number", *ends) for name, ends in census.ranges.items()}
         return coded_designs(self.spec, variables, {}, self.capacity)
 
     def ranges(self, low: Floats, high: Floats) -> dict[str, tuple[float, float]]:
