@@ -198,7 +198,7 @@ def test_comparisons_hold_for_singles_and_long_whole_numbers():
     [
         ("month(day)", DATA.day.dt.month, "Feb"),
         ("quarter(day)", DATA.day.dt.quarter, "Q2"),
-        ("weekday(day)", DATA.day.dt.weekday, "Tue"),
+        ("weekday(day)", DATA.day.dt.day_of_week, "Tue"),
         ("hour(day)", DATA.day.dt.hour, "1"),
         ("C(year(day))", DATA.day.dt.year, "2024"),
         ("C(z > 8)", DATA.z > 8, "True"),
