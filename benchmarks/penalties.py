@@ -3,6 +3,7 @@
 To run only some, name them: lasso, ridge, middling, wide, glmnet or file.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -56,7 +57,7 @@ def compare_with_glmnet():
     X, y = sparse_problem(*SHAPES["middling"])
     with tempfile.TemporaryDirectory() as folder:
         np.column_stack([y, X]).tofile(path := Path(folder, "data"))
-        theirs = float(subprocess.check_output(["Rscript", "-e", GLMNET, path, str(len(y))]))
+        theirs = float(subprocess.check_output([os.environ.get("RSCRIPT", "Rscript"), "-e", GLMNET, path, str(len(y))]))
     ours, _ = best(partial(lw.fit_xy, X, y, method=lw.Lasso()))
     row(
         f"{len(X):,} × {X.shape[1]:,}",

@@ -14,7 +14,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from leastwise.data.batch import Batch, Dialect, Header, Page, Part, Selection
 from leastwise.data.header import folded, header_position, locate, missing_header, unique_names
@@ -46,7 +53,13 @@ class Workbook:
         self.hidden = [entry.name for entry in sheets if entry.name not in self.sheets]
         if (asked := options.get("sheet")) is not None:
             self.sheets, self.hidden = [_chosen(asked, [entry.name for entry in sheets], path)], []
-        self._sheet = lru_cache(1)(self.book.get_sheet_by_name)
+        self._sheet = lru_cache(1)(self._load)
+
+    def _load(self, name: str) -> CalamineSheet:
+        try:
+            return self.book.get_sheet_by_name(name, load_merged_cells=True)
+        except MergedCellsNotSupported:  # as in an OpenDocument file
+            return self.book.get_sheet_by_name(name, load_merged_cells=False)
 
     def table(self, names: Sequence[str]) -> "Sheet":
         """The first visible sheet that holds the names."""
