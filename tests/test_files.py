@@ -454,3 +454,21 @@ def test_a_workbooks_durations_count_seconds(tmp_path, shown_as):
         book.active.cell(book.active.max_row, 1).number_format = shown_as
     book.save(tmp_path / "a.xlsx")
     assert lw.fit("y ~ t", tmp_path / "a.xlsx").coef.tolist() == [0, 1]
+
+
+def test_an_opendocument_sheet_is_read(tmp_path):
+    cells = {
+        str: '<table:table-cell office:value-type="string" office:string-value="{}"/>',
+        int: '<table:table-cell office:value-type="float" office:value="{}"/>',
+    }
+    rows = "".join(
+        f"<table:table-row>{''.join(cells[type(v)].format(v) for v in row)}</table:table-row>"
+        for row in ["yx", (3, 1), (7, 3), (9, 4)]
+    )
+    with zipfile.ZipFile(path := tmp_path / "data.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr(
+            "content.xml", f'<office:spreadsheet><table:table table:name="a">{rows}</table:table></office:spreadsheet>'
+        )
+    assert lw.fit("y ~ x", path).coef.tolist() == [1, 2]

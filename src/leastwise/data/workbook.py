@@ -129,11 +129,18 @@ class Sheet(Part):
             start += size
 
 
+def _merged_ranges(sheet: CalamineSheet) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    try:
+        return sheet.merged_cell_ranges or []
+    except MergedCellsNotSupported:
+        return []
+
+
 def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[list[Any]]:
     """From the sheet's first row. A cell that is `merged` down a column gives its value to each of its rows."""
     left = sheet.start[1] if sheet.start else 0
     spans: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    for (top, column), (bottom, _) in (sheet.merged_cell_ranges or ()) if merged else ():
+    for (top, column), (bottom, _) in _merged_ranges(sheet) if merged else ():
         spans[top].append((column - left, bottom))
     running: list[tuple[int, int, Any]] = []
     for number, row in enumerate(sheet.iter_rows() if sheet.height else ()):
