@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from leastwise.data.categories import as_grouping
-from leastwise.moments.keyed import Codebook, Index, KeyedSums, combined
+from leastwise.moments.keyed import Codebook, Index, KeyedSums
+from leastwise.support.hashing import combined
 
 
 @pytest.fixture(params=["default", "numpy"])

@@ -7,7 +7,6 @@ from functools import reduce
 
 import numpy as np
 
-from leastwise.arithmetic import expansion
 from leastwise.data.columns import Kind, Labels, Numbers
 from leastwise.data.levels import level_of, literal_level
 from leastwise.data.typed import TypedBatch
@@ -109,7 +108,7 @@ class Assembler:
             width.check_width(formula, census, self.capacity)
         dense, sparse = term_columns(formula, census, rows, labels, self.capacity)
         offset = (
-            reduce(self._sum, (rows.value(each.expression) for each in formula.offsets)) if formula.offsets else None
+            reduce(rows.sum, (rows.value(each.expression) for each in formula.offsets)) if formula.offsets else None
         )
         for response in self.roles.responses:
             value = rows.value(response.expression)
@@ -148,9 +147,6 @@ class Assembler:
             doubles=self.doubles,
             strict=False,
         )
-
-    def _sum(self, a: Numbers, b: Numbers) -> Numbers:
-        return Numbers(expansion.add(a.parts, b.parts, self.doubles), max(a.rounding, b.rounding))
 
     def _truth(self, rows: Evaluator) -> Floats | None:
         condition = self.roles.spec.condition

@@ -18,9 +18,10 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
 from leastwise.moments.coordinates import Whitener
-from leastwise.moments.keyed import KeyedSums, combined, factorised
+from leastwise.moments.keyed import KeyedSums, factorised
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.hashing import combined
 from leastwise.support.wording import counted, listed, quoted
 
 _CHUNKS_TOGETHER = 16

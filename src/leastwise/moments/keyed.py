@@ -57,19 +57,6 @@ def group_sums(codes: Integers, values: Floats, count: int = 0) -> Floats:
     return np.bincount(codes, values, count).astype(float, copy=False)
 
 
-def combined(columns: Sequence[Integers]) -> Integers:
-    """One key for each combination of keys: a 64-bit hash, by the finaliser of SplitMix64."""
-    keys = columns[0]
-    for column in columns[1:]:
-        mixed = keys.astype(np.int64).view(np.uint64)
-        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            mixed ^= mixed >> np.uint64(shift)
-            mixed *= np.uint64(multiplier)
-        mixed ^= mixed >> np.uint64(31)
-        keys = mixed.view(np.int64) + column
-    return keys
-
-
 def is_time_to_merge(runs: Sequence[Integers]) -> bool:
     """For runs of ascending keys. Those that may repeat a key wait until they outweigh the rest, so that the work
     is linear. Data sorted by its keys is never merged."""

@@ -19,10 +19,11 @@ from leastwise.data.places import Places
 from leastwise.data.typed import TypedBatch
 from leastwise.design.formula.expressions import Lag
 from leastwise.design.spec import Spec
-from leastwise.design.time.series import Series, earlier, unit_keys
+from leastwise.design.time.series import Series, earlier
 from leastwise.design.time.timeline import Timeline, repeated_time
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.hashing import combined
 from leastwise.support.wording import printable
 
 Batches = Callable[[Any], Iterator[TypedBatch]]
@@ -127,7 +128,7 @@ class Lags:
         """Of the rows that have a unit and a time."""
         times = batch.numbers[self.spec.time].parts[0] if self.spec.time else None
         groupings = [batch.groupings[name] for name in self.spec.units]
-        units = unit_keys([grouping for grouping, _ in groupings])
+        units = combined([grouping.keys for grouping, _ in groupings]) if groupings else None
         values = np.zeros((len(self.sources), self.depth, len(batch.places)))
         for value, source in zip(values, self.sources, strict=True):
             parts = batch.numbers[source].parts[: self.depth]

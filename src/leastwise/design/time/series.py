@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.data.columns import Grouping
 from leastwise.support.arrays import Floats, Integers, Mask
 
 
@@ -88,14 +87,3 @@ def earlier(values: Floats, positions: Integers | None, steps: int) -> Floats:
         rows = np.searchsorted(positions, positions[missed] - steps) if steps > 1 else missed
         found[:, missed] = np.where(positions[rows] == positions[missed] - steps, values[:, rows], np.nan)
     return found
-
-
-def unit_keys(groupings: list[Grouping]) -> Integers | None:
-    """One key for each combination. Every bit of a key is stirred before the next joins it."""
-    keys = None
-    for grouping in groupings:
-        if keys is not None:
-            keys = keys * np.int64(0x2545F4914F6CDD1D)
-            keys = (keys ^ (keys >> 29)) * np.int64(0x5851F42D4C957F2D)
-        keys = grouping.keys if keys is None else keys + grouping.keys
-    return keys

@@ -68,8 +68,11 @@ class Evaluator:
         with np.errstate(all="ignore"):
             return self._value(expression)
 
+    def sum(self, a: Numbers, b: Numbers) -> Numbers:
+        return Numbers(expansion.add(a.parts, b.parts, self.doubles), max(a.rounding, b.rounding))
+
     def difference(self, a: Numbers, b: Numbers) -> Numbers:
-        return Numbers(expansion.add(a.parts, expansion.negative(b.parts), self.doubles), max(a.rounding, b.rounding))
+        return self.sum(a, Numbers(expansion.negative(b.parts), b.rounding))
 
     def product(self, a: Numbers, b: Numbers, label: str) -> Numbers:
         with np.errstate(all="ignore"):
@@ -139,6 +142,8 @@ class Evaluator:
 
     def _operate(self, operator: str, a: Numbers, operand: Expression, label: str) -> Numbers:
         b = self._value(operand)
+        if operator in ("+", "-"):
+            return self.sum(a, b) if operator == "+" else self.difference(a, b)
         if operator == "*":
             return self.product(a, b, label)
         if operator == "^":
@@ -147,10 +152,8 @@ class Evaluator:
             sign = np.sign(self.difference(a, b).parts[0]) * (1 if operator == "pmax" else -1)
             pairs = zip_longest(a.parts, b.parts, fillvalue=0.0)
             parts = tuple(np.where(sign > 0, mine, theirs) + 0 * sign for mine, theirs in pairs)
-        elif operator == "/":
-            parts = expansion.divide(a.parts, b.parts, self.doubles)
         else:
-            parts = expansion.add(a.parts, b.parts if operator == "+" else expansion.negative(b.parts), self.doubles)
+            parts = expansion.divide(a.parts, b.parts, self.doubles)
         return Numbers(parts, max(a.rounding, b.rounding))
 
     def _power(self, base: Numbers, exponent: Numbers, operand: Expression, label: str) -> Numbers:

@@ -13,8 +13,9 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.linear import linear_predictor
 from leastwise.errors import LeastwiseError
-from leastwise.moments.keyed import Codebook, Index, combined, factorised, first_rows
+from leastwise.moments.keyed import Codebook, Index, factorised, first_rows
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.hashing import combined
 from leastwise.support.wording import listed, quoted
 
 

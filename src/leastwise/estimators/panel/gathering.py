@@ -15,10 +15,11 @@ from leastwise.design.block import Block, Columns, Key
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.panel.loops import accumulate, are_ones, on_threads
-from leastwise.moments.keyed import Codebook, combined, factorised, first_rows, group_sums, is_time_to_merge
+from leastwise.moments.keyed import Codebook, factorised, first_rows, group_sums, is_time_to_merge
 from leastwise.moments.tally import Tally, block_moments
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.hashing import combined
 
 _DENSE_CELLS = 1 << 22
 _LITTLE = 1 << 20  # entries that are not worth merging before the end

@@ -21,11 +21,12 @@ from leastwise.estimators.panel.within import Within
 from leastwise.estimators.rounding import Squares
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.dominance import dwarfed
-from leastwise.moments.keyed import Codebook, Index, combined, first_rows
+from leastwise.moments.keyed import Codebook, Index, first_rows
 from leastwise.moments.moments import Moments
 from leastwise.moments.system import System
 from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
+from leastwise.support.hashing import combined
 from leastwise.support.wording import listed, quoted
 
 _FEWEST_DIGITS = 6

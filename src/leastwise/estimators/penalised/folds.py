@@ -17,7 +17,8 @@ from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
-from leastwise.support.arrays import Array, Integers
+from leastwise.support.arrays import Integers
+from leastwise.support.hashing import scrambled
 from leastwise.support.wording import counted, listed, quoted
 
 DEFAULT_FOLDS = 10
@@ -78,7 +79,7 @@ class ByRow(Dealer):
     def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
         run, skipped = divmod(self.starts.get(origin, 0) + self.dealt, self.count)
         runs = np.arange(run, run + (skipped + height) // self.count + 1, dtype=np.uint64)
-        return self.orders[_scrambled(runs + self.salt) % _ORDERS].ravel()[skipped : skipped + height]
+        return self.orders[scrambled(runs + self.salt) % _ORDERS].ravel()[skipped : skipped + height]
 
 
 def dealer_for(rows: Rows) -> Dealer:
@@ -120,14 +121,6 @@ def describe_folds(spec: Spec, count: int) -> str:
 def cluster_notes(spec: Spec) -> Iterator[str]:
     if not isinstance(spec.folds, str) and (others := spec.errors.clusters[1:]):
         yield f"The folds keep each {spec.errors.clusters[0]} whole, but not each {listed(others)}."
-
-
-def _scrambled(numbers: Array) -> Array:
-    """SplitMix64 (Steele, Lea and Flood, 2014)."""
-    numbers = numbers * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        numbers = (numbers ^ numbers >> shift) * np.uint64(factor)
-    return numbers ^ numbers >> 31
 
 
 def _height_of(block: Block) -> dict[str, int]:

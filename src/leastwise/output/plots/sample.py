@@ -15,6 +15,7 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.inference.influence import Measurer
 from leastwise.prediction.predictor import Predictor
 from leastwise.support.arrays import Array, Integers
+from leastwise.support.hashing import scrambled
 
 SIZE = 2000
 EXTREMES = 10  # at each end of each measure
@@ -101,9 +102,6 @@ def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, bloc
 
 
 def _lots(places: Places, seed: int) -> Array:
-    """A hash of each place, by the finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    """A hash of each place."""
     start = np.random.default_rng([seed, zlib.crc32(ascii(places.origin).encode())]).integers(1 << 63, dtype=np.uint64)
-    lots = places.numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        lots = (lots ^ (lots >> np.uint64(shift))) * np.uint64(multiplier)
-    return lots ^ (lots >> np.uint64(31))
+    return scrambled(places.numbers.astype(np.uint64), start)
