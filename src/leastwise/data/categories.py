@@ -12,7 +12,7 @@ from leastwise.data.quantities import kind_of_type
 from leastwise.data.text.spelling import present
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Mask
-from leastwise.support.wording import printable, quoted
+from leastwise.support.wording import in_formula, quoted
 
 
 def as_labels(name: str, cells: pl.Series, missing: Sequence[str], by_value: bool, known: Sequence[str]) -> Labels:
@@ -50,7 +50,7 @@ def as_truths(name: str, labels: Labels, places: Places, not_data: Mask) -> Numb
         row = np.argmax(np.isinf(numbers))
         raise LeastwiseError(
             f"Column {quoted(name)} has {quoted(labels.levels[labels.codes[row]])} on {places.name(row)}, which is "
-            f"neither true nor false. Correct it, or write C({printable(name)}) if the column is a category."
+            f"neither true nor false. Correct it, or write C({in_formula(name)}) if the column is a category."
         )
     return Numbers((numbers,), 0.0)
 

@@ -10,7 +10,7 @@ from leastwise.data.levels import look_alikes, value_of
 from leastwise.design.census import Census
 from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
-from leastwise.support.wording import listed, printable, quoted
+from leastwise.support.wording import in_formula, listed, quoted
 
 _FEWEST_IDENTIFIERS = 8
 _LONGEST_CODE = 2  # a and A, or AA and Aa, differ on purpose
@@ -31,7 +31,7 @@ def numbers_among_words(formula: Formula, census: Census) -> LeastwiseError | No
             return LeastwiseError(
                 f"Column {quoted(name)} has {len(levels) - len(words):,} different numbers, and also "
                 f"{listed([quoted(word) for word in words], 3)}. Correct those or leave them empty, or write "
-                f"C({printable(name)}) if the column is a category."
+                f"C({in_formula(name)}) if the column is a category."
             )
     return None
 
@@ -41,8 +41,8 @@ def identifiers(formula: Formula, census: Census) -> LeastwiseError | None:
         if len(levels) >= max(0.95 * census.rows, _FEWEST_IDENTIFIERS):
             return LeastwiseError(
                 f"Column {quoted(name)} has {len(levels):,} different values in {census.rows:,} rows, so it looks "
-                f"like a column of identifiers. Leave it out (with '.', write '. - {printable(name)}'), or write "
-                f"C({printable(name)}) to keep it."
+                f"like a column of identifiers. Leave it out (with '.', write '. - {in_formula(name)}'), or write "
+                f"C({in_formula(name)}) to keep it."
             )
     return None
 
@@ -54,7 +54,7 @@ def misspelt_levels(formula: Formula, census: Census) -> LeastwiseError | None:
             if min(map(len, alike)) > _LONGEST_CODE:
                 return LeastwiseError(
                     f"Column {quoted(name)} has {listed([quoted(level) for level in alike])}, which may be one level "
-                    f"spelt in different ways. Spell it one way, or write C({printable(name)}) if they do differ."
+                    f"spelt in different ways. Spell it one way, or write C({in_formula(name)}) if they do differ."
                 )
     return None
 

@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import math
+import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -53,6 +54,13 @@ def for_terminal(text: str) -> str:
 def quoted(text: object) -> str:
     shown = str(text)
     return f"'{printable(shown if len(shown) <= 80 else shown[:77] + '...')}'"
+
+
+def in_formula(name: str) -> str:
+    """A column's name as it must be typed in a formula."""
+    if name.replace(".", "_").isidentifier() and not name.startswith("."):
+        return printable(name)
+    return "`" + printable(re.sub(r"[`\\]", r"\\\g<0>", name)) + "`"
 
 
 def listed(words: Sequence[str], most: int = 8) -> str:

@@ -20,7 +20,7 @@ from leastwise.data.text.dates import (
 )
 from leastwise.data.text.numbers import ClockSpelling, NumberSpelling, number_spellings, only, shared_unit
 from leastwise.errors import LeastwiseError
-from leastwise.support.wording import printable, quoted
+from leastwise.support.wording import in_formula, quoted
 
 Spelling = NumberSpelling | ClockSpelling | DateSpelling
 
@@ -51,7 +51,7 @@ def kind_of_text(name: str, values: pl.Series, options: ReadOptions) -> Kind:
         return "number"
     if _reads_most(spellings_of("date", values, {}), values):
         return "datetime"
-    as_category = f"or write C({printable(name)}) if the column is a category."
+    as_category = f"or write C({in_formula(name)}) if the column is a category."
     if shaped_like_dates(values):
         raise LeastwiseError(
             f"Column {quoted(name)} seems to hold dates, such as {quoted(values[0])}, in a spelling that is unknown or "
@@ -139,7 +139,7 @@ def refuse_ambiguous(
 def stray_error(name: str, spelling: Spelling, cells: pl.Series, places: Places, row: int) -> LeastwiseError:
     """For a cell that its column's spelling cannot read."""
     found, cell = _cell(name, cells, places, row), cells[row : row + 1]
-    remedy = f"name it with --missing if it marks a missing value, or write C({printable(name)}) for a category."
+    remedy = f"name it with --missing if it marks a missing value, or write C({in_formula(name)}) for a category."
     if isinstance(spelling, DateSpelling):
         return LeastwiseError(f"{found}, which is not a date spelt like the others. Give --date-format, {remedy}")
     if spellings_of("number", cell, {})[0].read(cell).count():

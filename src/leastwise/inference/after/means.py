@@ -20,7 +20,7 @@ from leastwise.prediction.settings import check_free, held_notes, input_named, r
 from leastwise.support import limits, studentized_range
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import t_critical
-from leastwise.support.wording import Caution, listed, printable, quoted, suggestion
+from leastwise.support.wording import Caution, in_formula, listed, quoted, suggestion
 
 Names = str | Sequence[str] | None
 
@@ -56,7 +56,7 @@ class Means:
         if numeric := [name for name in varying if name not in levels]:
             raise LeastwiseError(
                 f"Means are for a category, and {quoted(numeric[0])} is a number. Use --slopes or --effect, or write "
-                f"C({printable(numeric[0])}) in the formula. {suggestion('', levels, 'categories')}"
+                f"C({in_formula(numeric[0])}) in the formula. {suggestion('', levels, 'categories')}"
             )
         if (count := math.prod(len(levels[name]) for name in varying)) > limits.MEANS:
             raise LeastwiseError(f"That makes {count:,} means; the limit is {limits.MEANS:,}. Use fewer levels.")
