@@ -472,3 +472,9 @@ def test_an_opendocument_sheet_is_read(tmp_path):
             "content.xml", f'<office:spreadsheet><table:table table:name="a">{rows}</table:table></office:spreadsheet>'
         )
     assert lw.fit("y ~ x", path).coef.tolist() == [1, 2]
+
+
+def test_arff_is_named_below_its_comments(write):
+    text = "% On the houses of three towns\n" * 400 + "\n@RELATION houses\n@attribute area real\n@data\n1\n"
+    with pytest.raises(lw.LeastwiseError, match="is an ARFF file"):
+        lw.fit(FORMULA, write(text))

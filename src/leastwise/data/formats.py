@@ -31,6 +31,7 @@ _NOT_READ = {
     rb".{257}ustar[\0 ]": ("a tar archive", "Unpack it"),
     rb"%PDF-|\x89PNG|\xff\xd8\xff": ("a PDF or a picture", "Get the table itself, as CSV"),
     rb'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:': ("JSON", _LOAD.format("polars.read_json or read_ndjson")),
+    rb"(?i)\s*(?:%[^\n]*\n\s*)*+@relation\s": ("an ARFF file", _LOAD.format("scipy.io.arff.loadarff")),
     rb"(?i)\s*<(?:\?xml|!doctype|html|table)[\s>]": (
         "an HTML or XML page",
         "Open it in a spreadsheet, and save as CSV",

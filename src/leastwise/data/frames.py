@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.data.batch import Batch, Header, Part, Selection, batch_rows
+from leastwise.data.batch import BATCH_CELLS, Batch, Header, Part, Selection, batch_rows
 from leastwise.data.header import locate, unique_names
 from leastwise.data.matrices import check_aligned
 from leastwise.data.places import Places
@@ -194,8 +194,9 @@ def _table_part(table: Any) -> ColumnsPart | LazyPart:
 
 def stream_part(data: Any) -> Part | None:
     """None if `data` is neither a cursor, an Arrow stream nor an iterable."""
-    if hasattr(data, "fetchmany") and hasattr(data, "description"):
-        if data.description is None:
+    if hasattr(data, "fetchmany") and (hasattr(data, "description") or hasattr(data, "keys")):
+        is_on_server = getattr(data, "name", None)  # psycopg2 describes such a cursor only after a fetch
+        if getattr(data, "description", ()) is None and not is_on_server:
             raise LeastwiseError("The cursor has no rows to give. Execute a SELECT on it first.")
         return TableStream(_explained(partial(_fetched, data), "The cursor"))
     if isinstance(data, pl.Series) or is_pandas(data, "Series") or _is_arrow(data, "ChunkedArray"):
@@ -210,10 +211,24 @@ def stream_part(data: Any) -> Part | None:
 
 
 def _fetched(cursor: Any) -> Iterator[ColumnsPart]:
-    names = [column[0] for column in cursor.description]
-    while rows := cursor.fetchmany(batch_rows(16 * len(names))):
-        values = (row.values() if isinstance(row, Mapping) else row for row in rows)
-        yield ColumnsPart(names, list(zip(*values, strict=True)).__getitem__, "")
+    """From a DB-API cursor, or a SQLAlchemy result."""
+    size = batch_rows(BATCH_CELLS)  # the fewest, until the width is known
+    while rows := cursor.fetchmany(size):
+        names = [column[0] for column in cursor.description] if hasattr(cursor, "description") else list(cursor.keys())
+        size = batch_rows(16 * len(names))
+        if not isinstance(rows[0], Mapping):
+            columns: list[Any] = list(zip(*rows, strict=True))
+        elif len(set(rows[0])) == len(names):
+            columns = list(zip(*(row.values() for row in rows), strict=True))
+        else:
+            columns = [_lost(name) if names.count(name) > 1 else [row[name] for row in rows] for name in names]
+        yield ColumnsPart(names, partial(_stored_column, columns), "")
+
+
+def _lost(name: str) -> LeastwiseError:
+    return LeastwiseError(
+        f"The query has more than one column {quoted(name)}, and a row that is a dict keeps one. Rename one with AS."
+    )
 
 
 def _arrow_batches(data: Any) -> Iterable[Any]:
