@@ -161,6 +161,7 @@ def _add_reading(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading files").add_argument
     add("--encoding", metavar="NAME", help="encoding of text files (default UTF-8)")
     add("--names", metavar="A,B,...", type=typed, help="the names of the columns, for a file with no header")
+    add("--skip", metavar="LINES", type=typed, action="append", help="lines to leave out, from 1, as in 2-3,60-")
     add("--missing", metavar="CODE", type=typed, action="append", help="a code for a missing value, as --missing=-999")
     add("--date-format", metavar="FORMAT", type=typed, help="how dates are written, such as %%d/%%m/%%Y")
     add("--first-year", metavar="YEAR", type=_count, help="the earliest year that a two-digit year can mean")

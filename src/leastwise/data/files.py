@@ -17,8 +17,9 @@ from leastwise.data.formats import format_of, refuse_other_formats
 from leastwise.data.header import EmptyPart, folded
 from leastwise.data.options import ReadOptions
 from leastwise.data.parquet import ParquetTable
+from leastwise.data.skipping import SkippedLines
 from leastwise.data.spool import Spool
-from leastwise.data.text.decoding import Text
+from leastwise.data.text.decoding import START_BYTES, Text, as_file
 from leastwise.data.text.delimited import BATCH_BYTES, DelimitedTable
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits, progress
@@ -58,13 +59,13 @@ def _refuse_own_predictions(parts: list["FilePart"]) -> None:
 
 def _open(path: str) -> io.BufferedReader:
     try:
-        return open(path, "rb")
+        return io.BufferedReader(io.FileIO(path), START_BYTES)
     except OSError as error:
         raise LeastwiseError(f"{printable(path)} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def _text(file: io.BufferedReader, origin: str, options: ReadOptions) -> Text:
-    text = Text(file, origin, options.get("encoding"))
+def _text(file: io.BufferedReader, origin: str, options: ReadOptions, skipped: SkippedLines) -> Text:
+    text = Text(file, origin, options.get("encoding"), skipped)
     refuse_other_formats(text.start, origin)
     if options.get("sheet") is not None:
         raise LeastwiseError(f"{printable(origin)} is not a workbook, so it has no sheets. Drop --sheet.")
@@ -78,6 +79,7 @@ class FilePart(Part):
         self.name, self.options, self.keys, self.is_one_of_many = path, options, keys, is_one_of_many
         self.path = os.path.abspath(path)  # a worker may run in another folder
         self.stamp = self._stamp()
+        self.skipped = SkippedLines.parse(options.get("skip"), is_one_of_many)
         self.notes: tuple[str, ...] = ()
         self.keeps_sheet = False  # a workbook is slow to load, and the first part is read at least twice
         self._workbook: Any = None
@@ -104,15 +106,19 @@ class FilePart(Part):
             self._check_unchanged()
             match format_of(file.peek(64)):
                 case "text":
-                    yield DelimitedTable(_text(file, path, self.options), path, names, self.options), file
+                    yield DelimitedTable(_text(file, path, self.options, self.skipped), path, names, self.options), file
                 case "workbook":
                     from leastwise.data.workbook import Workbook
 
-                    workbook = self._workbook or Workbook(path, self.options)
+                    workbook = self._workbook or Workbook(path, self.options, self.skipped)
                     self._workbook = workbook if self.keeps_sheet else None
                     yield workbook.table(names), file
                 case kind if self.options.get("sheet") is not None or self.options.get("names"):
                     raise LeastwiseError(f"{printable(path)} is a {kind} file, which takes no --sheet or --names.")
+                case kind if self.skipped:
+                    raise LeastwiseError(
+                        f"{printable(path)} is a {kind} file, which has no lines for --skip. Choose rows with --where."
+                    )
                 case "Parquet":
                     yield ParquetTable(path), file
                 case kind:
@@ -165,7 +171,8 @@ class TextStream(Part):
         self.spool = Spool(iter(lambda: read(1 << 20) or None, None))
 
     def _table(self, names: Sequence[str], survey: bool) -> DelimitedTable:
-        text = _text(io.BufferedReader(_Steps(self.spool.replay(survey))), self.origin, self.options)
+        skipped = SkippedLines.parse(self.options.get("skip"))
+        text = _text(as_file(self.spool.replay(survey)), self.origin, self.options, skipped)
         return DelimitedTable(text, self.origin, names, self.options)
 
     def header(self, names: Sequence[str]) -> Header:
@@ -177,21 +184,3 @@ class TextStream(Part):
             rows += len(batch.places)
             progress.report(f"Reading {self.origin}: {rows:,} rows", rows, None)
             yield batch
-
-
-class _Steps(io.RawIOBase):
-    """Runs of bytes or of text, as a binary file."""
-
-    def __init__(self, steps: Iterator[bytes | str]) -> None:
-        self.steps, self.pending = steps, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if not self.pending:
-            step = next(self.steps, b"")
-            self.pending = memoryview(step.encode(errors="replace") if isinstance(step, str) else step)
-        count = min(len(buffer), len(self.pending))
-        buffer[:count], self.pending = self.pending[:count], self.pending[count:]
-        return count

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
+from leastwise.data.skipping import SkippedLines
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import quoted, suggestion
 
@@ -15,6 +16,7 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     sheet: str | int | None
     names: str | Sequence[str] | None
+    skip: str | int | Sequence[str | int] | None
     missing: str | float | Sequence[str | float] | None
     date_format: str | None
     first_year: int | None
@@ -50,6 +52,7 @@ def check_options(options: ReadOptions) -> None:
         raise LeastwiseError(f"names must list the columns, such as 'x,y', not {quoted(names)}.")
     if (year := options.get("first_year")) is not None and year not in range(1000, 9900):
         raise LeastwiseError(f"first_year must be a year such as 1930, not {quoted(options['first_year'])}.")
+    SkippedLines.parse(options.get("skip"))
     try:
         "".encode(options.get("encoding") or "utf-8")
     except (LookupError, ValueError):

@@ -92,3 +92,5 @@ def _parts(data: Any, options: ReadOptions) -> list[Part]:
 def _refuse_file_options(options: ReadOptions) -> None:
     if options.get("names") is not None:
         raise LeastwiseError("names= is for a file with no header. Rename this table's columns instead.")
+    if options.get("skip") is not None:
+        raise LeastwiseError("skip= is for text files and workbooks, and this table has no lines. Filter it instead.")

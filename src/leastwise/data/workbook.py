@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,11 @@ from leastwise.data.header import folded, header_position, locate, missing_heade
 from leastwise.data.objects import from_objects
 from leastwise.data.options import ReadOptions, given_names
 from leastwise.data.places import Places
+from leastwise.data.skipping import SkippedLines
+from leastwise.data.two_levels import with_levels_joined
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
-from leastwise.support.arrays import Integers
+from leastwise.support.arrays import Integers, Mask
 from leastwise.support.wording import listed, printable, quoted, suggestion
 
 _CELL_WITH_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
@@ -42,8 +44,8 @@ _CLOSING_ROWS = 100  # never parted from the last batch
 class Workbook:
     """Keeps the last sheet that it loaded."""
 
-    def __init__(self, path: str, options: ReadOptions) -> None:
-        self.path, self.names = path, given_names(options)
+    def __init__(self, path: str, options: ReadOptions, skipped: SkippedLines) -> None:
+        self.path, self.names, self.skipped = path, given_names(options), skipped
         with self._explained():
             _check_size(path)
             with open(path, "rb") as file:  # by content: a name's extension may be in capitals, or wrong
@@ -68,16 +70,23 @@ class Workbook:
             with self._explained():
                 sheet = self._sheet(name)
             origin = f"{self.path}, sheet {name}"
-            notes = (f"The rows come from sheet {quoted(name)}; --sheet picks another.",) if self.sheets[1:] else ()
+            notes = [f"The rows come from sheet {quoted(name)}; --sheet picks another."] if self.sheets[1:] else []
+            is_kept = ~self.skipped.holds(np.arange(1, sheet.end[0] + 2 if sheet.end else 0))
+            if self.skipped:
+                notes.append(self.skipped.note(len(is_kept), "row", origin))
             if self.names and sheet.height:
                 if len(self.names) != sheet.width:
                     raise LeastwiseError(
                         f"--names gives {len(self.names)} names, but {printable(origin)} has {sheet.width} columns."
                     )
-                return Sheet(sheet, origin, self.names, sheet.start[0] if sheet.start else 0, notes)
-            head = [list(map(_spelt, row)) for row in islice(_rows(sheet, merged=False), limits.HEADER_ROWS)]
+                is_kept[: sheet.start[0] if sheet.start else 0] = False
+                return Sheet(sheet, origin, self.names, is_kept, tuple(notes))
+            top = islice(compress(enumerate(_rows(sheet, merged=False), 1), is_kept), limits.HEADER_ROWS)
+            rows = with_levels_joined([(k, list(map(_spelt, row))) for k, row in top], names, has_merged_cells=True)
+            head = [cells for _, cells in rows]
             if (position := header_position(head, names)) is not None:
-                return Sheet(sheet, origin, head[position], position + 1, notes)
+                is_kept[: rows[position][0]] = False
+                return Sheet(sheet, origin, head[position], is_kept, tuple(notes))
             seen += head
         sheets = listed([*self.sheets, *(f"{name}, which is hidden and needs --sheet" for name in self.hidden)])
         raise missing_header(
@@ -100,7 +109,7 @@ class Sheet(Part):
     sheet: CalamineSheet
     origin: str
     names: list[str]
-    rows_above: int
+    is_read: Mask  # for each row of the sheet: below the header, and not skipped
     notes: tuple[str, ...]
 
     def header(self, names: Sequence[str]) -> Header:
@@ -108,12 +117,11 @@ class Sheet(Part):
 
     def batches(self, selection: Selection) -> Iterator[Batch]:
         positions = dict(zip(selection.names, locate(selection.names, self.names, self.origin), strict=True))
-        unread, start = islice(_rows(self.sheet, merged=True), self.rows_above, None), self.rows_above
-        end = self.sheet.end[0] + 1 if self.sheet.end else 0
-        for _, size in selection.ranges(end - start, 4 * len(self.names)):
-            final = start + size + _CLOSING_ROWS >= end
+        unread, numbers = compress(_rows(self.sheet, merged=True), self.is_read), np.flatnonzero(self.is_read) + 1
+        for start, size in selection.ranges(len(numbers), 4 * len(self.names)):
+            final = start + size + _CLOSING_ROWS >= len(numbers)
             rows = list(islice(unread, None if final else size))
-            places = Places.of_rows(self.origin, start, len(rows))
+            places = Places(self.origin, "row", numbers[start : start + len(rows)])
             columns = list(zip(*rows, strict=True)) or [()] * len(self.names)
             whole = zip(unique_names(self.names), map(_as_shown, columns), strict=True)
             yield Batch(
@@ -126,7 +134,6 @@ class Sheet(Part):
             )
             if final:
                 return
-            start += size
 
 
 def _merged_ranges(sheet: CalamineSheet) -> list[tuple[tuple[int, int], tuple[int, int]]]:

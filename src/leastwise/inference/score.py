@@ -86,7 +86,7 @@ def score(estimate: Estimate, rows: Rows) -> Score:
         raise LeastwiseError("No rows have both the response and every predictor, so there is nothing to score.")
     ratio = total.error_norm / (total.spread_norm or math.nan)
     census, rmse = total.census, total.error_norm / math.sqrt(total.rows)
-    notes = [*row_notes(census), *total.gaps.sentences(None)]
+    notes = [*census.notes, *row_notes(census), *total.gaps.sentences(None)]
     unpredicted = census.rows - total.rows + sum(census.unpredictable.values())
     if undetermined := unpredicted - total.gaps.reasons.total():
         notes.append(f"No prediction for {counted(undetermined, 'row')} that the fit does not determine.")

@@ -62,7 +62,7 @@ class ScoredFrames:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         header: list[str] | None = None
-        gaps = NO_GAPS
+        gaps, on_reading = NO_GAPS, dict[str, None]()
         for block in self.rows.blocks():
             gaps = gaps.merge(self.predict.gaps(block))
             values, outside, origin = self.predict(block), self.predict.outside(block), block.origin
@@ -70,6 +70,7 @@ class ScoredFrames:
             self.scored.empty += int(np.isnan(values[0]).sum())
             self.scored.outside += int(np.logical_or.reduce(list(outside.values())).sum())
             self.scored.outside_by_column.update({name: int(mask.sum()) for name, mask in outside.items()})
+            on_reading.update(dict.fromkeys(origin.census.notes))
             self.dialect = origin.dialect
             self.categories.update(map(folded, origin.labels))
             header = origin.whole.columns if header is None else header
@@ -78,7 +79,7 @@ class ScoredFrames:
                 for name, column in zip(self.predict.column_names, values, strict=True)
             ]
             yield _aligned(origin.whole, header, origin.places.origin).hstack(added)
-        self.scored.notes = self.predict.notes(gaps)
+        self.scored.notes = [*map(printable, on_reading), *self.predict.notes(gaps)]
 
 
 def write_scored(predict: Predictor, rows: Rows, output: PathLike | BinaryIO, inputs: tuple[str, ...]) -> Scored:

@@ -1,4 +1,4 @@
-"""Bytes to whole lines of UTF-8: compression and the byte-order mark."""
+"""Bytes to whole lines of UTF-8: compression, the byte-order mark, and lines that are skipped."""
 
 import bz2
 import codecs
@@ -11,11 +11,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
+from leastwise.data.skipping import SkippedLines
+from leastwise.data.text.splitter import line_ends
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
+from leastwise.support.arrays import Integers
 from leastwise.support.wording import printable
 
 _TAIL_BYTES = 1 << 14  # the last lines of a text are never parted, so that its closing rows are seen together
+_STEP_BYTES = 1 << 18
+START_BYTES = 1 << 16  # by which a format is known, even below its comments
 _COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ\0": lzma}
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -32,21 +39,54 @@ class Text:
     UTF-8 passes through as bytes, to be checked by whoever parses it; decoding it here would double a file's time.
     """
 
-    def __init__(self, binary: io.BufferedReader, origin: str, encoding: str | None) -> None:
-        self.origin = printable(origin)
+    def __init__(self, binary: io.BufferedReader, origin: str, encoding: str | None, skipped: SkippedLines) -> None:
+        self.origin, self.skipped = printable(origin), skipped
         self.encoding = encoding or "UTF-8"
         with self._explained():
             opener = next((module for mark, module in _COMPRESSIONS.items() if re.match(mark, binary.peek(10))), None)
-            self._content = opener.open(binary) if opener else binary
-            self.start: bytes = self._content.peek(512)[:512]
-        self.encoding = next((name for mark, name in _MARKS.items() if self.start.startswith(mark)), self.encoding)
-        self._recoded = None
-        if codecs.lookup(self.encoding).name not in ("utf-8", "utf-8-sig"):
-            self._recoded = io.TextIOWrapper(self._content, self.encoding, newline="")
-        elif self.start.startswith(codecs.BOM_UTF8):
-            self._content.read(len(codecs.BOM_UTF8))
-        self._ahead = b""
-        self._can_seek = not (opener or self._recoded) and binary.seekable()
+            content = opener.open(binary) if opener else binary
+            self.start: bytes = content.peek(START_BYTES)[:START_BYTES]
+            self.encoding = next((name for mark, name in _MARKS.items() if self.start.startswith(mark)), self.encoding)
+            if codecs.lookup(self.encoding).name not in ("utf-8", "utf-8-sig"):
+                self._recoded = io.TextIOWrapper(content, self.encoding, newline="")  # closes the file when dropped
+                content = as_file(iter(lambda: self._recoded.read(_STEP_BYTES), ""))
+            elif self.start.startswith(codecs.BOM_UTF8):
+                content.read(len(codecs.BOM_UTF8))
+            if skipped:
+                self._height, self._steps = 0, self._numbered(content)
+                content = as_file(self._kept())
+                self.start = content.peek()
+        self._content, self._ahead = content, b""
+        self._can_seek = content is binary and binary.seekable()
+
+    def _numbered(self, file: io.BufferedReader) -> Iterator[tuple[bytes, Integers, Integers]]:
+        """Runs of bytes, with the number of each line in them, and how many of the bytes it has."""
+        line = 1
+        while step := file.read1(_STEP_BYTES):
+            if step.endswith(b"\r") and file.peek(1).startswith(b"\n"):
+                step += file.read(1)
+            lengths = np.diff(line_ends(step), prepend=-1, append=len(step) - 1)
+            numbers = line + np.arange(len(lengths))
+            line = int(numbers[-1])
+            self._height = line if lengths[-1] else line - 1
+            yield step, numbers, lengths
+
+    def _kept(self) -> Iterator[bytes]:
+        for step, numbers, lengths in self._steps:
+            is_kept = ~self.skipped.holds(numbers)
+            if is_kept.all():
+                yield step
+            elif kept := np.frombuffer(step, np.uint8)[np.repeat(is_kept, lengths)].tobytes():
+                yield kept
+            if self.skipped.holds_all_from(numbers[-1]):
+                return
+
+    def note_on_skipped(self) -> str:
+        """Reads on to the end, to count the lines."""
+        with self._explained():
+            for _ in self._steps:
+                pass
+        return self.skipped.note(self._height, "line", self.origin)
 
     def lines(self, size: int) -> tuple[bytes, bool]:
         """What was put back and about `size` bytes more, and whether the text ends there."""
@@ -93,8 +133,6 @@ class Text:
         """In steps, so that Ctrl-C is heard while a pipe is slow to fill."""
         steps = []
         with self._explained():
-            if self._recoded:
-                return self._recoded.read(size).encode()
             while size > 0 and (step := self._content.read1(size)):
                 steps.append(step)
                 size -= len(step)
@@ -115,3 +153,24 @@ class Text:
             ) from None
         except OSError as error:
             raise LeastwiseError(f"{self.origin} cannot be read: {error.strerror or error}.") from None
+
+
+def as_file(steps: Iterator[bytes | str]) -> io.BufferedReader:
+    """Runs of bytes or of text, none of them empty, as a binary file."""
+    return io.BufferedReader(_Steps(steps), START_BYTES)
+
+
+class _Steps(io.RawIOBase):
+    def __init__(self, steps: Iterator[bytes | str]) -> None:
+        self.steps, self.pending = steps, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self.pending:
+            step = next(self.steps, b"")
+            self.pending = memoryview(step.encode(errors="replace") if isinstance(step, str) else step)
+        count = min(len(buffer), len(self.pending))
+        buffer[:count], self.pending = self.pending[:count], self.pending[count:]
+        return count

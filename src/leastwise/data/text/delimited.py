@@ -1,8 +1,9 @@
 """CSV and its relatives, a few megabytes at a time."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,7 @@ from leastwise.data.text.decoding import Text
 from leastwise.data.text.layout import layout_of
 from leastwise.data.text.plain import count, plain_numbers
 from leastwise.data.text.remarks import second_table
-from leastwise.data.text.splitter import BLANKS, Records, split
+from leastwise.data.text.splitter import BLANKS, Records, line_ends, split
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.arrays import Integers, Mask
@@ -24,7 +25,8 @@ from leastwise.support.wording import quoted
 
 BATCH_BYTES = 12 << 20
 _HEAD_BYTES = 1 << 18  # long lines are no titles, so few of them are searched for the header
-_QUOTE_REMEDY = 'Close it, write out what a ditto mark stands for, or write a quote inside a field as "".'
+_LINES_ADVISED = 2000  # faulty lines that are looked for, so that one --skip covers them
+_QUOTE_REMEDY = 'Close it, write out what a ditto mark stands for, write a quote inside a field as ""'
 
 
 class DelimitedTable(Part):
@@ -44,7 +46,7 @@ class DelimitedTable(Part):
                 f"{text.origin} holds binary data, not a table of text. "
                 "If it is UTF-16 with no byte-order mark, pass --encoding utf-16-le."
             )
-        self.layout = layout_of(head, names, options, origin)
+        self.layout = layout_of(head, names, options, origin, text.skipped)
         text.put_back(data[sum(map(len, lines[: self.layout.lines_above])) :])
 
     def header(self, names: Sequence[str]) -> Header:
@@ -78,43 +80,60 @@ class DelimitedTable(Part):
             cells, is_after_gap = cells if is_row.all() else cells.filter(is_row), gaps[-1]
             if layout.has_comments and records.comments:
                 self._refuse_second_header(records, line, is_comment, is_row)
-            comments = Places(self.origin, "line", line + lines[is_comment])
+            comments = self._places(line + lines[is_comment])
             named = zip(unique_names(layout.header), cells, strict=False)
             yield Batch(
                 {
                     name: (plain if plain is not None and is_row.all() else cells)[str(k)]
                     for name, k in positions.items()
                 },
-                Places(self.origin, "line", line + lines[rows]),
+                self._places(line + lines[rows]),
                 pl.DataFrame(dict(named)) if selection.whole_rows else None,
                 Page(layout.header, partial(_text_of, records, rows, len(layout.header)), gaps[rows], comments, final),
                 layout.dialect,
+                (self.text.note_on_skipped(),) if final and self.text.skipped and not selection.survey else (),
             )
             line += len(lines) if fields is None else len(records.line_ends)
 
+    def _places(self, lines: Integers) -> Places:
+        return Places(self.origin, "line", self.text.skipped.in_file(lines))
+
     def _place(self, line: int | np.integer) -> str:
-        return f"line {line} of {self.text.origin}"
+        return self._places(np.array([line])).name(0)
+
+    def _refusal(self, fault: str, remedy: str, lines: Iterable[int]) -> LeastwiseError:
+        """The first of the `lines` takes the place of {} in the `fault`."""
+        places = self._places(np.fromiter(islice(lines, _LINES_ADVISED), np.int64))
+        option = self.text.skipped.option((line, line) for line in places.numbers.tolist())
+        what = "that line" if len(places) == 1 else "such lines"
+        return LeastwiseError(f"{fault.replace('{}', places.name(0), 1)} {remedy}, or leave {what} out with {option}.")
 
     def _split(self, data: bytes, line: int, final: bool) -> Records:
         separator, width = self.layout.dialect.separator, len(self.layout.header)
-        if b"\0" in data and (zeros := re.search(rb"(?<![^\n])\0|\0{64}|\0\n\Z" if final else rb"\0{64}", data)):
-            raise LeastwiseError(
-                f"There are NUL bytes on {self._place(line + data.count(10, 0, zeros.start()))}, as a crash or an "
-                "unfinished copy leaves them, so rows may be lost. Get the file again, or delete them."
+        zeros = rb"(?<![^\n])\0|\0{64,}|\0\n\Z" if final else rb"\0{64,}"
+        if b"\0" in data and (starts := [match.start() for match in re.finditer(zeros, data)]):
+            raise self._refusal(
+                "There are NUL bytes on {}, as a crash or an unfinished copy leaves them, so rows may be lost.",
+                "Get the file again",
+                line + np.unique(np.searchsorted(line_ends(data), starts)),
             )
         records = split(data, separator, self.layout.comment, final or len(data) > 2 * limits.LINE_BYTES + BATCH_BYTES)
         self.text.put_back(records.rest)
         if records.unclosed:
-            raise LeastwiseError(
-                f"The row on {self._place(line + records.unclosed[0])} has a quote that is not closed at the end of "
-                f"its field. {_QUOTE_REMEDY}"
+            fault = "The row on {} has a quote that is not closed at the end of its field."
+            raise self._refusal(fault, _QUOTE_REMEDY, line + np.unique(records.unclosed))
+        doubtful = (
+            number
+            for number, comment in records.comments.items()
+            if re.match(rb" *#[^\s#]", comment) and split(comment + b"\n", separator, None, True).fields[0] == width
+        )
+        if not self.layout.has_comments and (numbers := list(islice(doubtful, _LINES_ADVISED))):
+            shown = quoted(records.comments[numbers[0]].decode(errors="replace"))
+            raise self._refusal(
+                f"The row on {{}}, {shown}, may be commented out or may be data.",
+                "Pass --comments skip or --comments data (comments= in Python)",
+                line + np.array(numbers),
             )
-        for number, comment in () if self.layout.has_comments else records.comments.items():
-            if re.match(rb" *#[^\s#]", comment) and split(comment + b"\n", separator, None, True).fields[0] == width:
-                raise LeastwiseError(
-                    f"The row on {self._place(line + number)}, {quoted(comment.decode(errors='replace'))}, may be "
-                    "commented out or may be data. Pass --comments skip or --comments data (comments= in Python)."
-                )
         return records
 
     def _refuse_second_header(self, records: Records, line: int, is_comment: Mask, is_row: Mask) -> None:
@@ -161,29 +180,36 @@ class DelimitedTable(Part):
             records.bounds[1:, None] - np.array([2, 3]), mode="clip"
         )
         ends_empty = (last_bytes[:, 0] == mark[0]) | (last_bytes == [13, mark[0]]).all(axis=1)
-        for row in np.flatnonzero(
-            (fields > named) & ~(ends_empty & (fields == named + 1) & (fields == self.layout.width))
-        ):
-            cells = records.take(np.array([row])).text(fields[row]).row(0)
-            if any(cells[named:]) or (any(cells) and fields[row] > self.layout.width):
-                raise LeastwiseError(
-                    f"There are {fields[row]} fields on {self._place(line + records.lines[row])}, but the header has "
-                    f"{named}. Remove the extra field, or put quotes around a value that holds {separator!r}."
-                )
-        for row in np.flatnonzero((fields > 0) & (fields < named)) if separator == BLANKS else ():
-            if re.search(rb"(?:^| )[-+]?[0-9.]+\s", records.record(row)):
-                raise LeastwiseError(
-                    f"There are {fields[row]} fields on {self._place(line + records.lines[row])}, but the header has "
-                    f"{named}, and spaces do not show which is missing. Write NA for a missing value."
-                )
+        is_long = (fields > named) & ~(ends_empty & (fields == named + 1) & (fields == self.layout.width))
         number = re.compile(rb"(?:^|%b) *[-+]?[0-9.]+ *(?:%b|\r?$)" % (re.escape(mark), re.escape(mark)))
-        for row in np.flatnonzero(records.last_lines > records.lines) if named > 1 else ():
+
+        def has_extra_field(row: int) -> bool:
+            cells = records.take(np.array([row])).text(fields[row]).row(0)
+            return any(cells[named:]) or (any(cells) and fields[row] > self.layout.width)
+
+        def has_number(row: int) -> bool:
+            return bool(re.search(rb"(?:^| )[-+]?[0-9.]+\s", records.record(row)))
+
+        def takes_in_rows(row: int) -> bool:
             lines = [text for text in records.record(row).splitlines() if text]
-            if all(text.count(mark) == fields[row] - 1 and number.search(text) for text in lines):
-                raise LeastwiseError(
-                    f"A quote on {self._place(line + records.lines[row])} takes in the lines below it, which look "
-                    f"like rows. {_QUOTE_REMEDY}"
-                )
+            return all(text.count(mark) == fields[row] - 1 and number.search(text) for text in lines)
+
+        def miscounted(rows: list[int], consequence: str, remedy: str) -> LeastwiseError:
+            fault = f"There are {fields[rows[0]]} fields on {{}}, but the header has {named}{consequence}."
+            lines = (line + k for row in rows for k in range(records.lines[row], records.last_lines[row] + 1))
+            return self._refusal(fault, remedy, lines)
+
+        if rows := _faulty(is_long, has_extra_field):
+            raise miscounted(rows, "", f"Remove the extra field, put quotes around a value that holds {separator!r}")
+        if separator == BLANKS and (rows := _faulty((fields > 0) & (fields < named), has_number)):
+            raise miscounted(rows, ", and spaces do not show which is missing", "Write NA for a missing value")
+        if named > 1 and (rows := _faulty(records.last_lines > records.lines, takes_in_rows)):
+            fault = "A quote on {} takes in the lines below it, which look like rows."
+            raise self._refusal(fault, _QUOTE_REMEDY, line + np.union1d(records.lines[rows], records.last_lines[rows]))
+
+
+def _faulty(suspects: Mask, has_fault: Callable[[int], bool]) -> list[int]:
+    return list(islice(filter(has_fault, np.flatnonzero(suspects).tolist()), _LINES_ADVISED))
 
 
 def _can_be_passed(data: bytes, marks: str) -> bool:

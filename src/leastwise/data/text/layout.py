@@ -8,7 +8,9 @@ from statistics import mode
 from leastwise.data.batch import Dialect
 from leastwise.data.header import holds, is_number, missing_header
 from leastwise.data.options import ReadOptions, given_names
+from leastwise.data.skipping import SkippedLines
 from leastwise.data.text.splitter import BLANKS, split
+from leastwise.data.two_levels import Row, with_levels_joined
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.wording import counted, printable
@@ -16,8 +18,6 @@ from leastwise.support.wording import counted, printable
 _SEPARATORS = ",;\t|" + BLANKS
 _COMMENT = r"#(?!N/A|(?:DIV/0|REF|VALUE|NUM|NULL)!|NAME\?)"  # not a spreadsheet's error
 _DECIMAL_COMMA = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]{3})*,(?:[0-9]{1,2}|[0-9]{4,})|0,[0-9]{3})")
-
-Row = tuple[int, list[str]]  # the line after it, from 0, and its cells
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,13 @@ class Layout:
     fault: str = ""  # why the header does not fit the rows
 
 
-def layout_of(head: bytes, names: Sequence[str], options: ReadOptions, origin: str) -> Layout:
+def layout_of(head: bytes, names: Sequence[str], options: ReadOptions, origin: str, skipped: SkippedLines) -> Layout:
     """The reading whose header holds `names` and fits the rows below it."""
     marks = {",", *(mark for mark in _SEPARATORS if mark.encode() in head), *([BLANKS] if b"\t" in head else [])}
     readings = {mark: _rows(head, mark) for mark in _SEPARATORS if mark in marks}
     if given := given_names(options):
         return _headless(readings, given, options, origin)
+    readings = {mark: with_levels_joined(rows, names) for mark, rows in readings.items()}
     ranked = [
         ((bool(layout.fault), len(layout.header) == 1, mark == BLANKS, rank, -len(layout.header)), layout)
         for mark, rows in readings.items()
@@ -47,10 +48,11 @@ def layout_of(head: bytes, names: Sequence[str], options: ReadOptions, origin: s
         raise missing_header(rows, names, origin)
     layout = min(ranked, key=lambda entry: entry[0])[1]
     if layout.fault:
+        line = skipped.in_file(layout.lines_above)
         raise LeastwiseError(
-            f"The header on line {layout.lines_above} of {printable(origin)} has {layout.fault}, so the columns cannot "
-            "be matched. Give each field one name, with quotes around a name that holds the separator; or name the "
-            "columns with --names A,B,... (names= in Python)."
+            f"The header on line {line} of {printable(origin)} has {layout.fault}, so the columns cannot be matched. "
+            "Give each field one name, with quotes around a name that holds the separator; or name the columns with "
+            f"--names A,B,... and leave the header out with {skipped.option([(1, line)])}."
         )
     return layout
 

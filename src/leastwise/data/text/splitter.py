@@ -41,7 +41,7 @@ class Records:
 
     @cached_property
     def line_ends(self) -> Integers:
-        return np.flatnonzero(self._bytes == _NEWLINE)
+        return line_ends(self.data) if b'"' in self.data else np.flatnonzero(self._bytes == _NEWLINE)
 
     @cached_property
     def last_lines(self) -> Integers:
@@ -106,14 +106,24 @@ class Records:
         return self.cells(width).select(pl.all().str.strip_chars().fill_null(""))
 
 
+def line_ends(data: bytes) -> Integers:
+    """The last byte of each line: a line feed, or a carriage return that has none after it."""
+    values = np.frombuffer(data, np.uint8)
+    feeds, returns = np.flatnonzero(values == _NEWLINE), _lone_returns(data)
+    return np.union1d(feeds, returns) if len(returns) else feeds
+
+
+def _lone_returns(data: bytes) -> Integers:
+    values = np.frombuffer(data, np.uint8)
+    returns = np.flatnonzero(values == _RETURN) if b"\r" in data else np.arange(0)
+    return returns[values.take(returns + 1, mode="clip") != _NEWLINE]
+
+
 def split(data: bytes, separator: str, comment: str | None, final: bool) -> Records:
     """The whole records at the start of some lines. `comment` is a pattern for what a comment line starts with."""
     marks = " \t" if separator == BLANKS else separator
     has_comments = comment and b"#" in data and (b"\n#" in data or b" #" in data or data.startswith(b"#"))
-    values = np.frombuffer(data, np.uint8)
-    returns = np.flatnonzero(values == _RETURN) if b"\r" in data else np.arange(0)
-    has_lone_returns = (values.take(returns + 1, mode="clip") != _NEWLINE).any()
-    end = None if has_comments or has_lone_returns else _end_if_regular(data, marks, final)
+    end = None if has_comments or len(_lone_returns(data)) else _end_if_regular(data, marks, final)
     found = Records(data[:end], separator, data[end:]) if end else _rewritten(data, marks, comment or _NEVER, final)
     if separator != BLANKS:
         return found
@@ -159,7 +169,8 @@ def _rewritten(data: bytes, marks: str, comment: str, final: bool) -> Records:
             unclosed += [line] if text.lstrip().startswith(b'"') and text.count(b'"') % 2 else []
             text = b'"%b"' % text.replace(b'"', b'""')
         output += [between[stop:], b"\n" if kind == "lone" else text]
-        whole, line = (len(output), done) if kind == "lone" else whole, line + output[-1].count(b"\n")
+        whole = (len(output), done) if kind == "lone" else whole
+        line += text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
     return Records(b"".join([*output, data[done:]]), marks[0], b"", comments, tuple(unclosed))
 
 
