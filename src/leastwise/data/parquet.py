@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from leastwise.data.batch import Batch, Header, Part, Selection
+from leastwise.data.checksums import Checksums
 from leastwise.data.header import locate
 from leastwise.data.places import Places
 from leastwise.data.series import PandasMetadata, arrow_levels, in_declared_order, slice_of
@@ -40,10 +41,12 @@ class ParquetTable(Part):
         asked = [header[k] for k in locate(selection.names, header, self.path)]
         read = [name for name in self.types if selection.whole_rows or name in asked]
         with self._explained():
+            checksums = Checksums(self.path, read)
+            checksums.verified((0, 1))  # the next two lines read the first row
             scan = self._with_wide_times(read).select(pl.nth([header.index(name) for name in read]))
             orders = self._declared_orders(read, asked)
         # A slice that ends inside a row group decodes much of it for nothing, so slices are longer than batches.
-        slices = selection.ranges(self.height, -(-len(read) // _BATCHES_A_SLICE))
+        slices = map(checksums.verified, selection.ranges(self.height, -(-len(read) // _BATCHES_A_SLICE)))
         for start, size, rows in (map if selection.survey else map_ahead)(partial(self._slice, scan), slices):
             progress.report(f"Reading {self.path}", start + size, self.height)
             for offset, count in selection.ranges(size, 2 * len(read)):
