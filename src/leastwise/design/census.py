@@ -2,14 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from leastwise.data.columns import Kind
 from leastwise.data.places import LeftOut
+from leastwise.design.missing_codes import Tails
 from leastwise.design.profile import Profile
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import counted, listed, printable, quoted
 
 _NOTES_KEPT = 12
+
+Summary = TypeVar("Summary", Profile, Tails)
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Census:
     notes: tuple[str, ...] = ()
     from_text: bool = False  # some rows came from a text file or a workbook
     not_data: dict[str, LeftOut] = field(default_factory=dict)  # by sort: summary rows, notes and the like
-    codes: dict[tuple[str, float], int] = field(default_factory=dict)  # how often a column's extreme is like -999
+    codes: dict[str, Tails] = field(default_factory=dict)  # where a column may have one such as -999
     filtered: int = 0
     named: dict[tuple[str, str], bool] = field(default_factory=dict)  # whether a level that the filter names occurs
     unpredictable: dict[str, int] = field(default_factory=dict)  # new rows that the model cannot take, by reason
@@ -57,17 +61,18 @@ class Census:
             _joined(self.notes, other.notes)[:_NOTES_KEPT],
             self.from_text or other.from_text,
             self.not_data | {sort: self.not_data.get(sort, LeftOut()) + rows for sort, rows in other.not_data.items()},
-            self.codes | {code: self.codes.get(code, 0) + count for code, count in other.codes.items()},
+            _merged(self.codes, other.codes),
             self.filtered + other.filtered,
             self.named | {level: seen or self.named.get(level, False) for level, seen in other.named.items()},
             dict(Counter(self.unpredictable) + Counter(other.unpredictable))
             if other.unpredictable
             else self.unpredictable,
-            self.profiles
-            | {
-                name: self.profiles[name].merge(p) if name in self.profiles else p for name, p in other.profiles.items()
-            },
+            _merged(self.profiles, other.profiles),
         )
+
+
+def _merged(first: dict[str, Summary], second: dict[str, Summary]) -> dict[str, Summary]:
+    return first | {name: first[name].merge(each) if name in first else each for name, each in second.items()}
 
 
 def _joined(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
@@ -88,7 +93,8 @@ def check_rows(census: Census) -> None:
     if census.skipped:
         gaps = listed([f"{count:,} in {quoted(name)}" for name, count in census.missing.items()])
         raise LeastwiseError(
-            f"No rows are left to fit: each has a missing value ({gaps}). Fill or leave out those columns."
+            f"No rows are left to fit: each has a missing value ({gaps}). Fill those columns, or leave out any "
+            "that the model can do without."
         )
     if census.filtered:
         absent = " ".join(absent_levels(census)) or "Loosen it."

@@ -1,20 +1,17 @@
 """Columns that may not be what they seem: text that would make a wrong category, and codes among numbers."""
 
-import re
 from collections.abc import Iterator, Mapping
-
-import numpy as np
 
 from leastwise.data.columns import Numbers
 from leastwise.data.levels import look_alikes, value_of
 from leastwise.design.census import Census
 from leastwise.design.formula.terms import Formula
+from leastwise.design.missing_codes import Tails
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import in_formula, listed, quoted
 
 _FEWEST_IDENTIFIERS = 8
 _LONGEST_CODE = 2  # a and A, or AA and Aa, differ on purpose
-_CODE = re.compile(r"-(?:99+|88+8)(?:\.9+)?|-9\.99+|-?1e\+[23][0-9]|9\.96921e\+36|999+(?:\.9+)?|99\.9+|-32768|-32767")
 
 
 def _bare_categories(formula: Formula, census: Census) -> Iterator[tuple[str, frozenset[str]]]:
@@ -59,14 +56,5 @@ def misspelt_levels(formula: Formula, census: Census) -> LeastwiseError | None:
     return None
 
 
-def suspect_codes(
-    numbers: Mapping[str, Numbers], ranges: Mapping[str, tuple[float, float]]
-) -> dict[tuple[str, float], int]:
-    """How often each column has an extreme such as -999, which stands apart from its other values."""
-    codes = {}
-    for name, extremes in ranges.items():
-        for code in (extreme for extreme in extremes if _CODE.fullmatch(f"{extreme:.7g}")):
-            values = numbers[name].parts[0]
-            if (count := np.count_nonzero(values == code)) == np.count_nonzero(np.abs(values - code) < abs(code) / 10):
-                codes[name, code] = int(count)
-    return codes
+def suspect_codes(numbers: Mapping[str, Numbers], ranges: Mapping[str, tuple[float, float]]) -> dict[str, Tails]:
+    return {name: Tails.of(numbers[name].parts[0], *extremes) for name, extremes in ranges.items()}

@@ -1,6 +1,6 @@
 """The sentences that tell a user what was done with their data, and what could not be known."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -8,11 +8,12 @@ from leastwise.data.levels import look_alikes
 from leastwise.design.census import Census, absent_levels
 from leastwise.design.design import Design, Variable, value_text
 from leastwise.design.formula.expressions import lags_in
+from leastwise.design.missing_codes import code_text
 from leastwise.design.spec import Spec
 from leastwise.moments.projection import involved_columns, project
 from leastwise.moments.system import System
 from leastwise.support.arrays import Integers
-from leastwise.support.wording import Caution, counted, listed, number, printable
+from leastwise.support.wording import Caution, counted, in_formula, listed, number, printable
 
 _ALIASES_NAMED = 10
 _MANY_LEVELS = 50
@@ -21,10 +22,10 @@ _UNITS = {"date": "days", "datetime": "seconds"}
 
 
 def data_notes(design: Design, census: Census) -> tuple[str, ...]:
-    return (*census.notes, *row_notes(census), *_columns(design), *_terms(design.spec))
+    return (*census.notes, *row_notes(census, design.variables), *_columns(design), *_terms(design.spec))
 
 
-def row_notes(census: Census) -> Iterator[str]:
+def row_notes(census: Census, predictors: Collection[str] = ()) -> Iterator[str]:
     if census.skipped:
         worst = sorted(census.missing.items(), key=lambda item: -item[1])
         by_column = listed([f"{count:,} in {name}" for name, count in worst])
@@ -32,7 +33,7 @@ def row_notes(census: Census) -> Iterator[str]:
         if (share := census.skipped / (census.skipped + census.rows)) >= _MANY_SKIPPED:
             sentence = Caution(
                 f"{sentence} That is {share:.0%} of the rows, so the {census.rows:,} left may be unlike the rest. "
-                f"Leave out {worst[0][0]}, or fill it; C(name, missing=True) keeps a category's gaps as a level."
+                + _remedy_for_gaps(worst[0][0], census, predictors)
             )
         yield sentence
     if census.filtered:
@@ -43,12 +44,30 @@ def row_notes(census: Census) -> Iterator[str]:
     for sort, rows in census.not_data.items():
         remedy = " --summary-rows keep fits such rows." if "summary" in sort else ""
         yield f"Left out {counted(rows.count, sort)}, as not data: {rows}.{remedy}"
-    for (name, code), count in census.codes.items():
-        if 1 < count < census.rows and code in census.ranges[name]:
-            yield (
-                f"{name} is {code:.7g} on {count:,} rows, and that was fitted as a number. If it marks a missing "
-                f"value, pass --missing={code:.7g}."
-            )
+    yield from _code_cautions(census)
+
+
+def _remedy_for_gaps(name: str, census: Census, predictors: Collection[str]) -> str:
+    if name not in predictors:
+        return f"Fill the gaps in {name} if you can."
+    remedy = f"Leave out {in_formula(name)}, or fill it"
+    if census.kinds.get(name) in ("category", "boolean"):
+        return f"{remedy}; C({in_formula(name)}, missing=True) keeps its gaps as a level."
+    return f"{remedy}."
+
+
+def _code_cautions(census: Census) -> Iterator[Caution]:
+    """One for each set of codes, since a file often has the same in many columns."""
+    columns: dict[tuple[float, ...], list[str]] = {}
+    for name, tails in census.codes.items():
+        if census.kinds.get(name) == "number" and (codes := tails.codes()):
+            columns.setdefault(tuple(codes), []).append(f"{counted(sum(codes.values()), 'row')} of {name}")
+    for values, places in columns.items():
+        texts = list(map(code_text, values))
+        yield Caution(
+            f"{' or '.join(texts)} was fitted as a number on {listed(places)}, but stands apart from the other "
+            f"values. If it marks a missing value, pass {' '.join(f'--missing={text}' for text in texts)}."
+        )
 
 
 def _columns(design: Design) -> Iterator[str]:
@@ -63,7 +82,7 @@ def _columns(design: Design) -> Iterator[str]:
         ):
             yield (
                 f"{name} has {len(variable.levels):,} levels. If their estimates are of no interest, absorb them, "
-                f"which is quicker and gives the same slopes: 'y ~ x | {name}'."
+                f"which is quicker and gives the same slopes: 'y ~ x | {in_formula(name)}'."
             )
         if variable.levels and (alike := look_alikes(variable.levels)):
             yield f"{name} has levels that look alike, such as {listed(alike[0])}; they count as different."

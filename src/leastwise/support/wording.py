@@ -70,7 +70,9 @@ def listed(words: Sequence[str], most: int = 8) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """In a phrase such as "row of headings", the plural falls on the word before "of"."""
+    head, of, rest = noun.partition(" of ")
+    return f"{count:,} {head}{'' if count == 1 else 's'}{of}{rest}"
 
 
 def suggestion(word: str, known: Iterable[str], plural: str) -> str:

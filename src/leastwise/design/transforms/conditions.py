@@ -13,7 +13,7 @@ from leastwise.design.formula.expressions import Call, Chain, Expression, Name, 
 from leastwise.design.transforms import seasons
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import printable, quoted
+from leastwise.support.wording import in_formula, printable, quoted
 
 if TYPE_CHECKING:
     from leastwise.design.transforms.evaluation import Evaluator
@@ -64,7 +64,7 @@ def _side(rows: "Evaluator", side: Expression, other: Expression) -> Numbers | L
     if rows.kinds.get(other_name) in _SECONDS and not isinstance(side, Text) and rows.kinds.get(name) not in _SECONDS:
         raise LeastwiseError(
             f"Column {quoted(other_name)} holds dates. Compare it with one in quotes, such as '2020-01-31', or "
-            f"use year({printable(other_name)})."
+            f"use year({in_formula(other_name)})."
         )
     if not isinstance(side, Text):
         is_text = name in rows.labels and (name not in rows.columns or rows.kinds.get(name) == "category")
