@@ -62,6 +62,8 @@ def _plain(value: Any) -> Any:
         return value.astype(f"{type(value).__name__}[us]").item()
     if isinstance(value, np.generic):
         value = value.item()
+    if type(value).__name__ == "Period":  # pandas'
+        value = value.start_time
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, complex | Iterable) and not isinstance(value, str):

@@ -1,5 +1,7 @@
 """Typed cells as numbers, with no rounding that a fit could notice. Dates count days, and times count seconds."""
 
+import json
+
 import numpy as np
 import polars as pl
 
@@ -12,6 +14,9 @@ from leastwise.support.wording import printable, quoted
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY = 86_400
 _DESCRIPTION = {"number": "numbers", "date": "dates", "datetime": "dates", "boolean": "true and false"}
+_MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_MONTHS_IN = {"M": 1, "Q": 3, "Y": 12, "A": 12}  # each of pandas' periods
+COMPACT_MONTHS = 1800_01, 2100_12
 _LIMB = 2**43  # three of them hold 128 bits
 
 
@@ -31,14 +36,32 @@ def kind_of_type(name: str, cells: pl.Series) -> Kind:
 
 
 def compact_dates(numbers: pl.Series) -> pl.Series:
-    """Numbers such as 20240131 as dates; null for any other."""
+    """Numbers such as 20240131 as dates, or such as 202401 if most are like that; null for any other."""
     whole = numbers.cast(pl.Int64, strict=False)
-    is_date = ((whole == numbers) & whole.is_between(18_000_000, 22_000_000)).fill_null(False)
+    is_whole, is_month = whole == numbers, whole.is_between(*COMPACT_MONTHS)
+    if 2 * is_month.sum() > whole.count():
+        whole = whole.set(~is_month.fill_null(False), None) * 100 + 1
+    is_date = (is_whole & whole.is_between(18_000_000, 22_000_000)).fill_null(False)
     return whole.set(~is_date, None).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+
+
+def periods_as_dates(cells: pl.Series) -> pl.Series:
+    """Arrow and Parquet hold pandas' periods as counts from 1970. Each becomes its first day. Other cells stay."""
+    if not isinstance(cells.dtype, pl.Extension) or cells.dtype.ext_name() != "pandas.period":
+        return cells
+    unit, _, last_month = json.loads(cells.dtype.ext_metadata() or "{}").get("freq", "").partition("-")
+    if unit == "D":
+        return cells.ext.storage().cast(pl.Date)
+    if unit not in _MONTHS_IN:
+        return cells
+    early = 11 - _MONTH_NAMES.index(last_month or "DEC")  # a fiscal year is named for the year in which it ends
+    months = pl.lit(cells.ext.storage()) * _MONTHS_IN[unit] - early
+    return pl.select(pl.date(1970 + months // 12, months % 12 + 1, 1)).to_series()
 
 
 def as_kind(name: str, kind: Kind, cells: pl.Series, places: Places) -> pl.Series:
     """Typed cells, once it is sure that they are of this kind."""
+    cells = periods_as_dates(cells)
     wrong = cells.clear()
     if kind != "number" and cells.dtype.is_numeric():
         wrong = cells.fill_nan(None) if cells.dtype.is_float() else cells

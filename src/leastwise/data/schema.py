@@ -16,12 +16,14 @@ from leastwise.data.batch import Batch, Dialect, Part, Selection
 from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of, literal_level
 from leastwise.data.options import ReadOptions, missing_codes
-from leastwise.data.quantities import compact_dates, kind_of_type
+from leastwise.data.quantities import COMPACT_MONTHS, compact_dates, kind_of_type, periods_as_dates
 from leastwise.data.source import Source
 from leastwise.data.spool import SurveyLimit
 from leastwise.data.text import spelling
+from leastwise.data.text.dates import DateSpelling, evenly_spacing
 from leastwise.data.text.numbers import NumberSpelling
 from leastwise.data.text.spelling import MISSING, Spelling, present
+from leastwise.support.wording import printable
 
 _SAMPLE = 1000  # values that tell a column's kind
 _FEWEST_COMPACT = 4  # one eight-digit number in 27, near 20,000,000, is a date by chance
@@ -51,6 +53,7 @@ class Column:
     is_plain: bool = False  # its text starts with nothing but plain numbers
     levels_by_value: bool = False  # "2.50" is the level 2.5, since no cell spells that another way
     levels_seen: int = 0  # in the first rows
+    notes: tuple[str, ...] = ()  # on how it is read
 
 
 Schema = Mapping[str, Column]
@@ -63,14 +66,14 @@ class Evidence:
     text: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # the first values, then new ones
     declared: Kind | None = None  # by the first type that had a value
     has_times: bool = False  # a typed time is no midnight
-    compact: frozenset[int] | None = frozenset()  # its numbers, while they may all be dates such as 20240131
+    compact: frozenset[int] | None = frozenset()  # its numbers, while they may all be dates such as 20240131 or 202401
     is_plain: bool = True  # its text is all plain numbers, with no word such as NA
     dialect: Dialect | None = None
     levels: int = 0
 
     @classmethod
     def of(cls, name: str, batch: Batch, options: ReadOptions, containing: str) -> "Evidence":
-        cells = without_codes(batch.column(name), options)
+        cells = periods_as_dates(without_codes(batch.column(name), options))
         if cells.dtype == pl.String:
             cells = cells.filter(cells.str.contains_any(list(containing))) if containing else cells
             text = cells.drop_nulls()
@@ -119,10 +122,27 @@ def without_codes(cells: pl.Series, options: ReadOptions) -> pl.Series:
 
 
 def _compact(numbers: pl.Series) -> frozenset[int] | None:
-    if numbers.null_count() or not all(number >= 18e6 for number in numbers.head(4).to_list()):
+    first, last = COMPACT_MONTHS
+    if numbers.null_count() or not all(n >= 18e6 or first <= n <= last for n in numbers.head(4).to_list()):
         return None
     values = numbers.unique().cast(pl.Float64)
-    return frozenset(values.cast(pl.Int64)) if compact_dates(values).count() >= 0.9 * len(values) else None
+    if compact_dates(values).count() < 0.9 * len(values):
+        return None
+    return frozenset(values.cast(pl.Int64, strict=False).drop_nulls())
+
+
+def _are_dates(compact: frozenset[int], date_format: str | None) -> bool:
+    """Whether a column's different numbers, nearly all valid as dates, are not so by chance."""
+    months = sorted(number for number in compact if COMPACT_MONTHS[0] <= number <= COMPACT_MONTHS[1])
+    if 2 * len(months) <= len(compact):
+        return len(compact) >= _FEWEST_COMPACT or date_format == "%Y%m%d"
+    if date_format == "%Y%m":
+        return True
+    first_year, last_year = months[0] // 100, months[-1] // 100
+    if first_year == last_year and (first_year % 100 == 0 or months[-1] % 100 > 12):
+        return False  # identifiers that count from 200001, or past 12
+    is_scattered = last_year - first_year > 2 * len(months)  # as postcodes and prices are
+    return len(months) >= _FEWEST_COMPACT and not is_scattered
 
 
 def _has_times(times: pl.Series) -> bool:
@@ -144,7 +164,20 @@ def settle(data: Source, wanted: Wanted, settled: Schema | None = None) -> Schem
     for name, column in columns.items():
         if column.kind == "number" and column.spellings[1:] and not evidence[name].text.str.contains("[.,]").any():
             columns[name] = replace(column, spellings=column.spellings[:1])  # whole numbers, read alike by either mark
+        elif column.kind in ("date", "datetime") and column.spellings[1:]:
+            columns[name] = _in_even_order(name, column, present(evidence[name].text).drop_nulls())
     return settled | columns
+
+
+def _in_even_order(name: str, column: Column, values: pl.Series) -> Column:
+    """Where no value settles the order of day and month, their spacing may."""
+    if not (even := evenly_spacing([s for s in column.spellings if isinstance(s, DateSpelling)], values)):
+        return column
+    note = (
+        f"{printable(name)} is read as {even.format}, the one order of day and month that spaces its dates evenly. "
+        "If that is wrong, give --date-format."
+    )
+    return replace(column, spellings=(even,), notes=(note,))
 
 
 def _merged(first: Mapping[str, Evidence], second: Mapping[str, Evidence]) -> dict[str, Evidence]:
@@ -223,8 +256,7 @@ def _column(name: str, seen: Evidence, wanted: Wanted, options: ReadOptions) -> 
 
     is_new = name not in wanted.kinds
     if kind == "number" and is_new and seen.compact:
-        fewest = 1 if options.get("date_format") == "%Y%m%d" else _FEWEST_COMPACT
-        kind, question = "date" if len(seen.compact) >= fewest else kind, _ANY
+        kind, question = "date" if _are_dates(seen.compact, options.get("date_format")) else kind, _ANY
     spellings = spelling.spellings_of(kind, values, options) if len(values) else ()
     if kind == "number":
         return replace(column, spellings=spellings, is_plain=seen.is_plain), question

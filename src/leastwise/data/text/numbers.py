@@ -1,4 +1,4 @@
-"""Numbers as people write them: either decimal mark, thousands groups, a currency sign, per cent, or a clock."""
+"""Numbers as people write them: either decimal mark, thousands groups, a currency, per cent, K and M, or a clock."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ _FORCED_TEXT = r"""^(?:="|')((?:[^0"]|0[.,]).*?|0)"?$"""
 _LEDGER_MINUS = r"^\((.*)\)$|^(.*[0-9])-$"
 _TYPOGRAPHY = dict(zip("０１２３４５６７８９．，＋－−％￥＄\u00a0\u202f\u2009’", "0123456789.,+--%¥$   '", strict=True))
 _WITH_UNIT = r"^[+-]?[0-9][0-9.,\s]*?\s*([^0-9.,\s][^\s]{0,11})$"
+_POWERS = {"K": 3, "k": 3, "M": 6, "m": 6, "B": 9, "bn": 9, "T": 12}
+_MULTIPLIER = rf"[0-9] ?({'|'.join(_POWERS)})$"
 _FEWEST_MEASUREMENTS = 5  # 1Story and 2Story are levels
 _SECONDS = r"(?P<s>[0-9]+)(?:\.(?P<f>[0-9]{1,9}))?"
 _DAYS = r"(?P<d>-?[0-9]+) days?,? \+?"
@@ -30,6 +32,7 @@ class NumberSpelling:
     mark: str = "."
     currency: str = ""
     percent: bool = False
+    has_multipliers: bool = False  # as in 950K and 1.2M
 
     def read(self, cells: pl.Series) -> pl.Series:
         """Null where a cell is no number in this spelling."""
@@ -44,6 +47,8 @@ class NumberSpelling:
                 text = text.str.replace(rf"^([+-]?) ?{sign} ?| ?{sign}$", "$1")
             if self.percent:  # zero is the same with the sign or without
                 text = only(text, text.str.contains(r"%$|^[0.,]+$")).str.replace(r"([0-9.,]) ?%$", "${1}e-2")
+            for suffix, power in _POWERS.items() if self.has_multipliers else ():
+                text = text.str.replace(f"([0-9]) ?{suffix}$", f"${{1}}e{power}")
         groups = [rf"[1-9][0-9]{{0,2}}(?:[{separator}][0-9]{{3}})+" for separator in (group, " ", "'")]
         lakhs = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if group == "," else groups[0]
         number = rf"(?:{'|'.join(groups)}|{lakhs}|[0-9]*)(?:[{self.mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?"
@@ -77,12 +82,24 @@ def only(cells: pl.Series, condition: pl.Series) -> pl.Series:
 
 
 def number_spellings(values: pl.Series, marks: str) -> list[NumberSpelling]:
-    """One for each decimal mark, with the currency and the per cent sign that these values usually have."""
+    """One for each decimal mark, with the currency, per cent sign and multipliers that these values usually have."""
     signed = values.filter(values.str.contains(r"[^0-9.,eE+-]")).str.replace_many(_TYPOGRAPHY)
     signs = signed.filter(~signed.str.contains(r"\p{L}{4}")).str.extract(_CURRENCY).drop_nulls()
     shares = signed.str.contains(r"[0-9.,] ?%\)?$").sum()
     percent = shares > 0 and 2 * shares >= values.str.contains("[1-9]").sum()
-    return [NumberSpelling(mark, signs[0] if len(signs) else "", bool(percent)) for mark in marks]
+    currency = signs[0] if len(signs) else ""
+    has_multipliers = _has_multipliers(signed, currency)
+    return [NumberSpelling(mark, currency, bool(percent), has_multipliers) for mark in marks]
+
+
+def _has_multipliers(values: pl.Series, currency: str) -> bool:
+    """One letter alone may be a unit, as in 300K and 5m, and a few whole numbers may be levels, as in 5K and 10M."""
+    suffixes = set(values.str.extract(_MULTIPLIER).drop_nulls())
+    if currency:
+        return bool(suffixes)
+    units = set(values.str.extract(_WITH_UNIT).drop_nulls())  # seats 12A and 14B, or terms 3M and 1Y
+    is_measured = values.str.contains("[0-9][.,][0-9]").any() or values.n_unique() >= _FEWEST_MEASUREMENTS
+    return is_measured and "m" not in suffixes and units == suffixes and len({_POWERS[s] for s in suffixes}) > 1
 
 
 def as_plain(cells: pl.Series) -> pl.Series:
@@ -96,9 +113,12 @@ def as_plain(cells: pl.Series) -> pl.Series:
 
 
 def shared_unit(cells: pl.Series) -> str | None:
-    """The unit that most cells carry after a measurement, as in "12 kg"."""
-    units = cells.str.extract(_WITH_UNIT)
+    """The unit that most cells carry after a measurement, as in "12 kg". The multipliers count as one unit."""
+    typed = cells.str.extract(_WITH_UNIT)
+    units = typed.replace(list(_POWERS), "K")
     if units.count() and 2 * (has := units == (unit := units.drop_nulls().mode().sort()[0])).sum() > len(cells):
-        is_measured = cells.filter(has).n_unique() >= min(_FEWEST_MEASUREMENTS, max(len(cells), 3))
-        return unit if is_measured and unit not in ("st", "nd", "rd", "th") and unit[0] not in "-–/+:" else None
+        measurements = cells.filter(has.fill_null(False) | cells.cast(pl.Float64, strict=False).is_not_null())
+        is_measured = measurements.n_unique() >= min(_FEWEST_MEASUREMENTS, max(len(cells), 3))
+        if is_measured and unit not in ("st", "nd", "rd", "th") and unit[0] not in "-–/+:":
+            return str(typed.filter(has)[0])
     return None

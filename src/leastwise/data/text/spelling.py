@@ -25,7 +25,10 @@ from leastwise.support.wording import in_formula, quoted
 Spelling = NumberSpelling | ClockSpelling | DateSpelling
 
 # Words for a missing value in a file, and more that cannot be a number or a date but could be a level.
-MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")
+MISSING = (
+    *("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
+)
 MISSING_NUMBER = (*MISSING, "na", "Na", "NAN", "-nan", "NaT", "Null", "None", "none", "n.a.", "N.A.", *"-–—.?")
 _MARKS = {"point": ".", "comma": ",", None: ".,"}
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -60,8 +63,8 @@ def kind_of_text(name: str, values: pl.Series, options: ReadOptions) -> Kind:
         )
     if unit := shared_unit(values):
         raise LeastwiseError(
-            f"Column {quoted(name)} has a unit typed beside its numbers, as in {quoted(values[0])}. "
-            f"Remove {quoted(unit)} from the cells, {as_category}"
+            f"Column {quoted(name)} has a unit or a multiplier, such as {quoted(unit)}, typed beside its numbers. "
+            f"Write them as plain numbers, all in one unit, {as_category}"
         )
     return "category"
 
@@ -89,7 +92,9 @@ def spellings_of(kind: Kind, values: pl.Series, options: ReadOptions) -> tuple[S
     best: tuple[Spelling, ...] = tuple(compress(candidates, [count == max(counts) for count in counts]))
     if not (dates := [spelling for spelling in best if isinstance(spelling, DateSpelling)]):
         return best
-    return best[:1] if dates[0].format == "%Y-%m-%d" else tuple(without_year_first(dates, values))  # all accept ISO
+    if dates[0].is_given or dates[0].format == "%Y-%m-%d":  # all accept ISO
+        return best[:1]
+    return tuple(without_year_first(dates, values))
 
 
 def first_difference(spellings: Sequence[Spelling], cells: pl.Series) -> tuple[int, Spelling] | None:
