@@ -42,3 +42,8 @@ def test_a_name_that_repeats_is_refused_with_its_full_name(write):
 def test_an_early_row_with_gaps_is_no_header(write, first):
     path = write(f"id,x,y\n{first}\nb,,\nc,1,3\nd,2,4\ne,4,4\n")
     assert len(lw.fit("y ~ x", path).predict(path)) == 5
+
+
+def test_units_above_a_heading_are_no_level(write):
+    path = write("id,x,y\n,m,kg\nGroup A,,\nc,1,3\nd,2,4\ne,4,4\n")
+    assert next(iter(lw.source(path).parts)).header(["x", "y"]).names == ["id", "x", "y"]

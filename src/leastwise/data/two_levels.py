@@ -18,6 +18,8 @@ def with_levels_joined(rows: list[Row], names: Sequence[str], has_merged_cells: 
         width = len(index)
         if not 0 < width < len(index_row) == len(upper) == len(lower) or any(index_row[width:]):
             continue
+        if any(upper[:width]) and not any(lower[:width]):  # a row of units, and then a heading
+            continue
         outer, inner = upper[width:], lower[width:]
         if has_merged_cells:
             for column in range(1, len(outer)):
