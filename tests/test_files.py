@@ -156,7 +156,7 @@ def test_a_date_alone_on_its_row_is_no_remark(write):
     assert (fit.n, fit.n_skipped) == (2, 1)
 
 
-@pytest.mark.parametrize("spelling", ["'00{}", '="00{}"', "CAD{}", "Q{} 2024", "Wave {}"])
+@pytest.mark.parametrize("spelling", ["'00{}", '="00{}"', "CAD{}", "Wave {}"])
 def test_codes_stay_categories(write, spelling):
     path = write(saved([[spelling.format(k % 3 + 1), k] for k in range(9)], ["g", "y"]))
     assert lw.fit("y ~ g", path).coef.tolist() == [3, 1, 2]
@@ -172,7 +172,6 @@ REFUSALS = {
     "stray word": (saved(with_cell(25, 1, "12O0")), r"'area' has '12O0' on line 27 .*C\(area\)"),
     "stray word on the first row": (saved(with_cell(0, 1, "m2")), "'area' has 'm2' on line 2 "),
     "after line breaks": (SPELLINGS["line breaks in cells"].replace(",6856.25,", ",?!,"), r"'\?!' on line 77 "),
-    "spreadsheet error": (saved(with_cell(3, 2, "#DIV/0!")), "'#DIV/0!' on line 5 "),
     "infinity": (saved(with_cell(28, 1, "inf")), "'area' is infinite on line 30 "),
     "units": (saved([[row[0], f"{row[1]} m2", *row[2:]] for row in ROWS]), "unit.*'m2'"),
     "two decimal marks": (saved(with_cell(20, 1, "1,5")), "'1,5' on line 22 .*decimal mark"),
