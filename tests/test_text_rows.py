@@ -53,6 +53,9 @@ READ = {
     "psql": " name | x | y\n------+---+----\n" + lines(" {name} | {x} | {y}") + "(8 rows)\n",
     "rows that start like zlib": HEAD + lines("x^{name},{x},{y}"),
     "a row of units": HEAD + ",m2,(thousand $)\n" + lines(),
+    "units with spaces": HEAD + "Firm,Deg C,mg per L\n,Avg,Avg\n,,per 1000 head\n" + lines(),
+    "questions": HEAD + "Who are you?,How old are you?,What did you spend?\nQ1,Q2,Q3\n" + lines(),
+    "notes under the columns": TABLE + ",Age at the last birthday,1 Rounded to euros\n,,See the annex\n",
     "inches": HEAD + lines('{y}" {name},{x},{y}'),
     "All": TABLE + summary("All", sum),
     "Total 2024": TABLE + summary("Total 2024", sum),
@@ -100,11 +103,14 @@ REFUSED = {
     "a comma in a name": ("name, first,x,y\n" + lines(), "4 names, but the rows have 3"),
     "a hole in aligned text": ("x y z\n" + lines("{x} {y} 1") + "4     7\n", "line 10 .*NA"),
     "a comment or a name": (TABLE + "#1 Auto,3,4\n", "line 10 .*--comments"),
-    "a second table": (TABLE + "\n" + TABLE, "second table.* line 11 "),
-    "a second table under a title": (TABLE + "Last year,,\n" + TABLE, "second table.* line 11 "),
+    "a second table": (TABLE + "\n" + TABLE, "second table.* line 11 .*--skip 11- .*--skip 11 "),
+    "a second table under a title": (TABLE + "Last year,,\n" + TABLE, "line 11 .*--skip 10- .*--skip 10-11 "),
     "another table": (TABLE + "\ntown,rent,size\nAyr,3,4\n", "second table.* line 11 "),
     "a total of hidden rows": (TABLE + "Total,950,16000\n", "line 10 .*--summary-rows"),
-    "a rounded foreign mean": (TABLE + summary("Media", np.mean, digits=1), "line 10 .*--summary-rows"),
+    "a mean with an unknown label": (TABLE + summary("Meðaltal", np.mean, digits=4), "line 10 .*--summary-rows"),
+    "a slip in the first row": (HEAD + "Ion,1..5,NA\n" + lines(), "'1..5' on line 2 "),
+    "two slips in the last row": (TABLE + "Ion,l2,2O\n", "'2O' on line 10 "),
+    "a word in the first row": (HEAD + "Ion,twelve,NA\n" + lines(), "'twelve' on line 2 "),
     "not recorded": ("x,y\n" + lines("{x},{y}") + "not recorded,\n", "'not recorded' on line 10 .*--missing"),
     "ditto marks": (HEAD + lines(rows=TOP) + lines('",{x},{y}', BOTTOM), "quote"),
     "two stray quotes": (TABLE.replace("Bolt", '"Bolt').replace("Flux", 'Flux"'), "quote on line 3 "),
@@ -158,6 +164,11 @@ def test_the_notes_account_for_every_row(write):
     assert (fit.n, fit.n_skipped) == (8, 1)
     for sort, line in {"comment": 11, "empty row": 13, "total or summary row": 14, "note": 16}.items():
         assert f"1 {sort}, as not data: line {line} " in notes
+
+
+def test_an_observation_with_gaps_at_either_end_is_counted_as_missing(write):
+    fit = lw.fit("y ~ x", write(HEAD + "Alabama,NA,NA\n" + lines() + "Wyoming,,\n"))
+    assert (fit.n, fit.n_skipped) == (8, 2)
 
 
 def test_codes_for_missing_values(write):

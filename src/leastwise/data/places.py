@@ -27,6 +27,10 @@ class Places:
     def take(self, rows: Array | slice) -> "Places":
         return replace(self, numbers=self.numbers[rows])
 
+    def find(self, others: "Places") -> list[int]:
+        """The positions of those rows that are among these."""
+        return np.flatnonzero(np.isin(self.numbers, others.numbers)).tolist() if others.origin == self.origin else []
+
     def name(self, row: int | np.integer) -> str:
         place = f"{self.unit} {self.numbers[row]}"
         return f"{place} of {printable(self.origin)}" if self.origin else place
@@ -50,5 +54,6 @@ class LeftOut:
         places = []
         for (origin, unit), rows in groupby(self.first, key=lambda place: place[:2]):
             numbers = [str(number) for *_, number in rows]
-            places.append(f"{unit}{'s' * (len(numbers) > 1)} {', '.join(numbers)} of {printable(origin)}")
+            of_origin = f" of {printable(origin)}" if origin else ""
+            places.append(f"{unit}{'s' * (len(numbers) > 1)} {', '.join(numbers)}{of_origin}")
         return "; ".join(places) + (", and more" if self.count > len(self.first) else "")

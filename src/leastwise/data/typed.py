@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -10,21 +12,22 @@ from leastwise.data.batch import Batch, Dialect, Part, Selection
 from leastwise.data.categories import as_grouping, as_labels, as_truths
 from leastwise.data.columns import Grouping, Labels, Numbers
 from leastwise.data.header import folded
+from leastwise.data.marks import Words, pattern
 from leastwise.data.options import ReadOptions, missing_codes
+from leastwise.data.parts import Parts, merged
 from leastwise.data.places import LeftOut, Places
 from leastwise.data.quantities import as_kind, as_numbers
 from leastwise.data.schema import Schema, Wanted, without_codes
+from leastwise.data.summaries import Summaries
 from leastwise.data.text import spelling
 from leastwise.data.text.dates import DateSpelling
 from leastwise.data.text.numbers import NumberSpelling, as_plain
-from leastwise.data.text.remarks import Remarks
+from leastwise.data.text.remarks import EDGE_ROWS, Remarks
 from leastwise.data.text.spelling import MISSING, Spelling, present
-from leastwise.data.text.summaries import Summaries
+from leastwise.data.totals import SUSPICION, Ledger
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Array, Integers, Mask
 from leastwise.support.wording import quoted
-
-_EDGE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class TypedBatch:
     places: Places
     not_data: Mask
     left_out: dict[str, LeftOut]  # those rows, and comment lines, by their sort
+    ledger: Ledger | None  # of the other rows, unless totals are kept
     notes: tuple[str, ...]
     is_text: bool  # from a text file or a workbook
     whole: pl.DataFrame | None
@@ -56,6 +60,7 @@ class TypedBatch:
                 places=self.places.take(rows),
                 not_data=self.not_data[rows],
                 left_out={} if rows.start else self.left_out,
+                ledger=None if rows.start else self.ledger,
                 whole=None if self.whole is None else self.whole[rows],
             )
 
@@ -82,15 +87,15 @@ class Converter:
     wanted: Wanted
     schema: Schema
     options: ReadOptions
+    is_filtered: bool = False  # the filter may leave a total out, so a doubt is no reason to stop
+    totals: tuple[Places, ...] = ()
 
     def batches(self, part: Part, whole_rows: bool = False, enlarge: int = 1) -> Iterator[TypedBatch]:
         wanted, kinds = self.wanted, {name: self.schema[name].kind for name in self._interpreted}
         numbers = frozenset(name for name, kind in kinds.items() if kind == "number")
         plain = {name for name in numbers if self._is_plain(name)} - {*wanted.as_labels, *wanted.groupings}
         levels = {level for known in wanted.levels.values() for level in known}
-        # A row that only gets a prediction does no harm, so mixed evidence is no reason to stop.
-        choice = self.options.get("summary_rows")
-        remarks, summaries = Remarks(levels), Summaries(choice or ("keep" if wanted.to_predict else None), set(levels))
+        remarks, summaries = Remarks(levels), self._summaries(part, levels)
         for batch in part.batches(Selection(wanted.names, whole_rows, numbers, frozenset(plain), enlarge)):
             cells = {name: without_codes(batch.column(name), self.options) for name in wanted.names}
             batch = replace(batch, cells=cells)
@@ -98,8 +103,42 @@ class Converter:
                 name: self._quantity(name, batch) for name, kind in kinds.items() if kind not in ("category", "boolean")
             }
             numeric = {name: as_numbers(kinds[name], quantity.values) for name, quantity in quantities.items()}
-            found = self._not_data(batch, quantities, numeric, remarks, None if choice == "keep" else summaries)
-            yield self._typed(replace(batch, notes=(*batch.notes, *summaries.notes)), quantities, numeric, found)
+            strays, found, ledger = np.zeros(len(batch.places), bool), {}, None
+            if batch.page:
+                strays = reduce(np.logical_or, (q.strays for q in quantities.values() if q.text is not None), strays)
+                found = _remarks(batch, list(quantities.values()), strays, remarks)
+            if summaries and len(batch.places) and (batch.page or summaries.choice != "pass"):
+                worded = np.concatenate([np.zeros(0, int), *found.values()])
+                strays[worded] = False
+                amounts = [column.parts[0] for name, column in numeric.items() if name in numbers]
+                rows, ledger = summaries.find(batch, amounts, strays)
+                found["total or summary row"] = np.setdiff1d(rows, worded) if len(rows) else rows
+                batch = replace(batch, notes=(*batch.notes, *summaries.notes))
+            yield self._typed(batch, quantities, numeric, found, ledger)
+
+    def knowing_totals(self, parts: Parts[Part]) -> "Converter":
+        """After a pass to find the totals whose rows are in other batches or parts."""
+        ledger = parts.fold(self._ledger, add)
+        if ledger and (total := ledger.total()) and total.chance < SUSPICION:
+            return replace(self, totals=tuple(ledger.with_subtotals(total)))
+        return self
+
+    def _ledger(self, part: Part) -> Ledger | None:
+        return merged((batch.ledger for batch in self.batches(part)), add)
+
+    def _summaries(self, part: Part, levels: set[str]) -> Summaries | None:
+        if (choice := self.options.get("summary_rows")) == "keep":
+            return None
+        numeric = {name for name in self._interpreted if self.schema[name].kind not in ("category", "boolean")}
+        return Summaries(
+            Words(part),
+            # A row that only gets a prediction does no harm, so a doubt is no reason to stop.
+            choice or ("pass" if self.wanted.to_predict else "caution" if self.is_filtered else "refuse"),
+            set(map(pattern, levels)),
+            set(map(folded, numeric)),
+            set(map(folded, {*self.wanted.names} - numeric)),
+            self.totals,
+        )
 
     @property
     def _interpreted(self) -> list[str]:
@@ -130,39 +169,13 @@ class Converter:
         spelling.refuse_ambiguous(name, spellings, text, read, batch.places)
         return _Quantity(read, text, spellings[0])
 
-    def _not_data(
+    def _typed(
         self,
         batch: Batch,
         quantities: dict[str, _Quantity],
         numbers: dict[str, Numbers],
-        remarks: Remarks,
-        summaries: Summaries | None,
-    ) -> dict[str, Integers]:
-        page, size = batch.page, len(batch.places)
-        if page is None or not size:
-            return {}
-        strays = np.logical_or.reduce([np.zeros(size, bool), *(q.strays for q in quantities.values())])
-        valued = np.full(size, any(not quantity.values.null_count() for quantity in quantities.values()))
-        found: dict[str, Integers] = {}
-        if not valued[0]:
-            valued = np.logical_or.reduce([valued, *(q.values.is_not_null().to_numpy() for q in quantities.values())])
-            # A row with only words is usually an observation with gaps, so few of those are looked at.
-            filled = sum(cells.is_not_null().to_numpy().astype(int) for cells in batch.cells.values())
-            suspect = strays | (filled == 0) | page.after_gap | (not quantities)
-            suspect[:_EDGE_ROWS] = suspect[-_EDGE_ROWS:] = True
-            found = remarks.find(page, batch.places, np.flatnonzero(suspect & ~valued), strays, valued)
-        remarks.has_data |= bool(valued.any())
-        if summaries:
-            strays[np.concatenate([np.zeros(0, int), *found.values()])] = False
-            amounts = [column.parts[0] for name, column in numbers.items() if self.schema[name].kind == "number"]
-            labelled = {folded(name) for name in batch.cells if name not in quantities}
-            categories = [k for k, name in enumerate(page.header) if folded(name) in labelled]
-            rows = summaries.find(page, batch.places, amounts, strays, categories)
-            found["total or summary row"] = np.setdiff1d(rows, np.concatenate([np.zeros(0, int), *found.values()]))
-        return found
-
-    def _typed(
-        self, batch: Batch, quantities: dict[str, _Quantity], numbers: dict[str, Numbers], found: dict[str, Integers]
+        found: dict[str, Integers],
+        ledger: Ledger | None,
     ) -> TypedBatch:
         wanted, places, missing = self.wanted, batch.places, MISSING if batch.page else ("",)
         not_data, notes = np.zeros(len(places), bool), list(batch.notes)
@@ -194,6 +207,7 @@ class Converter:
             places=places,
             not_data=not_data,
             left_out=left_out,
+            ledger=ledger,
             notes=tuple(notes),
             is_text=batch.page is not None,
             whole=batch.whole,
@@ -204,6 +218,22 @@ class Converter:
         spellings = (column.spellings[0] for column in self.schema.values() if len(column.spellings) == 1)
         marks = {spelling.mark for spelling in spellings if isinstance(spelling, NumberSpelling)}
         return shown._replace(has_decimal_comma="," in marks if marks else shown.has_decimal_comma)
+
+
+def _remarks(batch: Batch, quantities: list[_Quantity], strays: Mask, remarks: Remarks) -> dict[str, Integers]:
+    page, size = batch.page, len(batch.places)
+    if page is None or not size:
+        return {}
+    if any(not quantity.values.null_count() for quantity in quantities):
+        remarks.has_data = True
+        return {}
+    valued = np.logical_or.reduce([np.zeros(size, bool), *(q.values.is_not_null().to_numpy() for q in quantities)])
+    # A row with only words is usually an observation with gaps, so few of those are looked at.
+    filled = sum(cells.is_not_null().to_numpy().astype(int) for cells in batch.cells.values())
+    suspect = strays | (filled == 0) | page.after_gap | (not quantities)
+    suspect[:EDGE_ROWS] = suspect[-EDGE_ROWS:] = True
+    words = [quantity.text for quantity in quantities if quantity.text is not None]
+    return remarks.find(page, batch.places, np.flatnonzero(suspect & ~valued), words, valued)
 
 
 def _clock(name: str, quantity: _Quantity) -> Array:

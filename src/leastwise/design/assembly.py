@@ -76,6 +76,7 @@ class Assembler:
             kept=kept,
             whole=batch.whole,
             dialect=batch.dialect,
+            ledger=batch.ledger,
             groupings={name: grouping for name, (grouping, _) in batch.groupings.items()},
             times=batch.numbers[spec.time] if spec.time else None,
             weights=weights,

@@ -13,6 +13,7 @@ import numpy as np
 from leastwise.arithmetic.expansion import PRECISE_DOUBLES, Expansion
 from leastwise.data.columns import Grouping, Labels, Numbers
 from leastwise.data.places import Places
+from leastwise.data.totals import Ledger
 from leastwise.design.census import Census
 from leastwise.support.arrays import Array, Floats, Integers
 
@@ -99,6 +100,7 @@ class Origin:
     weights: Floats | None = None
     unused: Integers | None = None  # rows that have a group and a time and pass the filter, but are not kept
     dialect: Any = None  # of the delimited text that `whole` is from, if it is
+    ledger: Ledger | None = None  # of the rows that are data, to find a total whose rows are in several parts
 
     def take(self, rows: Integers) -> "Origin":
         return replace(

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from leastwise.data.parts import Merge, Parts, Summary, merged
+from leastwise.data.totals import Ledger
 from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.design import Design
@@ -13,6 +14,7 @@ from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 
 Counted = tuple[int, Summary]
+Folded = tuple[int, Summary, Ledger | None]
 
 
 class Reader(Protocol):
@@ -60,24 +62,27 @@ class Rows:
         blocks = partial(self.reader.blocks, precise=precise, survey=survey)
         add = partial(_add, merge)
         found = self.parts.fold(partial(_fold_part, blocks, summarise, add, survey or empty_blocks, in_place), add)
-        count, summary = found or (0, None)
+        count, summary, ledger = found or (0, None, None)
+        if ledger and survey and len(self.parts.items) > 1:  # each part has looked for totals of its own rows
+            ledger.refuse_total()
         if self.expected not in (None, count):
             raise LeastwiseError("The data had different rows when it was read again. Give data that does not change.")
         return summary
 
 
-def _add(merge: Merge[Summary], a: Counted[Summary], b: Counted[Summary]) -> Counted[Summary]:
-    return a[0] + b[0], merge(a[1], b[1])
+def _add(merge: Merge[Summary], a: Folded[Summary], b: Folded[Summary]) -> Folded[Summary]:
+    return a[0] + b[0], merge(a[1], b[1]), merged([a[2], b[2]], Ledger.__add__)
 
 
 def _fold_part(
     blocks: Callable[[Any], Iterator[Block]],
     summarise: Callable[[Block], Summary],
-    add: Merge[Counted[Summary]],
+    add: Merge[Folded[Summary]],
     empty_blocks: bool,
     in_place: Callable[[Any], Counted[Summary] | None] | None,
     part: Any,
-) -> Counted[Summary] | None:
+) -> Folded[Summary] | None:
     if in_place and (whole := in_place(part)):
-        return whole
-    return merged(((len(block), summarise(block)) for block in blocks(part) if len(block) or empty_blocks), add)
+        return *whole, None
+    wanted = (block for block in blocks(part) if len(block) or empty_blocks)
+    return merged(((len(block), summarise(block), block.origin.ledger) for block in wanted), add)

@@ -12,6 +12,7 @@ from leastwise.data.columns import Kind
 from leastwise.data.levels import in_order
 from leastwise.data.options import ReadOptions
 from leastwise.data.parts import Parts
+from leastwise.data.places import Places
 from leastwise.data.schema import Schema, Wanted, settle
 from leastwise.data.source import Source, source
 from leastwise.data.stored import StoredPart, union
@@ -50,6 +51,7 @@ class TableReader:
     lenient: bool = False  # leaves out, and counts, new rows that the model cannot take
     # What `rows` finds out
     schema: Schema = field(default_factory=dict)
+    totals: tuple[Places, ...] = ()
     lags: Lags | None = None
     is_one_part: bool = False  # so that its end is the end of the data
 
@@ -57,8 +59,11 @@ class TableReader:
         """Settles all that a batch cannot know by itself: the schema, the order in time, and knots."""
         lags = Lags(self.spec, self.roles.lags) if self.roles.lags and not self.lags_given else None
         calls = [] if self.spec.learned else to_learn(self.roles.expressions)
-        data = source(data, reread=bool(lags or calls))
+        seeks_totals = schema is None and self.options.get("summary_rows") == "skip"
+        data = source(data, reread=bool(lags or calls or seeks_totals))
         reader = replace(self, schema=settle(data, self.wanted, schema), is_one_part=len(data.parts.items) == 1)
+        if seeks_totals:
+            reader = replace(reader, totals=reader._converter.knowing_totals(data.parts).totals)
         if lags:
             lags = lags.surveyed(data.parts, reader._batches, reader._kinds.get(self.spec.time or ""))
             reader = replace(reader, lags=lags, spec=replace(self.spec, step=lags.timeline.step or None))
@@ -132,11 +137,15 @@ class TableReader:
             is_first = False
             yield block
 
+    @property
+    def _converter(self) -> Converter:
+        return Converter(self.wanted, self.schema, self.options, self.spec.condition is not None, self.totals)
+
     def _batches(self, part: Part | StoredPart) -> Iterator[TypedBatch]:
         if isinstance(part, StoredPart):
             batches = part.batches(self.wanted, self.schema)
         else:
-            batches = Converter(self.wanted, self.schema, self.options).batches(part, self.whole_rows, self._enlarge)
+            batches = self._converter.batches(part, self.whole_rows, self._enlarge)
         return self.lags.added(batches) if self.lags else batches
 
     def _chosen(self, learned: Learned, part: Part) -> Iterator[Evaluator]:
@@ -149,7 +158,11 @@ class TableReader:
 
 def read_once(readers: list[TableReader], data: Source, file: IO[bytes]) -> list[Rows]:
     """The rows for each reader, from one reading that is kept in `file`."""
+    seeks_totals = data.options.get("summary_rows") == "skip"
+    data = source(data, reread=seeks_totals)
     schema = settle(data, wanted := union([reader.wanted for reader in readers]))
-    convert = Converter(wanted, schema, data.options)
+    convert = Converter(wanted, schema, data.options, any(reader.spec.condition for reader in readers))
+    if seeks_totals:
+        convert = convert.knowing_totals(data.parts)
     parts = Parts[Any]([StoredPart.of(convert.batches(part), file) for part in data.parts])
     return [reader.rows(replace(data, parts=parts, repeatable=True), schema) for reader in readers]
