@@ -22,6 +22,7 @@ from leastwise.data.totals import (
     SAMPLE_ROWS,
     SUSPICION,
     Ledger,
+    Range,
     chance,
     doubtful,
     is_close,
@@ -58,10 +59,12 @@ class Summaries:
     notes: list[str] = field(default_factory=list)
 
     @np.errstate(all="ignore")
-    def find(self, batch: Batch, columns: Sequence[Floats], strays: Mask) -> tuple[Integers, Ledger]:
+    def find(
+        self, batch: Batch, columns: Sequence[Floats], ranges: Sequence[Range], strays: Mask
+    ) -> tuple[Integers, Ledger]:
         """The summary rows of the next batch, and the ledger of the rest."""
         places, columns = batch.places, columns[:_COLUMNS] or [np.full(len(strays), np.nan)]
-        search = _Search(self, batch, columns, strays, Ledger.of(columns, places))
+        search = _Search(self, batch, columns, strays, Ledger.of(columns, places, ranges))
         verdicts, self.sections = search.verdicts()
         known = [row for place in self.known for row in places.find(place)]
         rows = [*known, *(row for row, verdict in sorted(verdicts.items()) if self._leaves_out(verdict, places, row))]

@@ -21,6 +21,8 @@ LAYERS = (1, 2, 3)  # how often the other rows may add up to a total: once more 
 _LARGEST_ROWS = 16
 _UNMATCHED = 10.0  # how much each number that matches nothing weakens the evidence
 
+Range = tuple[float, float]
+
 
 class Row(NamedTuple):
     place: Places
@@ -42,14 +44,16 @@ class Ledger:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, columns: Sequence[Floats], places: Places) -> "Ledger":
+    def of(cls, columns: Sequence[Floats], places: Places, ranges: Sequence[Range] = ()) -> "Ledger":
+        """`ranges` are the columns' extremes, if they are at hand."""
         sums, largest, outsized = np.zeros((2, len(columns))), set[int](), set[int]()
         for k, column in enumerate(columns):
-            count, total = len(column), column.sum()
+            count, total = len(column), np.einsum("i->", column)  # twice as fast as a pairwise sum
             if np.isnan(total):
                 count, total = int(np.count_nonzero(column == column)), np.nansum(column)
             sums[:, k] = count, total
-            peak = abs(np.nanmax(column) if total > 0 else np.nanmin(column)) if count else 0.0
+            has_range = ranges and count == len(column)
+            peak = max(map(abs, ranges[k])) if has_range else np.fmax.reduce(np.abs(column), initial=0)
             # A column that is centred on zero has a small sum, so its first rows show its size better.
             size = max(abs(total), np.nansum(np.abs(column[:SAMPLE_ROWS])))
             if peak * 2 * LAYERS[-1] > size:
@@ -113,6 +117,10 @@ def doubtful(place: str) -> LeastwiseError:
         f"The row on {place} may be an observation, or a total or other summary of the rest. "
         "Pass --summary-rows keep or --summary-rows skip (summary_rows= in Python)."
     )
+
+
+def extremes(column: Floats) -> Range:
+    return float(column.min(initial=np.inf)), float(column.max(initial=-np.inf))
 
 
 def sums_of(rows: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Converts a part's batches by the schema, and accounts for the rows that are not data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 
@@ -24,7 +24,7 @@ from leastwise.data.text.dates import DateSpelling
 from leastwise.data.text.numbers import NumberSpelling, as_plain
 from leastwise.data.text.remarks import EDGE_ROWS, Remarks
 from leastwise.data.text.spelling import MISSING, Spelling, present
-from leastwise.data.totals import SUSPICION, Ledger
+from leastwise.data.totals import SUSPICION, Ledger, Range, extremes
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Array, Integers, Mask
 from leastwise.support.wording import quoted
@@ -39,11 +39,12 @@ class TypedBatch:
     places: Places
     not_data: Mask
     left_out: dict[str, LeftOut]  # those rows, and comment lines, by their sort
-    ledger: Ledger | None  # of the other rows, unless totals are kept
     notes: tuple[str, ...]
     is_text: bool  # from a text file or a workbook
     whole: pl.DataFrame | None
     dialect: Dialect | None  # of delimited text, with the decimal mark that its numbers were read by
+    ranges: dict[str, Range] = field(default_factory=dict)  # of some of the numbers; NaN if one is missing
+    ledger: Ledger | None = None  # of the rows that are data, unless totals are kept
 
     def split(self, size: int) -> Iterator["TypedBatch"]:
         """Into batches of at most `size` rows. The first keeps the account of what was left out."""
@@ -60,6 +61,7 @@ class TypedBatch:
                 places=self.places.take(rows),
                 not_data=self.not_data[rows],
                 left_out={} if rows.start else self.left_out,
+                ranges={},
                 ledger=None if rows.start else self.ledger,
                 whole=None if self.whole is None else self.whole[rows],
             )
@@ -103,6 +105,7 @@ class Converter:
                 name: self._quantity(name, batch) for name, kind in kinds.items() if kind not in ("category", "boolean")
             }
             numeric = {name: as_numbers(kinds[name], quantity.values) for name, quantity in quantities.items()}
+            ranges = {name: extremes(column.parts[0]) for name, column in numeric.items() if name in numbers}
             strays, found, ledger = np.zeros(len(batch.places), bool), {}, None
             if batch.page:
                 strays = reduce(np.logical_or, (q.strays for q in quantities.values() if q.text is not None), strays)
@@ -110,11 +113,11 @@ class Converter:
             if summaries and len(batch.places) and (batch.page or summaries.choice != "pass"):
                 worded = np.concatenate([np.zeros(0, int), *found.values()])
                 strays[worded] = False
-                amounts = [column.parts[0] for name, column in numeric.items() if name in numbers]
-                rows, ledger = summaries.find(batch, amounts, strays)
+                amounts = [numeric[name].parts[0] for name in ranges]
+                rows, ledger = summaries.find(batch, amounts, list(ranges.values()), strays)
                 found["total or summary row"] = np.setdiff1d(rows, worded) if len(rows) else rows
                 batch = replace(batch, notes=(*batch.notes, *summaries.notes))
-            yield self._typed(batch, quantities, numeric, found, ledger)
+            yield replace(self._typed(batch, quantities, numeric, found), ranges=ranges, ledger=ledger)
 
     def knowing_totals(self, parts: Parts[Part]) -> "Converter":
         """After a pass to find the totals whose rows are in other batches or parts."""
@@ -170,12 +173,7 @@ class Converter:
         return _Quantity(read, text, spellings[0])
 
     def _typed(
-        self,
-        batch: Batch,
-        quantities: dict[str, _Quantity],
-        numbers: dict[str, Numbers],
-        found: dict[str, Integers],
-        ledger: Ledger | None,
+        self, batch: Batch, quantities: dict[str, _Quantity], numbers: dict[str, Numbers], found: dict[str, Integers]
     ) -> TypedBatch:
         wanted, places, missing = self.wanted, batch.places, MISSING if batch.page else ("",)
         not_data, notes = np.zeros(len(places), bool), list(batch.notes)
@@ -207,7 +205,6 @@ class Converter:
             places=places,
             not_data=not_data,
             left_out=left_out,
-            ledger=ledger,
             notes=tuple(notes),
             is_text=batch.page is not None,
             whole=batch.whole,

@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.data.columns import Kind, Labels, Numbers
 from leastwise.data.levels import level_of, literal_level
+from leastwise.data.totals import extremes
 from leastwise.data.typed import TypedBatch
 from leastwise.design import width
 from leastwise.design.block import ONE, Block, Columns, Origin, response_key
@@ -48,7 +49,8 @@ class Assembler:
     def block(self, batch: TypedBatch) -> Block:
         spec, every_row = self.roles.spec, self._evaluator(batch)
         # A column's extremes are needed anyway, and show at no further cost whether it is all finite.
-        ranges = {name: _extremes(batch.numbers[name]) for name in self.roles.needed if name in batch.numbers}
+        needed = (name for name in self.roles.needed if name in batch.numbers)
+        ranges = {name: batch.ranges.get(name) or extremes(batch.numbers[name].parts[0]) for name in needed}
         suspects = [name for name, (low, high) in ranges.items() if not -math.inf < low <= high < math.inf]
         labels = self._labels(every_row)
         missing = self._missing(batch, suspects, labels)
@@ -90,7 +92,7 @@ class Assembler:
         if weights is not None and spec.weighting and self.roles.with_response and not np.isfinite(weights[kept]).all():
             rows.value(spec.weighting)  # which says why
         if census.rows < len(batch.places):
-            ranges = {name: _extremes(rows.columns[name]) for name in ranges}
+            ranges = {name: extremes(rows.columns[name].parts[0]) for name in ranges}
         return self._filled(origin, rows, ranges, labels)
 
     def _filled(self, origin: Origin, rows: Evaluator, ranges: Ranges, every_label: Mapping[str, Labels]) -> Block:
@@ -212,7 +214,3 @@ class Assembler:
                 reasons |= {f"no finite {factor.label}": int(failed.sum())} if failed.any() else {}
             found |= failed
         return found, reasons
-
-
-def _extremes(column: Numbers) -> tuple[float, float]:
-    return float(column.parts[0].min(initial=math.inf)), float(column.parts[0].max(initial=-math.inf))
