@@ -121,6 +121,8 @@ class _Search:
         top = min(SAMPLE_ROWS, _SEARCHED_CELLS // len(page.header) if page else size, size + above) - above
         odd = [*self.own.outsized, *np.flatnonzero(self.strays)[:SAMPLE_ROWS], *self._tail]
         rows = np.union1d(np.arange(size if part.sections else top), np.array(odd, int))
+        if not len(rows):
+            return {}, []
         verdicts, sections = self._judged(rows, sums)
         if len(rows) < size and any(row < size - _CLOSING_ROWS for row in verdicts):
             return self._judged(np.arange(size), sums)

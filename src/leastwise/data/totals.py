@@ -19,6 +19,7 @@ ROUNDING = 2e-3  # a sum of rounded numbers may differ by this share from the ro
 PROOF, SUSPICION = 1e-6, 1e-4  # chances
 LAYERS = (1, 2, 3)  # how often the other rows may add up to a total: once more for each layer of subtotals
 _LARGEST_ROWS = 16
+_OUTSIZED = 1000  # times the mean
 _UNMATCHED = 10.0  # how much each number that matches nothing weakens the evidence
 
 Range = tuple[float, float]
@@ -40,7 +41,7 @@ class Ledger:
     sums: Floats  # the count and the sum of each column
     sample: Floats  # the first rows
     largest: tuple[Row, ...] = ()  # of each batch in which one row is a large share of a column
-    outsized: tuple[int, ...] = ()  # a batch's rows that are a hundred times its mean
+    outsized: tuple[int, ...] = ()  # a batch's rows that are far above its mean, as a long run's subtotal is
 
     @classmethod
     @np.errstate(all="ignore")
@@ -58,8 +59,8 @@ class Ledger:
             size = max(abs(total), np.nansum(np.abs(column[:SAMPLE_ROWS])))
             if peak * 2 * LAYERS[-1] > size:
                 largest.update(np.argsort(-np.abs(column))[:_LARGEST_ROWS].tolist())
-            if peak * count > 100 * size and peak > 10 * np.fmax.reduce(np.abs(column[:64]), initial=0):
-                outsized.update(np.flatnonzero(np.abs(column) * count > 100 * size)[:64].tolist())
+            if peak * count > _OUTSIZED * size and peak > 10 * np.fmax.reduce(np.abs(column[:64]), initial=0):
+                outsized.update(np.flatnonzero(np.abs(column) * count > _OUTSIZED * size)[:64].tolist())
         rows = (
             Row(places.take(np.array([row])), np.array([column[row] for column in columns])) for row in sorted(largest)
         )
