@@ -1,6 +1,8 @@
 """What Stata, SPSS and Parquet files hold besides their values: labels, periods and checksums."""
 
 import datetime as dt
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -34,6 +36,32 @@ def test_an_unlabelled_code_is_a_level(labelled):
 def test_files_agree_on_the_levels_and_their_order(labelled):
     paths = [labelled([2, 3] * 3, name="a"), labelled([1, 2, 7, 8, 9] * 2, name="b")]
     assert list(lw.fit("y ~ g", paths).names[1:]) == ["g[South]", "g[East]", "g[7]", "g[8]", "g[9]"]
+
+
+@pytest.mark.parametrize(
+    ("where", "levels"),
+    [("g != 2", ["East", "9"]), ("g <= 2", ["South"]), ("g in (1, 9)", ["9"]), ("1 == g or g == 'East'", ["East"])],
+)
+def test_a_filter_may_use_codes(labelled, where, levels):
+    fit = lw.fit("y ~ g", labelled([1, 2, 3, 9] * 3), where=where)
+    assert (list(fit.names[1:]), fit.n) == ([f"g[{level}]" for level in levels], 3 + 3 * len(levels))
+
+
+def test_a_term_may_use_codes_wherever_the_model_goes(labelled, tmp_path):
+    lw.fit("y ~ I(g == 2) + I(g > 2) + x", labelled([1, 2, 3] * 3)).save(tmp_path / "model.json")
+    fit, new = lw.load(tmp_path / "model.json"), {"g": ["East", "South", "North"], "x": [0, 0, 1]}
+    assert fit.coef.tolist() == [1, 3, 8, 2]
+    assert fit.predict(new).tolist() == fit.predict(new | {"g": [3, 2, 1]}).tolist() == [9, 4, 3]
+    with closing(sqlite3.connect(":memory:")) as database:
+        query = f"SELECT {fit.to_sql('sqlite')} FROM (SELECT ? AS g, ? AS x)"
+        assert [database.execute(query, row).fetchone()[0] for row in zip(*new.values(), strict=True)] == [9, 4, 3]
+    with pytest.raises(lw.LeastwiseError, match="no code is known for 'West'"):
+        fit.predict({"g": ["West"], "x": [0]})
+
+
+@pytest.mark.parametrize("missing", [3, "East"])
+def test_a_missing_value_is_named_by_its_code_or_its_label(labelled, missing):
+    assert lw.fit("x ~ C(g)", labelled([1, 2, 3] * 3), missing=missing).n_skipped == 3
 
 
 def test_codes_that_share_a_label_stay_apart(labelled):

@@ -1,7 +1,7 @@
 """What every kind of data yields. A part is a file, frame or partition; a batch is some of its rows, as read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,6 +76,7 @@ class Batch:
 class Header(NamedTuple):
     names: list[str]
     row_labels: tuple[str, ...] = ()  # those that are pandas' index, which '.' leaves out
+    value_labels: Mapping[str, Mapping[str, float]] = {}  # for a column that stores codes, the code of each level
 
 
 class Part(ABC):

@@ -124,7 +124,7 @@ class FilePart(Part):
                 case kind:
                     from leastwise.data.packages import PackageTable
 
-                    yield PackageTable(path, kind, self.options.get("encoding")), file
+                    yield PackageTable(path, kind, self.options), file
 
     def ends_in_predictions(self) -> bool:
         with suppress(LeastwiseError), _open(self.path) as file:

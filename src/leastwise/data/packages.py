@@ -10,7 +10,9 @@ import polars as pl
 from leastwise.data.batch import Batch, Header, Part, Selection
 from leastwise.data.frames import ColumnsPart
 from leastwise.data.header import locate
-from leastwise.data.levels import level_of
+from leastwise.data.levels import level_of, literal_level
+from leastwise.data.options import ReadOptions
+from leastwise.data.schema import without_codes
 from leastwise.data.series import in_declared_order
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import printable
@@ -24,8 +26,8 @@ _PERIODS_A_YEAR = {"w": 52, "m": 12, "q": 4, "h": 2}
 class PackageTable(Part):
     """The columns asked for are held in memory, since some of these formats can be read only from the start."""
 
-    def __init__(self, path: str, package: str, encoding: str | None) -> None:
-        self.path, self.package, self.encoding = path, package, encoding
+    def __init__(self, path: str, package: str, options: ReadOptions) -> None:
+        self.path, self.package, self.options = path, package, options
         self.metadata = self._read(metadataonly=True)[1]
 
     def _read(self, **options: Any) -> tuple[pl.DataFrame, Any]:
@@ -38,7 +40,7 @@ class PackageTable(Part):
             ) from None
         try:
             read = getattr(pyreadstat, _READERS[self.package])
-            return read(self.path, encoding=self.encoding, output_format="polars", **options)
+            return read(self.path, encoding=self.options.get("encoding"), output_format="polars", **options)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
             raise LeastwiseError(
                 f"{printable(self.path)} is not a readable {self.package} file ({printable(error)}). "
@@ -46,31 +48,36 @@ class PackageTable(Part):
             ) from None
 
     def header(self, names: Sequence[str]) -> Header:
-        return Header(list(self.metadata.column_names))
+        value_labels = {
+            name: {
+                literal_level(text): float(code) for code, text in _levels(labels).items() if not isinstance(code, str)
+            }
+            for name, labels in self.metadata.variable_value_labels.items()
+        }
+        return Header(list(self.metadata.column_names), value_labels=value_labels)
 
     def batches(self, selection: Selection) -> Iterator[Batch]:
-        header = self.header(()).names
+        header = list(self.metadata.column_names)
         asked = {
             header[k]: name for k, name in zip(locate(selection.names, header, self.path), selection.names, strict=True)
         }
         frame = self._read(usecols=None if selection.whole_rows or not asked else list(asked))[0]
-        columns = frame.to_dict()
-        for name, cells in columns.items():
-            # After the survey, the schema has said what each column asked for is, so that all files agree.
-            is_settled, is_number = name in asked and not selection.survey, asked.get(name) in selection.numbers
-            if is_settled and is_number:
-                continue
-            cells, labels = cells.alias(""), self.metadata.variable_value_labels.get(name)
-            if self.package == "Stata" and (unit := _STATA_TIME.match(self.metadata.original_variable_types[name])):
-                columns[name] = _stata_times(cells, unit[1] or "d") if cells.dtype.is_numeric() else cells
-            elif (
-                labels
-                and not is_number
-                and not cells.dtype.is_temporal()
-                and (is_settled or _is_category(cells, labels))
-            ):
-                columns[name] = _labelled(cells, labels)
-        return ColumnsPart(columns, list(columns.values()).__getitem__, self.path).batches(selection)
+        columns = [self._meant(cells, asked.get(cells.name), selection) for cells in frame]
+        return ColumnsPart(frame.columns, columns.__getitem__, self.path).batches(selection)
+
+    def _meant(self, stored: pl.Series, asked_as: str | None, selection: Selection) -> pl.Series:
+        """Labels for codes, and dates for periods. After the survey the schema decides, so that all files agree."""
+        is_settled, is_number = asked_as is not None and not selection.survey, asked_as in selection.numbers
+        if stored.dtype.is_temporal() or (is_settled and is_number):
+            return stored
+        # --missing names codes, which labels and dates would hide.
+        cells = stored.alias("") if asked_as is None else without_codes(stored.alias(""), self.options)
+        if self.package == "Stata" and (unit := _STATA_TIME.match(self.metadata.original_variable_types[stored.name])):
+            return _stata_times(cells, unit[1] or "d")
+        labels = self.metadata.variable_value_labels.get(stored.name)
+        if labels and not is_number and (is_settled or _is_category(cells, labels)):
+            return _labelled(cells, labels)
+        return cells
 
 
 def _is_category(codes: pl.Series, labels: dict[Any, str]) -> bool:

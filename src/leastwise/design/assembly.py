@@ -147,6 +147,7 @@ class Assembler:
             places=batch.places,
             kinds=self.kinds,
             learned=self.learned,
+            value_labels=self.roles.spec.value_labels,
             doubles=self.doubles,
             strict=False,
         )

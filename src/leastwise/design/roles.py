@@ -17,11 +17,12 @@ from leastwise.design.formula.parser import parse
 from leastwise.design.formula.syntax import Factor, Syntax
 from leastwise.design.formula.terms import Formula, expand
 from leastwise.design.spec import Spec
+from leastwise.design.transforms.conditions import compared_by_value
 from leastwise.errors import LeastwiseError
 
 
 def spec_for(syntax: Syntax, data: Source, **fields: Any) -> Spec:
-    """Settles what only the header can: what '.' and pi stand for, and whether the weights are a column."""
+    """Settles what only the header can: what '.', pi and codes stand for, and whether the weights are a column."""
     weights, expression = fields.get("weights"), None
     with suppress(LeastwiseError):
         expression = parse_expression(weights, "weight") if weights else None
@@ -33,7 +34,15 @@ def spec_for(syntax: Syntax, data: Source, **fields: Any) -> Spec:
         syntax = parse(syntax.text, spec.knows_pi)
     reserved = [*(names_in(spec.weighting) if spec.weighting else ()), *spec.groupings]
     dot = data.parts.ask_first(partial(_dot_columns, syntax, reserved)) if syntax.has_dot else ()
-    return replace(spec, formula=expand(syntax, dot))
+    spec = replace(spec, formula=expand(syntax, dot))
+    if compared := [name for expression in Roles(spec).expressions for name in compared_by_value(expression)]:
+        spec = replace(spec, value_labels=data.parts.ask_first(partial(_value_labels, syntax.names, compared)))
+    return spec
+
+
+def _value_labels(names: Sequence[str], compared: list[str], part: Part) -> dict[str, dict[str, float]]:
+    labelled = {folded(name): codes for name, codes in part.header(names).value_labels.items() if codes}
+    return {name: dict(labelled[folded(name)]) for name in compared if folded(name) in labelled}
 
 
 def header_of(data: Source, names: Sequence[str]) -> list[str]:
@@ -44,7 +53,7 @@ def header_of(data: Source, names: Sequence[str]) -> list[str]:
 def _dot_columns(syntax: Syntax, reserved: list[str], part: Part) -> list[str]:
     """All but the response's and those that serve another purpose."""
     names = list(dict.fromkeys([*syntax.names, *reserved]))
-    header, index = part.header(names)
+    header, index, *_ = part.header(names)
     as_typed = dict(zip(locate(names, header, ""), names, strict=True))
     taken = {*(name for response in syntax.responses for name in names_in(response.expression)), *reserved}
     taken |= set(index) - set(names)

@@ -66,6 +66,7 @@ class Spec:
     knows_pi: bool = True  # false if a column has that name
     step: int | None = None  # of a time that counts in whole numbers
     learned: dict[str, tuple[float, ...]] = field(default_factory=dict)  # knots and the like, by term
+    value_labels: dict[str, dict[str, float]] = field(default_factory=dict)  # the codes that conditions compare
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "level", check_level(self.level))

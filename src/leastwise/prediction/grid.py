@@ -135,6 +135,7 @@ def evaluator(design: Design, settings: Settings) -> Evaluator:
         clocks=clocks,
         kinds={name: variable.kind for name, variable in known.items()},
         learned=design.spec.learned,
+        value_labels=design.spec.value_labels,
         places=Places.of_rows("", 0, count),
         doubles=PRECISE_DOUBLES,
         strict=False,

@@ -2,13 +2,13 @@
 
 import datetime as dt
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.data.columns import Labels, Numbers
-from leastwise.data.levels import level_of, literal_level
+from leastwise.data.levels import level_of, literal_level, value_of
 from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Text, spelt, walk
 from leastwise.design.transforms import seasons
 from leastwise.errors import LeastwiseError
@@ -67,6 +67,9 @@ def _side(rows: "Evaluator", side: Expression, other: Expression) -> Numbers | L
             f"use year({in_formula(other_name)})."
         )
     if not isinstance(side, Text):
+        is_other_text = isinstance(other, Text) or rows.kinds.get(other_name) == "category"
+        if name in rows.value_labels and rows.kinds.get(name) == "category" and not is_other_text:
+            return _codes(name, rows.labels[name], rows.value_labels[name])
         is_text = name in rows.labels and (name not in rows.columns or rows.kinds.get(name) == "category")
         return rows.labels[name] if is_text or (name in rows.labels and isinstance(other, Text)) else rows.value(side)
     if other_name in rows.labels:
@@ -79,12 +82,35 @@ def _side(rows: "Evaluator", side: Expression, other: Expression) -> Numbers | L
         raise LeastwiseError(f"Compare {printable(spelt(other))} with {wanted}, not {quoted(side.value)}.") from None
 
 
+def _codes(name: str, column: Labels, codes: Mapping[str, float]) -> Numbers:
+    values = [code_of(name, level, codes) for level in column.levels]
+    return Numbers.of(np.array([*values, np.nan])[column.codes])
+
+
+def code_of(name: str, level: str, codes: Mapping[str, float]) -> float:
+    """A code that has no label is its own level."""
+    if (code := codes.get(level, value_of(level))) is None:
+        raise LeastwiseError(
+            f"Column {quoted(name)} is compared by its codes, but no code is known for {quoted(level)}. Correct it, "
+            "or compare the column with labels in quotes."
+        )
+    return float(code)
+
+
 def literal_number(text: str, other: Expression, kind: str) -> float:
     if kind in _SECONDS:
         moment = dt.datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp() / _SECONDS[kind]
     names = seasons.NAMES.get(other.function, ()) if isinstance(other, Call) else ()
     return names.index(text[:3].title()) + 1 if text[:3].title() in names else float(text)
+
+
+def compared_by_value(expression: Expression) -> Iterator[str]:
+    """Each column that is compared with anything but text in quotes."""
+    for part in walk(expression):
+        match part:
+            case Chain(left, ((sign, right),)) if sign in _TESTS and Text not in (type(left), type(right)):
+                yield from (side.name for side in (left, right) if isinstance(side, Name))
 
 
 def levels_named(condition: Expression) -> list[tuple[str, str]]:

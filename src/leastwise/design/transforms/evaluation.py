@@ -42,6 +42,7 @@ class Evaluator:
     clocks: Mapping[str, Array] = field(default_factory=dict)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     learned: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     strict: bool = True  # refuses what has no finite value, which otherwise is left NaN or infinite
 
     def take(self, rows: Integers | slice) -> "Evaluator":

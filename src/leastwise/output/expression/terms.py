@@ -29,7 +29,7 @@ from leastwise.design.formula.expressions import (
 )
 from leastwise.design.formula.syntax import MISSING_LEVEL, Factor
 from leastwise.design.transforms import seasons, splines
-from leastwise.design.transforms.conditions import literal_number
+from leastwise.design.transforms.conditions import code_of, literal_number
 from leastwise.design.transforms.derived_levels import interval_names
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression.languages import Language
@@ -164,6 +164,11 @@ class Translator:
         if kind == "boolean":
             truths = ((self.language.has_level(name, level), str(k)) for k, level in enumerate(("False", "True")))
             return self._opaque(self.language.cases(truths))
+        if codes := kind == "category" and self.design.spec.value_labels.get(name):
+            levels = {*codes, *self.design.variables[name].levels} - {MISSING_LEVEL}
+            coded = sorted((code_of(name, level, codes), level) for level in levels)
+            cases = ((self.language.has_level(name, level), self.language.number(code)) for code, level in coded)
+            return self._opaque(self.language.cases(cases))
         unit = 86_400 if kind == "date" else 1
         text = self.language.column(name, centre) if kind == "number" else self.language.seconds(name, centre * unit)
         return self._opaque(text if unit == 1 else f"({text} / {unit})") | (constant(centre) if centre else {})
@@ -225,6 +230,8 @@ class Translator:
             if isinstance(side, Name) and not side.lag and self.design.variables[side.name].kind == "category"
         ]
         literals = [side.value for side in (left, right) if isinstance(side, Text)]
+        if len(words) == 1 and not literals and words[0] in self.design.spec.value_labels:
+            words = []
         if words and not literals:
             raise LeastwiseError(
                 f"{self.language.title} cannot compare {printable(words[0])} with a column. Use predict()."
