@@ -9,8 +9,6 @@ import pyarrow as pa
 import pytest
 
 import leastwise as lw
-from leastwise.data.schema import Wanted, settle
-from leastwise.data.source import source
 
 MONTHS = [dt.date(2021 + k // 12, k % 12 + 1, 1) for k in range(5, 20)]
 QUARTERS = [dt.date(2019 + k // 4, k % 4 * 3 + 1, 1) for k in range(2, 14)]
@@ -112,10 +110,8 @@ def test_a_model_keeps_the_kind_that_it_was_fitted_with(table):
 @pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d/%m/%y"])
 @pytest.mark.parametrize("dates", [MONTHS, QUARTERS, MONTHS[::-1] * 2], ids=["months", "quarters", "panel"])
 def test_even_spacing_settles_the_order_of_day_and_month(table, spelling, dates):
-    path = table(spelt(spelling, dates), days(dates))
-    assert_x_equals_y(path)
-    (note,) = settle(source(path), Wanted(("x",)))["x"].notes
-    assert note.startswith(f"x is read as {spelling}, ")
+    fit = assert_x_equals_y(table(spelt(spelling, dates), days(dates)))
+    assert sum(note.startswith(f"x is read as {spelling}, ") for note in fit.notes) == 1
 
 
 @pytest.mark.parametrize("dates", [MONTHS[:7], MONTHS[:3] + MONTHS[4:]], ids=["both orders", "neither"])
@@ -167,3 +163,12 @@ def test_a_letter_that_may_be_a_unit_is_refused(table, cells):
 )
 def test_levels_that_end_in_a_letter(table, levels):
     assert len(lw.fit("y ~ x", table(levels * 3, range(3 * len(levels)))).coef) == len(levels)
+
+
+def test_a_stray_cell_names_the_lines_to_skip(table):
+    x, y = [1, 2, "lost", 4, "gone", 7, 8], [1, 2, 9, 4, 5, 7, 8]
+    with pytest.raises(lw.LeastwiseError, match="pass --skip 4,6 "):
+        lw.fit("y ~ x", table(x, y), skip=4)
+    assert_x_equals_y(table(x, y), skip="4,6")
+    with pytest.raises(lw.LeastwiseError, match=r"for a category\.$"):
+        lw.fit("y ~ x", {"x": x, "y": y})

@@ -156,7 +156,7 @@ def test_a_date_alone_on_its_row_is_no_remark(write):
     assert (fit.n, fit.n_skipped) == (2, 1)
 
 
-@pytest.mark.parametrize("spelling", ["'00{}", '="00{}"', "CAD{}", "Wave {}"])
+@pytest.mark.parametrize("spelling", ["'00{}", '="00{}"', "CAD{}", "Q{}", "Wave {}"])
 def test_codes_stay_categories(write, spelling):
     path = write(saved([[spelling.format(k % 3 + 1), k] for k in range(9)], ["g", "y"]))
     assert lw.fit("y ~ g", path).coef.tolist() == [3, 1, 2]

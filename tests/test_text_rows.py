@@ -96,6 +96,10 @@ REFUSED = {
     "a header on two lines": ("#     mean\n#  x  y\n" + lines("1958 {x} {y}"), "2 names, but the rows have 3"),
     "a second table under a comment": ("# x y\n" + lines("{x} {y}") + "\n# t v\n1 2\n", "second table.* line 11 "),
     "unknown statistics": (TABLE + summary("Mean", np.mean) + "SEM,2.31,21.4\n", "line 11 .*--summary-rows"),
+    "a monthly series with a gap": (
+        "x,y\n" + "".join(f"{13 + k // 12}/{k % 12 + 1:02}/01,{k}\n" for k in range(150) if k != 40),
+        "--date-format",
+    ),
     "a comma in a name": ("name, first,x,y\n" + lines(), "4 names, but the rows have 3"),
     "a hole in aligned text": ("x y z\n" + lines("{x} {y} 1") + "4     7\n", "line 10 .*NA"),
     "a comment or a name": (TABLE + "#1 Auto,3,4\n", "line 10 .*--comments"),

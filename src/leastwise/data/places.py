@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from leastwise.data.skipping import SkippedLines
 from leastwise.support.arrays import Array, Integers
 from leastwise.support.wording import printable
 
@@ -16,6 +17,7 @@ class Places:
     origin: str  # a file or partition; empty for data in memory
     unit: str  # "line" or "row"
     numbers: Integers  # counted from 1
+    skipped: SkippedLines | None = None  # None where --skip does not apply
 
     @classmethod
     def of_rows(cls, origin: str, before: int, count: int) -> "Places":

@@ -205,7 +205,7 @@ class Converter:
             places=places,
             not_data=not_data,
             left_out=left_out,
-            notes=tuple(notes),
+            notes=(*notes, *(note for column in self.schema.values() for note in column.notes)),
             is_text=batch.page is not None,
             whole=batch.whole,
             dialect=self._dialect(batch.dialect) if batch.page and batch.dialect.separator else None,

@@ -80,13 +80,13 @@ class Workbook:
                         f"--names gives {len(self.names)} names, but {printable(origin)} has {sheet.width} columns."
                     )
                 is_kept[: sheet.start[0] if sheet.start else 0] = False
-                return Sheet(sheet, origin, self.names, is_kept, tuple(notes))
+                return Sheet(sheet, origin, self.names, is_kept, tuple(notes), self.skipped)
             top = islice(compress(enumerate(_rows(sheet, merged=False), 1), is_kept), limits.HEADER_ROWS)
             rows = with_levels_joined([(k, list(map(_spelt, row))) for k, row in top], names, has_merged_cells=True)
             head = [cells for _, cells in rows]
             if (position := header_position(head, names)) is not None:
                 is_kept[: rows[position][0]] = False
-                return Sheet(sheet, origin, head[position], is_kept, tuple(notes))
+                return Sheet(sheet, origin, head[position], is_kept, tuple(notes), self.skipped)
             seen += head
         sheets = listed([*self.sheets, *(f"{name}, which is hidden and needs --sheet" for name in self.hidden)])
         raise missing_header(
@@ -111,6 +111,7 @@ class Sheet(Part):
     names: list[str]
     is_read: Mask  # for each row of the sheet: below the header, and not skipped
     notes: tuple[str, ...]
+    skipped: SkippedLines
 
     def header(self, names: Sequence[str]) -> Header:
         return Header(self.names)
@@ -121,7 +122,7 @@ class Sheet(Part):
         for start, size in selection.ranges(len(numbers), 4 * len(self.names)):
             final = start + size + _CLOSING_ROWS >= len(numbers)
             rows = list(islice(unread, None if final else size))
-            places = Places(self.origin, "row", numbers[start : start + len(rows)])
+            places = Places(self.origin, "row", numbers[start : start + len(rows)], self.skipped)
             columns = list(zip(*rows, strict=True)) or [()] * len(self.names)
             whole = zip(unique_names(self.names), map(_as_shown, columns), strict=True)
             yield Batch(

@@ -96,7 +96,7 @@ class DelimitedTable(Part):
             line += len(lines) if fields is None else len(records.line_ends)
 
     def _places(self, lines: Integers) -> Places:
-        return Places(self.origin, "line", self.text.skipped.in_file(lines))
+        return Places(self.origin, "line", self.text.skipped.in_file(lines), self.text.skipped)
 
     def _place(self, line: int | np.integer) -> str:
         return self._places(np.array([line])).name(0)

@@ -144,13 +144,16 @@ def refuse_ambiguous(
 def stray_error(name: str, spelling: Spelling, cells: pl.Series, places: Places, row: int) -> LeastwiseError:
     """For a cell that its column's spelling cannot read."""
     found, cell = _cell(name, cells, places, row), cells[row : row + 1]
-    remedy = f"name it with --missing if it marks a missing value, or write C({in_formula(name)}) for a category."
+    skip, line = "", int(places.numbers[row])
+    if places.skipped is not None:
+        skip = f" If that {places.unit} is not data, pass {places.skipped.option([(line, line)])}."
+    remedy = f"name it with --missing if it marks a missing value, or write C({in_formula(name)}) for a category.{skip}"
     if isinstance(spelling, DateSpelling):
         return LeastwiseError(f"{found}, which is not a date spelt like the others. Give --date-format, {remedy}")
     if spellings_of("number", cell, {})[0].read(cell).count():
         return LeastwiseError(
             f"{found}, whose decimal mark, currency or % sign differs from the other values'. Write them all one "
-            "way; --decimal point or --decimal comma names the mark."
+            f"way; --decimal point or --decimal comma names the mark.{skip}"
         )
     return LeastwiseError(f"{found}, which is not a number. Correct it, {remedy}")
 
