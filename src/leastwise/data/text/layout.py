@@ -16,7 +16,7 @@ from leastwise.support import limits
 from leastwise.support.wording import counted, printable
 
 _SEPARATORS = ",;\t|" + BLANKS
-_COMMENT = r"#(?!N/A|(?:DIV/0|REF|VALUE|NUM|NULL)!|NAME\?)"  # not a spreadsheet's error
+_COMMENT = r"#(?!N/A|(?:DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC|ERROR)!|NAME\?)"  # not a spreadsheet's error
 _DECIMAL_COMMA = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]{3})*,(?:[0-9]{1,2}|[0-9]{4,})|0,[0-9]{3})")
 
 
