@@ -33,6 +33,16 @@ def test_an_unlabelled_code_is_a_level(labelled):
     assert (list(fit.names[1:4]), fit.coef.tolist()) == (["g[South]", "g[East]", "g[9]"], [1, 3, 8, 80, 2])
 
 
+def test_a_model_whose_levels_are_codes_predicts_a_labelled_file(labelled):
+    path = labelled([1, 2, 3, 9] * 3)
+    codes = (pyreadstat.read_dta if path.endswith("dta") else pyreadstat.read_sav)(path)[0]
+    np.testing.assert_allclose(lw.fit("y ~ C(g) + x", codes).predict(path), codes.y)
+
+
+def test_the_codes_of_a_category_can_be_a_slope(labelled):
+    assert lw.fit("y ~ I(g)", labelled([1, 2, 3, 9] * 3)).names == ["Intercept", "I(g)"]
+
+
 def test_files_agree_on_the_levels_and_their_order(labelled):
     paths = [labelled([2, 3] * 3, name="a"), labelled([1, 2, 7, 8, 9] * 2, name="b")]
     assert list(lw.fit("y ~ g", paths).names[1:]) == ["g[South]", "g[East]", "g[7]", "g[8]", "g[9]"]

@@ -12,6 +12,7 @@ from leastwise.data.batch import Batch, Dialect, Part, Selection
 from leastwise.data.categories import as_grouping, as_labels, as_truths
 from leastwise.data.columns import Grouping, Labels, Numbers
 from leastwise.data.header import folded
+from leastwise.data.levels import value_of
 from leastwise.data.marks import Words, pattern
 from leastwise.data.options import ReadOptions, missing_codes
 from leastwise.data.parts import Parts, merged
@@ -98,6 +99,8 @@ class Converter:
         plain = {name for name in numbers if self._is_plain(name)} - {*wanted.as_labels, *wanted.groupings}
         levels = {level for known in wanted.levels.values() for level in known}
         remarks, summaries = Remarks(levels), self._summaries(part, levels)
+        # A model whose levels are numbers knows a labelled column by its codes.
+        numbers |= {name for name, known in wanted.levels.items() if None not in map(value_of, known)}
         for batch in part.batches(Selection(wanted.names, whole_rows, numbers, frozenset(plain), enlarge)):
             cells = {name: without_codes(batch.column(name), self.options) for name in wanted.names}
             batch = replace(batch, cells=cells)
