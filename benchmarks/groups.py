@@ -30,7 +30,7 @@ def whole_table(data, **options):
     return len(lw.fit_by(FORMULA, data, "g", **options).table())
 
 
-def by_group():
+def summaries():
     data = grouped(5_000_000, 100_000)
     header("100,000 groups in 5M × 3", "Time", "Against leastwise")
     ours = best(partial(whole_table, data))[0]
@@ -77,6 +77,6 @@ def streamed():
 
 
 if __name__ == "__main__":
-    for part in (by_group, in_windows, growth, streamed):
+    for part in (summaries, in_windows, growth, streamed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

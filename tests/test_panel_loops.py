@@ -8,7 +8,7 @@ from panels import random_panel
 
 import leastwise as lw
 from leastwise.arithmetic.kernel import kernel_name
-from leastwise.estimators.panel import loops
+from leastwise.transforms.effects import loops
 
 
 @pytest.fixture(params=["compiled", "numpy"])
@@ -69,7 +69,7 @@ def test_a_fit_is_the_same_by_either(route):
 
 
 def test_a_code_out_of_range_is_an_exception():
-    compiled = pytest.importorskip("leastwise.estimators.panel._loops")
+    compiled = pytest.importorskip("leastwise.transforms.effects._loops")
     for code in (-1, 2):
         codes, one = np.array([code], np.int32), np.ones((1, 1))
         with pytest.raises(ValueError, match="out of range"):

@@ -10,8 +10,8 @@ from panels import firms, independent_dummies, random_panel, with_dummies, witho
 from truth import digits, rational
 
 import leastwise as lw
-from leastwise.estimators.panel import gathering, solver
-from leastwise.estimators.panel.graph import Graph
+from leastwise.transforms.effects import gathering, solver
+from leastwise.transforms.effects.graph import Graph
 
 
 def approx(values, rel=1e-10):
@@ -84,7 +84,7 @@ def test_robust_errors_survive_large_effects():
 def test_a_solve_cut_short_claims_no_more_than_it_has(monkeypatch):
     monkeypatch.setattr(solver, "_SOLVED", 1e-3)
     monkeypatch.setattr(solver, "_NEARLY_SOLVED", 1e-3)
-    monkeypatch.setattr("leastwise.estimators.panel.absorbed.could_improve", lambda estimate: False)
+    monkeypatch.setattr("leastwise.estimators.least_squares.could_improve", lambda estimate: False)
     monkeypatch.setattr(solver.Solver, "_factorised", lambda self, budget: False)
     data = chain(400)
     fit, exact = lw.fit("y ~ x | a + b", data), lw.fit("y ~ x | a^b", data)  # in a chain, these are the same model

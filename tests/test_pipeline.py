@@ -1,23 +1,25 @@
 """The one pipeline: which route and how many passes a fit takes, the algebra of moments, and adding an estimator."""
 
-from dataclasses import dataclass
-from fractions import Fraction
+import ast
+import shlex
+import sys
+from graphlib import TopologicalSorter
+from types import ModuleType
 
 import numpy as np
 import pytest
 import scipy.sparse
+from conftest import ROOT
 from truth import digits, exact_fit, rational
 
 import leastwise as lw
 from leastwise.arithmetic import kernel
-from leastwise.design.block import ONE, Key
-from leastwise.estimators import least_squares
-from leastwise.estimators.estimator import Estimator
+from leastwise.estimators import least_squares, registry
 from leastwise.moments import tally
-from leastwise.moments.basis import AliasRule, find_basis
-from leastwise.moments.projection import partial_out, project
 from leastwise.moments.system import System
 from leastwise.opening import open_arrays, open_table
+from leastwise.output.plain import plain
+from leastwise.output.report import command_for
 from leastwise.pipeline import fit_rows, pose
 
 needs_kernel = pytest.mark.skipif(lw.kernel_name() == "numpy", reason="no kernel was compiled")
@@ -107,15 +109,6 @@ def test_subtracted_moments_give_the_fit_of_the_other_rows():
     assert digits(estimate.coef, exact_fit(X[20:].T, y[20:]).coef) >= 15
 
 
-def test_partialling_out_leaves_the_same_slope():
-    X, y = arrays(sample(60))
-    moments = pose(*open_arrays(X, y, True, None, {}))[0].system.moments
-    left = partial_out(moments, find_basis(AliasRule(moments), np.array([0, 1])), np.array([2, 3]))
-    assert left.keys[:2] == (ONE, Key(1))
-    slope = -project(left, find_basis(AliasRule(left), np.array([1])), np.array([2])).residuals[0].fractions()[1]
-    assert digits([float(slope * Fraction(2) ** int(left.scale[2] - left.scale[1]))], exact_fit(X.T, y).coef[2:]) >= 15
-
-
 def test_several_responses_share_one_pass(passes):
     data = sample(60) | {"t": np.arange(60)}
     fits = fit_rows(*open_table("cbind(y, I(z + 1)) ~ t + x", data, {"errors": "hc1"}))
@@ -125,18 +118,60 @@ def test_several_responses_share_one_pass(passes):
         assert fit.formula == formula
 
 
-def test_an_estimator_needs_only_say_how_to_estimate():
-    @dataclass(frozen=True)
-    class Plain(Estimator):
-        title = "This"
+@pytest.fixture
+def shrunk(monkeypatch):
+    """The architecture page's example, run as it is printed."""
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    module = ModuleType("shrunk")
+    monkeypatch.setitem(sys.modules, "shrunk", module)
+    exec(page.partition("## Adding an estimator")[2].split("```")[1].removeprefix("python"), vars(module))
+    yield module.Shrunk
+    del registry.DEFINED["shrunk"]
 
-        def estimate(self, problem):
-            return least_squares.solve(problem.system)
 
-    data = sample(30)
-    assert str(lw.fit("y ~ x", data, method=Plain())) == str(lw.fit("y ~ x", data))
-    with pytest.raises(lw.LeastwiseError, match="This cannot be used with robust errors"):
-        lw.fit("y ~ x", data, method=Plain(), errors="hc1")
+def test_an_estimator_with_a_setting_is_one_file(shrunk, run, altitude, tmp_path):
+    formula, saved, page = "temperature ~ height", tmp_path / "model.json", tmp_path / "report.html"
+    whole = lw.fit(formula, altitude)
+    assert lw.fit(formula, altitude, method="shrunk", share=0.25).coef.tolist() == (whole.coef / 4).tolist()
+    assert not run("fit", altitude, formula, "--method", "shrunk", "--share", 0.25, "--save", saved).returncode
+    assert str(lw.load(saved)) == str(lw.fit(formula, altitude, method=shrunk(0.25)))
+    lw.load(saved).report(altitude, page)
+    assert "--method shrunk --share 0.25" in page.read_text("utf-8")
+    assert "--share is for --method shrunk" in run("fit", altitude, formula, "--share", 0.25).stderr
+
+
+def test_a_new_estimator_takes_effects_and_groups(shrunk):
+    data = sample(60) | {"g": np.arange(60) % 3, "h": np.arange(60) % 2}
+    for formula, by in (("y ~ x | g", None), ("y ~ x", "h")):
+        half, whole = (lw.fit(formula, data, by=by, method=method) for method in (shrunk(), None))
+        np.testing.assert_allclose(2 * half.coef, whole.coef, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "method", [lw.Huber(k=3), lw.GradientDescent(start=[1, -2]), lw.StochasticDescent(batch_size=4, seed=2)]
+)
+def test_the_reports_command_repeats_every_setting(method, run, altitude, tmp_path):
+    fit = lw.fit("temperature ~ height", altitude, method=method)
+    words = shlex.split(command_for(fit, str(altitude), "page.html", [], {}))
+    assert not run(*words[1:-2], "--save", tmp_path / "model.json").returncode
+    again = lw.load(tmp_path / "model.json")
+    assert (str(again), plain(again.estimate.settings)) == (str(fit), plain(method.keywords()))
+
+
+def test_every_key_of_the_json_is_a_declared_attribute():
+    data = sample(60) | {"g": np.arange(60) % 3}
+    fits = [lw.fit("y ~ 1 | g | x ~ z + t", data), *(lw.fit("y ~ x", data, method=m) for m in registry.SOLVERS)]
+    assert {key for fit in fits for key in fit.estimate.record()} <= set(dir(lw.Fit))
+    assert (hasattr(fits[0], "r2_within"), hasattr(fits[1], "r2_within")) == (True, False)
+
+
+def test_no_import_runs_in_a_circle():
+    imports = {}
+    for path in (ROOT / "src").rglob("*.py"):
+        nodes = (node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom))
+        name = ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+        imports[name] = {each for n in nodes for alias in n.names for each in (n.module, f"{n.module}.{alias.name}")}
+    assert len(list(TopologicalSorter(imports).static_order())) > len(imports)
 
 
 def test_a_fit_cannot_be_changed():

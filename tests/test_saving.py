@@ -113,7 +113,7 @@ def test_reformatting_does_no_harm(write):
     [
         (lambda text: text[:-200], "damaged"),
         (lambda text: text.replace('"n": 50', '"n": 51'), "checksum"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "version 4.*Upgrade"),
         (lambda text: "y,x\n1,2\n", "not a leastwise model"),
         (lambda text: '{"a":' * 100_000, "damaged"),
         (lambda text: "", "not a leastwise model"),

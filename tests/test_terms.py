@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.design.transforms import quantiles
+from leastwise.design.functions import quantiles
 from leastwise.opening import open_table
 
 K = np.arange(1, 61)

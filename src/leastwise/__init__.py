@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from leastwise.errors import LeastwiseError as LeastwiseError
-from leastwise.estimators.registry import METHODS as _METHODS
+from leastwise.estimators.registry import SOLVERS as _SOLVERS
 from leastwise.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _HOMES = {
     "Windows": "many.windows",
     "source": "data.source",
     "table": "tabulation",
-} | {entry.name: f"estimators.{entry.module}" for entry in _METHODS.values()}
+} | {name: f"estimators.{module}" for module, name in _SOLVERS.values()}
 
 __all__ = ["LeastwiseError", "__version__"]
 __all__ += _HOMES

@@ -9,11 +9,11 @@ from leastwise.data.source import source
 from leastwise.design.census import check_rows
 from leastwise.design.formula.parser import parse
 from leastwise.design.formula.terms import expand
+from leastwise.design.functions.learning import to_learn
 from leastwise.design.roles import spec_for
 from leastwise.design.rows import Rows
 from leastwise.design.spec import column_name
 from leastwise.design.tables import TableReader
-from leastwise.design.transforms.learning import to_learn
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator, estimator_for
 from leastwise.moments.tally import Tally, merge_tallies, tally
@@ -78,7 +78,7 @@ class Accumulator:
         if estimator.rereads:
             raise LeastwiseError(f"{estimator.title} needs the rows, and an accumulator keeps none. Use fit().")
         (problem,) = pose(Rows(Parts([]), reader, repeatable=False), estimator, self._tally)
-        return solve(problem)
+        return solve(problem, estimator)
 
     def _include(self, reader: TableReader, more: Tally) -> "Accumulator":
         self._tally, self._reader = merge_tallies(reader, self._tally, more), reader

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Sequence
-from typing import Any, Unpack, overload
+from typing import Any, Unpack, cast, overload
 
 from leastwise.errors import LeastwiseError
 from leastwise.opening import FitOptions, MethodOptions, open_arrays, open_table, open_tables
@@ -23,7 +23,7 @@ def fit(
     by: By = None,
     window: int | None = None,
     expanding: bool = False,
-    **options: Unpack[FitOptions],
+    **options: Any,
 ) -> Any: ...
 def fit(
     formula: str,
@@ -32,7 +32,7 @@ def fit(
     by: By = None,
     window: int | None = None,
     expanding: bool = False,
-    **options: Unpack[FitOptions],
+    **options: Any,
 ) -> Any:
     """Fit a formula to a path, glob, folder, frame, cursor, dict of columns or iterable of batches.
 
@@ -41,7 +41,7 @@ def fit(
     - `weights`: a column, or an expression such as "1/sd^2".
     - `errors`: "classical", "hc0" to "hc3", "hac" (with `lags`), or "cluster", "cr2" or "cr3" (with `cluster`).
     - `cluster`: one column or several.
-    - `method`: an estimator such as `lw.Lasso()`, or its name.
+    - `method`: an estimator such as `lw.Lasso()`, or its name with its settings as keywords.
     - `folds`: how many folds to cross-validate in, or the column that labels them.
     - `where`: a condition that the rows must meet, such as "year >= 2000".
     - `time`, `unit`: the columns that order the rows, for `lag`, `diff` and Newey–West errors.
@@ -60,7 +60,7 @@ def fit(
         from leastwise.many.fits import fit_by
 
         return fit_by(formula, data, by, **options)
-    return _only(fit_rows(*open_table(formula, data, options)))
+    return _only(fit_rows(*open_table(formula, data, cast(FitOptions, options))))
 
 
 def fit_each(formulas: Sequence[str], data: Any, **options: Unpack[FitOptions]) -> list[Fit]:

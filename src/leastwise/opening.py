@@ -1,6 +1,6 @@
 """From what a user passes to a spec, its estimator and the rows to fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypedDict, cast
 
 from leastwise.data.dask import DaskParts
@@ -11,8 +11,8 @@ from leastwise.design.formula.terms import plain_formula
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Errors, Spec, column_name, column_names
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimator import Estimator, estimator_for
-from leastwise.estimators.registry import SETTINGS
+from leastwise.estimators.estimator import Estimator, all_settings, estimator_for
+from leastwise.pipeline import rereads, transforms_for
 from leastwise.support.checks import check_keywords
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class MethodOptions(TypedDict, total=False):
-    """The keywords of `fit_xy`. With a method's name, its settings can be keywords too."""
+    """The keywords of `fit_xy`. With a method's name, its settings are keywords too."""
 
     method: Estimator | str | None
     errors: str | None
@@ -30,13 +30,6 @@ class MethodOptions(TypedDict, total=False):
     level: float
     folds: Any
     seed: int | None
-    alpha: float | None
-    l1_ratio: float | None
-    rule: str | None
-    quantile: float | None
-    learning_rate: float | None
-    max_steps: int | None
-    tolerance: float | None
 
 
 class FitOptions(MethodOptions, ReadOptions, total=False):
@@ -56,8 +49,7 @@ def open_table(
     from leastwise.data.source import source
 
     ((reader, estimator),), opened = _describe([formula], data, options, by)
-    rereads = estimator.rereads or reader.spec.errors.kind != "classical" or reader.spec.smearing
-    return reader.rows(source(opened, reread=rereads)), estimator
+    return reader.rows(source(opened, reread=rereads(reader.spec, estimator))), estimator
 
 
 def open_tables(
@@ -81,7 +73,7 @@ def _describe(
     from leastwise.design.roles import spec_for
     from leastwise.design.tables import TableReader
 
-    check_keywords(options, FitOptions.__annotations__)
+    _check_keywords(options, FitOptions.__annotations__)
     given: Mapping[str, Any] = options
     reading = cast(ReadOptions, {name: given[name] for name in ReadOptions.__annotations__ if name in given})
     fields = _shared_fields(options, column_names(options.get("cluster"), "cluster"), options.get("folds"))
@@ -97,7 +89,7 @@ def _describe(
 def open_arrays(
     X: Any, y: Any, intercept: bool, weights: Any, options: MethodOptions, names: list[str] | None = None
 ) -> tuple[Rows, Estimator]:
-    check_keywords(options, ["intercept", "weights", *MethodOptions.__annotations__])
+    _check_keywords(options, ["intercept", "weights", *MethodOptions.__annotations__])
     if y is None:
         raise LeastwiseError("y is None. Give the response, one value for each row of X.")
     clusters, folds = _cluster_arrays(options.get("cluster")), options.get("folds")
@@ -126,6 +118,19 @@ def _shared_fields(options: MethodOptions, clusters: tuple[str, ...], folds: Any
     return {"errors": errors, "level": options.get("level", 0.95), "folds": folds, "seed": options.get("seed")}
 
 
+def _check_keywords(options: Mapping[str, Any], known: Collection[str]) -> None:
+    if not options.keys() <= set(known):
+        check_keywords(options, [*known, *all_settings()])
+
+
 def _estimator(options: Mapping[str, Any], spec: Spec) -> Estimator:
-    settings = {name: options[name] for name in SETTINGS if options.get(name) is not None}
-    return estimator_for(options.get("method"), spec, settings)
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = {name: value for name, value in given.items() if name not in FitOptions.__annotations__}
+    estimator = estimator_for(given.get("method"), spec, settings)
+    for transform in transforms_for(spec):
+        transform.check(spec)
+    if spec.folds is not None and type(estimator).__name__ == "LeastSquares":
+        from leastwise.estimators.penalised.validated import Validated
+
+        return Validated()
+    return estimator

@@ -7,7 +7,6 @@ from itertools import combinations
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
-from leastwise.estimators.registry import ESTIMATORS
 from leastwise.output.side_by_side import Figure, Row, SideBySide
 from leastwise.result import Fit
 from leastwise.support.checks import check_level, check_whole
@@ -118,7 +117,7 @@ def _columns_named(fits: Sequence[Fit], names: str | Sequence[str]) -> dict[str,
 
 
 def _effects(fit: Fit) -> list[str]:
-    return [effect["name"] for effect in getattr(fit, "absorbed", ())]
+    return ["^".join(effect) for effect in fit.estimate.design.formula.absorbed]
 
 
 def _labels(fits: Sequence[Fit], rename: Mapping[str, str]) -> dict[str, str]:
@@ -141,7 +140,7 @@ def _place(name: str) -> int:
 def _facts(fit: Fit, label: Callable[[str], str]) -> Iterator[tuple[str, Figure | str]]:
     estimate, spec = fit.estimate, fit.estimate.design.spec
     yield from ((f"{label(effect)} effects", "yes") for effect in _effects(fit))
-    if estimate.kind != "exact" and not ESTIMATORS[estimate.kind].implied_by:
+    if "method" in estimate.settings:
         yield "Method", estimate.method
     if count := spec.formula.instrumented:
         yield "Instrumented", ", ".join(label(term.label) for term in estimate.design.terms[-count:])
@@ -154,7 +153,7 @@ def _facts(fit: Fit, label: Callable[[str], str]) -> Iterator[tuple[str, Figure 
     if clusters and clusters.kind == "cluster" and not spec.errors.clusters[1:]:
         yield "Clusters", Figure(clusters.df + 1, f"{clusters.df + 1:,}")
     yield "N", Figure(fit.n, f"{fit.n:,}")
-    for name, share in (("R²", fit.r2), ("Within R²", getattr(fit, "r2_within", math.nan))):
+    for name, share in (("R²", fit.r2), ("Within R²", fit.r2_within if estimate.df_absorbed else math.nan)):
         if math.isfinite(share):
             yield name, Figure(share, f"{share:z.3f}")
 

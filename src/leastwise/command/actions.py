@@ -18,6 +18,7 @@ from leastwise.design.formula.parser import parse
 from leastwise.errors import LeastwiseError
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import check_target
+from leastwise.support.wording import bullets
 
 if TYPE_CHECKING:
     from leastwise.data.source import Source
@@ -42,7 +43,7 @@ def _fit(given: Namespace, command: str) -> None:
     _check_outputs([given.save, given.plot, given.report, given.output, given.table], (*data.paths, *readings))
     _check_names(given)
     names = FitOptions.__annotations__.keys() - ReadOptions.__annotations__.keys()
-    keywords = {name: getattr(given, name) for name in names}
+    keywords = {name: getattr(given, name) for name in names} | given.settings
     if given.more_formulas:
         with long_work():
             fits = lw.fit_each([given.formula, *given.more_formulas], data, **keywords)
@@ -102,8 +103,6 @@ def _side_by_side(given: Namespace, fits: list["Fit"]) -> None:
     if given.json:
         print(json.dumps({"fits": [fit.to_dict() for fit in fits], "notes": table.notes}))
         return
-    from leastwise.output.summary import bullets
-
     owners = {
         note: [title for title, fit in zip(table.titles, fits, strict=True) if note in fit.notes]
         for fit in fits

@@ -11,9 +11,9 @@ from leastwise.design.new_data import rows_observed
 from leastwise.inference.after.answer import Answer
 from leastwise.output.answers import answer_frame, answer_notes, answer_records, answer_tables
 from leastwise.output.atomic import replacing
-from leastwise.output.tables import Table
 from leastwise.prediction.settings import held
 from leastwise.result import Fit
+from leastwise.support.tables import Table
 from leastwise.support.wording import number, p_value
 
 _SPELLING = ("date_format", "decimal", "first_year")

@@ -5,9 +5,10 @@ import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from os.path import exists, realpath
-from typing import Any
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin
 
-from leastwise.estimators.registry import METHODS, SETTINGS
+from leastwise.estimators.registry import estimator_class, method_names
 
 _DATA = "a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file; a folder or quoted glob of them; or - for standard input"
 _TABLES = ("means", "slopes", "combine", "invert", "forecast")
@@ -44,7 +45,11 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
     _add_score(command("score", "measure a saved model's errors on data that has the response"))
     _add_show(show := command("show", "print a saved model"))
 
-    arguments = parser.parse_args(_with_signs_attached(words))
+    words = _with_signs_attached(words)
+    takers = _add_settings(fit) if _may_need_settings(parser, words) else {}
+    arguments = parser.parse_args(words)
+    arguments.takers = takers
+    arguments.settings = {name: value for name in takers if (value := getattr(arguments, name)) is not None}
     if not (arguments.command or arguments.version):
         parser.error("give a command: fit, predict, score or show")
     if arguments.command == "show" and (arguments.sql or arguments.excel) and _given(arguments, QUESTIONS):
@@ -54,6 +59,36 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
     if arguments.command == "fit" and (conflict := _conflict(arguments)):
         fit.error(conflict)
     return arguments
+
+
+def _may_need_settings(parser: ArgumentParser, words: Sequence[str]) -> bool:
+    """The methods' own options are added only then, since that imports every estimator."""
+    return "fit" in words[:1] and ("-h" in words or "--help" in words or bool(parser.parse_known_args(words)[1]))
+
+
+def _add_settings(parser: ArgumentParser) -> dict[str, list[str]]:
+    """An option for each field of an estimator. Returns the methods that take each."""
+    from leastwise.estimators.estimator import all_settings
+
+    takers = {name: methods for name, methods in all_settings().items() if name != "seed"}  # which folds use too
+    add = parser.add_argument_group("settings of a method").add_argument
+    for name, methods in takers.items():
+        field = estimator_class(methods[0]).fields()[name]
+        default = "" if field.default is None or methods[1:] else f"; default {field.default}"
+        meaning = f"{field.metadata.get('meaning', name)} (for {', '.join(methods)}{default})"
+        add(f"--{name.replace('_', '-')}", help=meaning.replace("%", "%%"), **_parsing(field.type))
+    return takers
+
+
+def _parsing(annotation: Any) -> dict[str, Any]:
+    if isinstance(annotation, UnionType):
+        annotation = get_args(annotation)[0]
+    if get_origin(annotation) is Literal:
+        return {"choices": get_args(annotation)}
+    if get_origin(annotation) is Sequence:
+        item = _parsing(get_args(annotation)[0])["type"]
+        return {"metavar": "A,B,...", "type": lambda text: list(map(item, text.split(","))), "action": "extend"}
+    return {"metavar": "N" if annotation is int else "X", "type": {int: _count, float: float}.get(annotation, typed)}
 
 
 def _add_fit(parser: ArgumentParser) -> None:
@@ -86,15 +121,8 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--diagnose", action="store_true", help="test the model's assumptions, and add the ANOVA table")
 
     add = parser.add_argument_group("method").add_argument
-    add("--method", type=str.lower, choices=METHODS, default="exact", help="how to estimate (default exact)")
-    add("--alpha", metavar="A", type=float, help="strength of the penalty (default: chosen by cross-validation)")
-    add("--l1-ratio", metavar="R", type=float, help="the lasso's share of an elastic net's penalty")
-    add("--rule", choices=("min", "1se"), help="choose the penalty of least error, or the largest within 1 SE of it")
+    add("--method", type=str.lower, choices=method_names(), default="exact", help="how to estimate (default exact)")
     add("--folds", metavar="K", type=_folds, help="cross-validate in K folds, or in those that a column labels")
-    add("--quantile", metavar="Q", type=float, help="the quantile to fit (default 0.5)")
-    add("--learning-rate", metavar="R", type=_positive, help="run the textbook descent at this rate")
-    add("--max-steps", metavar="N", type=_count, help="the most steps of a descent or of Huber's fit")
-    add("--tolerance", metavar="T", type=_positive, help="when a descent counts as converged")
     add("--seed", metavar="N", type=_count, help="for folds, descents and a plot's sample")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers read the files")
     _add_reading(parser)
@@ -187,10 +215,9 @@ def _conflict(given: Namespace) -> str | None:
         "--stars is for --table, or for several formulas": given.stars and not (given.table or given.more_formulas),
         "--save, --plot, --report, --output and --table need different files": len(set(outputs)) < len(outputs),
     }
-    for setting, takers in SETTINGS.items():
-        if setting != "seed":  # which folds and plots use too
-            message = f"--{setting.replace('_', '-')} is for --method {' or '.join(takers)}"
-            conflicts[message] = getattr(given, setting) is not None and given.method not in takers
+    for name in given.settings:
+        takers = given.takers[name]
+        conflicts[f"--{name.replace('_', '-')} is for --method {' or '.join(takers)}"] = given.method not in takers
     return next((message for message, applies in conflicts.items() if applies), None)
 
 
@@ -261,10 +288,6 @@ def _between(text: str, high: float, wanted: str) -> float:
 
 def _level(text: str) -> float:
     return _between(text, 1, "between 0 and 1, such as 0.95")
-
-
-def _positive(text: str) -> float:
-    return _between(text, float("inf"), "a positive number")
 
 
 def _count(text: str) -> int:

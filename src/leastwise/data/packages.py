@@ -12,7 +12,7 @@ from leastwise.data.frames import ColumnsPart
 from leastwise.data.header import locate
 from leastwise.data.levels import level_of, literal_level
 from leastwise.data.options import ReadOptions
-from leastwise.data.schema import without_codes
+from leastwise.data.quantities import without_codes
 from leastwise.data.series import in_declared_order
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import printable

@@ -7,6 +7,7 @@ import polars as pl
 
 from leastwise.arithmetic import expansion
 from leastwise.data.columns import Kind, Numbers
+from leastwise.data.options import ReadOptions, missing_codes
 from leastwise.data.places import Places
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import printable, quoted
@@ -116,3 +117,19 @@ def _exactly(whole: pl.Series) -> expansion.Expansion:
         return expansion.of(narrow.to_numpy())
     high, low = map(_exactly, _divided(whole, _LIMB))
     return expansion.add(tuple(part * _LIMB for part in high), low, expansion.PRECISE_DOUBLES)
+
+
+def without_codes(cells: pl.Series, options: ReadOptions) -> pl.Series:
+    """With null for each of the user's codes for a missing value. -999 also matches -999.0."""
+    if not (codes := missing_codes(options)) or cells.dtype in (pl.Null, pl.Object) or cells.dtype.is_nested():
+        return cells
+    numbers = pl.Series(codes).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+    if cells.dtype.is_numeric():
+        values = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
+        is_code = values.is_in(numbers.cast(values.dtype).implode())
+    else:
+        text = cells.cast(pl.String, strict=False).str.strip_chars()
+        # A comma is a decimal mark here, except in what could be a group of thousands.
+        values = text.str.replace(r",([0-9]{1,2}|[0-9]{4,})$", ".$1").cast(pl.Float64, strict=False)
+        is_code = text.is_in(codes) | values.is_in(numbers.implode())
+    return pl.select(pl.when(is_code).then(None).otherwise(cells)).to_series().alias("")

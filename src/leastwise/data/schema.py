@@ -15,8 +15,8 @@ import polars as pl
 from leastwise.data.batch import Batch, Dialect, Part, Selection
 from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of, literal_level
-from leastwise.data.options import ReadOptions, missing_codes
-from leastwise.data.quantities import COMPACT_MONTHS, compact_dates, kind_of_type, periods_as_dates
+from leastwise.data.options import ReadOptions
+from leastwise.data.quantities import COMPACT_MONTHS, compact_dates, kind_of_type, periods_as_dates, without_codes
 from leastwise.data.source import Source
 from leastwise.data.spool import SurveyLimit
 from leastwise.data.text import spelling
@@ -103,22 +103,6 @@ class Evidence:
             self.dialect or later.dialect,
             max(self.levels, later.levels),
         )
-
-
-def without_codes(cells: pl.Series, options: ReadOptions) -> pl.Series:
-    """With null for each of the user's codes for a missing value. -999 also matches -999.0."""
-    if not (codes := missing_codes(options)) or cells.dtype in (pl.Null, pl.Object) or cells.dtype.is_nested():
-        return cells
-    numbers = pl.Series(codes).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
-    if cells.dtype.is_numeric():
-        values = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
-        is_code = values.is_in(numbers.cast(values.dtype).implode())
-    else:
-        text = cells.cast(pl.String, strict=False).str.strip_chars()
-        # A comma is a decimal mark here, except in what could be a group of thousands.
-        values = text.str.replace(r",([0-9]{1,2}|[0-9]{4,})$", ".$1").cast(pl.Float64, strict=False)
-        is_code = text.is_in(codes) | values.is_in(numbers.implode())
-    return pl.select(pl.when(is_code).then(None).otherwise(cells)).to_series().alias("")
 
 
 def _compact(numbers: pl.Series) -> frozenset[int] | None:

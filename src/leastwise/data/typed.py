@@ -17,8 +17,8 @@ from leastwise.data.marks import Words, pattern
 from leastwise.data.options import ReadOptions, missing_codes
 from leastwise.data.parts import Parts, merged
 from leastwise.data.places import LeftOut, Places
-from leastwise.data.quantities import as_kind, as_numbers
-from leastwise.data.schema import Schema, Wanted, without_codes
+from leastwise.data.quantities import as_kind, as_numbers, without_codes
+from leastwise.data.schema import Schema, Wanted
 from leastwise.data.summaries import Summaries
 from leastwise.data.text import spelling
 from leastwise.data.text.dates import DateSpelling

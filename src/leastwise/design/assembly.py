@@ -14,14 +14,14 @@ from leastwise.data.typed import TypedBatch
 from leastwise.design import width
 from leastwise.design.block import ONE, Block, Columns, Origin, response_key
 from leastwise.design.formula.expressions import SPLINES, calls_in, names_in
+from leastwise.design.functions.conditions import levels_named
+from leastwise.design.functions.derived_levels import derived_labels, with_missing_level
+from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.interactions import term_columns
 from leastwise.design.profile import profiles
 from leastwise.design.roles import Roles
 from leastwise.design.screening import refuse_infinite, usable_rows
 from leastwise.design.suspect_levels import suspect_codes
-from leastwise.design.transforms.conditions import levels_named
-from leastwise.design.transforms.derived_levels import derived_labels, with_missing_level
-from leastwise.design.transforms.evaluation import Evaluator
 from leastwise.design.width import Capacity
 from leastwise.support.arrays import Floats, Mask
 from leastwise.support.wording import quoted

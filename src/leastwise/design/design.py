@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -88,6 +88,19 @@ class Design:
     def columns(self) -> Integers:
         """Where each name stands in the layout."""
         return np.arange(0 if self.intercept else 1, len(self.layout) - 1)
+
+    @cached_property
+    def widened(self) -> "Design":
+        """With any instruments as further regressors."""
+        if not self.formula.instrumented:
+            return self
+        return replace(
+            self,
+            spec=replace(self.spec, formula=self.formula.with_instruments()),
+            names=(*self.names, *self.instruments.values()),
+            layout=(*self.layout[:-1], *self.instruments, self.layout[-1]),
+            instruments={},
+        )
 
     def name_at(self, position: int | np.integer) -> str:
         return self.names[position - (not self.intercept)]

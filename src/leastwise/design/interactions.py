@@ -9,7 +9,7 @@ from leastwise.data.columns import Labels, Numbers
 from leastwise.design.block import Key, SparseColumns
 from leastwise.design.census import Census
 from leastwise.design.formula.terms import Formula, label_of
-from leastwise.design.transforms.evaluation import Evaluator
+from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.width import Capacity, is_category
 from leastwise.support.arrays import Integers
 

@@ -16,8 +16,8 @@ from leastwise.design.formula.expressions import Call, Chain, Expression, Lag, N
 from leastwise.design.formula.parser import parse
 from leastwise.design.formula.syntax import Factor, Syntax
 from leastwise.design.formula.terms import Formula, expand
+from leastwise.design.functions.conditions import compared_by_value
 from leastwise.design.spec import Spec
-from leastwise.design.transforms.conditions import compared_by_value
 from leastwise.errors import LeastwiseError
 
 

@@ -1,7 +1,7 @@
 """Data together with the way to read it. A pass over it is `Rows.fold`; only output that streams uses `blocks`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -43,6 +43,10 @@ class Rows:
         for part in self.parts:
             yield from self.reader.blocks(part, precise, False)
 
+    def mapped(self, change: Callable[[Block, bool], Iterator[Block]], expected: int | None) -> "Rows":
+        """With each block that has rows replaced by those that `change` makes of it, precisely if it is asked to."""
+        return replace(self, reader=_Mapped(self.reader, change), expected=expected)
+
     def fold(
         self,
         summarise: Callable[[Block], Summary],
@@ -68,6 +72,27 @@ class Rows:
         if self.expected not in (None, count):
             raise LeastwiseError("The data had different rows when it was read again. Give data that does not change.")
         return summary
+
+
+@dataclass(frozen=True)
+class _Mapped:
+    reader: Reader
+    change: Callable[[Block, bool], Iterator[Block]]
+
+    @property
+    def spec(self) -> Spec:
+        return self.reader.spec
+
+    def blocks(self, part: Any, precise: bool, survey: bool) -> Iterator[Block]:
+        for block in self.reader.blocks(part, precise, survey):
+            if len(block):
+                yield from self.change(block, precise)
+
+    def check(self, census: Census) -> None:
+        self.reader.check(census)
+
+    def designs(self, census: Census) -> list[Design]:
+        return self.reader.designs(census)
 
 
 def _add(merge: Merge[Summary], a: Folded[Summary], b: Folded[Summary]) -> Folded[Summary]:

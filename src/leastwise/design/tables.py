@@ -24,13 +24,13 @@ from leastwise.design.census import Census
 from leastwise.design.coding import coded_designs
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.syntax import MISSING_LEVEL
+from leastwise.design.functions.evaluation import Evaluator
+from leastwise.design.functions.learning import Learned, learn, to_learn
 from leastwise.design.roles import Roles
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
 from leastwise.design.suspect_levels import identifiers, misspelt_levels, numbers_among_words
 from leastwise.design.time.lags import Lags
-from leastwise.design.transforms.evaluation import Evaluator
-from leastwise.design.transforms.learning import Learned, learn, to_learn
 from leastwise.design.width import FOR_MOMENTS, Capacity
 
 _MOST_ENLARGED = 32

@@ -10,9 +10,11 @@ import numpy as np
 
 from leastwise.design.block import Block
 from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimator import Problem
+from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimator import setting
 from leastwise.estimators.least_squares import solve
-from leastwise.estimators.resistant.estimate import Resistant, ResistantEstimate
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.resistant.estimate import Resistance, Resistant, estimate_on
 from leastwise.estimators.resistant.reweighting import NORMAL_MEDIAN, ROUGHNESS, HuberLoss
 from leastwise.estimators.resistant.search import draw_sample, minimise
 from leastwise.estimators.resistant.space import ROUNDING, Space
@@ -32,16 +34,17 @@ class Huber(Resistant):
     efficient as least squares.
     """
 
+    name = "huber"
     title = "Huber regression"
 
-    k: float = 1.345
-    max_steps: int = 5000
+    k: float = setting(1.345, "where Huber's loss turns from squared to absolute, in standard deviations")
+    max_steps: int = setting(5000, "the most steps to take")
 
     def __post_init__(self) -> None:
         check_positive("k of Huber's loss", self.k)
         check_whole("number of steps", self.max_steps, 1)
 
-    def estimate(self, problem: Problem) -> "HuberEstimate":
+    def estimate(self, problem: Problem) -> Estimate:
         system = self.system_of(problem)
         space = Space(system)
         sample = draw_sample(space, problem.rows)
@@ -52,16 +55,14 @@ class Huber(Resistant):
         bend = loss.reach * max(found.median, ROUNDING * spread)
         clipped = problem.rows.fold(partial(_clip_block, space, found.plane, bend), _Clipped.merge, space.precise)
         assert clipped
-        return HuberEstimate.on(
+        scale = math.ldexp(found.median / NORMAL_MEDIAN, space.power) * has_scale
+        return estimate_on(
             system,
             found.plane,
             spread,
             digits=None,
             covariance=_covariance(space, clipped, bend) if has_scale and clipped.beyond < space.n else None,
-            k=float(self.k),
-            scale=math.ldexp(found.median / NORMAL_MEDIAN, space.power) * has_scale,
-            n_downweighted=clipped.beyond,
-            downweighted=tuple(clipped.lightest),
+            sections=(Downweighting(float(self.k), scale, clipped.beyond, tuple(clipped.lightest)),),
         )
 
 
@@ -114,8 +115,8 @@ def _covariance(space: Space, clipped: _Clipped, bend: float) -> Covariance:
     return Covariance(kind="huber", description="Huber's", df=df, matrix=variance * np.eye(space.rank))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class HuberEstimate(ResistantEstimate):
+@dataclass(frozen=True)
+class Downweighting(Resistance):
     kind = "huber"
 
     k: float
@@ -124,24 +125,23 @@ class HuberEstimate(ResistantEstimate):
     downweighted: tuple[Downweighted, ...]  # the lightest first
 
     @property
-    def method(self) -> str:
+    def label(self) -> str:
         return "Huber"
 
-    @property
-    def scaled_variance(self) -> float:
-        return math.ldexp(self.scale, -self.squares.power) ** 2 if self.df_resid else math.nan
+    def noise_variance(self, estimate: Estimate) -> float:
+        return math.ldexp(self.scale, -estimate.squares.power) ** 2
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, estimate: Estimate) -> Iterator[str]:
         if rows := self.downweighted[:_NAMED]:
             several = len({row.source for row in rows}) > 1
             places = (row.place if several else f"{row.unit} {row.line}" for row in rows)
             named = [f"{place} (weight {number(row.weight, 2)})" for place, row in zip(places, rows, strict=True)]
             yield f"Weighed down most: {listed(named)}."
-        yield from super().notes()
+        yield from super().notes(estimate)
 
-    def statistics(self) -> list[tuple[str, str]]:
+    def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
         return [("Huber's loss", f"weighs down {counted(self.n_downweighted, 'row')}, beyond {number(self.k)} σ")]
 
-    def record(self) -> dict[str, Any]:
+    def record(self, estimate: Estimate) -> dict[str, Any]:
         rows = [asdict(row) for row in self.downweighted]
         return {"scale": self.scale, "n_downweighted": self.n_downweighted, "downweighted": rows}

@@ -7,17 +7,15 @@ from operator import add
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
-from scipy.sparse import csr_array, vstack
-from scipy.sparse.linalg import LinearOperator, lsqr
 
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
 from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import INFERENCE, Ability, Estimate
-from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.estimate import INFERENCE, Ability, Estimate, Section
+from leastwise.estimators.estimator import WITHOUT_MOMENTS, Estimator
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.rounding import Squares
 from leastwise.moments.tally import Tally, census_only
 from leastwise.support.arrays import Floats, is_sparse
@@ -33,14 +31,18 @@ class MinimumNorm(Estimator):
     It holds the rows in memory and works in plain doubles, so it guarantees no digits and gives no standard errors.
     """
 
+    name = "minimum-norm"
     title = "The minimum-norm method"
+    refuses = WITHOUT_MOMENTS
     capacity = FOR_ROWS
     rereads = True
 
     def gather(self, rows: Rows, precise: bool) -> Tally:
         return census_only(rows)
 
-    def estimate(self, problem: Problem) -> "WideEstimate":
+    def estimate(self, problem: Problem) -> Estimate:
+        from scipy.sparse import vstack
+
         design = problem.design
         matrices, responses, weightings = zip(*problem.rows.fold(partial(_held, design), add, False) or (), strict=True)
         X = vstack(matrices, "csr") if is_sparse(matrices[0]) else np.vstack(matrices)
@@ -50,7 +52,7 @@ class MinimumNorm(Estimator):
         residuals = y - X @ coef[design.intercept :] - coef[0] * design.intercept
         deviations = y - np.average(y, weights=weights) * design.intercept
         residual, total = (float(weights @ np.ldexp(values, -power) ** 2) for values in (residuals, deviations))
-        return WideEstimate(
+        return Estimate(
             design=design,
             coefficients=coef[None],
             digits=None,
@@ -58,19 +60,19 @@ class MinimumNorm(Estimator):
             n=len(y),
             df_resid=0 if rank is None else len(y) - rank - design.intercept,
             log_weights=float(np.log(weights).sum()),
+            sections=(SmallestSlopes(),),
         )
 
 
-class WideEstimate(Estimate):
+@dataclass(frozen=True)
+class SmallestSlopes(Section):
     kind = "minimum-norm"
 
-    @property
-    def lacks(self) -> Mapping[Ability, str]:
+    def lacks(self, estimate: Estimate) -> Mapping[Ability, str]:
         reason = "the moments, which the minimum-norm method does not form. Use the exact method."
         return dict.fromkeys(("moments", "likelihood", *INFERENCE), reason)
 
-    def notes(self) -> Iterator[str]:
-        yield from super().notes()
+    def notes(self, estimate: Estimate) -> Iterator[str]:
         yield (
             "The minimum-norm method gives no standard errors or likelihood and guarantees no digits. Columns that "
             "depend on each other share their effect, and with sparse columns the rank, and so σ, is unknown."
@@ -79,6 +81,8 @@ class WideEstimate(Estimate):
 
 def _held(design: Design, block: Block) -> list[tuple[Any, Floats, Floats]]:
     """The regressors, the response and the weights."""
+    from scipy.sparse import csr_array
+
     positions = design.positions(block.columns.keys)
     placing = csr_array(
         (positions >= 0, (range(len(positions)), positions.clip(0))), (len(positions), len(design.layout)), float
@@ -100,6 +104,8 @@ def wide_estimates(
     X: Any, y: Any, weights: Any, intercept: bool, positive: bool
 ) -> tuple[list[Floats], int | None, Any]:
     """A vector for each target, then the rank and singular values where they are found on the way."""
+    from scipy.optimize import nnls
+
     weights = np.ones(len(y)) if weights is None else weights.astype(float)
     if not weights.any():
         raise LeastwiseError("No rows are left to fit: every weight is zero.")
@@ -142,6 +148,7 @@ def _dense_slopes(centred: Floats, targets: Floats) -> tuple[list[Floats], int, 
 def _sparse_slopes(X: Any, means: Floats, roots: Floats, target: Floats) -> Floats:
     """Scaled columns converge whatever their units, but only unscaled ones give the minimum norm. So both are run,
     and the unscaled answer is taken if it fits as well."""
+    from scipy.sparse.linalg import LinearOperator, lsqr
 
     def solve(stretch: Any, limit: int) -> tuple[Floats, float, int, int]:
         operator = LinearOperator(

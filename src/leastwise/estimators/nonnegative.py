@@ -11,8 +11,10 @@ from scipy.optimize import nnls
 from leastwise.design.coding import coded_designs
 from leastwise.design.formula.terms import plain_formula
 from leastwise.design.width import FOR_MOMENTS
-from leastwise.estimators.estimator import Estimator, Problem
-from leastwise.estimators.least_squares import ExactEstimate, could_improve, solve
+from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimator import Estimator
+from leastwise.estimators.least_squares import could_improve, solve
+from leastwise.estimators.problem import Problem, refine
 from leastwise.moments.basis import find_basis
 from leastwise.moments.moments import shifted
 from leastwise.moments.projection import project
@@ -26,9 +28,8 @@ class NonNegative(Estimator):
 
     title = "Non-negative least squares"
 
-    def estimate(self, problem: Problem) -> ExactEstimate:
-        estimate = solve(_positive_part(problem.system))
-        return solve(_positive_part(problem.refined.system)) if could_improve(estimate) else estimate
+    def estimate(self, problem: Problem) -> Estimate:
+        return refine(problem, lambda attempt: solve(_positive_part(attempt.system)), could_improve)[1]
 
 
 def _positive_part(system: System) -> System:

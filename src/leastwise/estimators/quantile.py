@@ -12,9 +12,11 @@ import numpy as np
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimator import Problem
+from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimator import setting
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.resistant import density
-from leastwise.estimators.resistant.estimate import Resistant, ResistantEstimate
+from leastwise.estimators.resistant.estimate import Resistance, Resistant, estimate_on
 from leastwise.estimators.resistant.search import draw_sample, minimise
 from leastwise.estimators.resistant.simplex import CheckLoss
 from leastwise.estimators.resistant.space import ROUNDING, Held, Space
@@ -31,9 +33,10 @@ _FEW_BEYOND = 5  # rows for each coefficient
 class Quantile(Resistant):
     """The plane with this share of the responses below it: by default the median, which has least absolute error."""
 
+    name = "quantile"
     title = "Quantile regression"
 
-    quantile: float = 0.5
+    quantile: float = setting(0.5, "the quantile to fit")
 
     def __post_init__(self) -> None:
         if not (isinstance(self.quantile, numbers.Real) and _MOST_EXTREME <= self.quantile <= 1 - _MOST_EXTREME):
@@ -43,7 +46,7 @@ class Quantile(Resistant):
             )
         object.__setattr__(self, "quantile", float(self.quantile))
 
-    def estimate(self, problem: Problem) -> "QuantileEstimate":
+    def estimate(self, problem: Problem) -> Estimate:
         system = self.system_of(problem)
         space, width = Space(system), density.bandwidth(self.quantile, system.moments.rows)
         sample = draw_sample(space, problem.rows)
@@ -56,14 +59,13 @@ class Quantile(Resistant):
         gaps = space.residuals(basis, below) - space.residuals(basis, above)
         step = basis.step_through(np.where(np.abs(gaps) > ROUNDING * spread, gaps, 0))
         errors = np.abs(last_step) @ np.abs(system.orthonormal.floats())
-        return QuantileEstimate.on(
+        return estimate_on(
             system,
             plane,
             spread,
             digits=digits_of(system, np.ldexp(plane[0], -system.units), errors),
             covariance=self._covariance(space, problem.rows, sample, plane, step, width),
-            quantile=self.quantile,
-            is_unique=vertices[0].is_unique,
+            sections=(FittedQuantile(self.quantile, vertices[0].is_unique),),
         )
 
     def _covariance(
@@ -88,39 +90,38 @@ class Quantile(Resistant):
         return described(description="sandwich (Powell's kernel)", matrix=matrix, exact_rows=alone, notes=(note,))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class QuantileEstimate(ResistantEstimate):
+@dataclass(frozen=True)
+class FittedQuantile(Resistance):
     kind = "quantile"
 
     quantile: float
     is_unique: bool
 
     @property
-    def method(self) -> str:
+    def label(self) -> str:
         return f"quantile {number(self.quantile)}"
 
     @property
     def target(self) -> str:
         return "median" if self.quantile == 0.5 else f"{number(self.quantile)} quantile"
 
-    @property
-    def scaled_variance(self) -> float:
+    def noise_variance(self, estimate: Estimate) -> float:
         """The noise is not taken to have one σ, or any."""
         return math.nan
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, estimate: Estimate) -> Iterator[str]:
         if not self.is_unique:
             yield "The minimum is not unique: other estimates have the same loss. These give the lowest fitted values."
-        beyond = self.n * min(self.quantile, 1 - self.quantile)
-        if self.covariance and beyond < _FEW_BEYOND * self.rank:
+        beyond = estimate.n * min(self.quantile, 1 - self.quantile)
+        if estimate.covariance and beyond < _FEW_BEYOND * estimate.rank:
             yield (
                 f"Only about {counted(round(beyond), 'row')} can lie beyond this quantile, so its standard errors are "
                 "rough."
             )
-        yield from super().notes()
+        yield from super().notes(estimate)
 
-    def statistics(self) -> list[tuple[str, str]]:
+    def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
         return [("Quantile", number(self.quantile) + " (the median)" * (self.quantile == 0.5))]
 
-    def record(self) -> dict[str, Any]:
+    def record(self, estimate: Estimate) -> dict[str, Any]:
         return {"quantile": self.quantile, "unique": self.is_unique}

@@ -1,38 +1,46 @@
-"""The estimators there are. Imports none of them until asked, so that the command starts at once."""
+"""The stages there are. None is imported until it is asked for, so that the command starts at once."""
 
+from collections.abc import Iterator
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
-
-class Entry(NamedTuple):
-    module: str  # in this package
-    name: str  # of the class, which is public as lw.<name>
-    settings: tuple[str, ...] = ()  # its fields that are options of the command
-    implied_by: str | None = None  # a feature of the model that selects it; otherwise --method does
-
-
-ESTIMATORS = {
-    "exact": Entry("least_squares", "LeastSquares"),
-    "gd": Entry("descent.batch", "GradientDescent", ("learning_rate", "max_steps", "tolerance", "seed")),
-    "sgd": Entry("descent.stochastic", "StochasticDescent", ("max_steps", "tolerance", "seed")),
-    "minimum-norm": Entry("minimum_norm", "MinimumNorm"),
-    "ridge": Entry("penalised.estimators", "Ridge", ("alpha", "rule")),
-    "lasso": Entry("penalised.estimators", "Lasso", ("alpha", "rule")),
-    "elastic-net": Entry("penalised.estimators", "ElasticNet", ("alpha", "l1_ratio", "rule")),
-    "quantile": Entry("quantile", "Quantile", ("quantile",)),
-    "huber": Entry("huber", "Huber", ("max_steps",)),
-    "instruments": Entry("panel.instruments", "TwoStage", implied_by="instruments"),
-    "absorbed": Entry("panel.absorbed", "Absorbed", implied_by="absorbed effects"),
-    "validated": Entry("penalised.validated", "Validated", implied_by="folds"),
+# By --method: the module in this package, and the class, which is public as lw.<name>.
+SOLVERS = {
+    "exact": ("least_squares", "LeastSquares"),
+    "gd": ("descent.batch", "GradientDescent"),
+    "sgd": ("descent.stochastic", "StochasticDescent"),
+    "minimum-norm": ("minimum_norm", "MinimumNorm"),
+    "ridge": ("penalised.estimators", "Ridge"),
+    "lasso": ("penalised.estimators", "Lasso"),
+    "elastic-net": ("penalised.estimators", "ElasticNet"),
+    "quantile": ("quantile", "Quantile"),
+    "huber": ("huber", "Huber"),
 }
-METHODS = {method: entry for method, entry in ESTIMATORS.items() if not entry.implied_by}
-SETTINGS = {
-    setting: [method for method, taker in METHODS.items() if setting in taker.settings]
-    for entry in METHODS.values()
-    for setting in entry.settings
-}  # with the methods that take each
+# By the feature of a model that calls for it, in the order in which they apply.
+TRANSFORMS = {
+    "absorbed effects": ("effects.transform", "Absorbing"),
+    "instruments": ("instruments.transform", "Instrumenting"),
+}
+
+DEFINED: dict[str, Any] = {}  # each estimator that has a name enters itself here
+
+
+def method_names() -> list[str]:
+    return list(dict.fromkeys([*SOLVERS, *DEFINED]))
 
 
 def estimator_class(method: str) -> Any:
-    entry = ESTIMATORS[method]
-    return getattr(import_module(f"leastwise.estimators.{entry.module}"), entry.name)
+    if method not in DEFINED:
+        import_module(f"leastwise.estimators.{SOLVERS[method][0]}")
+    return DEFINED[method]
+
+
+def transform_class(feature: str) -> Any:
+    module, name = TRANSFORMS[feature]
+    return getattr(import_module(f"leastwise.transforms.{module}"), name)
+
+
+def stage_classes() -> Iterator[Any]:
+    """Imports them one by one."""
+    yield from map(estimator_class, method_names())
+    yield from map(transform_class, TRANSFORMS)

@@ -94,6 +94,12 @@ def squares_of(system: System, values: Floats, residual: Fraction, noise: float)
     )
 
 
+def squares_at(system: System, coefficients: Floats) -> Squares:
+    residual = system.residual_for(coefficients)
+    values = residual.floats()[0]
+    return squares_of(system, values, system.square(residual), float(system.moments.noise(values)))
+
+
 def half_square(square: Fraction | float, power: int) -> float:
     """The loss in the data's units, from a scaled sum of squares."""
     try:

@@ -17,7 +17,7 @@ from leastwise.design.spec import Errors
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
-from leastwise.moments.coordinates import Whitener
+from leastwise.moments.coordinates import Scores
 from leastwise.moments.keyed import KeyedSums, factorised
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
@@ -62,7 +62,7 @@ def _added(a: list[KeyedSums], b: list[KeyedSums]) -> list[KeyedSums]:
     return list(map(add, a, b))
 
 
-def _score_sums(whiten: Whitener, ways: Sequence[Sequence[str]], block: Block) -> list[KeyedSums]:
+def _score_sums(whiten: Scores, ways: Sequence[Sequence[str]], block: Block) -> list[KeyedSums]:
     totals, chunks = [KeyedSums()] * len(ways), whiten(block)
     while several := list(islice(chunks, _CHUNKS_TOGETHER)):
         start, stop = several[0].rows.start, several[-1].rows.stop
@@ -119,7 +119,7 @@ def _added_within_limit(kind: str, rank: int, a: KeyedSums, b: KeyedSums) -> Key
 
 
 def _cluster_moments(
-    whiten: Whitener, name: str, merge: Callable[[KeyedSums, KeyedSums], KeyedSums], block: Block
+    whiten: Scores, name: str, merge: Callable[[KeyedSums, KeyedSums], KeyedSums], block: Block
 ) -> KeyedSums:
     total = KeyedSums()
     for chunk in whiten(block):

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +10,9 @@ from leastwise.design.formula.expressions import SPLINES, calls_in, spelt
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.anova import added_directions
+from leastwise.inference.result import Result
 from leastwise.moments.system import System
 from leastwise.support.distributions import chi_square_tail, f_tail
-
-if TYPE_CHECKING:
-    from leastwise.result import Fit
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Comparison:
     errors: str  # that F uses. With robust ones it is Wald's, and the likelihood-ratio test is undefined
 
 
-def compare(one: "Fit", other: "Fit", nested: bool | None) -> Comparison:
+def compare(one: Result, other: Result, nested: bool | None) -> Comparison:
     smaller, larger = sorted((one, other), key=lambda fit: fit.rank)
     small, large = smaller.estimate, larger.estimate
     _check_same_rows(small, large)

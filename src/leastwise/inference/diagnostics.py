@@ -14,8 +14,11 @@ from leastwise.inference.residual_sums import InfluentialRow, ResidualSummer, Re
 from leastwise.moments.projection import involved_columns, project
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import chi_square_tail, f_tail
-from leastwise.support.wording import for_terminal
+from leastwise.support.tables import Table
+from leastwise.support.wording import bullets, for_terminal, number, p_value
 
+_TABLE_ROWS = 1000
+_FEW_ROWS = 30
 _DEPENDENT = 1e-11  # of a helper column's square, left after the others
 
 
@@ -44,9 +47,51 @@ class Diagnosis:
     anova: tuple[AnovaRow, ...]
 
     def __str__(self) -> str:
-        from leastwise.output.summary import diagnosis_text
+        return for_terminal(self.text())
 
-        return for_terminal(diagnosis_text(self))
+    def text(self) -> str:
+        return "\n\n".join([*(table.text() for table in self.tables()), bullets("Findings", self.sentences())])
+
+    def tables(self) -> list[Table]:
+        tests = [
+            ["Durbin–Watson", number(self.durbin_watson, 4), ""],
+            ["Breusch–Pagan", number(self.breusch_pagan, 4), p_value(self.breusch_pagan_p)],
+            ["Jarque–Bera", number(self.jarque_bera, 4), p_value(self.jarque_bera_p)],
+            ["RESET", number(self.reset, 4), p_value(self.reset_p)],
+            ["Largest studentised residual", number(self.max_studentised, 4), p_value(self.outlier_p)],
+            ["Largest leverage", number(self.max_leverage, 4), ""],
+            ["Leave-one-out RMSE", number(self.loo_rmse), ""],
+        ]
+        *terms, residuals = ([r.term, str(r.df), number(r.sum_sq), number(r.f, 4), p_value(r.p)] for r in self.anova)
+        anova = [*terms[:_TABLE_ROWS], [*residuals[:3], "", ""]]
+        inflation = [[name, number(value, 4)] for name, value in self.vif.items() if not math.isnan(value)][
+            :_TABLE_ROWS
+        ]
+        several_sources = len({row.source for row in self.influential}) > 1
+        influential = [
+            [
+                row.place if several_sources else row.short_place,
+                number(row.cooks, 3),
+                number(row.leverage, 3),
+                number(row.residual),
+            ]
+            for row in self.influential
+        ]
+        tables = [
+            Table(["diagnostic", "value", "p"], tests),
+            Table(["ANOVA (type II)", "df", "sum of squares", "F", "p"], anova),
+            Table(["column", "variance inflation"], inflation if len(inflation) > 1 else []),
+            Table(["most influential", "Cook's distance", "leverage", "residual"], influential),
+        ]
+        return [table for table in tables if table.rows]
+
+    def sentences(self) -> list[str]:
+        if math.isnan(self.durbin_watson) and not self.findings:
+            return ["There are no residuals to judge the model's assumptions by."]
+        weakly = f" With {self.n} rows, only a gross departure would show." * (self.n < _FEW_ROWS)
+        return list(map(str, self.findings)) or [
+            f"Nothing in the residuals contradicts the model's assumptions.{weakly}"
+        ]
 
 
 def diagnose(estimate: Estimate, rows: Rows) -> Diagnosis:

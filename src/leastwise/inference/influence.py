@@ -9,12 +9,12 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.sandwich import FULL_LEVERAGE
-from leastwise.moments.coordinates import Whitened
+from leastwise.moments.coordinates import ScoredRows
 from leastwise.support.arrays import Floats
 
 
 class RowMeasures(NamedTuple):
-    chunk: Whitened
+    chunk: ScoredRows
     observed: Floats
     residual: Floats  # observed minus fitted, in the response's units
     leverage: Floats

@@ -14,7 +14,7 @@ from leastwise.design.time.timeline import repeated_time
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
-from leastwise.moments.coordinates import Whitener
+from leastwise.moments.coordinates import Scores
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import counted, printable
 
@@ -72,7 +72,7 @@ Found = tuple["_Windows", list[_Course]]
 
 
 def _as_they_come(
-    estimate: Estimate, scores: Whitener, rows: Rows, lags: int | None
+    estimate: Estimate, scores: Scores, rows: Rows, lags: int | None
 ) -> tuple["_Windows | None", _Course | None]:
     """None if the rows are not in order of time. Forwards and backwards give the same errors."""
     time, variables = estimate.design.spec.time, estimate.design.variables
@@ -94,7 +94,7 @@ def _as_they_come(
     )
 
 
-def _sorted(spec: Spec, scores: Whitener, rows: Rows, lags: int | None) -> tuple["_Windows", _Course | None]:
+def _sorted(spec: Spec, scores: Scores, rows: Rows, lags: int | None) -> tuple["_Windows", _Course | None]:
     """Holds every row's scores. Each unit's series is kept `lags` empty rows from the next."""
     series = Series.joined(rows.fold(partial(_block_series, scores, spec.unit), add, scores.precise) or [])
     series = series.take(series.order(by_time=True))
@@ -141,7 +141,7 @@ def _times(block: Block) -> Floats | None:
     return None if block.origin.times is None else block.origin.times.parts[0][block.origin.kept]
 
 
-def _block_windows(whiten: Whitener, lags: int, dates: list[str], block: Block) -> Found:
+def _block_windows(whiten: Scores, lags: int, dates: list[str], block: Block) -> Found:
     windows = (_Windows.of(chunk.coordinates * chunk.residuals, lags) for chunk in whiten(block))
     times = block.places.numbers.astype(float) if (times := _times(block)) is None else times
     return reduce(_Windows.merge, windows), list(
@@ -153,6 +153,6 @@ def _merged(first: Found, second: Found) -> Found:
     return first[0].merge(second[0]), [a.merge(b) for a, b in zip(first[1], second[1], strict=True)]
 
 
-def _block_series(whiten: Whitener, unit: str | None, block: Block) -> list[Series]:
+def _block_series(whiten: Scores, unit: str | None, block: Block) -> list[Series]:
     scores = np.hstack([chunk.coordinates * chunk.residuals for chunk in whiten(block)])
     return [Series(block.groupings[unit].keys if unit else None, _times(block), scores)]

@@ -16,7 +16,7 @@ from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.clusters import clustered
 from leastwise.inference.newey_west import newey_west
-from leastwise.moments.coordinates import Whitener
+from leastwise.moments.coordinates import Scores
 from leastwise.support.arrays import Floats
 
 FULL_LEVERAGE = 1 - 1e-11
@@ -24,7 +24,7 @@ FULL_LEVERAGE = 1 - 1e-11
 
 def sandwich(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     """An estimate's scores may have more rows than it has coefficients. Those are for auxiliary regressions."""
-    covariance, rank = _of_all_scores(estimate, estimate.scored_rows(rows), errors), estimate.rank
+    covariance, rank = _of_all_scores(estimate, rows, errors), estimate.rank
     if len(matrix := covariance.matrix) == rank:
         return covariance
     return replace(covariance, matrix=matrix[:rank, :rank], auxiliary=matrix[rank:, rank:])
@@ -53,7 +53,7 @@ def _merged(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats,
     return a[0] + b[0], np.vstack([a[1], b[1]])
 
 
-def _squares(whiten: Whitener, rank: int, kind: str, block: Block) -> tuple[Floats, Floats]:
+def _squares(whiten: Scores, rank: int, kind: str, block: Block) -> tuple[Floats, Floats]:
     """The meat, and the coordinates of the rows that are fitted exactly."""
     products, exact_rows = np.zeros(()), []
     for chunk in whiten(block):

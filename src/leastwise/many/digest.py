@@ -13,12 +13,12 @@ from leastwise.many.estimates import Estimates
 from leastwise.many.family import Family
 from leastwise.many.levels import count_rebased, stand_in_baselines
 from leastwise.output.atomic import PathLike, replacing
-from leastwise.output.summary import bullets, shown_coefficients
-from leastwise.output.tables import NO_MATHS, Table
+from leastwise.output.summary import shown_coefficients
 from leastwise.prediction.points import Point
 from leastwise.result import Fit
 from leastwise.support.arrays import Mask
-from leastwise.support.wording import counted, listed, number, percent, printable
+from leastwise.support.tables import NO_MATHS, Table
+from leastwise.support.wording import bullets, counted, listed, number, percent, printable
 
 if TYPE_CHECKING:
     from leastwise.many.labels import Labels

@@ -15,6 +15,7 @@ from leastwise.estimators.least_squares import LeastSquares
 from leastwise.many.estimates import Estimates
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.kernel import TAIL_ERROR
+from leastwise.pipeline import transforms_for
 from leastwise.support.arrays import Floats, Mask
 
 SCALARS = 6  # rows of the output before the estimates
@@ -50,7 +51,7 @@ def is_available() -> bool:
 
 
 def can_solve(spec: Spec, estimator: Estimator) -> bool:
-    is_plain = type(estimator) is LeastSquares and not spec.smearing
+    is_plain = type(estimator) is LeastSquares and not (spec.smearing or transforms_for(spec))
     return is_available() and is_plain and spec.errors.kind in ("classical", *LEVERAGE_POWERS)
 
 

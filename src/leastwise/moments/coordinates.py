@@ -50,7 +50,7 @@ class Combinations:
         return np.ldexp(Fixed.of_sum(scaled, self.bits).inner(self.exact).floats().T, largest)
 
 
-class Whitened(NamedTuple):
+class ScoredRows(NamedTuple):
     """Weighted rows. Over the fitted rows, each row of `coordinates` has norm 1."""
 
     rows: slice  # of the block
@@ -63,7 +63,7 @@ class Whitened(NamedTuple):
         return np.einsum("ij,ij->j", self.coordinates, self.coordinates)
 
 
-class Whitener:
+class Scores:
     """Least squares' scores: a row's coordinates times its residual."""
 
     def __init__(self, system: System, coefficients: Floats, square: float) -> None:
@@ -79,10 +79,10 @@ class Whitener:
         """Whether it needs blocks worked out to four doubles."""
         return len(self.combine.hard) > 0
 
-    def __call__(self, block: Block) -> Iterator[Whitened]:
+    def __call__(self, block: Block) -> Iterator[ScoredRows]:
         for chunk in self.design.chunks(block):
             values = self.combine(chunk)
             root_weights = None if block.weights is None else np.sqrt(block.weights[chunk.rows])
             if root_weights is not None:
                 values *= root_weights
-            yield Whitened(chunk.rows, values[:-1], values[-1] * self.has_residuals, root_weights)
+            yield ScoredRows(chunk.rows, values[:-1], values[-1] * self.has_residuals, root_weights)

@@ -101,22 +101,3 @@ def involved_columns(moments: Moments, dependencies: Projection) -> Mask:
     left_over = np.sqrt(np.abs(np.array(dependencies.squares, float)))
     trace = np.maximum(10 * left_over, 1e-12 * effects[:, 1:].max(axis=1))
     return effects > np.minimum(trace, effects.max(axis=1) / 2)[:, None]
-
-
-def partial_out(moments: Moments, basis: Basis, targets: Integers) -> Moments:
-    """The moments of the ones and of what is left of `targets` after their best fit on `basis` (Frisch and Waugh)."""
-    left = project_many(moments, basis, targets)
-    ones = np.eye(1, len(moments.keys))
-    combinations = Fixed.joined([[Fixed(ones[None], 0)], [left.residuals]])
-    gram = combinations.inner(moments.gram).inner(combinations).rounded(moments.bits)
-    norms, positions = np.sqrt(np.maximum(gram.diagonal().floats(), 0)), np.append(0, targets)
-    # What is left of a column is as uncertain as all that went into it.
-    rounding = np.abs(np.vstack([ones, left.values])) @ (moments.rounding * moments.norms)
-    return moments.derived(
-        keys=tuple(moments.keys[position] for position in positions),
-        gram=gram,
-        scale=moments.scale[positions],
-        shift=np.zeros(len(positions)),
-        radius=np.append(moments.noise(ones), left.noise),
-        rounding=np.divide(rounding, norms, out=np.zeros_like(norms), where=norms > 0),
-    )

@@ -1,6 +1,6 @@
 """The first pass: moments and census, by whichever route suits each block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import add
@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.arithmetic.kernel import kernel_name
 from leastwise.data.columns import type_rounding
 from leastwise.data.matrices import Matrices
-from leastwise.data.parts import merged
+from leastwise.data.parts import Summary, merged
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block, Columns
 from leastwise.design.census import Census
@@ -25,20 +25,28 @@ _SMALL = 1 << 13  # cells; the precise route is as quick
 _FEW_LEVELS = 16  # indicator columns this few go through the kernel with the rest
 
 
+Summariser = Callable[[Block], Any]  # the summaries of two blocks add with +
+
+
 @dataclass(frozen=True)
 class Tally:
     """What the first pass gathers."""
 
     census: Census = field(default_factory=Census)
     moments: Moments | None = None  # of every column made, baselines included; None if there are no rows
-    by_group: Any = None  # whatever else an estimator gathers in the same pass, which adds with +
+    summaries: Mapping[type, Any] = field(default_factory=dict)  # whatever else stages gather, by its class
     is_rounded: bool = False  # the moments are the wide route's first, with about 14 digits
 
+    def summary(self, cls: type[Summary]) -> Summary | None:
+        return self.summaries.get(cls)
 
-def tally(rows: Rows, precise: bool) -> Tally:
+
+def tally(rows: Rows, precise: bool, summarisers: Sequence[Summariser] = ()) -> Tally:
     precise = precise or kernel_name() == "numpy"
-    in_place = partial(tally_in_place, rows.reader) if isinstance(rows.reader, ArrayReader) and not precise else None
-    return survey(rows, partial(block_tally, precise=precise), precise, in_place)
+    in_place = None
+    if isinstance(rows.reader, ArrayReader) and not (precise or summarisers):
+        in_place = partial(tally_in_place, rows.reader)
+    return survey(rows, partial(block_tally, precise=precise, summarisers=summarisers), precise, in_place)
 
 
 def survey(
@@ -61,8 +69,11 @@ def _block_census(block: Block) -> Tally:
     return Tally(block.origin.census)
 
 
-def block_tally(block: Block, precise: bool) -> Tally:
-    return Tally(block.origin.census, block_moments(block, precise) if len(block) else None)
+def block_tally(block: Block, precise: bool, summarisers: Sequence[Summariser] = ()) -> Tally:
+    if not len(block):
+        return Tally(block.origin.census)
+    summaries = {type(summary := summarise(block)): summary for summarise in summarisers}
+    return Tally(block.origin.census, block_moments(block, precise), summaries)
 
 
 def merge_tallies(reader: Reader, a: Tally, b: Tally) -> Tally:
@@ -70,7 +81,8 @@ def merge_tallies(reader: Reader, a: Tally, b: Tally) -> Tally:
     reader.check(census)
     if a.moments and b.moments:
         FOR_MOMENTS.check_uncoded(len({*a.moments.keys, *b.moments.keys}))
-    return Tally(census, merged([a.moments, b.moments], add), merged([a.by_group, b.by_group], add))
+    summaries = {cls: merged([a.summary(cls), b.summary(cls)], add) for cls in {*a.summaries, *b.summaries}}
+    return Tally(census, merged([a.moments, b.moments], add), summaries)
 
 
 def tally_in_place(reader: ArrayReader, part: Matrices, exact: bool = True) -> tuple[int, Tally] | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from leastwise.design.design import value_text
 from leastwise.inference.after.answer import Answer
-from leastwise.output.tables import Table
+from leastwise.support.tables import Table
 from leastwise.support.wording import Caution, number, p_value, percent, printable
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.output.atomic import PathLike, replacing
-from leastwise.output.tables import FORMULA_START
 from leastwise.support.overlap import map_ahead
+from leastwise.support.tables import FORMULA_START
 from leastwise.support.wording import printable, quoted
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

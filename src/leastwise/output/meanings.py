@@ -6,18 +6,16 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import Call, Name, is_condition, names_in
 from leastwise.design.formula.terms import Term, label_of
+from leastwise.estimators.penalised.validation import Validation
+from leastwise.inference.result import Result
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import counted, listed, number, percent, printable
-
-if TYPE_CHECKING:
-    from leastwise.result import Fit
 
 _MOST_SENTENCES = 12
 _LEVELS_NAMED = 3
@@ -43,7 +41,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Meanings:
-    fit: Fit
+    fit: Result
 
     @property
     def design(self) -> Design:
@@ -74,7 +72,7 @@ class Meanings:
         if dropped:
             reason = (
                 "The penalty leaves out {}."
-                if hasattr(self.fit, "penalty")
+                if self.fit.estimate.selects_terms
                 else "Other terms already say all that {} could."
             )
             sentences.append(reason.format(listed([effect.label for effect in dropped])))
@@ -121,7 +119,7 @@ class Meanings:
             is_curve = len(effect.terms) > 1 or effect.terms[0][0].width > 1  # whose columns mean little one by one
             is_unclear = fit.estimate.is_testable and least_p > 1 - fit.level and not is_curve
             is_absent = np.isnan(fit.coef[effect.indices]).all() or (
-                hasattr(fit, "penalty") and not estimates[effect.indices].any()
+                fit.estimate.selects_terms and not estimates[effect.indices].any()
             )
             groups[2 if is_absent else int(is_unclear)].append(effect)
         groups[0].sort(key=lambda effect: (effect.terms[0] not in instrumented, -strengths[effect.indices].max()))
@@ -129,10 +127,8 @@ class Meanings:
 
     def _quality(self) -> str:
         fit, rows = self.fit, counted(self.fit.n, "row")
-        if validation := getattr(fit, "cv", None):
-            return (
-                f"In cross-validation on {rows}, a prediction is typically off by {self._size(validation['rmse'], 3)}."
-            )
+        if validation := fit.estimate.section(Validation):
+            return f"In cross-validation on {rows}, a prediction is typically off by {self._size(validation.rmse, 3)}."
         if not fit.r2 >= 0 or math.isnan(fit.sigma) or not fit.estimate.squares.centred or not self._effects:
             return f"The fit uses {rows}."
         share = "over 99.9%" if 0.999 < fit.r2 < 1 else f"{fit.r2:.{int(not 0.01 < fit.r2 < 0.99)}%}"

@@ -4,11 +4,59 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.output.plain import plain
+from leastwise.output.plain import plain, typed
+from leastwise.support.arrays import Floats
 from leastwise.support.wording import counted
 
+# In version 2, the sections that each estimator's own keys make.
+_SECTIONS = {
+    "exact": ["exact"],
+    "validated": ["exact"],
+    "absorbed": ["exact"],
+    "instruments": ["exact", "instruments"],
+    "gd": [],
+    "sgd": ["sgd"],
+    "elastic-net": ["penalty"],
+    **{name: [name] for name in ("minimum-norm", "quantile", "huber")},
+}
 
-def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
+
+def migrated(content: dict[str, Any], version: object) -> dict[str, Any]:
+    if version == 1:
+        content = _from_version_1(content)
+    if version in (1, 2):
+        content = _many_from_version_2(content) if "families" in content else _from_version_2(content)
+    return content
+
+
+def _many_from_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    for family in old["families"]:
+        for each in family["separate"]:
+            if not isinstance(each["fit"], str):
+                each["fit"] = _from_version_2(each["fit"])
+    return old
+
+
+def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    name, settings = old["estimator"], dict(old.get("settings", {}))
+    sections = [old | {"kind": kind} for kind in _SECTIONS[name]]
+    if old.get("descent"):
+        sections.append(old["descent"] | {"kind": "descent"})
+    if name in ("gd", "sgd", "minimum-norm", "quantile", "huber"):
+        settings = {"method": name} | settings
+    if old.get("k", 1.345) != 1.345:
+        settings["k"] = old["k"]
+    if name == "validated":
+        sections.append(old["validation"] | {"kind": "validation", "lacking": old["lacking"]})
+    if curve := old.get("curve"):
+        rmse = float(typed(curve["rmse"], Floats)[old["chosen"]])
+        sections.append({"kind": "validation", "rmse": rmse, "folds": curve["folds"]})
+    if old.get("effects"):
+        sections.append(old["effects"] | {"kind": "effects"})
+    return old | {"sections": sections, "settings": settings}
+
+
+def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     n, robust, descent, moments = old["n"], old["robust"] or {}, old["descent"], old["moments"]
     rank, width = sum(value is not None for value in old["coefficients"][0]), len(old["names"]) + 2 - old["intercept"]
     new: dict[str, Any] = old | {

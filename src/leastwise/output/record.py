@@ -5,15 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics import Diagnosis
+from leastwise.inference.result import Result
 from leastwise.prediction.points import Point
 from leastwise.support.wording import quoted, suggestion
-
-if TYPE_CHECKING:
-    from leastwise.result import Fit
 
 _SCALARS = (
     "n",
@@ -35,7 +33,7 @@ _SCALARS = (
 )
 
 
-def term_columns(fit: Fit, level: float | None = None) -> dict[str, list[Any]]:
+def term_columns(fit: Result, level: float | None = None) -> dict[str, list[Any]]:
     low, high = fit.conf_int(level).T
     numbers = {"estimate": fit.coef, "stderr": fit.stderr, "t": fit.t, "p": fit.p, "low": low, "high": high}
     return {"name": fit.names} | {key: values.tolist() for key, values in numbers.items()}
@@ -53,17 +51,17 @@ class Coefficient(NamedTuple):
     high: float
 
 
-def coefficient(fit: Fit, name: str) -> Coefficient:
+def coefficient(fit: Result, name: str) -> Coefficient:
     if name not in (names := fit.names):
         raise LeastwiseError(f"The fit has no coefficient {quoted(name)}. {suggestion(str(name), names, 'names')}")
     return Coefficient(*(column[names.index(name)] for column in term_columns(fit).values()))
 
 
-def all_notes(fit: Fit, points: Sequence[Point]) -> list[str]:
+def all_notes(fit: Result, points: Sequence[Point]) -> list[str]:
     return list(dict.fromkeys([*fit.notes, *(note for point in points for note in point.notes)]))
 
 
-def to_dict(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> dict[str, Any]:
+def to_dict(fit: Result, points: Sequence[Point], diagnosis: Diagnosis | None) -> dict[str, Any]:
     columns = term_columns(fit)
     record: dict[str, Any] = {
         "formula": fit.formula,
@@ -82,7 +80,7 @@ def to_dict(fit: Fit, points: Sequence[Point], diagnosis: Diagnosis | None) -> d
     return with_nulls(record)
 
 
-def summary_sheets(fit: Fit) -> dict[str, list[Sequence[Any]]]:
+def summary_sheets(fit: Result) -> dict[str, list[Sequence[Any]]]:
     """For a workbook: every single value of the JSON, and the notes."""
     values = to_dict(fit, (), None)
     nested = {

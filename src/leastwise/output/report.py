@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 from matplotlib.axes import Axes
@@ -17,20 +17,17 @@ from matplotlib.axes import Axes
 from leastwise.data.options import ReadOptions
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
-from leastwise.estimators.registry import METHODS
 from leastwise.inference.diagnostics import Diagnosis
+from leastwise.inference.result import Result
 from leastwise.output import summary
 from leastwise.output.atomic import PathLike
 from leastwise.output.meanings import Meanings
 from leastwise.output.plots import figures
 from leastwise.output.plots.sample import Sample
-from leastwise.output.tables import Table
 from leastwise.prediction.points import Point
+from leastwise.support.tables import Table
 from leastwise.support.wording import printable, quoted
 from leastwise.version import VERSION
-
-if TYPE_CHECKING:
-    from leastwise.result import Fit
 
 
 def check_report_name(path: PathLike) -> None:
@@ -70,7 +67,7 @@ def page(title: str, lead: Sequence[str], cautions: Sequence[str], sections: Seq
     )
 
 
-def report_html(fit: Fit, sample: Sample, diagnosis: Diagnosis | None, points: Sequence[Point], command: str) -> str:
+def report_html(fit: Result, sample: Sample, diagnosis: Diagnosis | None, points: Sequence[Point], command: str) -> str:
     meanings = Meanings(fit)
     sections = [
         Section("", panels=figures.fit_panels(fit, sample, points)),
@@ -86,8 +83,8 @@ def report_html(fit: Fit, sample: Sample, diagnosis: Diagnosis | None, points: S
         Section("The descent", panels=figures.descent_panels(fit) if fit.descent else []),
     ]
     if diagnosis:
-        panels, tables = figures.diagnostic_panels(fit, sample), summary.diagnostic_tables(diagnosis)
-        sections.append(Section("Do the assumptions hold?", summary.findings(diagnosis), panels=panels, tables=tables))
+        panels, tables = figures.diagnostic_panels(fit, sample), diagnosis.tables()
+        sections.append(Section("Do the assumptions hold?", diagnosis.sentences(), panels=panels, tables=tables))
     return page(fit.formula, meanings.lead(), fit.cautions, sections, command)
 
 
@@ -105,7 +102,7 @@ def _images(panels: Sequence[figures.Panel]) -> list[tuple[str, str]]:
     return list(zip(titles, images, strict=True))
 
 
-def command_for(fit: Fit, data: str | None, output: str, points: Sequence[Point], options: ReadOptions) -> str:
+def command_for(fit: Result, data: str | None, output: str, points: Sequence[Point], options: ReadOptions) -> str:
     """What makes the report again: a command if the data is a file, else Python."""
     spec = fit.estimate.design.spec
     settings = {name: value for name, value in (keywords_of(fit.estimate) | dict(options)).items() if value is not None}
@@ -134,7 +131,6 @@ def keywords_of(estimate: Estimate) -> dict[str, Any]:
         "lags": spec.errors.lags,
         "level": None if spec.level == 0.95 else spec.level,
         "smearing": spec.smearing or None,
-        "method": estimate.kind if estimate.kind in METHODS.keys() - {"exact"} else None,
         **estimate.settings,
     }
 

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,25 +16,23 @@ from leastwise.design.formula.terms import expand, plain_formula
 from leastwise.design.spec import Spec
 from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Estimate, SolvedEstimate
-from leastwise.estimators.registry import estimator_class
+from leastwise.estimators.estimate import INFERENCE, Estimate, Section
+from leastwise.estimators.registry import stage_classes
+from leastwise.inference.result import Result
 from leastwise.moments.moments import Moments
 from leastwise.moments.system import System
-from leastwise.output.migration import from_version_1
+from leastwise.output.migration import migrated
 from leastwise.output.plain import fields_from, plain, plain_fields, typed
 from leastwise.support import limits
 from leastwise.support.wording import Caution, printable
 
-if TYPE_CHECKING:
-    from leastwise.result import Fit
-
 FORMAT = "leastwise-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Saved = tuple[Estimate, int, tuple[str, ...]]  # with the number of rows skipped, and the notes
 
 
-def to_text(fit: "Fit") -> str:
+def to_text(fit: Result) -> str:
     return document_text(fit_content(fit))
 
 
@@ -56,36 +54,44 @@ def design_content(design: Design) -> dict[str, Any]:
     }
 
 
-def fit_content(fit: "Fit") -> dict[str, Any]:
+def fit_content(fit: Result) -> dict[str, Any]:
     estimate = fit.estimate
     return {
-        "estimator": estimate.kind,
         **design_content(estimate.design),
         "coefficients": [
             [None if value != value else value for value in row] for row in estimate.coefficients.tolist()
         ],
-        **plain_fields(estimate, "design", "solved", "coefficients"),
+        **plain_fields(estimate, "design", "solved", "coefficients", "sections"),
+        "sections": [{"kind": section.kind, **plain_fields(section)} for section in estimate.sections],
         "n_skipped": fit.n_skipped,
         "notes": fit.notes,
         "cautions": fit.cautions,
-        "moments": plain_fields(estimate.solved.moments, "keys") if isinstance(estimate, SolvedEstimate) else None,
+        "moments": plain_fields(estimate.solved.moments, "keys") if estimate.solved else None,
     }
 
 
 def fit_from(content: dict[str, Any]) -> Saved:
     design, coefficients = design_from(content), np.array(content["coefficients"], float)
-    estimator_class(content["estimator"])  # its module defines the class of its estimates
-    estimate_class = Estimate.classes[content["estimator"]]
-    fields = fields_from(content, estimate_class, "design", "solved", "coefficients")
-    if issubclass(estimate_class, SolvedEstimate):
+    fields = fields_from(content, Estimate, "design", "solved", "coefficients", "sections", "own_scores")
+    if content["moments"] is not None:
         moments = Moments(design.layout, **fields_from(content["moments"], Moments, "keys"))
         fields["solved"] = System(design, moments, kept=design.columns[~np.isnan(coefficients[0])])
-    estimate = estimate_class(design=design, coefficients=coefficients, **fields)
+    estimate = Estimate(
+        design=design, coefficients=coefficients, sections=tuple(map(_section, content["sections"])), **fields
+    )
     if design.names != tuple(content["names"]) or not _hangs_together(estimate):
         raise ValueError("its parts disagree")
     cautions, notes = (typed(content[key], list[str]) for key in ("cautions", "notes"))
     shown = ((Caution if note in cautions else str)(printable(note)) for note in notes)
     return estimate, typed(content["n_skipped"], int), tuple(shown)
+
+
+def _section(content: dict[str, Any]) -> Section:
+    stages = stage_classes()  # importing a stage defines its sections
+    while content["kind"] not in Section.classes and next(stages, None):
+        pass
+    cls = Section.classes[content["kind"]]
+    return cls(**fields_from(content, cls))
 
 
 def _hangs_together(estimate: Estimate) -> bool:
@@ -94,6 +100,8 @@ def _hangs_together(estimate: Estimate) -> bool:
     estimate.statistics()
     return (
         estimate.coefficients.shape[1:] == (len(estimate.design.names),)
+        and max(estimate.n, estimate.df_resid) < 2**63
+        and (estimate.solved is not None or not any(map(estimate.offers, ("moments", *INFERENCE))))
         and not (min(estimate.n - 1, estimate.df_resid, squares.residual, squares.total) < 0)
         and (squares.residual != 0 or not estimate.is_testable)
         and all(len(values) >= 2 for values in estimate.design.spec.learned.values())
@@ -163,7 +171,7 @@ def from_text(text: bytes | str, name: str, restore: Callable[[dict[str, Any]], 
     try:
         if document["checksum"] == checksum(content := document["model"]):
             with np.errstate(all="raise", under="ignore"):
-                return restore(from_version_1(content) if version == 1 else content)
+                return restore(migrated(content, version))
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError, RecursionError):
         raise LeastwiseError(damaged.replace("%s", "its content is not that of a model")) from None
     raise LeastwiseError(damaged.replace("%s", "its checksum does not match the rest"))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from leastwise.errors import LeastwiseError
 from leastwise.output.atomic import PathLike, replacing
-from leastwise.output.tables import NO_MATHS, Table, inert, markdown_text
+from leastwise.support.tables import NO_MATHS, Table, inert, markdown_text
 from leastwise.support.wording import for_terminal, quoted
 
 SUFFIXES = (".tex", ".md", ".html", ".htm", ".csv", ".xlsx", ".txt")

@@ -4,50 +4,44 @@ from __future__ import annotations
 
 import html
 import math
-import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
 from leastwise.inference.diagnostics import Diagnosis
+from leastwise.inference.result import Result
 from leastwise.output.record import all_notes, term_columns
-from leastwise.output.tables import NO_MATHS, Table
 from leastwise.prediction.points import Point
-from leastwise.support.wording import number, p_value, percent, printable
-
-if TYPE_CHECKING:
-    from leastwise.result import Fit
+from leastwise.support.tables import NO_MATHS, Table
+from leastwise.support.wording import LINE, bullets, number, p_value, percent, printable
 
 _EQUATION_TERMS = 12
 _TABLE_ROWS = 1000
-_LINE = 100
-_FEW_ROWS = 30
 
 
-def _digits_needed(fit: Fit) -> int:
+def _digits_needed(fit: Result) -> int:
     """Terms that cancel, as for a timestamp or a cubic in the year, need more digits for the equation to be usable."""
     cancellation = fit.estimate.cancellation if fit.estimate.squares.total else 1.0
     return min(max(6, 3 + math.ceil(math.log10(max(cancellation, 1)))), 15)
 
 
-def equation(fit: Fit) -> str:
+def equation(fit: Result) -> str:
     return " ".join(_addends(fit))
 
 
-def _wrapped_equation(fit: Fit) -> str:
+def _wrapped_equation(fit: Result) -> str:
     lines: list[str] = []
     for addend in _addends(fit):
-        if lines and cell_len(f"{lines[-1]} {addend}") <= _LINE:
+        if lines and cell_len(f"{lines[-1]} {addend}") <= LINE:
             lines[-1] += f" {addend}"
         else:
             lines.append("    " * bool(lines) + addend)
     return "\n".join(lines)
 
 
-def _addends(fit: Fit) -> list[str]:
+def _addends(fit: Result) -> list[str]:
     terms = [(value, name) for value, name in zip(fit.coef.tolist(), fit.names, strict=True) if not math.isnan(value)]
-    if hasattr(fit, "penalty"):  # whose zeros are terms left out
+    if fit.estimate.selects_terms:
         terms = [term for k, term in enumerate(terms) if term[0] or k < fit.estimate.design.intercept]
     digits, pieces = _digits_needed(fit), []
     for k, (value, name) in enumerate(terms if len(terms) <= _EQUATION_TERMS + 1 else terms[:_EQUATION_TERMS]):
@@ -62,7 +56,7 @@ def _addends(fit: Fit) -> list[str]:
     return list(map(printable, [f"{fit.estimate.design.response} =", *(pieces or ["0"])]))
 
 
-def coefficient_table(fit: Fit, level: float | None = None, most: int | None = None) -> Table:
+def coefficient_table(fit: Result, level: float | None = None, most: int | None = None) -> Table:
     digits, share = _digits_needed(fit), percent(fit.level if level is None else level)
     rows = [
         [
@@ -83,12 +77,12 @@ def coefficient_table(fit: Fit, level: float | None = None, most: int | None = N
     return Table(["term", "estimate", "std. error", "t", "p", f"{share} low", f"{share} high"], rows)
 
 
-def shown_coefficients(fit: Fit) -> Table:
+def shown_coefficients(fit: Result) -> Table:
     table = coefficient_table(fit, most=_TABLE_ROWS)
     return table if fit.estimate.offers("errors") else Table(table.header[:2], [row[:2] for row in table.rows])
 
 
-def statistics(fit: Fit) -> list[tuple[str, str]]:
+def statistics(fit: Result) -> list[tuple[str, str]]:
     """Only those that this kind of fit has."""
     estimate, centring = fit.estimate, "" if fit.estimate.squares.centred else " (uncentred)"
     entries = [("Rows", f"{fit.n:,}" + (f" ({fit.n_skipped:,} skipped)" if fit.n_skipped else ""))]
@@ -118,7 +112,7 @@ def _defined(value: float, text: str) -> str:
     return "undefined (see the notes)" if math.isnan(value) else text
 
 
-def prediction_table(fit: Fit, points: Sequence[Point]) -> Table:
+def prediction_table(fit: Result, points: Sequence[Point]) -> Table:
     share, digits = percent(fit.level), _digits_needed(fit)
     rows = []
     for point in points:
@@ -130,70 +124,12 @@ def prediction_table(fit: Fit, points: Sequence[Point]) -> Table:
     return Table(["prediction at", fit.estimate.design.response, f"{share} low", f"{share} high"], rows)
 
 
-def diagnostic_tables(diagnosis: Diagnosis) -> list[Table]:
-    d = diagnosis
-    tests = [
-        ["Durbin–Watson", number(d.durbin_watson, 4), ""],
-        ["Breusch–Pagan", number(d.breusch_pagan, 4), p_value(d.breusch_pagan_p)],
-        ["Jarque–Bera", number(d.jarque_bera, 4), p_value(d.jarque_bera_p)],
-        ["RESET", number(d.reset, 4), p_value(d.reset_p)],
-        ["Largest studentised residual", number(d.max_studentised, 4), p_value(d.outlier_p)],
-        ["Largest leverage", number(d.max_leverage, 4), ""],
-        ["Leave-one-out RMSE", number(d.loo_rmse), ""],
-    ]
-    *terms, residuals = ([r.term, str(r.df), number(r.sum_sq), number(r.f, 4), p_value(r.p)] for r in d.anova)
-    anova = [*terms[:_TABLE_ROWS], [*residuals[:3], "", ""]]
-    inflation = [[name, number(value, 4)] for name, value in d.vif.items() if not math.isnan(value)][:_TABLE_ROWS]
-    several_sources = len({row.source for row in d.influential}) > 1
-    influential = [
-        [
-            row.place if several_sources else row.short_place,
-            number(row.cooks, 3),
-            number(row.leverage, 3),
-            number(row.residual),
-        ]
-        for row in d.influential
-    ]
-    tables = [
-        Table(["diagnostic", "value", "p"], tests),
-        Table(["ANOVA (type II)", "df", "sum of squares", "F", "p"], anova),
-        Table(["column", "variance inflation"], inflation if len(inflation) > 1 else []),
-        Table(["most influential", "Cook's distance", "leverage", "residual"], influential),
-    ]
-    return [table for table in tables if table.rows]
-
-
-def findings(diagnosis: Diagnosis) -> list[str]:
-    if math.isnan(diagnosis.durbin_watson) and not diagnosis.findings:
-        return ["There are no residuals to judge the model's assumptions by."]
-    weakly = f" With {diagnosis.n} rows, only a gross departure would show." * (diagnosis.n < _FEW_ROWS)
-    return list(map(str, diagnosis.findings)) or [
-        f"Nothing in the residuals contradicts the model's assumptions.{weakly}"
-    ]
-
-
-def other_notes(fit: Fit, points: Sequence[Point]) -> list[str]:
+def other_notes(fit: Result, points: Sequence[Point]) -> list[str]:
     return [note for note in all_notes(fit, points) if note not in fit.cautions]
 
 
-def bullets(title: str, sentences: Sequence[str]) -> str:
-    wrapped = (
-        textwrap.fill(
-            sentence, _LINE, initial_indent="- ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-        )
-        for sentence in sentences
-    )
-    return "\n".join([title, *wrapped]) if sentences else ""
-
-
-def diagnosis_text(diagnosis: Diagnosis) -> str:
-    return "\n\n".join(
-        [*(table.text() for table in diagnostic_tables(diagnosis)), bullets("Findings", findings(diagnosis))]
-    )
-
-
 def summary_text(
-    fit: Fit,
+    fit: Result,
     points: Sequence[Point],
     diagnosis: Diagnosis | None,
     more: Sequence[str] = (),
@@ -206,13 +142,13 @@ def summary_text(
         "\n".join(f"{name:<17}{value}" for name, value in statistics(fit)),
         prediction_table(fit, points).text() if points else "",
         *more,
-        diagnosis_text(diagnosis) if diagnosis else "",
+        diagnosis.text() if diagnosis else "",
         bullets("Notes", [*other_notes(fit, points), *more_notes]),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def summary_html(fit: Fit) -> str:
+def summary_html(fit: Result) -> str:
     lines = [f"{name}: {value}" for name, value in statistics(fit)] + other_notes(fit, ())
     cautions = "".join(f"<p><strong>{html.escape(caution)}</strong></p>" for caution in fit.cautions)
     return (

@@ -16,9 +16,9 @@ import numpy as np
 from leastwise.data.places import Places
 from leastwise.design.block import Block
 from leastwise.design.formula.expressions import Call, Chain, Expression, Name, names_in, spelt
+from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
-from leastwise.design.transforms.evaluation import Evaluator
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.support.arrays import Floats

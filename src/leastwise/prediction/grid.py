@@ -18,10 +18,10 @@ from leastwise.design.block import ONE, Block, Columns, Key, Origin
 from leastwise.design.census import Census
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import names_in
+from leastwise.design.functions.derived_levels import derived_labels
+from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.interactions import term_columns
 from leastwise.design.time.cadence import SECONDS
-from leastwise.design.transforms.derived_levels import derived_labels
-from leastwise.design.transforms.evaluation import Evaluator
 from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate

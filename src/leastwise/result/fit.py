@@ -15,6 +15,7 @@ from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.plots.sample import draw_sample
 from leastwise.result.predictions import At, Predictions
 from leastwise.result.questions import Questions
+from leastwise.result.reported import Reported
 from leastwise.support.wording import for_terminal
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Predictions, Questions):
+class Fit(Predictions, Questions, Reported):
     """A fitted model. It is immutable and holds no rows, so a method that needs them takes the data again.
 
     What is undefined is NaN, and `notes` says why. `n_skipped` counts the rows left out for a missing value.
@@ -33,14 +34,6 @@ class Fit(Predictions, Questions):
         return record.coefficient(self, name)
 
     __iter__ = None  # or Python would take a fit for a sequence
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            """What an estimator adds to the JSON."""
-            if name.startswith("_") or name == "estimate" or name not in (added := self.estimate.record()):
-                raise AttributeError(f"This fit has no attribute {name!r}", name=name, obj=self)
-            return added[name]
 
     # Summaries
 
@@ -66,23 +59,29 @@ class Fit(Predictions, Questions):
 
     def effects(self) -> "pl.DataFrame":
         """The absorbed effects, a row for each level."""
-        return self._own_table("effects_table", "Only a fit with absorbed effects has them. Write y ~ x | firm.")
+        import polars as pl
+
+        from leastwise.transforms.effects.effects import Effects
+
+        if not (effects := self.estimate.section(Effects)):
+            raise LeastwiseError("Only a fit with absorbed effects has them. Write y ~ x | firm.")
+        return pl.DataFrame(effects.table())
 
     def path(self) -> "pl.DataFrame":
         """The estimates at each penalty tried."""
-        return self._own_table("path_table", "Only a penalised fit has a path. Use method=lw.Lasso() or the like.")
+        import polars as pl
+
+        from leastwise.estimators.penalised.estimate import penalty_of
+
+        return pl.DataFrame(penalty_of(self.estimate).path_table(self.estimate))
 
     def cv_curve(self) -> "pl.DataFrame":
         """The cross-validated error at each penalty tried."""
-        return self._own_table("curve_table", "Only a penalised fit has a curve. Use method=lw.Lasso() or the like.")
-
-    def _own_table(self, name: str, refusal: str) -> "pl.DataFrame":
-        """One that only some estimators make."""
         import polars as pl
 
-        if not hasattr(self.estimate, name):
-            raise LeastwiseError(refusal)
-        return pl.DataFrame(getattr(self.estimate, name)())
+        from leastwise.estimators.penalised.estimate import penalty_of
+
+        return pl.DataFrame(penalty_of(self.estimate).curve_table())
 
     def to_markdown(self, level: float | None = None) -> str:
         """The coefficient table as Markdown."""

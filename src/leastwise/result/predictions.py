@@ -9,11 +9,11 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
 from leastwise.inference import score
+from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
 from leastwise.prediction.back import in_own_units
 from leastwise.prediction.points import Point, predict_at
 from leastwise.prediction.predictor import Interval, Predictor
-from leastwise.result.statistics import Statistics
 from leastwise.support.arrays import Floats
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 At = Mapping[str, Any] | Point | Sequence[Mapping[str, Any] | Point]
 
 
-class Predictions(Statistics):
+class Predictions(Result):
     def predict(self, data: Any, *, back: str | None = None, **options: Unpack[ReadOptions]) -> Floats:
         """One value for each row; NaN where an input is missing or aliasing leaves it undetermined.
 

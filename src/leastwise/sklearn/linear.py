@@ -86,8 +86,8 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
                 else tally(rows, False)
             )
             problems = list(map(precise_enough, pose(replace(rows, repeatable=not is_partial), estimator, gathered)))
-            fits = list(map(solve, problems))
-        finest = max(problems, key=lambda problem: problem.is_precise)
+            fits = [solve(problem, estimator) for problem in problems]
+        finest = max(problems, key=lambda problem: problem.system.moments.is_precise)
         self._tally, self._singular = finest.tally, finest.system
         self.fit_ = fits[0] if y.ndim == 1 else fits
         self.rank_ = len(finest.system.basis.kept) - self.fit_intercept

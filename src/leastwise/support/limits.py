@@ -1,5 +1,7 @@
 """Every limit on size and nesting. docs/limits.md lists them for users."""
 
+MEMORY_BYTES = 2 << 30  # for what is held by group, level, cluster or fold
+
 COLUMNS = 5_000
 DESCENT_COLUMNS = 10_000_000
 

@@ -5,8 +5,10 @@ import difflib
 import math
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 
+LINE = 100  # characters
 SPELL_OUT = "leastwise-spell-out"  # as the `errors` of an encoding
 _SPELT_OUT = {
     "σ": "sigma",
@@ -34,6 +36,11 @@ class Caution(str):
 def printable(text: object) -> str:
     """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
     return "".join(c if c.isprintable() or c in "\u00a0\u200c\u200d\u3000" else ascii(c)[1:-1] for c in str(text))
+
+
+def printable_note(note: str) -> str:
+    """A caution stays one."""
+    return Caution(printable(note)) if isinstance(note, Caution) else printable(note)
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:
@@ -96,3 +103,13 @@ def p_value(value: float) -> str:
 
 def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
+
+
+def bullets(title: str, sentences: Sequence[str]) -> str:
+    wrapped = (
+        textwrap.fill(
+            sentence, LINE, initial_indent="- ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+        for sentence in sentences
+    )
+    return "\n".join([title, *wrapped]) if sentences else ""

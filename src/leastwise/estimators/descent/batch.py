@@ -1,17 +1,18 @@
 """Batch gradient descent, whose gradient comes from the moments."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.descent import textbook, tuned
-from leastwise.estimators.descent.history import DescentEstimate, check_settings
-from leastwise.estimators.estimate import INFERENCE, Ability, SolvedEstimate
-from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.descent.history import check_settings
+from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimator import Estimator, setting
 from leastwise.estimators.least_squares import precise_enough
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.rounding import coefficients_of, digits_of, squares_of
 from leastwise.support.checks import check_positive
 from leastwise.support.wording import listed
@@ -26,13 +27,13 @@ class GradientDescent(Estimator):
     its optimum, relative to its size. A run that `max_steps` cuts short is returned, marked as not converged.
     """
 
+    name = "gd"
     title = "Gradient descent"
-    supports = frozenset({"robust errors"})
 
-    learning_rate: float | None = None
-    max_steps: int | None = None
-    tolerance: float | None = None
-    start: Sequence[float] | None = None
+    learning_rate: float | None = setting(None, "run the textbook descent at this rate")
+    max_steps: int | None = setting(None, "the most steps to take")
+    tolerance: float | None = setting(None, "when a descent counts as converged")
+    start: Sequence[float] | None = setting(None, "the coefficients that a descent starts from")
     seed: int | None = None
 
     def __post_init__(self) -> None:
@@ -47,7 +48,7 @@ class GradientDescent(Estimator):
                 raise LeastwiseError("start must be a list of finite numbers, one for each coefficient.")
             object.__setattr__(self, "start", start)
 
-    def estimate(self, problem: Problem) -> "BatchEstimate":
+    def estimate(self, problem: Problem) -> Estimate:
         system = precise_enough(problem).system
         if self.start is not None and len(self.start) != len(names := system.design.names):
             raise LeastwiseError(f"start has {len(self.start)} values, but needs one for each of {listed(names)}.")
@@ -55,26 +56,11 @@ class GradientDescent(Estimator):
         # The digits are measured against the exact solution, which steers no step.
         optimum, values = system.fitted, residual.floats()[0]
         distance = np.abs((residual - optimum.residuals).floats()[0])
-        return BatchEstimate.of(
+        return Estimate.of(
             system,
             coefficients=coefficients_of(system, residual, defined),
             digits=digits_of(system, optimum.values[0], optimum.errors[0] + distance),
             squares=squares_of(system, values, system.square(residual), float(system.moments.noise(values))),
             df_resid=system.spare_rows,
-            descent=descent,
+            sections=(descent,),
         )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BatchEstimate(DescentEstimate, SolvedEstimate):
-    kind = "gd"
-
-    @property
-    def rank(self) -> int:
-        """An unfinished descent has a value for aliased columns too."""
-        return len(self.system.basis.kept)
-
-    @property
-    def lacks(self) -> Mapping[Ability, str]:
-        reason = "the optimum, which this descent did not reach. Allow it more steps."
-        return {} if self.descent.converged else dict.fromkeys(INFERENCE, reason)

@@ -1,13 +1,13 @@
 """What the descents share: their history, and an honest account of where they ended."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimate import INFERENCE, Ability, Estimate, Section
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.checks import check_positive, check_whole
 from leastwise.support.wording import Caution, counted, number
@@ -17,8 +17,10 @@ _WIDEST_PATH = 1000
 
 
 @dataclass(frozen=True)
-class Descent:
+class Descent(Section):
     """How a descent went. The arrays are its history, thinned on long runs."""
+
+    kind = "descent"
 
     method: str
     converged: bool
@@ -38,30 +40,38 @@ class Descent:
         """½‖Xθ − y‖² at the end."""
         return float(self.losses[-1])
 
+    def lacks(self, estimate: Estimate) -> Mapping[Ability, str]:
+        reason = "the optimum, which this descent did not reach. Allow it more steps."
+        return {} if self.converged else dict.fromkeys(INFERENCE, reason)
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DescentEstimate(Estimate):
-    descent: Descent
-
-    def notes(self) -> Iterator[str]:
-        yield from super().notes()
-        if not self.descent.converged:
+    def notes(self, estimate: Estimate) -> Iterator[str]:
+        if not self.converged:
             yield Caution(
-                f"The descent stopped at its limit of {counted(self.descent.steps, 'step')} and has not converged: "
+                f"The descent stopped at its limit of {counted(self.steps, 'step')} and has not converged: "
                 "these are not the least-squares estimates, and they have no standard errors."
             )
 
-    def statistics(self) -> list[tuple[str, str]]:
-        descent, ending = self.descent, "converged" if self.descent.converged else "not converged"
-        return [
-            (
-                "Descent",
-                f"{descent.method}, {ending} after {counted(descent.steps, 'step')}, loss {number(descent.loss)}",
-            )
-        ]
+    def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
+        ending = "converged" if self.converged else "not converged"
+        return [("Descent", f"{self.method}, {ending} after {counted(self.steps, 'step')}, loss {number(self.loss)}")]
 
-    def record(self) -> dict[str, Any]:
-        return {"descent": {name: getattr(self.descent, name) for name in ("method", "converged", "steps", "loss")}}
+    def record(self, estimate: Estimate) -> dict[str, Any]:
+        return {"descent": {"method": self.method, "converged": self.converged, "steps": self.steps, "loss": self.loss}}
+
+
+class Settings(Protocol):
+    """Of a batch descent."""
+
+    @property
+    def learning_rate(self) -> float | None: ...
+    @property
+    def max_steps(self) -> int | None: ...
+    @property
+    def tolerance(self) -> float | None: ...
+    @property
+    def start(self) -> Sequence[float] | None: ...
+    @property
+    def seed(self) -> int | None: ...
 
 
 class History:

@@ -23,10 +23,11 @@ from leastwise.design.design import Design
 from leastwise.design.rows import Rows
 from leastwise.design.width import FOR_ROWS
 from leastwise.estimators.descent.conjugate import SparseProblem, Step
-from leastwise.estimators.descent.history import DescentEstimate, History, check_settings, unfinished
+from leastwise.estimators.descent.history import History, check_settings, unfinished
 from leastwise.estimators.descent.standardised import Frame, Operator, Spread
-from leastwise.estimators.estimate import INFERENCE, Ability
-from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.estimate import INFERENCE, Ability, Estimate, Section
+from leastwise.estimators.estimator import WITHOUT_MOMENTS, Estimator, setting
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.rounding import Squares, half_square
 from leastwise.moments.tally import Tally, census_only
 from leastwise.support import progress
@@ -52,13 +53,15 @@ class StochasticDescent(Estimator):
     of the residuals.
     """
 
+    name = "sgd"
     title = "Stochastic descent"
+    refuses = WITHOUT_MOMENTS
     capacity = FOR_ROWS
     rereads = True
 
-    max_steps: int | None = None
-    tolerance: float | None = None
-    batch_size: int | None = None
+    max_steps: int | None = setting(None, "the most steps to take")
+    tolerance: float | None = setting(None, "when a descent counts as converged")
+    batch_size: int | None = setting(None, "the rows in each step of a stochastic descent")
     seed: int | None = 0
 
     def __post_init__(self) -> None:
@@ -68,26 +71,25 @@ class StochasticDescent(Estimator):
     def gather(self, rows: Rows, precise: bool) -> Tally:
         return census_only(rows)
 
-    def estimate(self, problem: Problem) -> "StochasticEstimate":
+    def estimate(self, problem: Problem) -> Estimate:
         return descend(problem.rows, problem.design, self)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class StochasticEstimate(DescentEstimate):
+@dataclass(frozen=True)
+class Stochastic(Section):
     kind = "sgd"
 
     constants: Floats  # the one value that each aliased column had
 
-    @property
-    def lacks(self) -> Mapping[Ability, str]:
+    def lacks(self, estimate: Estimate) -> Mapping[Ability, str]:
         reason = "the moments, which stochastic descent does not form. Use the exact method."
         return dict.fromkeys(("moments", *INFERENCE), reason)
 
-    def predict(self, block: Block) -> Floats:
+    def predict(self, estimate: Estimate, block: Block, predictions: Floats) -> Floats:
         """Undefined where a column that was constant has another value."""
-        design, predictions = self.design, super().predict(block)
+        design = estimate.design
         expected = np.full(len(design.layout) + 1, np.nan)  # the extra one is a baseline's
-        expected[design.columns[np.isnan(self.coef)]] = self.constants
+        expected[design.columns[np.isnan(estimate.coef)]] = self.constants
 
         def differ(values: Floats, wanted: Floats) -> Mask:
             return np.abs(values - wanted) > 1e-12 * np.abs(wanted)
@@ -100,8 +102,7 @@ class StochasticEstimate(DescentEstimate):
                 predictions[sparse.rows[differ(sparse.values[0], wanted)]] = np.nan
         return predictions
 
-    def notes(self) -> Iterator[str]:
-        yield from super().notes()
+    def notes(self, estimate: Estimate) -> Iterator[str]:
         yield "Stochastic descent gives no standard errors, guarantees no digits and does not look for aliased columns."
 
 
@@ -208,7 +209,7 @@ def _stochastic_steps(
         trials = subspace.new_part(np.array([downhill, proposal]))
 
 
-def descend(rows: Rows, design: Design, method: StochasticDescent) -> StochasticEstimate:
+def descend(rows: Rows, design: Design, method: StochasticDescent) -> Estimate:
     spread = rows.fold(partial(Spread.of, design), Spread.merge, False)
     assert spread is not None
     frame = Frame.of(spread, design.intercept)
@@ -241,7 +242,7 @@ def descend(rows: Rows, design: Design, method: StochasticDescent) -> Stochastic
     squares = Squares(square, total - square, total, power, design.intercept, square <= 1e-26 * total)
     coefficients = _coefficients(design, frame, residual)[None]
     is_constant = np.isnan(coefficients[0])
-    return StochasticEstimate(
+    return Estimate(
         design=design,
         coefficients=coefficients,
         digits=0,
@@ -249,8 +250,10 @@ def descend(rows: Rows, design: Design, method: StochasticDescent) -> Stochastic
         n=spread.rows,
         df_resid=max(spread.rows - int(np.count_nonzero(~is_constant)), 0),
         log_weights=spread.log_weights,
-        descent=history.descent("stochastic", bool(converged)),
-        constants=spread.means[design.columns][is_constant],
+        sections=(
+            Stochastic(spread.means[design.columns][is_constant]),
+            history.descent("stochastic", bool(converged)),
+        ),
     )
 
 

@@ -5,7 +5,6 @@ short way from it. Moving the anchor now and then keeps rounding from setting a 
 """
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,13 +12,10 @@ from leastwise.arithmetic.expansion import two_sum
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.data.columns import DOUBLE_ROUNDING
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.descent.history import Descent, History, unfinished
+from leastwise.estimators.descent.history import Descent, History, Settings, unfinished
 from leastwise.estimators.rounding import half_square
 from leastwise.moments.system import System
 from leastwise.support.arrays import Floats, Integers
-
-if TYPE_CHECKING:
-    from leastwise.estimators.descent.batch import GradientDescent
 
 _DEFAULT_ACCURACY = 1e-9
 _DEFAULT_WORK = 2e10  # multiplications
@@ -43,7 +39,7 @@ def largest_stable_rate(system: System) -> float:
     return 2 / steepest if steepest > 0 else math.inf
 
 
-def descend(system: System, method: "GradientDescent") -> tuple[Fixed, Integers, Descent]:
+def descend(system: System, method: Settings) -> tuple[Fixed, Integers, Descent]:
     """y − Xθ as a combination of the columns, the columns that have an estimate, and the way there."""
     assert method.learning_rate is not None
     if method.learning_rate >= (stable := largest_stable_rate(system)):
@@ -64,7 +60,7 @@ def descend(system: System, method: "GradientDescent") -> tuple[Fixed, Integers,
     return residual, system.basis.kept, descent
 
 
-def run(system: System, method: "GradientDescent") -> tuple[Floats, Descent]:
+def run(system: System, method: Settings) -> tuple[Floats, Descent]:
     """The last θ, as two rows that add up, and the way there."""
     matrix, rate, rows = curvature(system), method.learning_rate or 0.0, system.moments.rows
     count = len(matrix)

@@ -6,25 +6,20 @@ last step, as far as the curvature in that direction says is best.
 Invariant: the gradient is exact, so the loss never rises and rounding sets no floor.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.data.columns import DOUBLE_ROUNDING
-from leastwise.estimators.descent.history import Descent, History, unfinished
+from leastwise.estimators.descent.history import Descent, History, Settings, unfinished
 from leastwise.estimators.rounding import half_square
 from leastwise.moments.moments import GRAM_BITS, shifted
 from leastwise.moments.system import System
 from leastwise.support.arrays import Floats, Integers
 
-if TYPE_CHECKING:
-    from leastwise.estimators.descent.batch import GradientDescent
-
 _DEFAULT_TOLERANCE = 1e-11
 
 
-def descend(system: System, method: "GradientDescent") -> tuple[Fixed, Integers, Descent]:
+def descend(system: System, method: Settings) -> tuple[Fixed, Integers, Descent]:
     """y − Xθ as a combination of the columns, the columns that have an estimate, and the way there."""
     moments, kept, columns = system.moments, system.basis.kept, system.design.columns
     offsets = np.zeros(len(moments.keys))

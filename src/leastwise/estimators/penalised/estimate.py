@@ -1,6 +1,5 @@
 """A penalised fit, with the path that led to it."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import INFERENCE, Ability, Estimate
+from leastwise.estimators.estimate import INFERENCE, Ability, Estimate, Section
 from leastwise.estimators.penalised.finish import UNCONFIRMED
-from leastwise.estimators.penalised.folds import cluster_notes
 from leastwise.estimators.penalised.selection import Curve
-from leastwise.estimators.penalised.validation import Validation
 from leastwise.estimators.rounding import MOST_DIGITS
 from leastwise.support.arrays import Array, Floats, Integers
 from leastwise.support.wording import Caution, counted, number
@@ -39,9 +36,9 @@ class Path:
         return np.count_nonzero(self.estimates[:, self.deviations[self.columns] > 0], axis=1)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PenalisedEstimate(Estimate):
-    kind = "elastic-net"  # of which the ridge and the lasso are the two ends
+@dataclass(frozen=True, kw_only=True)
+class Penalty(Section):
+    kind = "penalty"
 
     l1_ratio: float
     rule: str | None  # None if alpha was given
@@ -54,40 +51,31 @@ class PenalisedEstimate(Estimate):
     def alpha(self) -> float:
         return float(self.path.alphas[self.chosen])
 
-    @property
-    def nonzero(self) -> int:
-        return int(np.count_nonzero(np.nan_to_num(self.coef[self.path.deviations > 0])))
+    def nonzero(self, estimate: Estimate) -> int:
+        return int(np.count_nonzero(np.nan_to_num(estimate.coef[self.path.deviations > 0])))
 
-    @property
-    def validation(self) -> Validation | None:
-        return Validation(float(self.curve.rmse[self.chosen]), self.curve.folds) if self.curve else None
-
-    @property
-    def df_model(self) -> int:
-        """Effective: the trace of the hat matrix, to the nearest whole number."""
-        return self.n - self.df_resid - self.squares.centred
-
-    @property
-    def lacks(self) -> Mapping[Ability, str]:
+    def lacks(self, estimate: Estimate) -> Mapping[Ability, str]:
         reason = "a fit with no penalty, since a penalty biases the estimates. Use --method exact."
         return dict.fromkeys(("moments", "likelihood", *INFERENCE), reason)
 
     @property
-    def method(self) -> str:
+    def label(self) -> str:
         name = _ENDS.get(self.l1_ratio) or f"elastic net, l1 ratio {number(self.l1_ratio)}"
         return f"{name}, α = {number(self.alpha)}"
+
+    @property
+    def selects_terms(self) -> bool:
+        return True
 
     @property
     def deviations(self) -> Floats:
         return self.path.deviations
 
     @property
-    def cancellation(self) -> float:
-        return self.term_sizes / math.sqrt(self.squares.total)
+    def size_of_terms(self) -> float:
+        return self.term_sizes
 
-    def notes(self) -> Iterator[str]:
-        yield from super().notes()
-        yield from cluster_notes(self.design.spec)
+    def notes(self, estimate: Estimate) -> Iterator[str]:
         yield (
             "There are no standard errors, p-values or intervals: the penalty pulls the estimates towards zero"
             f"{' and lets the data choose the terms' if self.l1_ratio else ''}, so the usual ones would mislead."
@@ -96,27 +84,27 @@ class PenalisedEstimate(Estimate):
             yield "The smallest penalty tried predicts best, so a penalty gains little or nothing on this data."
         elif self.rule and not self.chosen:
             yield "The largest penalty tried was chosen: the predictors do not clearly help on held-out rows."
-        if not self.digits:
+        if (digits := estimate.digits) == 0:
             yield Caution(UNCONFIRMED)
-        elif self.digits < MOST_DIGITS:
-            yield f"The columns are so nearly dependent that only {counted(self.digits, 'digit')} can be guaranteed."
+        elif digits and digits < MOST_DIGITS:
+            yield f"The columns are so nearly dependent that only {counted(digits, 'digit')} can be guaranteed."
 
-    def statistics(self) -> list[tuple[str, str]]:
-        lines = [("Penalty", f"{self.method}, {_RULES[self.rule]}" if self.rule else self.method)]
+    def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
+        lines = [("Penalty", f"{self.label}, {_RULES[self.rule]}" if self.rule else self.label)]
         if self.l1_ratio:
-            lines.append(("Slopes kept", f"{self.nonzero:,} of {np.count_nonzero(self.path.deviations):,}"))
-        return lines + ([self.validation.line(self.design.spec)] if self.validation else [])
+            lines.append(("Slopes kept", f"{self.nonzero(estimate):,} of {np.count_nonzero(self.path.deviations):,}"))
+        return lines
 
-    def record(self) -> dict[str, Any]:
-        penalty = {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "nonzero": self.nonzero, "rule": self.rule}
-        return {"penalty": penalty} | ({"cv": vars(self.validation)} if self.validation else {})
+    def record(self, estimate: Estimate) -> dict[str, Any]:
+        nonzero = self.nonzero(estimate)
+        return {"penalty": {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "nonzero": nonzero, "rule": self.rule}}
 
-    def path_table(self) -> dict[str, Array]:
+    def path_table(self, estimate: Estimate) -> dict[str, Array]:
         table: dict[str, Array] = {"alpha": self.path.alphas, "nonzero": self.path.nonzero}
-        estimates = np.zeros((len(self.coef), len(self.path.alphas)))
+        estimates = np.zeros((len(estimate.coef), len(self.path.alphas)))
         estimates[self.path.columns] = self.path.estimates.T
-        estimates[:, self.chosen] = self.coef
-        for name, column in zip(self.design.names, estimates, strict=True):
+        estimates[:, self.chosen] = estimate.coef
+        for name, column in zip(estimate.design.names, estimates, strict=True):
             while name in table:
                 name += "_"
             table[name] = column
@@ -133,3 +121,9 @@ class PenalisedEstimate(Estimate):
             "high": curve.high,
             "chosen": np.arange(len(curve.rmse)) == self.chosen,
         }
+
+
+def penalty_of(estimate: Estimate) -> Penalty:
+    if not (penalty := estimate.section(Penalty)):
+        raise LeastwiseError("Only a penalised fit has a path and a curve. Use method=lw.Lasso() or the like.")
+    return penalty

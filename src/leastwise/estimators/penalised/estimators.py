@@ -2,43 +2,51 @@
 
 import math
 import numbers
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
-from leastwise.design.spec import Spec
+from leastwise.design.spec import Feature, Spec
 from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimator import Estimator, setting
 from leastwise.estimators.least_squares import precise_enough, solve
-from leastwise.estimators.penalised.estimate import Path, PenalisedEstimate
+from leastwise.estimators.penalised.estimate import Path, Penalty
 from leastwise.estimators.penalised.finish import Solution, finish
 from leastwise.estimators.penalised.folds import Dealer, check_least_folds, dealer_for
-from leastwise.estimators.penalised.gathering import gather
+from leastwise.estimators.penalised.gathering import Gathered, gather
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention, Frame
 from leastwise.estimators.penalised.samples import Sample
 from leastwise.estimators.penalised.selection import penalties, validated_penalties
-from leastwise.estimators.penalised.validation import Folds
+from leastwise.estimators.penalised.validation import Folds, Validation
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.rounding import MOST_DIGITS
 from leastwise.moments.tally import Tally
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import quoted
 
+_ALPHA = "strength of the penalty (default: chosen by cross-validation)"
+_RULE = "choose the penalty of least error (min), or the largest within one standard error of it (1se)"
+_REFUSED: Mapping[Feature, str] = {
+    "instruments": "they remove a bias, and the penalty would bring one back. Use --method exact."
+}
+
 
 class Penalised(Estimator):
     """Minimises RSS/(2n) + α·(ρ‖β‖₁ + (1 − ρ)/2·‖β‖²), with β for columns of standard deviation 1."""
 
-    supports = frozenset({"folds"})
+    refuses = _REFUSED
     capacity = Capacity(limits.PENALISED_COLUMNS, is_quadratic=True)
-    name: ClassVar[str]
     alpha: float | None
     l1_ratio: float
-    rule: str
+    rule: Literal["min", "1se"]
 
     def __post_init__(self) -> None:
         if self.alpha is not None and not (isinstance(self.alpha, numbers.Real) and 0 <= self.alpha < math.inf):
@@ -51,10 +59,6 @@ class Penalised(Estimator):
             raise LeastwiseError(f"The rule is 'min' or '1se', not {quoted(self.rule)}.")
         if self.rule != "min" and self.alpha is not None:
             raise LeastwiseError("The rule chooses alpha, so the two cannot both be given. Leave one out.")
-
-    def settings(self) -> dict[str, Any]:
-        """With the method's name, since the three share one kind of estimate."""
-        return {"method": self.name} | super().settings()
 
     def validates(self, spec: Spec) -> bool:
         return self.alpha is None or spec.folds is not None
@@ -72,12 +76,12 @@ class Penalised(Estimator):
         dealer = dealer_for(rows) if self.validates(rows.reader.spec) else Dealer()
         return gather(rows, precise, dealer, may_hold=self.alpha != 0)
 
-    def estimate(self, problem: Problem) -> PenalisedEstimate:
+    def estimate(self, problem: Problem) -> Estimate:
         design, folds, l1_ratio = problem.design, Folds(problem), float(self.l1_ratio)
         whole, constant = folds.whole, _free_constant(folds.whole, design.intercept)
         quadratic, given = whole.quadratic(Convention(constant is not None)), self.alpha
         if self.validates(design.spec):
-            if not problem.tally.by_group:
+            if not problem.tally.summary(Gathered):
                 raise LeastwiseError("Choosing alpha needs folds, and an accumulator keeps none. Give alpha.")
             check_least_folds(design.spec, folds.count)
             alphas, curve = validated_penalties(folds, quadratic, l1_ratio, given)
@@ -88,7 +92,7 @@ class Penalised(Estimator):
         if alpha := float(alphas[chosen]):
             solution = finish(whole, quadratic, slopes[chosen], alpha, l1_ratio)
             moments = problem.tally.moments
-            if solution.digits < MOST_DIGITS and moments and not (moments.is_precise or problem.is_precise):
+            if solution.digits < MOST_DIGITS and moments and not moments.is_precise and problem.refined:
                 return self.estimate(problem.refined)
             coefficients = _in_design(solution.coefficients, design, quadratic.frame, constant)
         else:
@@ -96,7 +100,15 @@ class Penalised(Estimator):
             solution = Solution(exact.coefficients, exact.digits or 0, exact.squares, exact.df_model)
             coefficients = exact.coefficients
         estimates = _in_design(quadratic.frame.coefficients(slopes), design, quadratic.frame, constant)
-        return PenalisedEstimate(
+        penalty = Penalty(
+            l1_ratio=l1_ratio,
+            rule=self.rule if given is None else None,
+            chosen=chosen,
+            path=Path.of(alphas, estimates, np.ldexp(whole.deviations, whole.powers)[design.columns]),
+            curve=curve,
+            term_sizes=_term_sizes(whole, quadratic.frame, slopes[chosen]),
+        )
+        return Estimate(
             design=design,
             coefficients=coefficients,
             digits=solution.digits,
@@ -104,12 +116,7 @@ class Penalised(Estimator):
             n=whole.rows,
             df_resid=max(whole.rows - solution.squares.centred - round(solution.degrees_of_freedom), 0),
             log_weights=math.nan,
-            l1_ratio=l1_ratio,
-            rule=self.rule if given is None else None,
-            chosen=chosen,
-            path=Path.of(alphas, estimates, np.ldexp(whole.deviations, whole.powers)[design.columns]),
-            curve=curve,
-            term_sizes=_term_sizes(whole, quadratic.frame, slopes[chosen]),
+            sections=(penalty, Validation(float(curve.rmse[chosen]), curve.folds)) if curve else (penalty,),
         )
 
 
@@ -124,8 +131,8 @@ class Ridge(Penalised):
     title = "Ridge regression"
     name = "ridge"
     l1_ratio = 0.0
-    alpha: float | None = None
-    rule: str = field(default="min", kw_only=True)
+    alpha: float | None = setting(None, _ALPHA)
+    rule: Literal["min", "1se"] = setting("min", _RULE, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -135,8 +142,8 @@ class Lasso(Penalised):
     title = "The lasso"
     name = "lasso"
     l1_ratio = 1.0
-    alpha: float | None = None
-    rule: str = field(default="min", kw_only=True)
+    alpha: float | None = setting(None, _ALPHA)
+    rule: Literal["min", "1se"] = setting("min", _RULE, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -145,9 +152,9 @@ class ElasticNet(Penalised):
 
     title = "The elastic net"
     name = "elastic-net"
-    alpha: float | None = None
-    l1_ratio: float = 0.5
-    rule: str = field(default="min", kw_only=True)
+    alpha: float | None = setting(None, _ALPHA)
+    l1_ratio: float = setting(0.5, "the lasso's share of an elastic net's penalty")
+    rule: Literal["min", "1se"] = setting("min", _RULE, kw_only=True)
 
 
 def _free_constant(sample: Sample, intercept: bool) -> tuple[int, float] | None:

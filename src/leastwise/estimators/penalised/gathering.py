@@ -66,11 +66,12 @@ class Gathered:
 
 
 def gather(rows: Rows, precise: bool, dealer: Dealer, may_hold: bool) -> Tally:
-    """`by_group` is a `Gathered`. If that holds the rows, there are no moments."""
+    """The summary is a `Gathered`. If that holds the rows, there are no moments."""
     plan = Plan(dealer.count, precise or kernel_name() == "numpy", may_hold)
     whole_part = partial(_part_tally, rows.reader, plan, dealer)
     found = survey(rows, partial(block_tally, precise=plan.precise), plan.precise, whole_part)
-    return replace(found, moments=merged(found.by_group.moments.values(), add)) if found.by_group else found
+    gathered = found.summary(Gathered)
+    return replace(found, moments=merged(gathered.moments.values(), add)) if gathered else found
 
 
 def check_held(rows: int, width: int) -> None:
@@ -149,7 +150,7 @@ def _block_tally(plan: Plan, dealer: Dealer, block: Block) -> Tally:
     dealer.dealt += len(block)
     bare = replace(block, origin=replace(block.origin, inputs={}, labels={}), groupings={})
     gathered = Gathered(plan, held=((bare, folds),), rows=len(block), width=block.columns.width)
-    return Tally(block.origin.census, by_group=gathered.settled())
+    return Tally(block.origin.census, summaries={Gathered: gathered.settled()})
 
 
 def _in_place(reader: ArrayReader, plan: Plan, dealer: Dealer, part: Matrices) -> Tally | None:
@@ -167,7 +168,9 @@ def _in_place(reader: ArrayReader, plan: Plan, dealer: Dealer, part: Matrices) -
         for fold, piece in found.items():
             if not (piece and piece.moments):
                 return None
-            total = merge_tallies(reader, total, Tally(piece.census, by_group=Gathered(plan, {fold: piece.moments})))
+            total = merge_tallies(
+                reader, total, Tally(piece.census, summaries={Gathered: Gathered(plan, {fold: piece.moments})})
+            )
     dealer.dealt += part.height
     return total
 

@@ -5,39 +5,54 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
-from leastwise.design.spec import Spec
-from leastwise.estimators.estimator import Problem
-from leastwise.estimators.penalised.folds import describe_folds
+from leastwise.estimators.estimate import Estimate, Section
+from leastwise.estimators.penalised.folds import cluster_notes, describe_folds
 from leastwise.estimators.penalised.gathering import Gathered, members
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention
 from leastwise.estimators.penalised.samples import Held, Sample, Summed
+from leastwise.estimators.problem import Problem
 from leastwise.moments.moments import Moments
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import number
+from leastwise.support.wording import listed, number
 
 _LARGEST_CANCELLATION = 2.0**10
 
 
 @dataclass(frozen=True)
-class Validation:
+class Validation(Section):
     """The error on rows that were held out."""
+
+    kind = "validation"
 
     rmse: float
     folds: int
+    lacking: tuple[str, ...] = ()  # the columns that some training set could not estimate
 
-    def line(self, spec: Spec) -> tuple[str, str]:
-        return "Held-out RMSE", f"{number(self.rmse)} ({describe_folds(spec, self.folds)})"
+    def notes(self, estimate: Estimate) -> Iterator[str]:
+        yield from cluster_notes(estimate.design.spec)
+        if self.lacking:
+            yield (
+                f"With some fold held out, the other rows gave no estimate for {listed(self.lacking)}, so that fold "
+                "was predicted as if it were zero."
+            )
+
+    def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
+        return [("Held-out RMSE", f"{number(self.rmse)} ({describe_folds(estimate.design.spec, self.folds)})")]
+
+    def record(self, estimate: Estimate) -> dict[str, Any]:
+        return {"cv": {"rmse": self.rmse, "folds": self.folds}}
 
 
 class Folds:
     """A problem's rows, whole and split."""
 
     def __init__(self, problem: Problem) -> None:
-        gathered: Gathered | None = problem.tally.by_group
+        gathered = problem.tally.summary(Gathered)
         self.whole: Sample
         if gathered and gathered.held:
             blocks, folds = zip(*gathered.held, strict=True)
@@ -60,7 +75,7 @@ class Folds:
 
 
 def split_moments(problem: Problem) -> Iterator[tuple[Moments, Moments]]:
-    total, by_fold = problem.system.moments, problem.tally.by_group.moments
+    total, by_fold = problem.system.moments, problem.tally.summaries[Gathered].moments
     folds = [by_fold[key].select(problem.design.layout) for key in sorted(by_fold)]
     for fold in folds:
         training = total - fold

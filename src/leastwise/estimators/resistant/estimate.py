@@ -2,28 +2,36 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from leastwise.design.spec import Feature
 from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Ability, Estimate, SolvedEstimate
-from leastwise.estimators.estimator import Estimator, Problem
+from leastwise.estimators.estimate import Ability, Estimate, Section
+from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.least_squares import precise_enough, solve
-from leastwise.estimators.rounding import squares_of
+from leastwise.estimators.problem import Problem
+from leastwise.estimators.rounding import squares_at
 from leastwise.moments.system import System
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
 
 _NEGLIGIBLE = 2.0**-60  # of the response's spread
 _GAUSSIAN: tuple[Ability, ...] = ("prediction intervals", "diagnostics", "likelihood", "r2")
+_REFUSED: Mapping[Feature, str] = {
+    "absorbed effects": "taking out each level's mean is right only for squared errors. Write C(name) instead.",
+    "instruments": "a first stage's fitted values remove the bias only for squared errors. Use --method exact.",
+    "robust errors": "not yet.",
+    "folds": "not yet.",
+}
 
 
 class Resistant(Estimator):
     capacity = Capacity(limits.RESISTANT_COLUMNS, "Use fewer columns, or --method exact", is_quadratic=True)
     rereads = True
+    refuses = _REFUSED
 
     def system_of(self, problem: Problem) -> System:
         system = precise_enough(problem).system
@@ -35,33 +43,30 @@ class Resistant(Estimator):
         return system
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ResistantEstimate(SolvedEstimate):
-    @classmethod
-    def on(cls, system: System, plane: Floats, spread: float, **fields: Any) -> Self:
-        """A coefficient whose effect is all but nothing is zero: what is left of it is rounding."""
-        effects = np.abs(np.ldexp(plane[0], -system.units)) * system.moments.norms
-        coefficients = np.where(effects > _NEGLIGIBLE * spread * math.sqrt(system.moments.rows), -plane, 0.0)
-        coefficients[:, system.aliased] = np.nan
-        coefficients = coefficients[:, system.design.columns]
-        residual = system.residual_for(coefficients)
-        values = residual.floats()[0]
-        squares = squares_of(system, values, system.square(residual), float(system.moments.noise(values)))
-        return cls.of(system, coefficients=coefficients, squares=squares, df_resid=system.spare_rows, **fields)
+def estimate_on(system: System, plane: Floats, spread: float, **fields: Any) -> Estimate:
+    """A coefficient whose effect is all but nothing is zero: what is left of it is rounding."""
+    effects = np.abs(np.ldexp(plane[0], -system.units)) * system.moments.norms
+    coefficients = np.where(effects > _NEGLIGIBLE * spread * math.sqrt(system.moments.rows), -plane, 0.0)
+    coefficients[:, system.aliased] = np.nan
+    coefficients = coefficients[:, system.design.columns]
+    squares = squares_at(system, coefficients)
+    return Estimate.of(system, coefficients=coefficients, squares=squares, df_resid=system.spare_rows, **fields)
 
-    @property
-    def lacks(self) -> Mapping[Ability, str]:
+
+class Resistance(Section):
+    def lacks(self, estimate: Estimate) -> Mapping[Ability, str]:
         lacks = dict.fromkeys(_GAUSSIAN, "least squares, and this is a resistant fit. Fit again without --method.")
-        if self.covariance is None:
+        if estimate.covariance is None:
             reason = "standard errors, and too few residuals of this fit differ from zero to give them."
             lacks |= {"errors": reason, "confidence intervals": reason}
         return lacks
 
-    def least_squares(self) -> Estimate | None:
-        return solve(self.system)
-
-    def notes(self) -> Iterator[str]:
-        yield from super().notes()
-        if self.covariance is None:
+    def notes(self, estimate: Estimate) -> Iterator[str]:
+        if estimate.covariance is None:
             yield "Too many rows lie exactly on the fit to measure the noise, so errors and tests are undefined."
         yield "R², the likelihood and prediction intervals assume Gaussian noise, so they are undefined for this fit."
+
+
+def least_squares_beside(estimate: Estimate) -> Estimate | None:
+    """The plain fit of the same model, which plots draw beside a resistant one."""
+    return solve(estimate.system) if estimate.section(Resistance) else None

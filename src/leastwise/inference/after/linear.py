@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.arithmetic.dot import dot
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.estimators.estimate import Estimate, SolvedEstimate
+from leastwise.estimators.estimate import Estimate
 from leastwise.moments.projection import involved_columns
 from leastwise.support.arrays import Array, Floats
 from leastwise.support.distributions import t_critical, t_tails
@@ -38,7 +38,7 @@ class Combinations:
         tails = {j: tuple(parts[1:, j]) for j in np.flatnonzero(parts[1:].any(axis=(0, 2))).tolist()}
         values = np.where(is_defined, dot(parts[0], tails, coefficients) + offset, np.nan)
         coordinates = gaps = slack = np.empty((0, len(values)))
-        if isinstance(estimate, SolvedEstimate):
+        if estimate.solved:
             system, moments = estimate.system, estimate.system.moments
             scaled = np.ldexp(parts, -np.where(moments.norms > 0, moments.scale, 0)[:, None])
             if estimate.offers("errors") and estimate.rank:

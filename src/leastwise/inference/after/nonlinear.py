@@ -11,8 +11,8 @@ from leastwise.data.places import Places
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.arithmetic import ExpressionParser
 from leastwise.design.formula.expressions import Call, Expression, Name, Text
-from leastwise.design.transforms.derivatives import derivative
-from leastwise.design.transforms.evaluation import Evaluator
+from leastwise.design.functions.derivatives import derivative
+from leastwise.design.functions.evaluation import Evaluator
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.after.answer import Answer

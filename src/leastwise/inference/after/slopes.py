@@ -12,10 +12,10 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.formula.expressions import Name
 from leastwise.design.formula.syntax import Factor
+from leastwise.design.functions.derivatives import derivative, factor_derivatives, smooth_inputs
+from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.interactions import term_columns
 from leastwise.design.rows import Rows
-from leastwise.design.transforms.derivatives import derivative, factor_derivatives, smooth_inputs
-from leastwise.design.transforms.evaluation import Evaluator
 from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.design.formula.syntax import Factor
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Estimate, SolvedEstimate
+from leastwise.estimators.estimate import Estimate
 from leastwise.output.expression.languages import Language
 from leastwise.output.expression.terms import Monomial, Polynomial, Translator, added, constant
 
@@ -33,7 +33,7 @@ def expression_for(estimate: Estimate, language: Language) -> str:
 
 def _estimable(estimate: Estimate, translate: Translator) -> Iterator[str]:
     """A row must keep each dependency that the fitted rows had, or an aliased column would count."""
-    if not isinstance(estimate, SolvedEstimate) or not np.isnan(estimate.coef).any():
+    if not estimate.solved or not np.isnan(estimate.coef).any():
         return
     moments, found = estimate.system.moments, estimate.system.dependencies
     for position, values in zip(estimate.system.aliased, found.values, strict=True):

@@ -28,9 +28,9 @@ from leastwise.design.formula.expressions import (
     spelt,
 )
 from leastwise.design.formula.syntax import MISSING_LEVEL, Factor
-from leastwise.design.transforms import seasons, splines
-from leastwise.design.transforms.conditions import code_of, literal_number
-from leastwise.design.transforms.derived_levels import interval_names
+from leastwise.design.functions import seasons, splines
+from leastwise.design.functions.conditions import code_of, literal_number
+from leastwise.design.functions.derived_levels import interval_names
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression.languages import Language
 from leastwise.support import limits

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,11 +11,9 @@ from leastwise.estimators.descent import textbook
 from leastwise.estimators.descent.batch import GradientDescent
 from leastwise.estimators.descent.history import Descent
 from leastwise.estimators.rounding import half_square
+from leastwise.inference.result import Result
 from leastwise.moments.system import System
 from leastwise.output.plots import style
-
-if TYPE_CHECKING:
-    from leastwise.result import Fit
 
 SHARES_OF_STABLE = (0.02, 0.5, 0.96)  # too small, right, oscillating
 
@@ -35,7 +32,7 @@ def loss_plot(ax: Axes, descent: Descent, title: str = "Loss by step") -> None:
     style.label(ax, title, "step", "loss J(θ)")
 
 
-def has_contours(fit: Fit) -> bool:
+def has_contours(fit: Result) -> bool:
     return fit.estimate.offers("moments") and len(fit.coef) == fit.rank == 2
 
 
@@ -66,7 +63,7 @@ def path_plot(ax: Axes, system: System, descent: Descent, title: str = "Path ove
     style.legend(ax, [(start, "start"), (path, "steps"), (optimum, "optimum")])
 
 
-def rate_plot(ax: Axes, fit: Fit, system: System, rate: float, steps: int) -> None:
+def rate_plot(ax: Axes, fit: Result, system: System, rate: float, steps: int) -> None:
     """The textbook descent from zeros. One that diverges is shown until it has grown tenfold."""
     share = rate / textbook.largest_stable_rate(system)
     if share > 1:

@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,18 +15,16 @@ from leastwise.data.levels import level_of, value_of
 from leastwise.design.design import Design
 from leastwise.design.formula.syntax import Factor
 from leastwise.errors import LeastwiseError
+from leastwise.inference.result import Result
 from leastwise.output.plots import style
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import listed, percent, quoted, suggestion
-
-if TYPE_CHECKING:
-    from leastwise.result import Fit
 
 _AXIS_CHARACTERS = 48
 _MOST_PANELS = 6
 
 
-def event_panels(fit: Fit, term: str | None) -> list[Callable[[Axes], None]]:
+def event_panels(fit: Result, term: str | None) -> list[Callable[[Axes], None]]:
     """`term` is a term as the formula spells it, or its category's column. By default, each likely term."""
     design = fit.estimate.design
     candidates = {
@@ -77,7 +74,7 @@ def _series(design: Design, number: int) -> list[dict[str, int]]:
     return list(series.values())
 
 
-def _event_plot(ax: Axes, fit: Fit, number: int, series: list[dict[str, int]]) -> None:
+def _event_plot(ax: Axes, fit: Result, number: int, series: list[dict[str, int]]) -> None:
     design = fit.estimate.design
     periods, margins = _periods(design, number), fit.conf_int()[:, 1] - fit.coef
     levels = design.levels_of(periods)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import compress
 from operator import not_
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import matplotlib
 import numpy as np
@@ -19,33 +19,31 @@ from matplotlib.figure import Figure
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.descent.batch import GradientDescent
 from leastwise.estimators.descent.textbook import largest_stable_rate
+from leastwise.estimators.penalised.estimate import Penalty
 from leastwise.inference.influence import check_fitted_rows
+from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
 from leastwise.output.plots import descent, events, fitted, path, residuals, several, through_time
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import MissingGlyphs
+from leastwise.output.plots.style import Panel as Panel
 from leastwise.prediction.points import Point
 from leastwise.support import limits
 from leastwise.support.checks import check_whole
 from leastwise.support.wording import quoted
 
-if TYPE_CHECKING:
-    from leastwise.result import Fit
-
-Panel = Callable[[Axes], None]
-
 _PANEL_INCHES = (5.2, 4.1)
 
 
-def fit_panels(fit: Fit, sample: Sample, at: Sequence[Point], forecast: int = 0) -> list[Panel]:
+def fit_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: int = 0) -> list[Panel]:
     """The picture of the fit, and any that its kind adds."""
     design, panels = fit.estimate.design, _main_panels(fit, sample, at, forecast)
     if design.formula.absorbed and events.event_terms(design):
         panels = [*events.event_panels(fit, None), *panels]
-    return panels + (path.path_panels(fit) if hasattr(fit, "penalty") else [])
+    return panels + (path.path_panels(fit) if fit.estimate.section(Penalty) else [])
 
 
-def _main_panels(fit: Fit, sample: Sample, at: Sequence[Point], forecast: int) -> list[Panel]:
+def _main_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: int) -> list[Panel]:
     axis, group = axis_and_group(fit.estimate.design)
     few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= limits.PLOTTED_LEVELS
     if forecast or (few_levels and through_time.is_seasonal(fit.estimate.design, sample)):
@@ -58,7 +56,7 @@ def _main_panels(fit: Fit, sample: Sample, at: Sequence[Point], forecast: int) -
     ]
 
 
-def diagnostic_panels(fit: Fit, sample: Sample) -> list[Panel]:
+def diagnostic_panels(fit: Result, sample: Sample) -> list[Panel]:
     fit.estimate.require("diagnostics", "A diagnostic plot")
     check_fitted_rows(fit.estimate, sample.total, sample.square)
     return [
@@ -67,7 +65,7 @@ def diagnostic_panels(fit: Fit, sample: Sample) -> list[Panel]:
     ]
 
 
-def descent_panels(fit: Fit) -> list[Panel]:
+def descent_panels(fit: Result) -> list[Panel]:
     if fit.descent is None:
         raise LeastwiseError("This fit took no steps. Fit with method=lw.GradientDescent() to plot a descent.")
     panels: list[Panel] = [partial(descent.loss_plot, descent=fit.descent)]
@@ -76,7 +74,7 @@ def descent_panels(fit: Fit) -> list[Panel]:
     return panels
 
 
-def rate_panels(fit: Fit, rates: Sequence[float] | None, steps: int) -> list[Panel]:
+def rate_panels(fit: Result, rates: Sequence[float] | None, steps: int) -> list[Panel]:
     fit.estimate.require("moments", "Replaying other rates")
     check_whole("number of steps", steps, 1)
     rates = (

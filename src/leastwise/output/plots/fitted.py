@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +14,8 @@ from matplotlib.patches import Patch
 from leastwise.design.design import Variable
 from leastwise.design.new_data import rows_to_predict
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.resistant.estimate import least_squares_beside
+from leastwise.inference.result import Result
 from leastwise.output.plots import style
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.scales import colour_of, level_ticks, number_ticks, placed
@@ -22,15 +24,12 @@ from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import number, percent
 
-if TYPE_CHECKING:
-    from leastwise.result import Fit
-
 _GRID = 160
 
 Entries = list[tuple[Any, str]]
 
 
-def _curve(fit: Fit, columns: dict[str, Any], kind: str) -> Floats:
+def _curve(fit: Result, columns: dict[str, Any], kind: str) -> Floats:
     """Estimates and interval ends. A weighted prediction interval has ends only if these columns give its weight."""
     predict = Predictor(fit.estimate, Interval(kind, fit.level))
     dated = {name: _as_given(fit.estimate.design.variables[name], values) for name, values in columns.items()}
@@ -46,7 +45,7 @@ def _as_given(variable: Variable, values: Any) -> Any:
     return (np.multiply(values, 86_400 if variable.kind == "date" else 1) * 1e6).round().astype("datetime64[us]")
 
 
-def line_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
+def line_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
     axis, group = axis_and_group(fit.estimate.design)
     assert axis
     variable = fit.estimate.design.variables[axis]
@@ -68,7 +67,10 @@ def line_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
         if level is None:
             names += [
                 (dots, "observed"),
-                (Line2D([], [], color=style.BLACK), fit.estimate.method if fit.estimate.least_squares() else "fitted"),
+                (
+                    Line2D([], [], color=style.BLACK),
+                    fit.estimate.method if least_squares_beside(fit.estimate) else "fitted",
+                ),
             ]
         elif few:
             names.append((Line2D([], [], color=colour, marker=marker, markersize=5), level))
@@ -82,7 +84,7 @@ def line_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
 
 def _draw_line(
     ax: Axes,
-    fit: Fit,
+    fit: Result,
     axis: str,
     others: dict[str, Any],
     x: Floats,
@@ -113,7 +115,7 @@ def _draw_line(
             keys[f"{percent(fit.level)} {kind}"] = Patch(facecolor=style.GREY if others else colour, alpha=alpha)
     inside = (grid >= low) & (grid <= high)
     ax.plot(places[inside], mean[0, inside], color=ink, linewidth=1.5, zorder=3)
-    if plain := fit.estimate.least_squares():
+    if plain := least_squares_beside(fit.estimate):
         line = _curve(replace(fit, estimate=plain), {axis: grid} | others, "confidence")[0]
         ax.plot(places, line, color=colour if others else style.VERMILION, linewidth=1.4, linestyle=":")
         keys["least squares"] = Line2D([], [], color=style.BLACK if others else style.VERMILION, linestyle=":")
@@ -157,7 +159,7 @@ def mark_predictions(ax: Axes, at: Sequence[Point], positions: Sequence[Any]) ->
     return [(marks, "predicted")]
 
 
-def levels_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
+def levels_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
     _, group = axis_and_group(fit.estimate.design)
     assert group
     levels = fit.estimate.design.variables[group].levels

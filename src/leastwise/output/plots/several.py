@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.design.design import Design
+from leastwise.inference.result import Result
 from leastwise.output.plots import style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample
 from leastwise.prediction.points import Point
 from leastwise.support.wording import percent
 
-if TYPE_CHECKING:
-    from leastwise.result import Fit
-
 _MOST_COEFFICIENTS = 20
 
 
-def observed_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> None:
+def observed_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
     style.points(ax, sample["fitted"], sample["observed"], total=sample.total)
     middle = float(np.median(sample["observed"]))
     ax.axline((middle, middle), slope=1, color=style.BLACK, linewidth=1)
@@ -31,9 +28,9 @@ def observed_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point]) -> No
     style.label(ax, "Observed against fitted", f"fitted {response}", f"observed {response}", sample.caption)
 
 
-def coefficient_plot(ax: Axes, fit: Fit) -> None:
+def coefficient_plot(ax: Axes, fit: Result) -> None:
     design = fit.estimate.design
-    has_estimate = ~np.isnan(fit.coef) & ((fit.coef != 0) | (not hasattr(fit, "penalty")))
+    has_estimate = ~np.isnan(fit.coef) & ((fit.coef != 0) | (not fit.estimate.selects_terms))
     shown, deviations = np.flatnonzero(has_estimate & ((design.columns > 0) | (fit.rank == 1))), fit.estimate.deviations
     deviations = np.full(len(fit.coef), np.nan) if deviations is None else deviations
     strength = np.abs(fit.t if fit.estimate.is_testable else fit.coef * np.nan_to_num(deviations, nan=1))[shown]

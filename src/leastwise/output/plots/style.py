@@ -1,7 +1,7 @@
 """Colours, and users' names as plain text in a font that has their glyphs."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 from leastwise.support.wording import printable
+
+Panel = Callable[[Axes], None]
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness. Markers differ too.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY = COLOURS = (

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.design.design import Design
 from leastwise.design.formula.expressions import CALENDAR, calls_in
+from leastwise.estimators.resistant.estimate import least_squares_beside
 from leastwise.inference.after.forecast import future, predicted
+from leastwise.inference.result import Result
 from leastwise.output.plots import scales, style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.prediction.points import Point
 from leastwise.support.wording import percent
-
-if TYPE_CHECKING:
-    from leastwise.result import Fit
 
 _REGULAR = 0.8  # the share of changes of level that must go to that level's usual successor
 
@@ -40,7 +39,7 @@ def is_seasonal(design: Design, sample: Sample) -> bool:
     return bool(changes.max(axis=1).sum() - count >= _REGULAR * (changes.sum() - count))
 
 
-def time_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point], forecast: int) -> None:
+def time_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point], forecast: int) -> None:
     design = fit.estimate.design
     name, ahead = future(design, forecast) if forecast else (None, None)
     axis, group = axis_and_group(design)
@@ -52,7 +51,7 @@ def time_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point], forecast:
         settings[group] = np.array(design.variables[group].levels, object)[sample["group"][rows]]
     dots = style.points(ax, scales.placed(variable, sample["x"]), sample["observed"], total=sample.total)
     entries = [(dots, "observed"), *_curve(ax, fit, axis, settings, "fitted", style.BLACK, style.BLUE)]
-    if plain := fit.estimate.least_squares():
+    if plain := least_squares_beside(fit.estimate):
         line = predicted(plain, settings, "confidence", fit.level)["estimate"]
         entries += [(ax.plot(scales.placed(variable, x), line, ":", color=style.VERMILION)[0], "least squares")]
     if name:
@@ -64,7 +63,7 @@ def time_plot(ax: Axes, fit: Fit, sample: Sample, at: Sequence[Point], forecast:
 
 
 def _curve(
-    ax: Axes, fit: Fit, axis: str, settings: dict[str, Any], label: str, ink: str, tint: str
+    ax: Axes, fit: Result, axis: str, settings: dict[str, Any], label: str, ink: str, tint: str
 ) -> list[tuple[Any, str]]:
     found = predicted(fit.estimate, settings, "prediction", fit.level)
     places = scales.placed(fit.estimate.design.variables[axis], settings[axis])

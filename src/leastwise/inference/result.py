@@ -3,22 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leastwise.estimators.descent.history import Descent
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference import coefficients, likelihood
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail, t_critical, t_tails
 from leastwise.support.wording import Caution
 
-if TYPE_CHECKING:
-    from leastwise.estimators.descent.history import Descent
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Statistics:
+class Result:
     estimate: Estimate
     n_skipped: int
     _notes: tuple[str, ...]
@@ -62,9 +59,9 @@ class Statistics:
         return self.estimate.design.spec.level
 
     @property
-    def descent(self) -> "Descent | None":
+    def descent(self) -> Descent | None:
         """How a gradient descent went; None for any other method."""
-        return getattr(self.estimate, "descent", None)
+        return self.estimate.section(Descent)
 
     @property
     def converged(self) -> bool:

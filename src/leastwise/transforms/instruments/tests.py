@@ -7,11 +7,11 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Key
-from leastwise.estimators.panel.stages import Stages
 from leastwise.moments.basis import AliasRule, find_basis, polished
 from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.moments.projection import project
 from leastwise.support.arrays import Floats
+from leastwise.transforms.instruments.stages import Stages
 
 _SINGULAR = 1e-12
 

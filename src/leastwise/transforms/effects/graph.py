@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arithmetic.expansion import Expansion
-from leastwise.estimators.panel.loops import components
 from leastwise.moments.keyed import group_sums
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.transforms.effects.loops import components
 
 
 @dataclass(frozen=True)

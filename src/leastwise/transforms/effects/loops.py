@@ -20,7 +20,7 @@ _ENTRIES_A_THREAD = 1 << 17
 def _compiled() -> Any:
     if kernel_name() == "numpy":
         return None
-    from leastwise.estimators.panel import _loops
+    from leastwise.transforms.effects import _loops
 
     return _loops
 

@@ -16,15 +16,15 @@ from leastwise.data.places import Places
 from leastwise.design.block import ONE, Block, Columns, Key, Origin
 from leastwise.design.census import Census
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.panel.graph import Graph
-from leastwise.estimators.panel.loops import SUM_ERROR, accumulate, on_threads, subtract
-from leastwise.estimators.panel.solver import Solver, weighted_norms
-from leastwise.estimators.panel.within import Stage
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, Moments, shifted
 from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
 from leastwise.support.threads import thread_count
+from leastwise.transforms.effects.graph import Graph
+from leastwise.transforms.effects.loops import SUM_ERROR, accumulate, on_threads, subtract
+from leastwise.transforms.effects.solver import Solver, weighted_norms
+from leastwise.transforms.effects.within import Stage
 
 _CACHED_CELLS = 1 << 17
 _LEVELS_TOGETHER = 1 << 18

@@ -11,7 +11,7 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.moments.basis import AliasRule, Basis, find_basis, polished
-from leastwise.moments.coordinates import Combinations, Whitened, Whitener
+from leastwise.moments.coordinates import Combinations, ScoredRows, Scores
 from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.moments.projection import Projection, project
 from leastwise.moments.system import System
@@ -19,22 +19,11 @@ from leastwise.support.arrays import Integers
 from leastwise.support.wording import counted, listed, quoted
 
 
-def widened(design: Design) -> Design:
-    """With the instruments as further regressors."""
-    return replace(
-        design,
-        spec=replace(design.spec, formula=design.formula.with_instruments()),
-        names=(*design.names, *design.instruments.values()),
-        layout=(*design.layout[:-1], *design.instruments, design.layout[-1]),
-        instruments={},
-    )
-
-
 class Stages:
     """Positions are in the wide layout, which agrees with the design's own but for the response."""
 
     def __init__(self, design: Design, moments: Moments) -> None:
-        self.design, self.wide, self.moments = design, widened(design), moments
+        self.design, self.wide, self.moments = design, design.widened, moments
         self.rule = AliasRule(moments, self.wide.powers)
         self.structural = System(design, moments.select(design.layout))
         first = len(design.formula.terms) - design.formula.instrumented
@@ -126,7 +115,7 @@ class Stages:
         return None
 
 
-class StageScores(Whitener):
+class StageScores(Scores):
     """The projected columns times the structural residual; then the instruments times each auxiliary residual."""
 
     def __init__(self, stages: Stages, residuals: Fixed) -> None:
@@ -137,11 +126,11 @@ class StageScores(Whitener):
         sizes = np.append(np.ones(self.rank + self.instruments), np.where(norms, norms, np.inf))
         self.combine = Combinations(stages.moments, Fixed.joined([[projected], [stages.excluded], [residuals]]), sizes)
 
-    def __call__(self, block: Block) -> Iterator[Whitened]:
+    def __call__(self, block: Block) -> Iterator[ScoredRows]:
         for chunk in self.design.chunks(block):
             root_weights = None if block.weights is None else np.sqrt(block.weights[chunk.rows])
             values = self.combine(chunk) * (1 if root_weights is None else root_weights)
             projected, excluded, residuals = np.split(values, [self.rank, self.rank + self.instruments])
             coordinates = np.vstack([projected, *[excluded] * (len(residuals) - 1)])
             repeats = [self.rank, *[self.instruments] * (len(residuals) - 1)]
-            yield Whitened(chunk.rows, coordinates, residuals.repeat(repeats, axis=0), root_weights)
+            yield ScoredRows(chunk.rows, coordinates, residuals.repeat(repeats, axis=0), root_weights)

@@ -1,5 +1,7 @@
 """The estimated effects, as a fit keeps and saves them: their table, and their part in a prediction."""
 
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,13 +12,13 @@ import polars as pl
 from leastwise.data.columns import Grouping
 from leastwise.data.levels import in_order
 from leastwise.design.block import Block
-from leastwise.design.design import Design
 from leastwise.design.linear import linear_predictor
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Ability, Estimate, Section
 from leastwise.moments.keyed import Codebook, Index, factorised, first_rows
 from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.hashing import combined
-from leastwise.support.wording import listed, quoted
+from leastwise.support.wording import counted, listed, number, quoted
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,10 @@ class Effect:
     def name(self) -> str:
         return "^".join(self.keys)
 
+    @property
+    def levels(self) -> int:
+        return int(np.count_nonzero(self.rows))
+
     @cached_property
     def index(self) -> Index:
         return Index(combined(list(self.keys.values())))
@@ -87,7 +93,9 @@ class Dependency:
 
 
 @dataclass(frozen=True)
-class Effects:
+class Effects(Section):
+    kind = "effects"
+
     each: list[Effect]
     names: dict[str, Names]  # by column
     dependencies: list[Dependency]
@@ -96,19 +104,63 @@ class Effects:
     unnested_rank: int  # of the constant and the effects that no cluster contains
     within_total: float  # the sum of squares that they leave of the response
 
-    def predict(self, design: Design, coefficients: Floats, block: Block) -> Floats:
+    def lacks(self, estimate: Estimate) -> Mapping[Ability, str]:
+        remedy = "which absorbing does not give. With few levels, write C(name) among the regressors instead."
+        return {
+            "confidence intervals": f"the errors of the effects, {remedy}",
+            "prediction intervals": f"the errors of the effects, {remedy}",
+            "diagnostics": f"the leverages and sums of squares of the effects, {remedy}",
+        }
+
+    @property
+    def df_absorbed(self) -> int:
+        return self.rank
+
+    @property
+    def df_nested(self) -> int:
+        return self.rank - self.unnested_rank
+
+    def r2_within(self, estimate: Estimate) -> float:
+        return 1 - estimate.squares.residual / self.within_total if self.within_total else math.nan
+
+    def alias_reasons(self, estimate: Estimate, positions: Integers, reasons: list[str]) -> list[str]:
+        nothing = f"the effects of {listed([effect.name for effect in self.each])} leave nothing of it"
+        if not estimate.solved:
+            return [nothing] * len(positions)
+        norms = estimate.solved.moments.norms[positions]
+        return [f"beyond the effects, {why}" if norm else nothing for why, norm in zip(reasons, norms, strict=True)]
+
+    def notes(self, estimate: Estimate) -> Iterator[str]:
+        if self.singletons:
+            yield (
+                f"Left out {counted(self.singletons, 'singleton')}: a row that is alone in a level of an absorbed "
+                "effect, or is once others have gone, is fitted exactly and says nothing about the slopes."
+            )
+        first, *others = self.each
+        if others and (sets := np.count_nonzero(np.bincount(first.components, first.rows))) > 1:
+            yield f"The levels form {sets:,} sets that no row connects. Effects can be compared only within a set."
+
+    def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
+        sizes = [f"{effect.name} ({counted(effect.levels, 'level')})" for effect in self.each]
+        return [("Absorbed", ", ".join(sizes)), ("Within R²", number(self.r2_within(estimate)))]
+
+    def record(self, estimate: Estimate) -> dict[str, Any]:
+        absorbed = [{"name": effect.name, "levels": effect.levels} for effect in self.each]
+        return {"absorbed": absorbed, "n_singletons": self.singletons, "r2_within": self.r2_within(estimate)}
+
+    def predict(self, estimate: Estimate, block: Block, predictions: Floats) -> Floats:
         codes = [self._levels_in(block, effect) for effect in self.each]
 
-        def total(coefficients: Floats, values: list[Floats]) -> Floats:
-            effects = sum(each[levels] for each, levels in zip(values, codes, strict=True))
-            return linear_predictor(design, coefficients, block) + effects
+        def total(values: list[Floats]) -> Floats:
+            return np.sum([each[levels] for each, levels in zip(values, codes, strict=True)], axis=0)
 
-        predictions = total(coefficients, [effect.values for effect in self.each])
+        predictions = predictions + total([effect.values for effect in self.each])
         first, *others = (effect.components[levels] for effect, levels in zip(self.each, codes, strict=True))
         for components in others:
             predictions[components != first] = np.nan
         for dependency in self.dependencies:
-            predictions[np.abs(total(dependency.coefficients[None], dependency.values)) > dependency.tolerance] = np.nan
+            gaps = linear_predictor(estimate.design, dependency.coefficients[None], block) + total(dependency.values)
+            predictions[np.abs(gaps) > dependency.tolerance] = np.nan
         return predictions
 
     def unseen(self, block: Block) -> dict[str, Mask]:

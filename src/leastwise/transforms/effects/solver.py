@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.panel.graph import Graph
-from leastwise.estimators.panel.loops import crossed, through
 from leastwise.support import progress
 from leastwise.support.arrays import Floats
+from leastwise.transforms.effects.graph import Graph
+from leastwise.transforms.effects.loops import crossed, through
 
 MOST_STEPS = 20_000
 

@@ -1,22 +1,19 @@
 """Rows less their effects: the within transformation, for passes after the first."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.arithmetic import expansion
 from leastwise.design.block import Block, Columns, Key
-from leastwise.design.census import Census
-from leastwise.design.design import Design
-from leastwise.design.rows import Reader, Rows
-from leastwise.design.spec import Spec
+from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.panel.gathering import dense_pieces, effect_keys
-from leastwise.estimators.panel.loops import subtract
 from leastwise.moments.keyed import Index
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.transforms.effects.gathering import dense_pieces, effect_keys
+from leastwise.transforms.effects.loops import subtract
 
 
 class Stage(NamedTuple):
@@ -33,10 +30,11 @@ class Within:
     levels: Sequence[Index]
     stages: tuple[Stage, ...] = ()
     used: Sequence[Mask] | None = None  # the levels that have rows left, if singletons are to be dropped
+    vanished: Sequence[int] | Integers = ()  # the columns of which nothing is left but rounding
 
     def over(self, rows: Rows, count: int) -> Rows:
         """`count` is how many rows that leaves."""
-        return replace(rows, reader=_Transformed(rows.reader, self._blocks), expected=count)
+        return rows.mapped(self._blocks, count)
 
     def _blocks(self, block: Block, exactly: bool) -> Iterator[Block]:
         for piece in dense_pieces(block, self.layout):
@@ -52,7 +50,11 @@ class Within:
                 piece, codes = piece.take(np.flatnonzero(kept)), [levels[kept] for levels in codes]
             if len(piece):
                 remove = self._exactly if exactly or self.stages[1:] else self._in_doubles
-                yield replace(piece, columns=remove(piece.columns, codes)) if self.stages else piece
+                yield replace(piece, columns=self._cleared(remove(piece.columns, codes))) if self.stages else piece
+
+    def _cleared(self, columns: Columns) -> Columns:
+        columns.values[list(self.vanished)] = 0
+        return replace(columns, tails={row: tail for row, tail in columns.tails.items() if row not in self.vanished})
 
     def _in_doubles(self, columns: Columns, codes: list[Integers]) -> Columns:
         (stage,) = self.stages
@@ -72,23 +74,3 @@ class Within:
                 left = expansion.add(left, taken, expansion.PRECISE_DOUBLES)
             values[row], tails[row] = left[0], left[1:]
         return replace(columns, values=values, tails={row: tail for row, tail in tails.items() if tail})
-
-
-@dataclass(frozen=True)
-class _Transformed:
-    reader: Reader
-    transform: Callable[[Block, bool], Iterator[Block]]
-
-    @property
-    def spec(self) -> Spec:
-        return self.reader.spec
-
-    def blocks(self, part: Any, precise: bool, survey: bool) -> Iterator[Block]:
-        for block in self.reader.blocks(part, precise, survey):
-            yield from self.transform(block, precise) if len(block) else ()
-
-    def check(self, census: Census) -> None:
-        self.reader.check(census)
-
-    def designs(self, census: Census) -> list[Design]:
-        return self.reader.designs(census)

@@ -12,8 +12,8 @@ import numpy as np
 
 from leastwise.data.parts import Parts, merged
 from leastwise.design.formula.expressions import LEARNED, SPLINES, Call, Expression, calls_in, spelt
-from leastwise.design.transforms.evaluation import Evaluator
-from leastwise.design.transforms.quantiles import Sample, quantiles
+from leastwise.design.functions.evaluation import Evaluator
+from leastwise.design.functions.quantiles import Sample, quantiles
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import printable

@@ -2,21 +2,20 @@
 
 import datetime as dt
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from leastwise.data.columns import Labels, Numbers
+from leastwise.data.columns import Kind, Labels, Numbers
 from leastwise.data.levels import level_of, literal_level, value_of
+from leastwise.data.places import Places
 from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Text, spelt, walk
-from leastwise.design.transforms import seasons
+from leastwise.design.functions import seasons
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import in_formula, printable, quoted
-
-if TYPE_CHECKING:
-    from leastwise.design.transforms.evaluation import Evaluator
 
 _TESTS = {
     "==": operator.eq,
@@ -29,6 +28,23 @@ _TESTS = {
 _SECONDS = {"date": 86_400, "datetime": 1}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Values(ABC):
+    """Some rows' columns, with the arithmetic that a comparison needs."""
+
+    columns: Mapping[str, Numbers]
+    places: Places
+    labels: Mapping[str, Labels] = field(default_factory=dict)
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+    @abstractmethod
+    def value(self, expression: Expression) -> Numbers: ...
+
+    @abstractmethod
+    def difference(self, a: Numbers, b: Numbers) -> Numbers: ...
+
+
 def joined(word: str, truths: Iterable[Floats]) -> Floats:
     """One true part settles "or" and one false part "and", whatever is unknown of the rest."""
     decisive, settled, unknown = word == "or", np.zeros(1, bool), np.zeros(1, bool)
@@ -38,7 +54,7 @@ def joined(word: str, truths: Iterable[Floats]) -> Floats:
     return np.where(settled, decisive, np.where(unknown, np.nan, not decisive))
 
 
-def compared(rows: "Evaluator", left: Expression, sign: str, right: Expression) -> Floats:
+def compared(rows: Values, left: Expression, sign: str, right: Expression) -> Floats:
     ours, theirs = _side(rows, left, right), _side(rows, right, left)
     if isinstance(ours, Numbers) and isinstance(theirs, Numbers):
         a, b = ours.parts[0], theirs.parts[0]
@@ -58,7 +74,7 @@ def compared(rows: "Evaluator", left: Expression, sign: str, right: Expression) 
     return np.where((ours.codes < 0) | (theirs.codes < 0), np.nan, _TESTS[sign](ours.codes, translated))
 
 
-def _side(rows: "Evaluator", side: Expression, other: Expression) -> Numbers | Labels:
+def _side(rows: Values, side: Expression, other: Expression) -> Numbers | Labels:
     """Text in quotes is read as whatever it is compared with."""
     name, other_name = (each.name if isinstance(each, Name) else "" for each in (side, other))
     if rows.kinds.get(other_name) in _SECONDS and not isinstance(side, Text) and rows.kinds.get(name) not in _SECONDS:

@@ -8,8 +8,7 @@ import numpy as np
 
 from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import PRECISE_DOUBLES, Expansion
-from leastwise.data.columns import DOUBLE_ROUNDING, Kind, Labels, Numbers
-from leastwise.data.places import Places
+from leastwise.data.columns import DOUBLE_ROUNDING, Numbers
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.expressions import (
     Call,
@@ -24,7 +23,7 @@ from leastwise.design.formula.expressions import (
     spelt,
 )
 from leastwise.design.formula.syntax import Factor
-from leastwise.design.transforms import conditions, seasons, splines
+from leastwise.design.functions import conditions, seasons, splines
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Integers
@@ -34,15 +33,10 @@ _SMALLEST_EXACT = 2.0**-1022
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluator:
-    columns: Mapping[str, Numbers]
-    places: Places
+class Evaluator(conditions.Values):
     doubles: int
-    labels: Mapping[str, Labels] = field(default_factory=dict)
     clocks: Mapping[str, Array] = field(default_factory=dict)
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
     learned: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    value_labels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     strict: bool = True  # refuses what has no finite value, which otherwise is left NaN or infinite
 
     def take(self, rows: Integers | slice) -> "Evaluator":

@@ -8,8 +8,8 @@ from leastwise.data.columns import Labels
 from leastwise.data.levels import level_of
 from leastwise.design.formula.expressions import Call, Expression, Knots, is_condition, settings_of
 from leastwise.design.formula.syntax import MISSING_LEVEL
-from leastwise.design.transforms import seasons
-from leastwise.design.transforms.evaluation import Evaluator
+from leastwise.design.functions import seasons
+from leastwise.design.functions.evaluation import Evaluator
 from leastwise.support.arrays import Floats
 
 

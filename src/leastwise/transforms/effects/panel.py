@@ -1,5 +1,6 @@
 """From the first pass to moments with the effects absorbed, refined by further passes where they fall short."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -11,13 +12,7 @@ import numpy as np
 from leastwise.design.block import Block, Key
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimator import Problem
-from leastwise.estimators.panel.absorption import absorbed, settled
-from leastwise.estimators.panel.effects import Dependency, Effect, Effects, Names
-from leastwise.estimators.panel.gathering import Gathered, LevelSums, level_sums
-from leastwise.estimators.panel.graph import Graph
-from leastwise.estimators.panel.solver import Solver, unconverged
-from leastwise.estimators.panel.within import Within
+from leastwise.estimators.problem import Problem
 from leastwise.estimators.rounding import Squares
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.dominance import dwarfed
@@ -28,17 +23,24 @@ from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
 from leastwise.support.hashing import combined
 from leastwise.support.wording import listed, quoted
+from leastwise.transforms.effects.absorption import absorbed, settled
+from leastwise.transforms.effects.effects import Dependency, Effect, Effects, Names
+from leastwise.transforms.effects.gathering import LevelSums, PanelSums, level_sums
+from leastwise.transforms.effects.graph import Graph
+from leastwise.transforms.effects.solver import Solver, unconverged
+from leastwise.transforms.effects.within import Within
 
 _FEWEST_DIGITS = 6
 _NULL_TOLERANCE = 1e-6  # the values are near 1, and a poorly connected panel costs them digits
 
 
 class Panel:
-    """The effects' structure, which the columns and the responses share. `layout` is of the columns to absorb from."""
+    """The effects' structure, which all the columns share, the instruments among them."""
 
-    def __init__(self, problem: Problem, layout: tuple[Key, ...]) -> None:
-        gathered: Gathered = problem.tally.by_group
-        assert problem.tally.moments
+    def __init__(self, problem: Problem) -> None:
+        gathered, layout = problem.tally.summary(PanelSums), problem.design.widened.layout
+        assert gathered and problem.tally.moments
+        self.names = gathered.names
         self.problem, self.moments = problem, problem.tally.moments.select(layout)
         self.effects, self.cells = problem.design.formula.absorbed, gathered.cells.totals()
         levels, _, self._sums = zip(*(sums.totals(layout) for sums in gathered.sums), strict=True)
@@ -60,12 +62,13 @@ class Panel:
             )
         self.rank = self.used.rank(range(len(codes)))
         self.within, self._lost_rounding = Within(layout, self.effects, indices), False
+        self.attempts = self._attempts()
 
     @property
     def _names(self) -> str:
         return listed([quoted("^".join(effect)) for effect in self.effects])
 
-    def attempts(self) -> Iterator[Moments]:
+    def _attempts(self) -> Iterator[Moments]:
         """The absorbed moments, each time more precisely. The later ones start from what the earlier ones left."""
         moments, sums = self.moments, self._sums
         for number, precise in enumerate((False, False, True)):
@@ -77,7 +80,7 @@ class Panel:
             left, stage = absorbed(moments, sums, self.solver)
             self.within = replace(self.within, stages=(*self.within.stages, stage))
             left, self._lost_rounding = settled(left, self.moments)
-            # Too little for the first attempt to see may still be something.
+            # A column that seems fully absorbed may be below the first attempt's error, so try again precisely.
             if number or not (self.moments.spreads > 0)[left.norms == 0].any():
                 yield replace(left, rows=max(self.n - self.rank, 0))
 
@@ -86,7 +89,7 @@ class Panel:
         leftovers = system.dependencies if len(system.aliased) else None
         is_inexact = leftovers is not None and (np.array(leftovers.squares, float) > 4 * leftovers.noise**2).any()
         if self._lost_rounding or is_inexact or (squares.perfect and squares.residual and system.spare_rows):
-            moments = self.problem.refined.tally.moments
+            moments = (self.problem.refined or self.problem).tally.moments
             if moments and moments.equilibrated:
                 raise dwarfed()
 
@@ -97,6 +100,10 @@ class Panel:
         if digits is not None and digits < _FEWEST_DIGITS:
             raise unconverged()
         return None
+
+    def rows_left(self, left: Moments) -> Rows:
+        """The rows that these absorbed moments are of."""
+        return replace(self.fitted_rows, vanished=np.flatnonzero(left.norms == 0)).over(self.problem.rows, self.n)
 
     @property
     def fitted_rows(self) -> Within:
@@ -121,12 +128,12 @@ class Panel:
         total = square - response**2 / ones
         noise = moments.noise(np.array([-float(response / ones), 1])) + moments.rounding[-1] * moments.norms[-1]
         total = Fraction(0) if total <= 4 * noise**2 else total * Fraction(4) ** (int(moments.scale[-1]) - power)
-        explained = float(total - Fraction(within.residual))
-        return replace(within, total=float(total), explained=explained, power=power, centred=True)
+        residual = math.ldexp(within.residual, 2 * (within.power - power))
+        return Squares(residual, float(total - Fraction(residual)), float(total), power, True, within.perfect)
 
     def estimated(self, system: System, coefficients: Floats, within_total: float) -> Effects:
         """`system` has the absorbed moments of the regressors and the response."""
-        design, graph, gathered = system.design, self.graph, self.problem.tally.by_group
+        design, graph = system.design, self.graph
         values = self._normalised(self._combined(design.layout, np.append(-np.nan_to_num(coefficients[0]), 1)))
         each = []
         for k, effect in enumerate(self.effects):
@@ -138,7 +145,7 @@ class Panel:
         dependencies = [self._aliases(system)] if len(system.aliased) else []
         if self.solver.null:
             dependencies.append(Dependency(np.zeros(len(design.names)), self.solver.null, _NULL_TOLERANCE))
-        names = {name: Names.of(gathered.names.get(name, Codebook())) for effect in self.effects for name in effect}
+        names = {name: Names.of(self.names.get(name, Codebook())) for effect in self.effects for name in effect}
         unnested = self.used.rank(self.unnested)
         return Effects(each, names, dependencies, self.moments.rows - self.n, self.rank, unnested, within_total)
 

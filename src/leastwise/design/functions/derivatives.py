@@ -8,8 +8,8 @@ import numpy as np
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Shorthand, settings_of
 from leastwise.design.formula.syntax import Factor
-from leastwise.design.transforms import splines
-from leastwise.design.transforms.evaluation import Evaluator
+from leastwise.design.functions import splines
+from leastwise.design.functions.evaluation import Evaluator
 from leastwise.support.arrays import Floats
 
 _SLOPES: dict[str, Callable[[Floats], Floats | float]] = {

@@ -14,12 +14,11 @@ from leastwise.arithmetic.expansion import Expansion
 from leastwise.design.block import Block, Columns, Key
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.panel.loops import accumulate, are_ones, on_threads
 from leastwise.moments.keyed import Codebook, factorised, first_rows, group_sums, is_time_to_merge
-from leastwise.moments.tally import Tally, block_moments
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.hashing import combined
+from leastwise.transforms.effects.loops import accumulate, are_ones, on_threads
 
 _DENSE_CELLS = 1 << 22
 _LITTLE = 1 << 20  # entries that are not worth merging before the end
@@ -185,17 +184,25 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Gathered:
+class PanelSums:
     sums: tuple[LevelSums, ...]  # for each effect
     cells: Cells
     names: Mapping[str, Codebook]  # by column, unless it is typed as whole numbers, which are their own keys
 
-    def __add__(self, other: "Gathered") -> "Gathered":
+    @classmethod
+    def of(cls, spec: Spec, block: Block) -> "PanelSums":
+        effects = spec.formula.absorbed
+        columns = {name: block.groupings[name] for name in chain(*effects)}
+        names = {name: Codebook.of(each)[0] for name, each in columns.items() if not each.cells.dtype.is_integer()}
+        # With the clusters among a cell's keys, the cells show which effects are nested in them.
+        return cls(level_sums(block, effects), Cells.of(block, [*columns, *spec.errors.clusters]), names)
+
+    def __add__(self, other: "PanelSums") -> "PanelSums":
         names = {
             name: self.names.get(name, Codebook()) + other.names.get(name, Codebook())
             for name in {*self.names, *other.names}
         }
-        return Gathered(tuple(map(add, self.sums, other.sums)), self.cells + other.cells, names)
+        return PanelSums(tuple(map(add, self.sums, other.sums)), self.cells + other.cells, names)
 
 
 def level_sums(block: Block, effects: Sequence[Sequence[str]]) -> tuple[LevelSums, ...]:
@@ -203,14 +210,3 @@ def level_sums(block: Block, effects: Sequence[Sequence[str]]) -> tuple[LevelSum
     for piece in dense_pieces(block):
         sums = tuple(map(add, sums, on_threads(partial(LevelSums.of, piece), effects, piece.columns.values.size)))
     return sums
-
-
-def first_tally(spec: Spec, precise: bool, block: Block) -> Tally:
-    if not len(block):
-        return Tally(block.origin.census)
-    effects = spec.formula.absorbed
-    columns = {name: block.groupings[name] for name in chain(*effects)}
-    names = {name: Codebook.of(column)[0] for name, column in columns.items() if not column.cells.dtype.is_integer()}
-    # With the clusters among a cell's keys, the cells show which effects are nested in them.
-    cells = Cells.of(block, [*columns, *spec.errors.clusters])
-    return Tally(block.origin.census, block_moments(block, precise), Gathered(level_sums(block, effects), cells, names))

@@ -1,0 +1,1 @@
+"""Stages that turn one problem into another, before any solver sees it."""

@@ -1,0 +1,75 @@
+"""Two-stage least squares: the instrumented columns give way to their first-stage fits."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.design.spec import Spec
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.least_squares import could_improve, solve
+from leastwise.estimators.problem import Problem, Transform, refine
+from leastwise.estimators.rounding import squares_at
+from leastwise.moments.tally import Tally
+from leastwise.transforms.instruments.section import Instruments
+from leastwise.transforms.instruments.stages import Stages, StageScores
+from leastwise.transforms.instruments.tests import relevance, sargan, wu_hausman
+
+
+class Instrumenting(Transform):
+    def check(self, spec: Spec) -> None:
+        if spec.errors.kind in ("hc2", "hc3", "cr2", "cr3"):
+            raise LeastwiseError(
+                f"{spec.errors.kind.upper()} corrects for leverage, which only least squares has. With instruments, "
+                "use --errors hc1 or cluster."
+            )
+
+    def __call__(self, problem: Problem) -> Problem:
+        problem, stages = refine(problem, _stages, _falls_short)
+        if failure := stages.failure():
+            raise failure
+        return SecondStage(
+            problem.design, Tally(problem.tally.census, stages.second.moments), problem.rows, problem, stages
+        )
+
+
+def _stages(problem: Problem) -> Stages:
+    assert problem.tally.moments
+    return Stages(problem.design, problem.tally.moments.select(problem.design.widened.layout))
+
+
+def _falls_short(stages: Stages) -> bool:
+    if stages.failure():
+        return True
+    lost = np.setdiff1d(stages.offered, stages.basis.kept)
+    has_doubts = stages.moments.norms[lost].any() or (stages.moments.noise(stages.basis.directions) > 2.0**-25).any()
+    return bool(has_doubts or could_improve(solve(stages.second)) or could_improve(solve(stages.structural)))
+
+
+@dataclass(frozen=True)
+class SecondStage(Problem):
+    """Its rows are those of the problem that it was made from, since the scores need the instruments too."""
+
+    given: Problem
+    stages: Stages
+
+    def finish(self, estimate: Estimate) -> Estimate:
+        stages = self.stages
+        # The residuals are those of the columns themselves, not of their first-stage fits.
+        squares = squares_at(stages.structural, estimate.coefficients)
+        residual = stages.structural.residual_for(estimate.coefficients) @ stages.own
+        regressions, residuals = relevance(stages)
+        hausman, hausman_df = wu_hausman(stages)
+        section = Instruments(
+            endogenous=[stages.design.name_at(position) for position in stages.endogenous],
+            redundant=[stages.wide.name_at(position) for position in np.setdiff1d(stages.offered, stages.basis.kept)],
+            regressions=regressions,
+            wu_hausman=math.nan if squares.perfect else hausman,
+            wu_hausman_df=hausman_df,
+            sargan=sargan(stages, residual, 0 if squares.perfect else squares.residual, self.rows.expected or 0),
+        )
+        is_robust = self.design.spec.errors.kind != "classical"
+        scores = StageScores(stages, Fixed.joined([[residual], [residuals]])) if is_robust else None
+        return self.given.finish(estimate.with_section(section, squares=squares, own_scores=scores))
