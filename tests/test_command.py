@@ -4,11 +4,12 @@ import gzip
 import io
 import json
 import os
-import select
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -204,21 +205,34 @@ def test_a_closed_pipe_ends_quietly(model, write):
 
 @posix
 def test_a_long_read_shows_progress_on_a_terminal():
-    ours, theirs = os.openpty()
+    (ours, theirs), steps = os.openpty(), []
+
+    def drain():  # a full terminal would stop the command
+        with suppress(OSError):
+            steps.extend(iter(lambda: os.read(ours, 1 << 16), b""))
+
+    reader = threading.Thread(target=drain, daemon=True)
+    reader.start()
     with start(
         "fit", "-", "y ~ x", stderr=theirs, stdout=subprocess.PIPE, env=os.environ | {"TERM": "xterm"}
     ) as process:
+        os.close(theirs)
         process.stdin.write(b"y,x\n" + b"1,2\n2,1\n" * 200_000)
         time.sleep(0.7)
         assert b"y = 3 - 1 " in process.communicate(b"1,2\n", 30)[0]
-    drawn = b""
-    while select.select([ours], [], [], 0)[0]:
-        drawn += os.read(ours, 1 << 16)
+    reader.join(30)
     os.close(ours)
-    os.close(theirs)
+    drawn = b"".join(steps)
     assert b"Reading standard input" in drawn
 
 
 def test_the_formula_given_first_is_a_wrong_call(command, altitude):
     result = command("fit", "temperature ~ height", altitude)
     assert (result.returncode, result.stderr.splitlines()[-1][-30:]) == (2, "DATA comes first, then FORMULA")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no device that is always full")
+def test_a_workbook_that_cannot_be_written_gets_one_error(command, altitude, tmp_path):
+    (tmp_path / "full.xlsx").symlink_to("/dev/full")
+    result = command("fit", altitude, "temperature ~ height", "-o", tmp_path / "full.xlsx")
+    assert (result.returncode, "cannot be written" in result.stderr, "Traceback" in result.stderr) == (1, True, False)

@@ -191,3 +191,10 @@ def test_a_sparse_matrix_in_memory_starts_with_conjugate_gradients(case, monkeyp
     np.testing.assert_allclose(fit.coef, exact.coef, atol=1e-5)
     assert fit.rss == pytest.approx(exact.rss, rel=1e-11, abs=1e-18)
     assert (np.diff(fit.descent.losses) <= 1e-9).all()
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-10, 1e300), (1, 4e307), (1e-310, 1), (1e300, 1e-300)])
+def test_a_stochastic_descent_refuses_estimates_out_of_range(x_unit, y_unit):
+    x = np.sin(np.arange(50))
+    with pytest.raises(lw.LeastwiseError, match="'x' is beyond the range"):
+        lw.fit("y ~ x", {"x": x * x_unit, "y": (x + np.cos(np.arange(50))) * y_unit}, method="sgd")

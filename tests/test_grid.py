@@ -84,8 +84,13 @@ ESTIMATORS = {
     "quantile": (PLAIN, {"method": lw.Quantile(0.3)}, quantile, NO_ERRORS, 1e-9),
     "huber": (PLAIN, {"method": "huber"}, huber, NO_ERRORS, 1e-8),
     "absorbed": ("y ~ a + b | firm", {}, absorbed, set(), 1e-11),
+    "absorbed-gd": ("y ~ a + b | firm", {"method": "gd"}, absorbed, set(), 1e-8),
+    "absorbed-sgd": ("y ~ a + b | firm", {"method": "sgd"}, absorbed, NO_ERRORS, 2e-2),
+    "absorbed-minimum-norm": ("y ~ a + b | firm", {"method": "minimum-norm"}, absorbed, NO_ERRORS, 1e-11),
+    "instrumented-gd": ("y ~ a | b ~ z", {"method": "gd"}, instrumented, set(), 1e-8),
     "instrumented": ("y ~ a | b ~ z", {}, instrumented, set(), 1e-11),
 }
+SINGLE = [name for name in ESTIMATORS if not name.startswith(("absorbed-", "instrumented-"))]
 OPTIONS = {
     "plain": {},
     "weights": {"weights": "w"},
@@ -133,6 +138,7 @@ CELLS = [
     for option in OPTIONS
     for container in ("array", "file", "stream", "dask")
     if container != "array" or (ESTIMATORS[name][0] == PLAIN and option not in ("where", "by"))  # which need a formula
+    if container == "file" or name in SINGLE or option == "weights"
 ]
 
 
@@ -151,13 +157,16 @@ def test_cell(name, option, container, write, tmp_path):
     assert (fit.n, fit.n_skipped) == (len(rows), given.a.isna().sum())
     np.testing.assert_allclose(fit.coef, coef[: len(fit.coef)], atol=tolerance)
     np.testing.assert_allclose(model.predict(rows), predictions, atol=10 * tolerance)
+    if container == "file" and option != "by":
+        expected = (rows.y - predictions).reindex(given.index)
+        np.testing.assert_allclose(fit.residuals(given), expected, atol=10 * tolerance)
     if pull is not None and not refused:
         np.testing.assert_allclose(
             fit.stderr, standard_errors(option, rows, w, predictions, pull)[: len(fit.coef)], rtol=100 * tolerance
         )
 
 
-@pytest.mark.parametrize(("name", "option"), list(zip(ESTIMATORS, [*OPTIONS, *OPTIONS][-12:][::-1], strict=True)))
+@pytest.mark.parametrize(("name", "option"), list(zip(SINGLE, [*OPTIONS, *OPTIONS][-12:][::-1], strict=True)))
 def test_every_kind_of_fit_has_a_report(name, option, write, tmp_path):
     option = "weights" if option in ESTIMATORS[name][3] else option
     model = fitted(name, option, "file", write)
@@ -174,6 +183,16 @@ def test_every_kind_of_fit_has_a_report(name, option, write, tmp_path):
 def test_arrays_refuse_what_needs_a_table(keyword):
     with pytest.raises(TypeError, match=keyword):
         lw.fit_xy(DATA.a, DATA.y, **{keyword: "z"})
+
+
+def test_residuals_keep_their_digits_and_their_places():
+    data = {"x": [0, 1, 2, None, 3, 4, 5], "y": 1e15 + np.array([0, 1, 1, 0, 3, 9, 0.0]), "w": [1, 1, 1, 1, 1, 0, 1]}
+    fit = lw.fit("y ~ x", data, weights="w", where="x < 5")
+    np.testing.assert_allclose(fit.residuals(data), [0.1, 0.2, -0.7, np.nan, 0.4, np.nan, np.nan], rtol=1e-14)
+    alone = DATA.assign(firm=DATA.firm.mask(DATA.index == 5, 99))
+    assert np.flatnonzero(np.isnan(lw.fit("y ~ a | firm", alone).residuals(alone))).tolist() == [5]
+    with pytest.raises(lw.LeastwiseError, match="not the data"):
+        lw.fit(PLAIN, DATA).residuals(DATA[:50])
 
 
 def test_by_and_window_are_keywords_of_fit():

@@ -38,7 +38,7 @@ def as_a_process() -> Iterator[None]:
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except MemoryError:
-        _fail("There is not enough memory for this model. Use fewer columns, or --method sgd.")
+        _fail("There is not enough memory for this model. Use fewer columns, groups or clusters.")
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
         if isinstance(error, BrokenPipeError):

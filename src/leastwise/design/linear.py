@@ -12,10 +12,12 @@ from leastwise.support.arrays import Array, Floats
 _OPEN_CELLS = 1 << 22  # the most that are copied, for rows that the kernel leaves open
 
 
-def linear_predictor(design: Design, coefficients: Floats, block: Block) -> Floats:
+def linear_predictor(design: Design, coefficients: Floats, block: Block, less_response: bool = False) -> Floats:
     """The rows of `coefficients` add up, and NaN counts as zero."""
     in_layout = np.zeros((len(coefficients), len(design.layout) + 1))  # the extra one is a baseline's
     in_layout[:, design.columns] = np.where(np.isnan(coefficients), 0, coefficients)
+    if less_response:
+        in_layout[0, -2] = -1
     values, tails, sparse = block.columns.values, block.columns.tails, block.columns.sparse
     of_dense = in_layout[:, design.positions(block.columns.keys)]
     if not sparse:

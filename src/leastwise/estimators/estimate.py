@@ -72,6 +72,10 @@ class Section:
         """By grouping, the rows that `predict` would refuse because the fit never saw their group."""
         return {}
 
+    def left_out(self, block: Block) -> Mask | None:
+        """Of the usable rows that the fit was given, any that this stage did not use."""
+        return None
+
     def alias_reasons(self, estimate: "Estimate", positions: Integers, reasons: list[str]) -> list[str]:
         return reasons
 
@@ -196,6 +200,18 @@ class Estimate:
         for each in self.sections:
             predictions = each.predict(self, block, predictions)
         return predictions
+
+    def was_fitted(self, block: Block) -> Mask:
+        """For the usable rows that the fit was given."""
+        masks = [*self.unseen(block).values(), *(each.left_out(block) for each in self.sections)]
+        return ~np.logical_or.reduce([np.zeros(len(block), bool), *(mask for mask in masks if mask is not None)])
+
+    def residuals(self, block: Block) -> Floats:
+        """Observed less fitted. They are not taken from `predict`, whose rounding a large response would magnify."""
+        excess = linear_predictor(self.design, self.coefficients, block, less_response=True)
+        for each in self.sections:
+            excess = each.predict(self, block, excess)
+        return 0.0 - excess
 
     @cached_property
     def _dependencies(self) -> Dependencies:

@@ -40,12 +40,15 @@ def coefficients_of(system: System, residual: Fixed, defined: Integers) -> Float
     if any(abs(power) > 1020 for power in powers.tolist()):
         beyond = (powers > 1023) & (scaled[0] != 0) | (powers < -1021) & (np.abs(scaled[0]) > DOUBLE_ROUNDING)
         if beyond.any():
-            raise LeastwiseError(
-                f"The estimate for {quoted(design.name_at(defined[beyond][0]))} is beyond the range of floating "
-                "point. Rescale that column or the response."
-            )
+            raise beyond_range(design.name_at(defined[beyond][0]))
     coefficients[:, defined] = 0.0 - np.ldexp(scaled, units)
     return coefficients[:, int(not design.intercept) : -1]
+
+
+def beyond_range(name: str) -> LeastwiseError:
+    return LeastwiseError(
+        f"The estimate for {quoted(name)} is beyond the range of floating point. Rescale that column or the response."
+    )
 
 
 def digits_of(system: System, values: Floats, errors: Floats) -> int:

@@ -1,6 +1,7 @@
 """Writes workbooks. Numbers are numbers, and text is never a formula."""
 
 import datetime as dt
+import io
 import math
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,8 +30,9 @@ class Formatted(NamedTuple):
 
 def write_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]], file: BinaryIO) -> None:
     """Each sheet's first row is its header. Rows go to disk as they come."""
+    packed = io.BytesIO()  # XlsxWriter leaves its archive open after a failed write, and that fails again when dropped
     with tempfile.TemporaryDirectory(prefix="leastwise-") as folder:
-        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
         bold, number_format = book.add_format({"bold": True}), cache(lambda code: book.add_format({"num_format": code}))
         try:
             for name, rows in sheets.items():
@@ -49,6 +51,7 @@ def write_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]], file: BinaryIO
         finally:
             for sheet in book.worksheets():
                 sheet.row_data_fh.close()
+    file.write(packed.getbuffer())
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -9,6 +9,7 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
 from leastwise.inference import score
+from leastwise.inference.residuals import residuals
 from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
 from leastwise.prediction.back import in_own_units
@@ -87,6 +88,10 @@ class Predictions(Result):
 
         predict = Predictor(self.estimate, None if interval is None else self._interval(interval, level), back=True)
         return write_scored(predict, predict.rows(data, options, whole_rows=True), output, self._inputs)
+
+    def residuals(self, data: Any, **options: Unpack[ReadOptions]) -> Floats:
+        """Observed less fitted, for each row of the data that was fitted; NaN for a row that the fit did not use."""
+        return residuals(self.estimate, rows_observed(self.estimate.design, data, options))
 
     def score(self, data: Any, **options: Unpack[ReadOptions]) -> score.Score:
         """RMSE, MAE and R² on data that has the response."""

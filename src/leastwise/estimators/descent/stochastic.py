@@ -28,7 +28,7 @@ from leastwise.estimators.descent.standardised import Frame, Operator, Spread
 from leastwise.estimators.estimate import INFERENCE, Ability, Estimate, Section
 from leastwise.estimators.estimator import WITHOUT_MOMENTS, Estimator, setting
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.rounding import Squares, half_square
+from leastwise.estimators.rounding import Squares, beyond_range, half_square
 from leastwise.moments.tally import Tally, census_only
 from leastwise.support import progress
 from leastwise.support.arrays import Floats, Mask
@@ -210,9 +210,11 @@ def _stochastic_steps(
 
 
 def descend(rows: Rows, design: Design, method: StochasticDescent) -> Estimate:
-    spread = rows.fold(partial(Spread.of, design), Spread.merge, False)
-    assert spread is not None
-    frame = Frame.of(spread, design.intercept)
+    with np.errstate(all="ignore"):
+        spread = rows.fold(partial(Spread.of, design), Spread.merge, False)
+        assert spread is not None
+        frame = Frame.of(spread, design.intercept)
+        _check_range(design, spread, frame)
     in_place = None if method.batch_size else SparseProblem.of(rows, frame)
 
     def steps() -> Iterator[Step]:
@@ -255,6 +257,15 @@ def descend(rows: Rows, design: Design, method: StochasticDescent) -> Estimate:
             history.descent("stochastic", bool(converged)),
         ),
     )
+
+
+def _check_range(design: Design, spread: Spread, frame: Frame) -> None:
+    """A slope is about the response's spread over its column's."""
+    slopes = frame.stretch / (frame.stretch[-1] or 1.0)
+    is_sound = np.isfinite(spread.norms) & ((frame.stretch == 0) | ((slopes > 1e-300) & (slopes < 1e300)))
+    if not is_sound.all():
+        unsound = design.columns[~(is_sound & is_sound[-1])[design.columns]]
+        raise beyond_range(design.name_at(unsound[-1]))
 
 
 def _coefficients(design: Design, frame: Frame, residual: Floats) -> Floats:

@@ -167,6 +167,11 @@ class Effects(Section):
         """By effect, the rows with a level that the fit never saw."""
         return {effect.name: rows for effect in self.each if (rows := self._codes(block, effect) < 0).any()}
 
+    def left_out(self, block: Block) -> Mask | None:
+        if not self.singletons:
+            return None
+        return np.logical_or.reduce([effect.rows[self._codes(block, effect)] == 0 for effect in self.each])
+
     def _codes(self, block: Block, effect: Effect) -> Integers:
         return effect.index.find(combined([self.names[name].keys_for(block.groupings[name]) for name in effect.keys]))
 
