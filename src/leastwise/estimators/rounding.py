@@ -74,11 +74,11 @@ def squares_of(system: System, values: Floats, residual: Fraction, noise: float)
     above, below = (square * ones - response_sum**2, ones) if centred else (square, 1)
     total = Fraction(above << max(power, 0), below << max(-power, 0))
     total_noise = float(moments.noise(system.deviation))
-    grain = 2 * moments.rounding * moments.norms
-    is_constant = float(total) <= (grain[-1] + 2 * total_noise) ** 2
+    rounding_error = 2 * moments.rounding_error
+    is_constant = float(total) <= (rounding_error[-1] + 2 * total_noise) ** 2
     if float(residual) <= 2 * noise**2:
         residual = Fraction(0)
-    is_perfect = bool(float(residual) <= (np.abs(values) @ grain) ** 2)
+    is_perfect = bool(float(residual) <= (np.abs(values) @ rounding_error) ** 2)
     if is_perfect and residual and system.design.powers:
         is_perfect = float(residual) <= system.rule.movement(system.fitted.residuals, 2 * moments.rounding) ** 2
     if (is_constant or is_perfect) and system.spare_rows and (usual := system.equilibrated):

@@ -10,7 +10,6 @@ import numpy as np
 
 from leastwise.arithmetic import expansion
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.design.block import Key
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.equations import parse_equations
@@ -97,10 +96,7 @@ def _restrictions(estimate: Estimate, system: System, text: str) -> Iterator[_Re
 def _orthonormaliser(rows: Fixed, text: str) -> Fixed:
     """Equations about the powers of a year are as nearly dependent as those columns, and take the same remedy."""
     gram, count = rows.inner(rows), rows.shape[0]
-    norms, nothing = np.sqrt(gram.floats().diagonal()), np.zeros(count)
-    moments = Moments(
-        tuple(map(Key, range(count))), gram, nothing.astype(int), nothing, PRECISE_RADIUS * norms, nothing, count
-    )
+    moments = Moments.of_products(gram, PRECISE_RADIUS * np.sqrt(gram.floats().diagonal()), count)
     basis = find_basis(AliasRule(moments), np.arange(count))
     if len(basis.kept) < count:
         raise LeastwiseError(f"In {quoted(text)}, one equation repeats or contradicts the others. Remove it.")

@@ -49,6 +49,12 @@ class Moments:
     mixing: Mixing | None = None
     equilibrated: "Moments | None" = None  # the same with dominant rows scaled down, if there are any
 
+    @classmethod
+    def of_products(cls, gram: Fixed, radius: Floats, rows: int) -> "Moments":
+        """Of numbered columns, with no scale, shift or rounding."""
+        zeros = np.zeros(len(radius))
+        return cls(tuple(map(Key, range(len(radius)))), gram, zeros.astype(int), zeros, radius, zeros, rows)
+
     @cached_property
     def floats(self) -> Floats:
         return self.gram.floats()
@@ -74,6 +80,14 @@ class Moments:
         """The binary places that the products, and combinations of the columns, are kept to."""
         finest = min(filter(None, self.radius.tolist()), default=1.0)
         return min(max(GRAM_BITS, 36 - 2 * math.frexp(finest)[1]), _MOST_BITS)
+
+    @property
+    def rounding_error(self) -> Floats:
+        """How far the rounding of its inputs may have moved each column, as a norm."""
+        return self.rounding * self.norms
+
+    def with_rounding_error(self, errors: Floats) -> "Moments":
+        return replace(self, rounding=np.divide(errors, self.norms, out=np.zeros(len(errors)), where=self.norms > 0))
 
     @property
     def is_precise(self) -> bool:
@@ -112,6 +126,13 @@ class Moments:
     def derived(self, **changes: Any) -> "Moments":
         """Of other columns that were worked out from these, with the fields that differ."""
         return replace(self._unmixed(), equilibrated=None, **changes)
+
+    def combine(self, combinations: Fixed) -> "Moments":
+        """Of these combinations of the scaled columns, one a row. Each is as uncertain as all that went into it."""
+        gram, factors = combinations.inner(self.gram).inner(combinations), combinations.floats()
+        radius = np.hypot(self.noise(factors), 2.0 ** (-self.bits / 2))
+        combined = Moments.of_products(gram.rounded(self.bits), radius, self.rows)
+        return combined.with_rounding_error(np.abs(factors) @ self.rounding_error)
 
     def select(self, keys: Sequence[Key]) -> "Moments":
         """These columns in this order. One that was never seen is a column of zeros."""

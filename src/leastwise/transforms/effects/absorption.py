@@ -89,10 +89,11 @@ def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
 def _on_one_grid(effects: list[Floats]) -> list[Floats]:
     """Rounded in place, so that the values of any row's levels add up exactly."""
     largest = sum(np.array([max(column.max(), -column.min()) for column in values.T]) for values in effects)
-    lever = np.ldexp(1.5, np.frexp(1.001 * largest)[1])  # it leaves multiples of the largest sum's last place
+    # Adding and subtracting this leaves multiples of the largest sum's last place.
+    rounding_constant = np.ldexp(1.5, np.frexp(1.001 * largest)[1])
     for values in effects:
-        values += lever
-        values -= lever
+        values += rounding_constant
+        values -= rounding_constant
     return effects
 
 
@@ -158,7 +159,7 @@ def settled(left: Moments, original: Moments) -> tuple[Moments, bool]:
     )
     norms, radius = left.norms * shrink, left.radius * shrink
     slack = alias_tolerance(original.rounding) * original.norms
-    grain = np.append(slack[:-1] / 4, original.rounding[-1] * original.norms[-1])
+    rounding_error = np.append(slack[:-1] / 4, original.rounding_error[-1])
     remains = norms > 2 * radius + np.append(slack[:-1], 0)
     shrink *= remains
     moments = replace(
@@ -166,6 +167,5 @@ def settled(left: Moments, original: Moments) -> tuple[Moments, bool]:
         gram=(left.gram * Fixed.of(np.outer(shrink, shrink), GRAM_BITS)).rounded(GRAM_BITS),
         scale=original.scale,
         radius=(radius + 2.0**-110) * remains,
-        rounding=np.divide(grain, norms, where=remains, out=np.zeros(len(norms))),
     )
-    return moments, bool((norms > 2 * radius)[~remains].any())
+    return moments.with_rounding_error(rounding_error), bool((norms > 2 * radius)[~remains].any())

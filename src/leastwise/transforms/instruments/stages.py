@@ -1,7 +1,6 @@
 """The algebra of two-stage least squares, on the moments of [1 X D Z y]: D is instrumented by Z."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -75,11 +74,10 @@ class Stages:
             left = left.plus_rows([0], self.unit(np.zeros(1, int)))
         is_endogenous = np.isin(np.arange(count), self.endogenous)
         gram = moments.gram - self.products(left, left).masked(is_endogenous | is_endogenous[:, None])
-        radius, grain = moments.radius.copy(), moments.rounding * moments.norms
+        radius = moments.radius.copy()
         radius[changed] += 2 * self.first.noise
         second = moments.derived(gram=gram.rounded(GRAM_BITS), radius=radius)
-        rounding = np.divide(grain, second.norms, out=np.zeros(count), where=second.norms > 0)
-        return System(self.design, replace(second, rounding=rounding))
+        return System(self.design, second.with_rounding_error(moments.rounding_error))
 
     def failure(self) -> LeastwiseError | None:
         """Why the instruments do not identify the model, if they do not."""

@@ -1,19 +1,18 @@
 """Whether instruments are strong, needed and consistent with each other."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
-from leastwise.design.block import Key
 from leastwise.moments.basis import AliasRule, find_basis, polished
-from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.moments.projection import project
 from leastwise.support.arrays import Floats
 from leastwise.transforms.instruments.stages import Stages
 
 _SINGULAR = 1e-12
+_UNSOLVED = 2.0**-60  # of a first-stage residual: what its solve may leave
 
 
 @dataclass(frozen=True)
@@ -56,25 +55,14 @@ def wu_hausman(stages: Stages) -> tuple[float, int]:
     """The classical F for adding the first-stage residuals to the regressors, and how many they are."""
     moments, kept, first = stages.moments, stages.structural.basis.kept, stages.first
     columns = Fixed.joined([[stages.unit(np.append(0, kept))], [first.residuals[:-1]], [stages.own[-1:]]])
-    extended = _recombined(moments, columns)
+    extended = moments.combine(columns)
+    extended = replace(extended, radius=extended.radius + _UNSOLVED * extended.norms)
     last = len(extended.keys) - 1
     basis = polished(find_basis(AliasRule(extended), np.arange(1, last)), extended)
     along = basis.coordinates(extended.gram[-1:])[0, basis.kept > len(kept)]
     square, df_resid = float(project(extended, basis, np.array([last])).squares[0]), moments.rows - len(basis.kept)
     is_defined = len(along) and df_resid > 0 and square > 0
     return float(along @ along) / len(along) / (square / df_resid) if is_defined else math.nan, len(along)
-
-
-def _recombined(moments: Moments, columns: Fixed) -> Moments:
-    """The moments of combinations of the columns, each as uncertain as all that went into it."""
-    gram, factors = columns.inner(moments.gram).inner(columns).rounded(GRAM_BITS), columns.floats()
-    norms, nothing = np.sqrt(np.maximum(gram.diagonal().floats(), 0)), np.zeros(len(factors))
-    grain = np.abs(factors) @ (moments.rounding * moments.norms)
-    rounding = np.divide(grain, norms, out=nothing.copy(), where=norms > 0)
-    radius = moments.noise(factors) + 2.0**-60 * norms
-    return Moments(
-        tuple(map(Key, range(len(norms)))), gram, nothing.astype(int), nothing, radius, rounding, moments.rows
-    )
 
 
 def sargan(stages: Stages, residual: Fixed, square: float, n: int) -> float:
