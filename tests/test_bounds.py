@@ -207,9 +207,10 @@ def test_digits_of_a_median_that_is_off_by_its_last_step(monkeypatch, error):
     assert fit.digits <= digits(np.asarray(fit.coef), truth) < fit.digits + 2
 
 
-def test_a_fold_that_dwarfs_the_others_leaves_no_error_in_them():
+@pytest.mark.parametrize("size", [1e31, 1e40])
+def test_a_fold_that_dwarfs_the_others_leaves_no_error_in_them(size):
     folds, (x, noise) = np.arange(24) % 3, np.random.default_rng(10).normal(size=(2, 24))
-    x, y, square = np.where(folds == 0, 1e40 * x, x), 1 + 2 * x + noise, 0
+    x, y, square = np.where(folds == 0, size * x, x), 1 + 2 * x + noise, 0
     for fold in range(3):
         out = folds == fold
         intercept, slope = exact_fit([x[~out]], y[~out]).coef

@@ -156,6 +156,9 @@ class _Refinement:
         """In every estimate, but for those whose whole effect is below the rounding of y."""
         centre, norms = np.abs(self.centre.astype(float)), self.quadratic.norms[self.near[active]]
         intercept_error = errors @ (centre[1:-1] / self.divisors.astype(float))[active]
+        if self.convention.intercept:  # the means have errors of their own
+            radius = self.sample.radius[self.columns]
+            intercept_error += radius[0] * (np.abs(self.residual.astype(float)) @ radius)
         sizes = np.abs(np.append(self.slopes[active].astype(float) * norms, float(self.centre @ self.residual)))
         errors = np.append(errors * norms, intercept_error)
         matters = sizes + errors > ROUNDING * math.hypot(self.quadratic.response_norm, centre[-1])
