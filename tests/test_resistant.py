@@ -23,7 +23,7 @@ def table():
     i = np.arange(1, 121)
     x, g = i * 37 % 101 / 10, np.array(list("abc"))[i % 3]
     y = 2 + x / 2 + (g == "b") + np.tan(i * 0.618034 % 1 * 3 - 1.5) * (1 + x / 10)
-    return pl.DataFrame({"x": x, "g": g, "w": 1 + i % 4, "y": y})
+    return pl.DataFrame({"x": x, "g": g, "w": 1 + i % 4, "y": y, "u": i // 5, "v": i % 7})
 
 
 @pytest.fixture
@@ -66,6 +66,82 @@ def test_against_r(method, weights, coef, stderr):
     fit = lw.fit("y ~ x + g", table(), method=method, weights=weights)
     assert_allclose(fit.coef, coef, 1e-11)
     assert_allclose(fit.stderr, stderr, 1e-7)  # quantreg takes 1.5e-8 off every gap
+
+
+ERRORS = {kind: {"errors": kind} for kind in ("hc0", "hc1", "hc2", "hc3")}
+ERRORS |= {"one way": {"cluster": "u"}, "two ways": {"cluster": ["u", "v"]}, "hac": {"lags": 3}}
+
+
+# sandwich's vcovHC, vcovCL and NeweyWest of rlm(acc=1e-14), on the rows times the roots of their weights
+@pytest.mark.parametrize(
+    ("errors", "weights", "stderr"),
+    [
+        ("hc0", None, [0.521915616313, 0.0767769837706, 0.573553790451, 0.559109258124]),
+        ("hc1", None, [0.530837897087, 0.0780895059194, 0.583358839002, 0.568667373706]),
+        ("hc2", None, [0.529859312864, 0.0780342592475, 0.58147379115, 0.566657810226]),
+        ("hc3", None, [0.537974212858, 0.07932063129, 0.589555665804, 0.574353564334]),
+        ("one way", None, [0.74817392172, 0.10408994451, 0.822399772563, 0.772019543185]),
+        ("two ways", None, [1.07614272275, 0.0867781145333, 1.69457451259, 1.63205313054]),
+        ("hac", None, [0.65005885602, 0.0942959575308, 0.710000415171, 0.711607954071]),
+        ("hc0", "w", [0.602826331071, 0.0763282696938, 0.592594156105, 0.569722478856]),
+        ("hc1", "w", [0.613131801181, 0.0776331209609, 0.602724704571, 0.579462030157]),
+        ("hc2", "w", [0.61650965805, 0.0781850839204, 0.603583763339, 0.580318762589]),
+        ("hc3", "w", [0.630683618074, 0.0801130617107, 0.614931899999, 0.59127389032]),
+        ("one way", "w", [0.828614430849, 0.105999594607, 0.857473140233, 0.800663264179]),
+        ("two ways", "w", [1.05970413308, 0.0846809830227, 1.68647648665, 1.58709710352]),
+        ("hac", "w", [0.725609697438, 0.0951664320568, 0.71872853936, 0.719729034448]),
+    ],
+)
+def test_hubers_sandwiches_against_r(errors, weights, stderr):
+    fit = lw.fit("y ~ x + g", table(), method="huber", weights=weights, **ERRORS[errors])
+    assert_allclose(fit.stderr, stderr, 1e-10)
+
+
+# The scores from rq's dual solution, and the bread from summary(se="nid", cov=TRUE)$Hinv
+@pytest.mark.parametrize(
+    ("errors", "weights", "stderr"),
+    [
+        ("hc0", None, [0.750511266533, 0.11304112513, 0.805501237357, 0.767862221281]),
+        ("one way", None, [0.954137521159, 0.147559646912, 1.12160583071, 1.09105157686]),
+        ("hac", None, [0.870516688815, 0.134254592659, 1.00874628669, 0.975252670574]),
+        ("hc0", "w", [0.983310234432, 0.127430841712, 1.03474768459, 0.672499670603]),
+        ("one way", "w", [1.14611364973, 0.150723763957, 1.45356562266, 0.889705602751]),
+        ("hac", "w", [1.05800301564, 0.144644224365, 1.20225982063, 0.802032453852]),
+    ],
+)
+def test_a_quantiles_sandwiches_against_r(errors, weights, stderr):
+    fit = lw.fit("y ~ x + g", table(), method=lw.Quantile(0.71), weights=weights, **ERRORS[errors])
+    assert_allclose(fit.stderr, stderr, 1e-7)
+
+
+@each_method
+def test_a_term_for_each_cluster_leaves_no_clustered_errors(method):
+    fit = lw.fit("y ~ g", table(), method=method, cluster="g")
+    assert np.isnan(fit.stderr).all()
+    assert "several clusters in each group" in " ".join(fit.notes)
+    assert "cr2" not in " ".join(fit.notes)
+
+
+@each_method
+def test_a_level_of_one_row_has_no_robust_error(method):
+    fit = lw.fit("y ~ x + g", table().with_columns(table()["g"].scatter(4, "d")), method=method, errors="hc1")
+    assert np.isnan(fit.stderr).tolist() == [False] * 4 + [True]
+
+
+def test_a_level_whose_rows_are_all_weighed_down_has_no_robust_error(tmp_path):
+    data = table().with_columns(table()["g"].scatter([4, 5], "d"), table()["y"].scatter([4, 5], [-50, 50]))
+    fit = lw.fit("y ~ x + g", data, method="huber", errors="hc1")
+    fit.save(tmp_path / "model.json")
+    assert np.isnan(lw.load(tmp_path / "model.json").stderr).tolist() == [False] * 4 + [True]
+    assert "is weighed down" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_predictor_at_the_largest_double(sign):
+    x, y = table()["x"].to_numpy().copy(), table()["y"].to_numpy() * 1e20
+    x[3] = sign * np.finfo(float).max
+    for method in METHODS:
+        assert_allclose(lw.fit_xy(x, y, method=method).coef, lw.fit_xy(x / 16, y, method=method).coef / [1, 16], 1e-12)
 
 
 def test_the_kernel_serves_where_nearby_quantiles_meet():
@@ -151,9 +227,10 @@ def test_a_cubic_in_the_year_is_exact():
 
 
 @each_method
-def test_the_size_of_an_outlier_does_not_matter(method):
+@pytest.mark.parametrize("cluster", [None, "u"])
+def test_the_size_of_an_outlier_does_not_matter(method, cluster):
     def with_outlier(size):
-        return lw.fit("y ~ x + g", table().with_columns(table()["y"].scatter(4, size)), method=method)
+        return lw.fit("y ~ x + g", table().with_columns(table()["y"].scatter(4, size)), method=method, cluster=cluster)
 
     mild, gross = with_outlier(1e3), with_outlier(9.97e36)
     assert_allclose([gross.coef, gross.stderr], [mild.coef, mild.stderr], 1e-11)
@@ -162,12 +239,14 @@ def test_the_size_of_an_outlier_does_not_matter(method):
 
 
 @each_method
-def test_every_source_gives_the_same(method, few_held, tmp_path):
+@pytest.mark.parametrize("cluster", [None, "u"])
+def test_every_source_gives_the_same(method, cluster, few_held, tmp_path):
     data = pl.concat([table().with_columns(y=pl.col("y") + np.sin(k * np.arange(120.0))) for k in range(20)])
     data = data.with_columns(data["x"].scatter(7, None), twice=2 * pl.col("x"))
     data.write_csv(tmp_path / "data.csv")
     sources = [data, tmp_path / "data.csv", data.iter_slices(700), dd.from_pandas(data.to_pandas(), 3)]
-    first, *others = (lw.fit("y ~ x + twice + g", source, method=method, weights="w") for source in sources)
+    options = {"method": method, "weights": "w", "cluster": cluster}
+    first, *others = (lw.fit("y ~ x + twice + g", source, **options) for source in sources)
     assert first.n_skipped == 1
     assert np.isnan(first.coef).tolist() == [False, False, True, False, False]
     for other in others:
@@ -226,7 +305,9 @@ def test_rows_of_zeros_bar_no_other_minimum():
         (lambda: lw.Quantile("median"), "between"),
         (lambda: lw.Huber(k=0), "positive"),
         (lambda: lw.fit("y ~ x", table(), method=lw.Huber(max_steps=2)), "did not converge in 2 steps"),
-        (lambda: lw.fit("y ~ x", table(), method="huber", errors="hc3"), "robust errors"),
+        (lambda: lw.fit("y ~ x", table(), method="huber", errors="cr2", cluster="g"), "not linear in the response"),
+        (lambda: lw.fit("y ~ x", table(), method="quantile", errors="cr3", cluster="g"), "not linear in the response"),
+        (lambda: lw.fit("y ~ x", table(), method="quantile", errors="hc3"), "only its sign"),
         (lambda: lw.fit_xy(np.eye(501), np.ones(501), method="quantile"), "limit is 500"),
         (lambda: lw.fit_xy(np.zeros(5), np.ones(5), intercept=False, method="quantile"), "not zero"),
     ],

@@ -68,6 +68,8 @@ def _rounded(values: Floats, powers: Integers) -> Floats:
 def _by_expansions(values: Floats, tails: Mapping[int, Expansion], coefficients: Floats, rows: Integers) -> Floats:
     total: Expansion = (np.zeros(len(rows)),)
     for j in np.flatnonzero(coefficients[0]).tolist():
-        value = tuple(part[rows] for part in (values[j], *tails.get(j, ())))
-        total = expansion.add(total, expansion.multiply(value, tuple(coefficients[:, [j]]), DOUBLES), DOUBLES)
+        # A product splits its factors in two, and the leading half of the largest doubles would round to infinity.
+        scale = np.where(np.abs(values[j][rows]) > 2.0**1023, 2.0, 1.0)
+        value = tuple(part[rows] / scale for part in (values[j], *tails.get(j, ())))
+        total = expansion.add(total, expansion.multiply(value, tuple(coefficients[:, [j]] * scale), DOUBLES), DOUBLES)
     return total[0]

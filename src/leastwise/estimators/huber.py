@@ -1,14 +1,19 @@
-"""Huber regression (Huber, 1964 and 1981), with the standard errors of MASS's `summary.rlm`."""
+"""Huber regression (Huber, 1964 and 1981), with the standard errors of MASS's `summary.rlm`.
+
+Its scores are those of R's sandwich package (Zeileis, 2006), which take the scale as known.
+"""
 
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.design.block import Block
+from leastwise.design.rows import Rows
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.estimator import setting
@@ -16,8 +21,9 @@ from leastwise.estimators.least_squares import solve
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.resistant.estimate import Resistance, Resistant, estimate_on
 from leastwise.estimators.resistant.reweighting import NORMAL_MEDIAN, ROUGHNESS, HuberLoss
+from leastwise.estimators.resistant.scores import Inverse, ResistantScores
 from leastwise.estimators.resistant.search import draw_sample, minimise
-from leastwise.estimators.resistant.space import ROUNDING, Space
+from leastwise.estimators.resistant.space import ROUNDING, Points, Space
 from leastwise.support.arrays import Floats
 from leastwise.support.checks import check_positive, check_whole
 from leastwise.support.wording import counted, listed, number
@@ -56,12 +62,17 @@ class Huber(Resistant):
         clipped = problem.rows.fold(partial(_clip_block, space, found.plane, bend), _Clipped.merge, space.precise)
         assert clipped
         scale = math.ldexp(found.median / NORMAL_MEDIAN, space.power) * has_scale
+        covariance = _covariance(space, clipped, bend) if has_scale and clipped.beyond < space.n else None
+        scores = None
+        if covariance and problem.design.spec.errors.kind != "classical":
+            scores = _Clipping(space, found.plane, bend).scores(problem.rows)
         return estimate_on(
             system,
             found.plane,
             spread,
             digits=None,
-            covariance=_covariance(space, clipped, bend) if has_scale and clipped.beyond < space.n else None,
+            covariance=covariance,
+            own_scores=scores,
             sections=(Downweighting(float(self.k), scale, clipped.beyond, tuple(clipped.lightest)),),
         )
 
@@ -91,11 +102,11 @@ class _Clipped(NamedTuple):
 
 def _clip_block(space: Space, plane: Floats, bend: float, block: Block) -> _Clipped:
     places, each_chunk = block.places, [_Clipped(0, 0.0, [])]
-    for rows, held in space.chunks(block):
-        residuals = space.residuals(held, plane, ROUGHNESS * bend)
+    for rows, points in space.chunks(block):
+        residuals = space.residuals(points, plane, ROUGHNESS * bend)
         sizes, mine = np.abs(residuals) / bend, places.take(rows)
         largest = np.sort(np.argpartition(-sizes, min(_LISTED, len(sizes) - 1))[:_LISTED])
-        own = np.ldexp(residuals[largest] / held.root_weights[largest], space.power).tolist()
+        own = np.ldexp(residuals[largest] / points.root_weights[largest], space.power).tolist()
         lightest = [
             Downweighted(mine.origin, mine.unit, int(mine.numbers[row]), residual, float(1 / sizes[row]))
             for row, residual in zip(largest, own, strict=True)
@@ -113,6 +124,42 @@ def _covariance(space: Space, clipped: _Clipped, bend: float) -> Covariance:
     correction = 1 + space.rank * (1 - inside) / ((n - 1) * inside)
     variance = clipped.square / df * (bend * correction / inside) ** 2
     return Covariance(kind="huber", description="Huber's", df=df, matrix=variance * np.eye(space.rank))
+
+
+@dataclass(frozen=True)
+class _Clipping:
+    """ψ is the residual, clipped at the bend. Only the rows within the bend give the loss any curvature."""
+
+    space: Space
+    plane: Floats
+    bend: float
+
+    def scores(self, rows: Rows) -> ResistantScores:
+        sums = rows.fold(self._block_sums, add, self.space.precise)
+        assert sums is not None
+        bread, reweighted = map(Inverse.of, sums)
+        return ResistantScores(self.space, bread, self._psi, partial(self._leverage, reweighted.matrix))
+
+    def _residuals(self, points: Points) -> Floats:
+        return self.space.residuals(points, self.plane, ROUGHNESS * self.bend)
+
+    def _weights(self, points: Points) -> Floats:
+        return self.bend / np.maximum(np.abs(self._residuals(points)), self.bend)
+
+    def _block_sums(self, block: Block) -> Floats:
+        """The cross-products of the rows within the bend, and of all the rows as they are weighed down."""
+        sums = np.zeros((2, self.space.rank, self.space.rank))
+        for _, points in self.space.chunks(block):
+            weights, coordinates = self._weights(points), points.coordinates
+            sums += (coordinates * (weights == 1)) @ coordinates.T, (coordinates * weights) @ coordinates.T
+        return sums
+
+    def _psi(self, points: Points) -> Floats:
+        return np.clip(self._residuals(points), -self.bend, self.bend)
+
+    def _leverage(self, inverse: Floats, points: Points) -> Floats:
+        """In the last step of reweighted least squares, as R's `hatvalues` has it."""
+        return self._weights(points) * ((inverse @ points.coordinates) * points.coordinates).sum(axis=0)
 
 
 @dataclass(frozen=True)

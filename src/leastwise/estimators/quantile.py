@@ -1,14 +1,16 @@
-"""Quantile regression (Koenker and Bassett, 1978)."""
+"""Quantile regression (Koenker and Bassett, 1978), with clustered errors after Parente and Santos Silva (2016)."""
 
 import math
 import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
 
+from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
@@ -17,11 +19,12 @@ from leastwise.estimators.estimator import setting
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.resistant import density
 from leastwise.estimators.resistant.estimate import Resistance, Resistant, estimate_on
+from leastwise.estimators.resistant.scores import Inverse, ResistantScores
 from leastwise.estimators.resistant.search import draw_sample, minimise
 from leastwise.estimators.resistant.simplex import CheckLoss
-from leastwise.estimators.resistant.space import ROUNDING, Held, Space
+from leastwise.estimators.resistant.space import ROUNDING, Points, Space
 from leastwise.estimators.rounding import digits_of
-from leastwise.support.arrays import Floats
+from leastwise.support.arrays import Floats, Mask
 from leastwise.support.wording import counted, number, quoted
 
 _MOST_EXTREME = 1e-6
@@ -35,6 +38,9 @@ class Quantile(Resistant):
 
     name = "quantile"
     title = "Quantile regression"
+    refuses_errors = dict(Resistant.refuses_errors) | dict.fromkeys(
+        ("hc2", "hc3"), "they correct the size of each residual, and a quantile uses only its sign. Use --errors hc1."
+    )
 
     quantile: float = setting(0.5, "the quantile to fit")
 
@@ -59,35 +65,81 @@ class Quantile(Resistant):
         gaps = space.residuals(basis, below) - space.residuals(basis, above)
         step = basis.step_through(np.where(np.abs(gaps) > ROUNDING * spread, gaps, 0))
         errors = np.abs(last_step) @ np.abs(system.orthonormal.floats())
+        covariance, bread = self._covariance(space, problem.rows, sample, plane, step, width) or (None, None)
+        scores = None
+        if bread and problem.design.spec.errors.kind != "classical":
+            scores = _Signs(space, plane, self.quantile, ROUNDING * spread).scores(problem.rows, bread)
         return estimate_on(
             system,
             plane,
             spread,
             digits=digits_of(system, np.ldexp(plane[0], -system.units), errors),
-            covariance=self._covariance(space, problem.rows, sample, plane, step, width),
+            covariance=covariance,
+            own_scores=scores,
             sections=(FittedQuantile(self.quantile, vertices[0].is_unique),),
         )
 
     def _covariance(
-        self, space: Space, rows: Rows, sample: Held, plane: Floats, step: Floats, width: float
-    ) -> Covariance | None:
-        """`step` leads from the plane of the quantile `width` below to that of the one above."""
+        self, space: Space, rows: Rows, sample: Points, plane: Floats, step: Floats, width: float
+    ) -> tuple[Covariance, Inverse] | None:
+        """With its bread. `step` leads from the plane of the quantile `width` below to that of the one above."""
         sandwich = partial(density.sandwich, space, rows, self.quantile)
         described = partial(Covariance, kind="sandwich", df=space.n - space.rank)
-        if (matrix := sandwich(partial(density.by_gap, step, width))) is not None:
-            return described(description="sandwich (Hendricks–Koenker)", matrix=matrix)
+        if found := sandwich(partial(density.by_gap, step, width)):
+            return described(description="sandwich (Hendricks–Koenker)", matrix=found.matrix), found.bread
         residuals = space.residuals(sample, plane)
         if np.median(np.abs(residuals)) <= ROUNDING * space.spread(sample):
             return None
         scale = density.kernel_scale(residuals * sample.root_weights, self.quantile, width)
-        if not scale or (matrix := sandwich(partial(density.by_kernel, space, plane, scale))) is None:
+        if not scale or not (found := sandwich(partial(density.by_kernel, space, plane, scale))):
             return None
         note = (
             "Nearby quantiles share fitted values, as they do with many ties or a level of few rows. So the standard "
             "errors come from a kernel, and are rough."
         )
         alone = sample.coordinates[:, sample.norms > _FULL_LEVERAGE].T
-        return described(description="sandwich (Powell's kernel)", matrix=matrix, exact_rows=alone, notes=(note,))
+        kernel = described(description="sandwich (Powell's kernel)", matrix=found.matrix)
+        return replace(kernel, exact_rows=alone, notes=(note,)), found.bread
+
+
+@dataclass(frozen=True)
+class _Signs:
+    """ψ is τ above the plane and τ − 1 below. The rows on it take what makes the scores add up to zero, which without
+    ties is the dual solution. So a cluster with a term of its own is seen to have no variation left."""
+
+    space: Space
+    plane: Floats
+    quantile: float
+    rounding: float  # a row with no larger a residual is on the plane
+
+    def scores(self, rows: Rows, bread: Inverse) -> ResistantScores:
+        sums = rows.fold(self._block_sums, add, self.space.precise)
+        assert sums is not None
+        balance = np.linalg.lstsq(sums[:-1], -sums[-1], rcond=None)[0]
+        return ResistantScores(self.space, bread, partial(self._psi, balance), _leverage)
+
+    def _sides(self, points: Points) -> tuple[Floats, Mask]:
+        """ψ off the plane, and the rows on it."""
+        residuals = self.space.residuals(points, self.plane)
+        is_on = np.abs(residuals) <= self.rounding
+        return np.where(is_on, 0, self.quantile - (residuals < 0)) * points.root_weights, is_on
+
+    def _block_sums(self, block: Block) -> Floats:
+        """The cross-products of the rows on the plane, above the sum of the others' scores."""
+        sums = np.zeros((self.space.rank + 1, self.space.rank))
+        for _, points in self.space.chunks(block):
+            psi, is_on = self._sides(points)
+            on = points.coordinates[:, is_on]
+            sums += np.vstack([on @ on.T, points.coordinates @ psi])
+        return sums
+
+    def _psi(self, balance: Floats, points: Points) -> Floats:
+        psi, is_on = self._sides(points)
+        return np.where(is_on, balance @ points.coordinates, psi)
+
+
+def _leverage(points: Points) -> Floats:
+    return points.norms**2
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.resistant.estimate import Resistance
 from leastwise.inference.coefficients import overall_f, standard_errors
 from leastwise.support.wording import Caution, counted, listed
 
@@ -25,13 +26,16 @@ def error_notes(estimate: Estimate) -> Iterator[str]:
         if clusters:
             cause = "the model fits the total of each cluster that bears on them, which leaves no variation to judge by"
             remedy = "They need several clusters in each group compared"
+        if estimate.covariance.flat_directions is not None:
+            cause = "every row that bears on them is weighed down, so a range of estimates has the same loss"
+            remedy = "Merge rare levels, or use a larger --k"
         names = listed([estimate.design.names[k] for k in undefined])
         yield Caution(f"The standard errors and tests of {names} are undefined: {cause}. {remedy}.")
     if kind == "cluster" and clusters < _ENOUGH_CLUSTERS:
         spec = estimate.design.spec
         remedy = (
             "Treat them as a rough guide"
-            if spec.errors.clusters[1:] or spec.formula.instrumented
+            if spec.errors.clusters[1:] or spec.formula.instrumented or estimate.section(Resistance)
             else "Use --errors cr2 or cr3"
         )
         yield Caution(

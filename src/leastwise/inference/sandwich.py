@@ -1,4 +1,4 @@
-"""Sandwich covariances. Along the orthonormal basis the bread is the identity, so only the meat is summed.
+"""Sandwich covariances. The scores come with the bread applied, so only their products are summed.
 
 MacKinnon and White (1985) for HC0 to HC3.
 """
@@ -25,6 +25,13 @@ FULL_LEVERAGE = 1 - 1e-11
 def sandwich(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     """An estimate's scores may have more rows than it has coefficients. Those are for auxiliary regressions."""
     covariance, rank = _of_all_scores(estimate, rows, errors), estimate.rank
+    if own := estimate.covariance:  # the solver's, whose notes are about the bread
+        covariance = replace(
+            covariance,
+            flat_directions=estimate.scores().flat_directions,
+            usual_variance=float(own.matrix.diagonal().min()),
+            notes=(*own.notes, *covariance.notes),
+        )
     if len(matrix := covariance.matrix) == rank:
         return covariance
     return replace(covariance, matrix=matrix[:rank, :rank], auxiliary=matrix[rank:, rank:])
@@ -53,13 +60,14 @@ def _merged(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats,
     return a[0] + b[0], np.vstack([a[1], b[1]])
 
 
-def _squares(whiten: Scores, rank: int, kind: str, block: Block) -> tuple[Floats, Floats]:
+def _squares(scores: Scores, rank: int, kind: str, block: Block) -> tuple[Floats, Floats]:
     """The meat, and the coordinates of the rows that are fitted exactly."""
     products, exact_rows = np.zeros(()), []
-    for chunk in whiten(block):
+    for chunk in scores(block):
         residuals, own = chunk.residuals, chunk._replace(coordinates=chunk.coordinates[:rank])
         leverage = own.leverage
-        exact_rows.append(own.coordinates[:, leverage > FULL_LEVERAGE].T)
+        exact = own.coordinates[:, leverage > FULL_LEVERAGE]
+        exact_rows.append((exact / np.linalg.norm(exact, axis=0)).T)
         if kind in ("hc2", "hc3"):
             if len(exact_rows[-1]):
                 raise LeastwiseError(
@@ -68,6 +76,6 @@ def _squares(whiten: Scores, rank: int, kind: str, block: Block) -> tuple[Floats
                     "or the term that singles it out."
                 )
             residuals = residuals / (1 - leverage if kind == "hc3" else np.sqrt(1 - leverage))
-        scores = chunk.coordinates * residuals
-        products = products + scores @ scores.T
+        shares = chunk.coordinates * residuals
+        products = products + shares @ shares.T
     return products, np.vstack(exact_rows)

@@ -51,15 +51,22 @@ class Combinations:
 
 
 class ScoredRows(NamedTuple):
-    """Weighted rows. Over the fitted rows, each row of `coordinates` has norm 1."""
+    """Weighted rows. The estimate's error along the orthonormal basis is the sum of coordinates × residuals.
+
+    For least squares the bread is the identity, and over the fitted rows each row of `coordinates` has norm 1. Another
+    solver gives its bread times those coordinates, and its ψ for the residuals.
+    """
 
     rows: slice  # of the block
     coordinates: Floats  # rank × rows
     residuals: Floats  # in the units of the squares
     root_weights: Floats | None
+    own_leverage: Floats | None = None  # where the bread is not the identity
 
     @property
     def leverage(self) -> Floats:
+        if self.own_leverage is not None:
+            return self.own_leverage
         return np.einsum("ij,ij->j", self.coordinates, self.coordinates)
 
 
@@ -78,6 +85,11 @@ class Scores:
     def precise(self) -> bool:
         """Whether it needs blocks worked out to four doubles."""
         return len(self.combine.hard) > 0
+
+    @property
+    def flat_directions(self) -> Floats | None:
+        """As rows, any along which the loss has no curvature, so that there is no bread."""
+        return None
 
     def __call__(self, block: Block) -> Iterator[ScoredRows]:
         for chunk in self.design.chunks(block):

@@ -9,19 +9,20 @@ from collections.abc import Callable
 from functools import partial
 from operator import add
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
-from leastwise.estimators.resistant.space import Held, Space
+from leastwise.estimators.resistant.scores import Inverse
+from leastwise.estimators.resistant.space import Points, Space
 from leastwise.support.arrays import Floats
 
-Density = Callable[[Held], Floats]  # of each weighted residual
+Density = Callable[[Points], Floats]  # of each weighted residual
 
 _NORMAL = NormalDist()
 _TOUCHING = 1e-9
-_SINGULAR = 1e-10
 
 
 def bandwidth(quantile: float, n: int) -> float:
@@ -33,15 +34,15 @@ def bandwidth(quantile: float, n: int) -> float:
     return width
 
 
-def by_gap(step: Floats, width: float, held: Held) -> Floats:
+def by_gap(step: Floats, width: float, points: Points) -> Floats:
     """`step` leads from the plane that is `width` below the quantile to the one as far above."""
-    gaps = step @ held.coordinates
-    return 2 * width / np.where(gaps > _TOUCHING * math.hypot(*step) * held.norms, gaps, np.inf)
+    gaps = step @ points.coordinates
+    return 2 * width / np.where(gaps > _TOUCHING * math.hypot(*step) * points.norms, gaps, np.inf)
 
 
-def by_kernel(space: Space, plane: Floats, scale: float, held: Held) -> Floats:
-    distances = np.minimum(np.abs(space.residuals(held, plane)) * held.root_weights / scale, 40)
-    return np.exp(-(distances**2) / 2) / (math.sqrt(2 * math.pi) * scale) * held.root_weights
+def by_kernel(space: Space, plane: Floats, scale: float, points: Points) -> Floats:
+    distances = np.minimum(np.abs(space.residuals(points, plane)) * points.root_weights / scale, 40)
+    return np.exp(-(distances**2) / 2) / (math.sqrt(2 * math.pi) * scale) * points.root_weights
 
 
 def kernel_scale(residuals: Floats, quantile: float, width: float) -> float:
@@ -50,20 +51,24 @@ def kernel_scale(residuals: Floats, quantile: float, width: float) -> float:
     return (_NORMAL.inv_cdf(quantile + width) - _NORMAL.inv_cdf(quantile - width)) * spread
 
 
-def sandwich(space: Space, rows: Rows, quantile: float, density: Density) -> Floats | None:
+class Sandwich(NamedTuple):
+    bread: Inverse
+    matrix: Floats
+
+
+def sandwich(space: Space, rows: Rows, quantile: float, density: Density) -> Sandwich | None:
     """None if the density leaves some coefficient unmeasured."""
     sums = rows.fold(partial(_block_sums, space, density), add, space.precise)
     assert sums is not None
-    sizes, axes = np.linalg.eigh(sums[0])
-    if sizes[0] <= _SINGULAR * sizes[-1]:
+    bread = Inverse.of(sums[0])
+    if len(bread.null):
         return None
-    bread = (axes / sizes) @ axes.T
-    return quantile * (1 - quantile) * bread @ sums[1] @ bread
+    return Sandwich(bread, quantile * (1 - quantile) * bread.matrix @ sums[1] @ bread.matrix)
 
 
 def _block_sums(space: Space, density: Density, block: Block) -> Floats:
     sums = np.zeros((2, space.rank, space.rank))
-    for _, held in space.chunks(block):
-        weighted = held.coordinates * held.root_weights
-        sums += (weighted * density(held)) @ held.coordinates.T, weighted @ weighted.T
+    for _, points in space.chunks(block):
+        weighted = points.coordinates * points.root_weights
+        sums += (weighted * density(points)) @ points.coordinates.T, weighted @ weighted.T
     return sums

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from leastwise.design.spec import Feature
+from leastwise.design.spec import Feature, Spec
 from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Ability, Estimate, Section
@@ -23,8 +23,6 @@ _GAUSSIAN: tuple[Ability, ...] = ("prediction intervals", "diagnostics", "likeli
 _REFUSED: Mapping[Feature, str] = {
     "absorbed effects": "taking out each level's mean is right only for squared errors. Write C(name) instead.",
     "instruments": "a first stage's fitted values remove the bias only for squared errors. Use --method exact.",
-    "robust errors": "not yet.",
-    "folds": "not yet.",
 }
 
 
@@ -32,6 +30,16 @@ class Resistant(Estimator):
     capacity = Capacity(limits.RESISTANT_COLUMNS, "Use fewer columns, or --method exact", is_quadratic=True)
     rereads = True
     refuses = _REFUSED
+    refuses_errors: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("cr2", "cr3"),
+        "they undo the way that least squares shrinks a cluster's residuals, and this fit is not linear in the "
+        "response. Use --errors cluster.",
+    )
+
+    def check(self, spec: Spec) -> None:
+        super().check(spec)
+        if reason := self.refuses_errors.get(spec.errors.kind):
+            raise LeastwiseError(f"{self.title} cannot be used with {spec.errors.kind.upper()} errors: {reason}")
 
     def system_of(self, problem: Problem) -> System:
         system = precise_enough(problem).system

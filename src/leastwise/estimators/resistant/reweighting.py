@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.resistant.search import Loss
-from leastwise.estimators.resistant.space import Held, Space
+from leastwise.estimators.resistant.space import Points, Space
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import counted
 
@@ -48,44 +48,44 @@ class HuberLoss(Loss[Scaled]):
         """A change in the median that counts as much as a step of length 1."""
         return 1 / math.sqrt(self.space.n * self.space.rank)
 
-    def split(self, held: Held, at: Scaled, radius: float) -> tuple[Floats, Floats]:
+    def split(self, points: Points, at: Scaled, radius: float) -> tuple[Floats, Floats]:
         """The median is a kink too, since it is found by counting the rows on each side."""
-        residuals = self.space.residuals(held, at.plane, ROUGHNESS * at.median)
+        residuals = self.space.residuals(points, at.plane, ROUGHNESS * at.median)
         sizes, bend = np.abs(residuals), self.reach * at.median
         margins = np.minimum(
-            np.abs(sizes - at.median) / (held.norms + self.leeway),
-            np.abs(sizes - bend) / (held.norms + self.reach * self.leeway),
+            np.abs(sizes - at.median) / (points.norms + self.leeway),
+            np.abs(sizes - bend) / (points.norms + self.reach * self.leeway),
         )
-        counts = held.counts * (margins > radius)
-        inner = held.coordinates * (counts * (sizes <= bend))
-        outer = held.coordinates @ (counts * (sizes > bend) * np.sign(residuals))
-        sums = np.vstack([inner @ held.coordinates.T, inner @ residuals, outer])
+        counts = points.counts * (margins > radius)
+        inner = points.coordinates * (counts * (sizes <= bend))
+        outer = points.coordinates @ (counts * (sizes > bend) * np.sign(residuals))
+        sums = np.vstack([inner @ points.coordinates.T, inner @ residuals, outer])
         return margins, np.append(sums, counts @ np.sign(sizes - at.median))
 
-    def condensed(self, near: Held) -> Held:
+    def condensed(self, near: Points) -> Points:
         """Rounded data can have a good share of its rows exactly at the median."""
         return near.distinct() if 2 * len(np.unique(near.parts[0][-1])) < len(near) else near
 
-    def solve(self, held: Held, start: Scaled | None, correction: Floats | None) -> tuple[Scaled, float]:
-        space, rank, coordinates = self.space, self.space.rank, held.coordinates
+    def solve(self, points: Points, start: Scaled | None, correction: Floats | None) -> tuple[Scaled, float]:
+        space, rank, coordinates = self.space, self.space.rank, points.coordinates
         sums = np.zeros(rank * (rank + 2) + 1) if correction is None else correction
         gram, (inner, outer) = np.vsplit(sums[:-1].reshape(rank + 2, rank), [rank])
         plane = start.plane if start else self.least_squares
-        exact, pending, total = space.residuals(held, plane), np.zeros(rank), np.zeros(rank)
+        exact, pending, total = space.residuals(points, plane), np.zeros(rank), np.zeros(rank)
         stride = 0.0 if start else np.abs(exact).max()
         step = np.zeros(rank)
         for count in range(self.max_steps + 1):
             residuals = exact - pending @ coordinates
             sizes = np.abs(residuals)
-            median = max(_median(sizes, held.counts, sums[-1]), _FLOOR * self.spread)
+            median = max(_median(sizes, points.counts, sums[-1]), _FLOOR * self.spread)
             norm = median * math.sqrt(space.n)
             if math.hypot(*pending) > _LONGEST_STEP * norm:
                 plane, pending = space.moved(plane, pending), np.zeros(rank)
-                exact = space.residuals(held, plane)
+                exact = space.residuals(points, plane)
                 continue
             # An outlier can put all the rows of its level so far out that their weights would vanish in the sums.
             bend = max(self.reach * median, _LEAST_WEIGHT * stride)
-            weighted = coordinates * (held.counts * bend / np.maximum(sizes, bend))
+            weighted = coordinates * (points.counts * bend / np.maximum(sizes, bend))
             gradient = weighted @ residuals + inner - gram @ total + bend * outer
             if bend == self.reach * median and math.hypot(*gradient) <= _TOLERANCE * norm:
                 distance = max(math.hypot(*total), abs(median - start.median) / self.leeway) if start else math.inf

@@ -19,7 +19,7 @@ import numpy as np
 
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
-from leastwise.estimators.resistant.space import Held, Space
+from leastwise.estimators.resistant.space import Points, Space
 from leastwise.support.arrays import Floats
 
 FEWEST_SAMPLED = 20_000
@@ -30,19 +30,19 @@ Solution = TypeVar("Solution")
 
 class Loss(ABC, Generic[Solution]):
     @abstractmethod
-    def solve(self, held: Held, start: Solution | None, correction: Floats | None) -> tuple[Solution, float]:
+    def solve(self, points: Points, start: Solution | None, correction: Floats | None) -> tuple[Solution, float]:
         """The minimum over these rows with `correction` added to their sums, and how far it is from `start`."""
 
     @abstractmethod
-    def split(self, held: Held, at: Solution, radius: float) -> tuple[Floats, Floats]:
+    def split(self, points: Points, at: Solution, radius: float) -> tuple[Floats, Floats]:
         """For each row, how far the solution may move before it reaches a kink; and the sums of those past `radius`."""
 
-    def condensed(self, near: Held) -> Held:
+    def condensed(self, near: Points) -> Points:
         return near
 
 
 class _Screened(NamedTuple):
-    near: list[Held]
+    near: list[Points]
     sums: Floats  # of the other rows
     clearance: float  # the least of their margins
 
@@ -57,42 +57,42 @@ class _Trial(Generic[Solution]):
     radius: float
 
     @classmethod
-    def around(cls, loss: Loss[Solution], at: Solution, sample: Held, share: float) -> "_Trial[Solution]":
+    def around(cls, loss: Loss[Solution], at: Solution, sample: Points, share: float) -> "_Trial[Solution]":
         """With a radius that takes in about this share of the rows."""
         if share >= 1:
             return cls(loss, at, math.inf)
         margins, _ = loss.split(sample, at, 0.0)
         return cls(loss, at, float(np.quantile(margins, share, weights=sample.counts, method="inverted_cdf")))
 
-    def screen(self, held: Held) -> _Screened:
-        margins, sums = self.loss.split(held, self.at, self.radius)
+    def screen(self, points: Points) -> _Screened:
+        margins, sums = self.loss.split(points, self.at, self.radius)
         is_far = margins > self.radius
-        near = self.loss.condensed(held.take(np.flatnonzero(~is_far)))
+        near = self.loss.condensed(points.take(np.flatnonzero(~is_far)))
         return _Screened([near], sums, margins.min(where=is_far, initial=math.inf))
 
-    def improved(self, sample: Held, screened: _Screened) -> tuple[Solution, bool]:
+    def improved(self, sample: Points, screened: _Screened) -> tuple[Solution, bool]:
         """With whether it is the minimum over all the rows."""
         margins, sums = self.loss.split(sample, self.at, self.radius)
-        held = Held.joined([*screened.near, sample.take(np.flatnonzero(margins > self.radius))])
-        solution, distance = self.loss.solve(held, self.at, screened.sums - sums)
+        points = Points.joined([*screened.near, sample.take(np.flatnonzero(margins > self.radius))])
+        solution, distance = self.loss.solve(points, self.at, screened.sums - sums)
         return solution, distance < screened.clearance
 
 
-def draw_sample(space: Space, rows: Rows) -> Held:
+def draw_sample(space: Space, rows: Rows) -> Points:
     """All the rows, if they are few. Chances grow with leverage, so that a rare level is not missed."""
     size = max(math.sqrt(space.rank) * space.n ** (2 / 3), FEWEST_SAMPLED, _SAMPLED_PER_COLUMN * space.rank)
-    return Held.joined(rows.fold(partial(_block_sample, space, size), add, space.precise) or [])
+    return Points.joined(rows.fold(partial(_block_sample, space, size), add, space.precise) or [])
 
 
-def _block_sample(space: Space, size: float, block: Block) -> list[Held]:
+def _block_sample(space: Space, size: float, block: Block) -> list[Points]:
     pieces = []
-    for _, held in space.chunks(block):
-        counts = np.maximum(np.floor(2 / size / (held.norms**2 / space.rank + 1 / space.n)), 1)
-        pieces.append(replace(held, counts=counts).take(np.flatnonzero(held.lots[0] * counts < 1)))
+    for _, points in space.chunks(block):
+        counts = np.maximum(np.floor(2 / size / (points.norms**2 / space.rank + 1 / space.n)), 1)
+        pieces.append(replace(points, counts=counts).take(np.flatnonzero(points.lots[0] * counts < 1)))
     return pieces
 
 
-def minimise(losses: Sequence[Loss[Solution]], space: Space, rows: Rows, sample: Held) -> list[Solution]:
+def minimise(losses: Sequence[Loss[Solution]], space: Space, rows: Rows, sample: Points) -> list[Solution]:
     """Several losses, whose minima lie near one another, share their passes."""
     first, _ = losses[0].solve(sample, None, None)
     solutions = [first, *(loss.solve(sample, first, None)[0] for loss in losses[1:])]
@@ -113,7 +113,7 @@ def minimise(losses: Sequence[Loss[Solution]], space: Space, rows: Rows, sample:
 
 
 def _screen_block(space: Space, trials: Sequence[_Trial[Solution]], block: Block) -> list[_Screened]:
-    return reduce(_merge_each, ([trial.screen(held) for trial in trials] for _, held in space.chunks(block)))
+    return reduce(_merge_each, ([trial.screen(points) for trial in trials] for _, points in space.chunks(block)))
 
 
 def _merge_each(first: list[_Screened], second: list[_Screened]) -> list[_Screened]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.resistant.search import Loss
-from leastwise.estimators.resistant.space import Held, Space
+from leastwise.estimators.resistant.space import Points, Space
 from leastwise.support.arrays import Floats, Integers
 
 _JITTER = 2.0**-62  # of the response's spread
@@ -29,7 +29,7 @@ _PIVOTS_PER_COLUMN = 1000
 @dataclass(frozen=True)
 class Vertex:
     plane: Floats  # through the jittered rows
-    basis: Held | None = None  # those rows; None if no vertex was reached
+    basis: Points | None = None  # those rows; None if no vertex was reached
     is_unique: bool = True
 
 
@@ -39,25 +39,27 @@ class CheckLoss(Loss[Vertex]):
     quantile: float
     spread: float
 
-    def residuals(self, held: Held, plane: Floats, tolerance: float = 0.0) -> Floats:
-        return self.space.residuals(held, plane, tolerance) + _JITTER * self.spread * held.lots[1]
+    def residuals(self, points: Points, plane: Floats, tolerance: float = 0.0) -> Floats:
+        return self.space.residuals(points, plane, tolerance) + _JITTER * self.spread * points.lots[1]
 
-    def weights(self, held: Held) -> Floats:
+    def weights(self, points: Points) -> Floats:
         """Residuals carry the root of a weight already."""
-        return held.counts * held.root_weights
+        return points.counts * points.root_weights
 
-    def split(self, held: Held, at: Vertex, radius: float) -> tuple[Floats, Floats]:
-        residuals = self.residuals(held, at.plane, _ZOOM * radius * float(held.norms.min()))
+    def split(self, points: Points, at: Vertex, radius: float) -> tuple[Floats, Floats]:
+        residuals = self.residuals(points, at.plane, _ZOOM * radius * float(points.norms.min()))
         with np.errstate(divide="ignore"):
-            margins = np.abs(residuals) / held.norms
-        return margins, held.coordinates @ (self.weights(held) * (self.quantile - (residuals < 0)) * (margins > radius))
+            margins = np.abs(residuals) / points.norms
+        return margins, points.coordinates @ (
+            self.weights(points) * (self.quantile - (residuals < 0)) * (margins > radius)
+        )
 
-    def solve(self, held: Held, start: Vertex | None, correction: Floats | None) -> tuple[Vertex, float]:
+    def solve(self, points: Points, start: Vertex | None, correction: Floats | None) -> tuple[Vertex, float]:
         start = start or Vertex(self.space.plane(0.0))
-        walk = _Walk(self, held, start.plane, 0.0 if correction is None else correction)
+        walk = _Walk(self, points, start.plane, 0.0 if correction is None else correction)
         if not walk.descend():  # the rows held do not bound the loss, so more are needed
             return start, math.inf
-        return Vertex(walk.plane, held.take(walk.basis), walk.is_unique()), math.hypot(*walk.total)
+        return Vertex(walk.plane, points.take(walk.basis), walk.is_unique()), math.hypot(*walk.total)
 
     def through(self, vertex: Vertex) -> tuple[Floats, Floats]:
         """The plane through the vertex's rows without their jitter, and the last step that refined it."""
@@ -70,14 +72,14 @@ class CheckLoss(Loss[Vertex]):
 
 
 class _Walk:
-    def __init__(self, loss: CheckLoss, held: Held, plane: Floats, correction: Floats | float) -> None:
-        self.loss, self.held, self.plane, self.correction = loss, held, plane, correction
-        self.weights, rank = loss.weights(held), loss.space.rank
-        self.start_from(loss.residuals(held, plane))
+    def __init__(self, loss: CheckLoss, points: Points, plane: Floats, correction: Floats | float) -> None:
+        self.loss, self.points, self.plane, self.correction = loss, points, plane, correction
+        self.weights, rank = loss.weights(points), loss.space.rank
+        self.start_from(loss.residuals(points, plane))
         self.basis: Integers = np.full(rank, -1)  # −1 for an axis that no row has replaced yet
         self.normals = np.eye(rank)  # the coordinates of those rows
         self.pending, self.total = np.zeros(rank), np.zeros(rank)  # steps not yet in `plane`; all steps
-        self.rounding = _ROUNDING * float(self.weights @ held.norms)
+        self.rounding = _ROUNDING * float(self.weights @ points.norms)
         # Of equally good planes it takes the lowest, so that the answer does not depend on the way there.
         self.tilt = np.eye(1, rank)[0] + 1e-3 / np.sqrt(np.arange(rank) + np.pi)
 
@@ -101,7 +103,7 @@ class _Walk:
 
     def start_from(self, residuals: Floats) -> None:
         self.residuals, self.is_below = residuals, residuals < 0
-        self.pull = self.held.coordinates @ (self.weights * (self.loss.quantile - self.is_below)) + self.correction
+        self.pull = self.points.coordinates @ (self.weights * (self.loss.quantile - self.is_below)) + self.correction
 
     def edges(self) -> tuple[Floats, Floats]:
         """The unit direction of each edge, as a column, and the loss's slope along it."""
@@ -123,7 +125,7 @@ class _Walk:
 
     def follow(self, freed: int, direction: Floats, slope: float) -> float:
         """Goes to the row at which the loss stops falling, and returns how far that was."""
-        coordinates = self.held.coordinates
+        coordinates = self.points.coordinates
         rates = direction @ coordinates
         if (row := self.turning_row(rates, slope)) is None:
             return math.inf
@@ -144,7 +146,7 @@ class _Walk:
         probe = np.sort(np.fmax(nearness[::_STRIDE], 0))[::-1]
         for least in (*(probe[k] for k in (8, 64, 512) if k < len(probe)), 0):
             rows = np.flatnonzero(nearness > least)
-            rows = rows[np.abs(rates[rows]) > _PARALLEL * self.held.norms[rows]]
+            rows = rows[np.abs(rates[rows]) > _PARALLEL * self.points.norms[rows]]
             rows = rows[np.argsort(-nearness[rows])]
             stop = np.searchsorted(np.cumsum(self.weights[rows] * np.abs(rates[rows])), -slope - self.rounding)
             if stop < len(rows):
@@ -154,12 +156,12 @@ class _Walk:
     def refresh(self) -> None:
         """Sheds the rounding of the steps taken."""
         space, is_row = self.loss.space, self.basis >= 0
-        basis = self.held.take(self.basis)
+        basis = self.points.take(self.basis)
         for _ in range(3):
             self.plane = space.moved(self.plane, self.pending)
             self.total += self.pending
             self.pending[:] = np.linalg.solve(self.normals, self.loss.residuals(basis, self.plane) * is_row)
-        self.start_from(self.loss.residuals(self.held, self.plane) - self.pending @ self.held.coordinates)
+        self.start_from(self.loss.residuals(self.points, self.plane) - self.pending @ self.points.coordinates)
 
     def is_unique(self) -> bool:
         """Other minima lie along the flat edges, unless rows that tie with the basis bar every mix of those."""
@@ -171,7 +173,7 @@ class _Walk:
             return not flat.size
         from scipy.optimize import linprog
 
-        tied = np.flatnonzero(is_tied & (self.held.norms > 0))
-        sides = np.where(self.residuals[tied] < 0, -1, 1) / self.held.norms[tied]
-        bars = (flat.T @ self.held.coordinates[:, tied] * sides).T.round(9)
+        tied = np.flatnonzero(is_tied & (self.points.norms > 0))
+        sides = np.where(self.residuals[tied] < 0, -1, 1) / self.points.norms[tied]
+        bars = (flat.T @ self.points.coordinates[:, tied] * sides).T.round(9)
         return bool(linprog(-np.ones(flat.shape[1]), bars, np.zeros(len(bars)), bounds=(0, 1)).fun > -0.5)

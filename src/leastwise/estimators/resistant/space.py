@@ -29,7 +29,7 @@ _LEAST_SPREAD = 1e-130
 
 
 @dataclass(frozen=True)
-class Held:
+class Points:
     """Some rows in memory. Every field has them along its last axis."""
 
     parts: Sequence[Floats]  # as a chunk's
@@ -51,22 +51,22 @@ class Held:
         """Bounds each column's weighted values."""
         return np.maximum(self.parts[0].max(axis=1), -self.parts[0].min(axis=1)) * self.root_weights.max()
 
-    def take(self, rows: Array) -> "Held":
+    def take(self, rows: Array) -> "Points":
         fields = (self.coordinates, self.root_weights, self.lots, self.counts)
-        return Held([part.take(rows, axis=1) for part in self.parts], *(f.take(rows, axis=-1) for f in fields))
+        return Points([part.take(rows, axis=1) for part in self.parts], *(f.take(rows, axis=-1) for f in fields))
 
     def step_through(self, residuals: Floats) -> Floats:
         """For as many rows as coordinates: the step that takes these residuals to zero."""
         return np.linalg.solve(self.coordinates.T, residuals).astype(float)
 
-    def distinct(self) -> "Held":
+    def distinct(self) -> "Points":
         """Equal rows as one."""
         values = np.vstack([*self.parts, self.root_weights])
         _, first, groups = np.unique(values, return_index=True, return_inverse=True, axis=1)
         return replace(self.take(first), counts=np.bincount(groups.ravel(), self.counts).astype(float))
 
     @classmethod
-    def joined(cls, pieces: Sequence["Held"]) -> "Held":
+    def joined(cls, pieces: Sequence["Points"]) -> "Points":
         parts = [
             np.hstack([each.parts[k] if k < len(each.parts) else 0 * each.parts[0] for each in pieces])
             for k in range(max(len(each.parts) for each in pieces))
@@ -83,7 +83,7 @@ class Space:
         self.whiten = Combinations(system.moments, self.orthonormal, np.ones(self.rank))
         self.precise = len(self.whiten.hard) > 0
 
-    def chunks(self, block: Block) -> Iterator[tuple[slice, Held]]:
+    def chunks(self, block: Block) -> Iterator[tuple[slice, Points]]:
         places = block.places
         random = np.random.default_rng([zlib.crc32(ascii(places.origin).encode()), int(places.numbers[0])])
         for chunk in self.design.chunks(block):
@@ -94,7 +94,7 @@ class Space:
             if block.weights is not None:
                 root_weights = np.sqrt(block.weights[chunk.rows])
                 coordinates *= root_weights
-            yield chunk.rows, Held(chunk.parts, coordinates, root_weights, random.random((2, len(ones))), ones)
+            yield chunk.rows, Points(chunk.parts, coordinates, root_weights, random.random((2, len(ones))), ones)
 
     def plane(self, coefficients: Floats | float) -> Floats:
         """NaN counts as zero."""
@@ -103,13 +103,13 @@ class Space:
         plane[0, -1] = 1
         return plane
 
-    def residuals(self, held: Held, plane: Floats, tolerance: float = 0.0) -> Floats:
+    def residuals(self, points: Points, plane: Floats, tolerance: float = 0.0) -> Floats:
         """Weighted, in the units of the squares. Plain doubles are used if they are sure to be within `tolerance`."""
-        (first, *later), scaled = held.parts, np.ldexp(plane[0], -self.power)
-        if tolerance and (len(first) + 2) * 2.0**-53 * (np.abs(scaled) @ held.largest) < tolerance:
-            return scaled @ first * held.root_weights
+        (first, *later), scaled = points.parts, np.ldexp(plane[0], -self.power)
+        if tolerance and (len(first) + 2) * 2.0**-53 * (np.abs(scaled) @ points.largest) < tolerance:
+            return scaled @ first * points.root_weights
         tails = {j: tuple(part[j] for part in later) for j in range(len(first)) if any(part[j].any() for part in later)}
-        return np.ldexp(dot(first, tails, plane), -self.power) * held.root_weights
+        return np.ldexp(dot(first, tails, plane), -self.power) * points.root_weights
 
     def moved(self, plane: Floats, step: Floats) -> Floats:
         """The plane whose residuals are less by `step` times the coordinates."""
@@ -118,10 +118,10 @@ class Space:
         total = expansion.add(tuple(plane), tuple(np.ldexp(change, self.units + power)), DOUBLES)
         return np.pad(total, [(0, DOUBLES - len(total)), (0, 0)])
 
-    def spread(self, held: Held) -> float:
+    def spread(self, points: Points) -> float:
         """How much the response varies, whatever its outliers: positive, and in the units of the residuals."""
-        response = np.ldexp(held.parts[0][-1], -self.power)
-        deviations = np.abs(response - np.median(response)) * held.root_weights
+        response = np.ldexp(points.parts[0][-1], -self.power)
+        deviations = np.abs(response - np.median(response)) * points.root_weights
         spread = float(np.median(deviations[deviations > 0])) if deviations.any() else 1 / math.sqrt(self.n)
         if spread < _LEAST_SPREAD:
             raise LeastwiseError(
