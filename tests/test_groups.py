@@ -308,7 +308,7 @@ def test_the_command(run, write, tmp_path):
     run("fit", path, "y ~ x", "--by", "shop", "--report", tmp_path / "a.html", "--table", tmp_path / "a.md")
     assert "3 groups, by shop" in (tmp_path / "a.html").read_text("utf-8")
     assert "| east | north | south |" in (tmp_path / "a.md").read_text("utf-8")
-    assert "--diagnose is for one fit" in run("fit", path, "y ~ x", "--by", "shop", "--diagnose").stderr
+    assert "--sql is for one fit" in run("show", model, "--sql").stderr
 
 
 def test_the_digest_is_short_and_inert():

@@ -11,11 +11,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
 import leastwise as lw
-from leastwise.command.arguments import QUESTIONS, typed
+from leastwise.command.arguments import typed
 from leastwise.command.terminal import long_work
 from leastwise.data.options import ReadOptions
 from leastwise.design.formula.parser import parse
-from leastwise.errors import LeastwiseError
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import check_target
 from leastwise.support.wording import bullets
@@ -76,8 +75,9 @@ def _fit_one(given: Namespace, fit: "Fit", data: "Source", command: str) -> str:
 
 
 def _points(given: Namespace, fit: "Fit") -> list["Point"]:
-    spelling = {name: getattr(given, name, None) for name in ("date_format", "decimal", "first_year")}
-    return [fit.at(point, **cast(ReadOptions, spelling)) for point in given.at]
+    from leastwise.command.answers import spelling
+
+    return [fit.at(point, **spelling(given)) for point in given.at]
 
 
 def _shown(
@@ -87,8 +87,8 @@ def _shown(
     from leastwise.output.record import with_nulls
     from leastwise.output.summary import summary_text
 
-    found = list(answers(given, fit, data))
-    notes = [note for answer in found for note in answer.notes]
+    found = answers(given, fit, data)
+    notes = list(dict.fromkeys(note for answer in found for note in answer.notes))
     if not given.json:
         return summary_text(fit, points, diagnosis, [answer.text for answer in found], notes)
     record = fit.to_dict(points, diagnosis)
@@ -115,9 +115,9 @@ def _side_by_side(given: Namespace, fits: list["Fit"]) -> None:
 def _show(given: Namespace) -> None:
     model = lw.load(given.model)
     if not isinstance(model, lw.Fit):
-        if given.sql or given.excel or any(getattr(given, name) for name in QUESTIONS):
-            raise LeastwiseError("This file holds many fits, and show takes only --json for it. Use lw.load in Python.")
-        print(json.dumps(model.to_dict()) if given.json else model)
+        from leastwise.command.many import show_many
+
+        show_many(given, model)
     elif given.sql or given.excel:
         print(model.to_excel_formula() if given.excel else model.to_sql(None if given.sql == "any" else given.sql))
     else:
@@ -128,7 +128,10 @@ def _score(given: Namespace) -> None:
     from leastwise.output.record import with_nulls
 
     if not isinstance(model := lw.load(given.model), lw.Fit):
-        raise LeastwiseError("This file holds many fits, and score takes one. Use 'leastwise predict' for their rows.")
+        from leastwise.command.many import score_many
+
+        score_many(given, model, _read_options(given))
+        return
     with long_work():
         score = model.score(given.data, **_read_options(given))
     print(json.dumps(with_nulls(asdict(score))) if given.json else score)

@@ -1,9 +1,10 @@
 """What the command can ask of a fit, beyond its summary."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, NamedTuple, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from leastwise.data.options import ReadOptions
 from leastwise.data.source import Source, source
@@ -16,6 +17,10 @@ from leastwise.result import Fit
 from leastwise.support.tables import Table
 from leastwise.support.wording import number, p_value
 
+if TYPE_CHECKING:
+    import polars as pl
+
+_UNSET: tuple[Any, ...] = (None, False, [])
 _SPELLING = ("date_format", "decimal", "first_year")
 
 
@@ -23,23 +28,49 @@ class Section(NamedTuple):
     record: dict[str, Any]  # further keys of the JSON
     text: str  # a further section of the summary
     notes: tuple[str, ...] = ()
+    table: Answer | None = None  # for --output
 
 
-def answers(given: Namespace, fit: Fit, data: Source | None) -> Iterator[Section]:
-    """There is no `data` for a saved model. Also writes the effect's plot, and the table that `show` is asked for."""
-    if given.test:
-        yield _tests(given, fit)
-    hold = held(fit.estimate.design, given.hold, _options(given, _SPELLING), bool(given.invert or given.forecast))
-    if found := list(_asked(given, fit, data, hold)):
-        text = "\n\n".join(table.text() for table in answer_tables(found, fit.level))
-        yield Section(answer_records(found), text, tuple(answer_notes(found)))
-    if given.effect or (data is None and given.output):
-        _write(given, fit, found, hold, _inputs(given, data))
+Question = Callable[[Fit, Any], Section]  # takes the fit, and the rows for --slopes or --diagnose
 
 
-def _tests(given: Namespace, fit: Fit) -> Section:
+def questions(given: Namespace) -> list[Question]:
+    tables = {"means": _means, "slopes": _slopes, "combine": _combine, "invert": _invert, "forecast": _forecast}
+    asked: list[Question] = [partial(_tests, given)] if given.test else []
+    return asked + [partial(_tabled, ask, given) for name, ask in tables.items() if getattr(given, name) not in _UNSET]
+
+
+def rows_asked_about(given: Namespace, data: Source | None) -> Source | None:
+    """There is no `data` for a saved model, so --slopes names a file."""
+    return source(given.slopes, **_file_options(given)) if data is None and given.slopes else data
+
+
+def answers(given: Namespace, fit: Fit, data: Source | None) -> list[Section]:
+    """Also writes the effect's plot, and the table that `show` is asked for."""
+    rows = rows_asked_about(given, data)
+    found = [question(fit, rows) for question in questions(given)]
+    if given.effect:
+        from leastwise.output.plots import effect, figures
+
+        image_format = figures.format_of(given.plot)
+        panels = effect.effect_panels(fit.estimate, given.effect, None, _held(given, fit), fit.level)
+        with replacing(given.plot, files_read(given, data)) as file:
+            figures.write(panels, file, image_format)
+    if data is None and given.output:
+        from leastwise.output.frames import write_frames
+
+        write_frames([section_frame(found[-1])], given.output, files_read(given, data))
+    return found
+
+
+def section_frame(section: Section) -> "pl.DataFrame":
+    assert section.table
+    return answer_frame(section.table)
+
+
+def _tests(given: Namespace, fit: Fit, rows: Any) -> Section:
     tests = [fit.test(statement) for statement in given.test]
-    rows = [
+    cells = [
         [
             t.hypothesis,
             *(number(v) if t.df == 1 else "" for v in (t.estimate, t.stderr)),
@@ -49,56 +80,67 @@ def _tests(given: Namespace, fit: Fit) -> Section:
         ]
         for t in tests
     ]
-    table = Table(["hypothesis", "difference", "std. error", "F", "df", "p"], rows)
+    table = Table(["hypothesis", "difference", "std. error", "F", "df", "p"], cells)
     return Section({"tests": list(map(asdict, tests))}, table.text())
 
 
-def _asked(given: Namespace, fit: Fit, data: Source | None, hold: dict[str, Any]) -> Iterator[Answer]:
-    estimate, design = fit.estimate, fit.estimate.design
-    # Those that say where a fit's table lies, such as its sheet, are not for another file.
-    options = _options(given, (*_SPELLING, "encoding", "missing") if data else tuple(ReadOptions.__annotations__))
-    if given.means is not None:
-        from leastwise.inference.after.means import Means
-
-        means = Means(estimate, given.means, None, hold, fit.level)
-        yield from (means.means(), means.contrasts(given.adjust or "tukey"))
-    if given.slopes:
-        from leastwise.inference.after.slopes import slopes
-
-        yield slopes(estimate, rows_observed(design, data or source(given.slopes, **options), {}), fit.level)
-    if given.combine:
-        from leastwise.inference.after.nonlinear import functions
-
-        yield functions(estimate, given.combine, fit.level)
-    if given.invert:
-        from leastwise.inference.after import inverse, readings
-
-        if isinstance(path := given.invert[0], str):
-            read = readings.from_table(design, path, given.sample, hold, options)
-        else:
-            read = readings.from_replicates(given.invert)
-        yield inverse.invert(estimate, read, hold, fit.level)
-    if given.forecast is not None:
-        from leastwise.inference.after.forecast import forecast
-
-        yield forecast(estimate, given.forecast, hold, fit.level)
+def _tabled(ask: Callable[[Namespace, Fit, Any], list[Answer]], given: Namespace, fit: Fit, rows: Any) -> Section:
+    found = ask(given, fit, rows)
+    text = "\n\n".join(table.text() for table in answer_tables(found, fit.level))
+    return Section(answer_records(found), text, tuple(answer_notes(found)), found[0])
 
 
-def _write(given: Namespace, fit: Fit, found: list[Answer], hold: dict[str, Any], inputs: tuple[str, ...]) -> None:
-    if given.effect:
-        from leastwise.output.plots import effect, figures
+def _means(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
+    from leastwise.inference.after.means import Means
 
-        image_format = figures.format_of(given.plot)
-        panels = effect.effect_panels(fit.estimate, given.effect, None, hold, fit.level)
-        with replacing(given.plot, inputs) as file:
-            figures.write(panels, file, image_format)
-    if given.command == "show" and given.output:
-        from leastwise.output.frames import write_frames
-
-        write_frames([answer_frame(found[0])], given.output, inputs)
+    means = Means(fit.estimate, given.means, None, _held(given, fit), fit.level)
+    return [means.means(), means.contrasts(given.adjust or "tukey")]
 
 
-def _inputs(given: Namespace, data: Source | None) -> tuple[str, ...]:
+def _slopes(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
+    from leastwise.inference.after.slopes import slopes
+
+    return [slopes(fit.estimate, rows_observed(fit.estimate.design, rows, {}), fit.level)]
+
+
+def _combine(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
+    from leastwise.inference.after.nonlinear import functions
+
+    return [functions(fit.estimate, given.combine, fit.level)]
+
+
+def _invert(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
+    from leastwise.inference.after import inverse, readings
+
+    hold = _held(given, fit)
+    if isinstance(path := given.invert[0], str):
+        read = readings.from_table(fit.estimate.design, path, given.sample, hold, _file_options(given))
+    else:
+        read = readings.from_replicates(given.invert)
+    return [inverse.invert(fit.estimate, read, hold, fit.level)]
+
+
+def _forecast(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
+    from leastwise.inference.after.forecast import forecast
+
+    return [forecast(fit.estimate, given.forecast, _held(given, fit), fit.level)]
+
+
+def _held(given: Namespace, fit: Fit) -> dict[str, Any]:
+    return held(fit.estimate.design, given.hold, spelling(given), bool(given.invert or given.forecast))
+
+
+def spelling(given: Namespace) -> ReadOptions:
+    return _options(given, _SPELLING)
+
+
+def _file_options(given: Namespace) -> ReadOptions:
+    """Those that say where a fit's table lies, such as its sheet, are not for another file."""
+    is_fit = given.command == "fit"
+    return _options(given, (*_SPELLING, "encoding", "missing") if is_fit else tuple(ReadOptions.__annotations__))
+
+
+def files_read(given: Namespace, data: Source | None) -> tuple[str, ...]:
     others = (path for name in (given.slopes, *given.invert) if isinstance(name, str) for path in source(name).paths)
     return (*(data.paths if data else [given.model]), *others)
 

@@ -49,6 +49,8 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, fitted: bool 
 
     For a fit made from arrays, `data` is (X, y) or (X, y, weights).
     """
+    if isinstance(data, Rows):  # read already, as those of one group are
+        return data
     weighted = fitted and design.spec.weights is not None
     if (
         design.formula.is_positional

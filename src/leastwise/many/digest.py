@@ -1,24 +1,25 @@
 """A few lines on many fits: how the estimates vary, the first fits, and where something is undefined."""
 
 import html
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from leastwise.design.design import Design
+from leastwise.many.counting import FITS_NAMED, cautions_among, in_some, prefixed
 from leastwise.many.estimates import Estimates
 from leastwise.many.family import Family
 from leastwise.many.levels import count_rebased, stand_in_baselines
+from leastwise.many.questions import Members, Replies
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.summary import shown_coefficients
 from leastwise.prediction.points import Point
-from leastwise.result import Fit
 from leastwise.support.arrays import Mask
 from leastwise.support.tables import NO_MATHS, Table
-from leastwise.support.wording import bullets, counted, listed, number, percent, printable
+from leastwise.support.wording import Caution, bullets, counted, listed, number, percent, printable
 
 if TYPE_CHECKING:
     from leastwise.many.labels import Labels
@@ -26,43 +27,67 @@ if TYPE_CHECKING:
 
 RESPONSES_SHOWN = 4
 
-_FITS_SHOWN = 12
+FITS_SHOWN = 12
 _TERMS_ACROSS = 4
 _TERMS_DOWN = 20
-_FITS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Digest:
     heading: list[str]
     tables: list[Table]
-    notes: list[str]
+    notes: list[str]  # with the cautions
 
-    def text(self) -> str:
-        sections = ["\n".join(self.heading), *(table.text() for table in self.tables), bullets("Notes", self.notes)]
+    @property
+    def other_notes(self) -> list[str]:
+        return [note for note in self.notes if not isinstance(note, Caution)]
+
+    def text(self, more: Sequence[str] = ()) -> str:
+        sections = [
+            bullets("Caution", cautions_among(self.notes)),
+            "\n".join(self.heading),
+            *(table.text() for table in self.tables),
+            *more,
+            bullets("Notes", self.other_notes),
+        ]
         return "\n\n".join(filter(None, sections))
 
     def html(self) -> str:
-        heading, notes = ("<br>".join(map(html.escape, lines)) for lines in (self.heading, self.notes))
-        return f'<div class="{NO_MATHS}"><p>{heading}</p>{"".join(t.html() for t in self.tables)}<p>{notes}</p></div>'
+        heading, notes = ("<br>".join(map(html.escape, lines)) for lines in (self.heading, self.other_notes))
+        cautions = "".join(f"<p><strong>{html.escape(note)}</strong></p>" for note in cautions_among(self.notes))
+        tables = "".join(table.html() for table in self.tables)
+        return f'<div class="{NO_MATHS}">{cautions}<p>{heading}</p>{tables}<p>{notes}</p></div>'
 
     def write_page(self, panels: Sequence["Panel"], command: str, path: PathLike, inputs: tuple[str, ...]) -> None:
         from leastwise.output.report import Section, check_report_name, page
 
         check_report_name(path)
-        sections = [Section("", panels=panels), Section("Estimates", tables=self.tables), Section("Notes", self.notes)]
+        sections = [
+            Section("", panels=panels),
+            Section("Estimates", tables=self.tables),
+            Section("Notes", self.other_notes),
+        ]
         with replacing(path, inputs) as file:
-            file.write(page(self.heading[0], self.heading[1:], (), sections, command).encode())
+            file.write(page(self.heading[0], self.heading[1:], cautions_among(self.notes), sections, command).encode())
 
 
-def heading(designs: Sequence[Design], extent: str) -> list[str]:
+def heading(designs: Sequence[Design], extent: str, settings: Mapping[str, Any]) -> list[str]:
+    """`settings` are the estimator's."""
     spec = designs[0].spec
-    responses = [design.response for design in designs]
-    model = f"{listed(responses)}, each ~{spec.formula.text.partition('~')[2]}" if designs[1:] else spec.formula.text
-    settings = [f"weights {spec.weights}"] * bool(spec.weights)
-    settings += [f"{spec.errors.kind.upper()} errors"] * (spec.errors.kind != "classical" and not spec.errors.clusters)
-    settings += [f"errors clustered by {listed(spec.errors.clusters)}"] * bool(spec.errors.clusters)
-    return [printable(model), printable("; ".join([extent, *settings]))]
+    model, parts = spec.formula.text, [extent]
+    if len(designs) > 1:
+        model = f"{listed([design.response for design in designs])}, each ~{model.partition('~')[2]}"
+    if spec.formula.instrumented:
+        parts.append("two-stage least squares")
+    if settings:
+        parts.append(", ".join(f"{name.replace('_', ' ')} {value}" for name, value in settings.items()))
+    if spec.weights:
+        parts.append(f"weights {spec.weights}")
+    if spec.errors.clusters:
+        parts.append(f"errors clustered by {listed(spec.errors.clusters)}")
+    elif spec.errors.kind != "classical":
+        parts.append(f"{spec.errors.kind.upper()} errors")
+    return [printable(model), printable("; ".join(parts))]
 
 
 def spread_table(design: Design, estimates: Estimates) -> Table:
@@ -83,17 +108,24 @@ def for_response(table: Table, design: Design) -> Table:
 def fits_table(title: str, names: Sequence[str], shown: Sequence[tuple[str, Estimates, int]], total: int) -> Table:
     """A row for each fit, which has a name and a place among its estimates."""
     across = names[:_TERMS_ACROSS]
+    is_validated = all(estimates.cv_rmse is not None for _, estimates, _ in shown)
 
     def row(name: str, estimates: Estimates, index: int) -> list[str]:
         pairs = zip(estimates.coef[: len(across), index], estimates.stderr[:, index], strict=False)
         cells = (number(coef) + ("" if np.isnan(stderr) else f" ({number(stderr, 3)})") for coef, stderr in pairs)
-        return [name, f"{estimates.n[index]:,}", *cells, number(estimates.r2[index], 3)]
+        held_out = [] if estimates.cv_rmse is None else [number(estimates.cv_rmse[index])]
+        return [name, f"{estimates.n[index]:,}", *cells, number(estimates.r2[index], 3), *held_out]
 
-    return _with_remainder([title, "rows", *across, "R²"], [row(*fit) for fit in shown], total)
+    header = [title, "rows", *across, "R²"]
+    if is_validated:
+        header.append("held-out RMSE")
+    return _with_remainder(header, [row(*fit) for fit in shown], total)
 
 
 def _with_remainder(header: list[str], rows: list[list[str]], total: int) -> Table:
-    return Table(header, rows + [[f"and {total - len(rows):,} more", *[""] * (len(header) - 1)]] * (total > len(rows)))
+    if total > len(rows):
+        rows = [*rows, [f"and {total - len(rows):,} more", *[""] * (len(header) - 1)]]
+    return Table(header, rows)
 
 
 def undefined_notes(estimates: Estimates, noun: str, name: Callable[[int], str], has_fit: Mask) -> Iterator[str]:
@@ -112,66 +144,57 @@ def undefined_notes(estimates: Estimates, noun: str, name: Callable[[int], str],
     }
     for finding, applies in findings.items():
         if count := int(applies.sum()):
-            named = "; ".join(name(int(k)) for k in np.flatnonzero(applies)[:_FITS_NAMED]) + "; ..." * (
-                count > _FITS_NAMED
-            )
-            yield f"In {count:,} of {counted(len(applies), noun)} ({named}), {finding}."
+            names = [name(int(k)) for k in np.flatnonzero(applies)[:FITS_NAMED]]
+            yield f"{in_some(count, len(applies), noun, names)}, {finding}."
 
 
 def baseline_note(count: int, noun: str) -> list[str]:
     note = f"In {counted(count, noun)} a category's baseline has no rows, so the first level present takes its place."
-    return [note] * bool(count)
+    return [note] if count else []
 
 
 def for_each_response(designs: Sequence[Design], notes: Sequence[list[str]]) -> list[str]:
     """A note that every response shares is given once."""
     shared = [note for note in notes[0] if all(note in others for others in notes[1:])]
     own = ((design.response, note) for design, each in zip(designs, notes, strict=True) for note in each)
-    return shared + [f"{printable(response)}: {note}" for response, note in own if note not in shared]
+    return shared + [prefixed(printable(response), note) for response, note in own if note not in shared]
 
 
 def group_notes(labels: "Labels | None", families: Sequence[Family]) -> list[str]:
     def of(family: Family) -> list[str]:
         if labels is None:
-            return list(getattr(family.member(0), "notes", ()))
-        notes = list(undefined_notes(family.estimates, "group", labels.title, family.has_fit))
+            return list(family.example._notes)
+        notes = list(family.cautions.sentences(len(labels), "group", labels.title))
+        notes += list(undefined_notes(family.estimates, "group", labels.title, family.has_fit))
         baselines = stand_in_baselines(family.design, family.presence())
         return notes + baseline_note(count_rebased(baselines), "group")
 
     return for_each_response([family.design for family in families], list(map(of, families)))
 
 
-def groups_digest(
-    labels: "Labels | None",
-    families: Sequence[Family],
-    notes: list[str],
-    points: Callable[[Family, Fit], list[Point]] | None,
-) -> Digest:
+def groups_digest(members: Members, notes: list[str], points: Sequence[Replies[Point]]) -> Digest:
+    labels, families = members.labels, members.families
     design, count = families[0].design, len(families[0].estimates.n)
     extent = counted(int(families[0].estimates.n.sum()), "row")
     extent += f" in {counted(count, 'group')}, by {listed(design.spec.by)}" if labels else ""
 
     def name(group: int, family: Family) -> str:
-        return ", ".join([*(labels.levels(group) if labels else ()), *[family.design.response] * len(families[1:2])])
+        parts = labels.levels(group) if labels else []
+        return ", ".join([*parts, family.design.response] if len(families) > 1 else parts)
 
-    shown = list(islice(((group, family) for group in range(count) for family in families), _FITS_SHOWN))
-    title = ", ".join([*design.spec.by, *["response"] * len(families[1:2])])
+    shown = map(members.locate, range(min(len(members), FITS_SHOWN)))
+    title = ", ".join([*design.spec.by, "response"] if len(families) > 1 else design.spec.by)
     rows = [(name(group, family), family.estimates, group) for group, family in shown]
     tables = [fits_table(title, design.names, rows, count * len(families))]
-    if not labels or count > _FITS_SHOWN // len(families) or len(design.names) > _TERMS_ACROSS:
+    if not labels or count > FITS_SHOWN // len(families) or len(design.names) > _TERMS_ACROSS:
         for family in families[:RESPONSES_SHOWN]:
             table = spread_table(family.design, family.estimates) if labels else shown_coefficients(family.example)
             tables.append(for_response(table, family.design))
     if points:
-        share, fits = (
-            percent(design.spec.level),
-            ((name(*member), member[1], member[1].member(member[0])) for member in shown),
-        )
-        cells = [
-            [f"{name}: {point.label}", *map(number, (point.estimate, point.low, point.high))]
-            for name, family, fit in fits
-            if isinstance(fit, Fit)
-            for point in points(family, fit)
-        ]
+        share, cells = percent(design.spec.level), []
+        for member in sorted({member for each in points for member in each.answers}):
+            for point in (each.answers[member] for each in points if member in each.answers):
+                label = f"{name(*members.locate(member))}: {point.label}"
+                cells.append([label, *map(number, (point.estimate, point.low, point.high))])
         tables.append(Table(["prediction for", "estimate", f"{share} low", f"{share} high"], cells))
-    return Digest(heading([family.design for family in families], extent), tables, notes)
+    return Digest(heading([family.design for family in families], extent, families[0].settings), tables, notes)

@@ -1,7 +1,7 @@
 """The numbers of many fits, as arrays."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -23,6 +23,7 @@ class Estimates:
     coef: Floats  # a row for each term
     stderr: Floats
     df_tests: Floats  # one row, or a row for each term
+    cv_rmse: Floats | None = field(default=None, metadata={"saved": False})  # if the fits were cross-validated
 
     @classmethod
     def undefined(cls, terms: int, count: int) -> "Estimates":
@@ -42,9 +43,20 @@ class Estimates:
         rows = [names.index(name) for name in fit.names] if fit.names != list(names) else slice(None)
         self.coef[rows, index], self.stderr[rows, index] = fit.coef, fit.stderr
         self.df_tests[rows if len(self.df_tests) > 1 else 0, index] = fit.df_tests
+        self.put_cv_rmse(index, fit)
+
+    def put_cv_rmse(self, index: int, fit: Fit) -> None:
+        if validation := fit.estimate.record().get("cv"):
+            if self.cv_rmse is None:
+                self.cv_rmse = np.full(len(self.n), np.nan)
+            self.cv_rmse[index] = validation["rmse"]
+
+    def statistics(self) -> dict[str, Floats]:
+        found = {"sigma": self.sigma, "r2": self.r2}
+        return found if self.cv_rmse is None else found | {"cv_rmse": self.cv_rmse}
 
     def take(self, fits: slice) -> "Estimates":
-        return Estimates(**{name: values[..., fits] for name, values in vars(self).items()})
+        return Estimates(**{name: values[..., fits] for name, values in vars(self).items() if values is not None})
 
     @property
     def is_incomplete(self) -> Mask:

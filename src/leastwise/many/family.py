@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.design import Design
 from leastwise.design.profile import Profile
+from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.least_squares import solve
 from leastwise.many import kernel
+from leastwise.many.counting import NoteCounts
 from leastwise.many.estimates import Estimates
 from leastwise.many.levels import Presence, categories, cells_of, narrowed, stand_in_baselines
 from leastwise.many.records import Records
@@ -21,6 +24,7 @@ from leastwise.moments.system import System
 from leastwise.pipeline import as_fit
 from leastwise.result import Fit
 from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.wording import Caution, printable
 
 
 @dataclass(frozen=True)
@@ -124,8 +128,22 @@ class Family:
     @cached_property
     def example(self) -> Fit:
         fit = self.member(int(self.has_fit.argmax()))
-        assert isinstance(fit, Fit)
+        if isinstance(fit, str):
+            raise LeastwiseError(f"No group has a fit of {printable(self.design.response)}. For the first: {fit}")
         return fit
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The estimator's keywords. The kernel's least squares has none."""
+        return next((fit.estimate.settings for fit in self.separate.values() if isinstance(fit, Fit)), {})
+
+    @cached_property
+    def cautions(self) -> NoteCounts:
+        """The kernel leaves every fit that needs one to the ordinary pipeline."""
+        counts = NoteCounts()
+        for group, fit in sorted(self.separate.items()):
+            counts.add(group, map(Caution, fit.cautions) if isinstance(fit, Fit) else ())
+        return counts
 
     def ranges(self, name: str) -> Floats:
         """An input's least and greatest value in each group, as two rows. NaN where there is no fit."""

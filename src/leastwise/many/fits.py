@@ -12,16 +12,20 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.spec import column_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
+from leastwise.many.counting import cautions_among
 from leastwise.many.family import Family
-from leastwise.many.predicting import At, GroupPredictor, points_of
+from leastwise.many.predicting import At, GroupPredictor, residuals_of
+from leastwise.many.questions import GroupQuestions, Replies
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.prediction.back import BackTransform
+from leastwise.prediction.points import Point
 from leastwise.prediction.predictor import Interval
 from leastwise.result import Fit
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import for_terminal, listed, printable, quoted, suggestion
+from leastwise.support.checks import check_level
+from leastwise.support.wording import for_terminal, listed, printable, printable_note, quoted, suggestion
 
 if TYPE_CHECKING:
     import polars as pl
@@ -52,11 +56,11 @@ def fit_by(formula: str, data: Any, by: str | Sequence[str], **options: Unpack[F
         raise LeastwiseError("by= names no column. Give the column that tells the groups apart, or use lw.fit.")
     rows, estimator = open_rereadable(formula, data, options, by)
     census, labels, families = fit_groups(rows, estimator)
-    return Fits(labels, tuple(families), tuple(map(printable, data_notes(families[0].design, census))), rows.paths)
+    return Fits(labels, tuple(families), tuple(map(printable_note, data_notes(families[0].design, census))), rows.paths)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fits(Mapping[Any, Fit]):
+class Fits(GroupQuestions, Mapping[Any, Fit]):
     """Fits by group, by response or by both, in the order of the levels. It is immutable and holds no rows.
 
     `fits[key]` is a whole `Fit`. A key is the group's value, or a tuple of them; with several responses, the
@@ -84,28 +88,26 @@ class Fits(Mapping[Any, Fit]):
         return fit
 
     def __iter__(self) -> Iterator[Any]:
-        return (self._key(group, family) for group, family in self._members() if family.has_fit[group])
+        every = map(self._members.locate, range(len(self._members)))
+        return (self._key(group, family) for group, family in every if family.has_fit[group])
 
     def __len__(self) -> int:
         return sum(int(family.has_fit.sum()) for family in self._families)
 
-    def _members(self) -> Iterator[tuple[int, Family]]:
-        return ((group, family) for group in range(self.n_groups) for family in self._families)
-
     def _key(self, group: int, family: Family) -> Any:
-        key = (self._labels.values(group) if self._labels else ()) + (family.design.response,) * len(
-            self._families[1:2]
-        )
-        return key if key[1:] else key[0]
+        key = self._labels.values(group) if self._labels else ()
+        if len(self._families) > 1:
+            key += (family.design.response,)
+        return key if len(key) > 1 else key[0]
 
     def _find(self, key: Any) -> tuple[int, Family]:
         values, family = list(key) if isinstance(key, tuple) else [key], self._families[0]
-        parts = [*self.by, *["the response"] * len(self._families[1:2])]
+        parts = [*self.by, "the response"] if len(self._families) > 1 else self.by
         if len(values) != len(parts):
             raise NoSuchFit(
                 f"A key has one value for {listed([printable(part) for part in parts])}, unlike {quoted(key)}."
             )
-        if self._families[1:]:
+        if len(self._families) > 1:
             family = self._family(values.pop())
         group = self._labels.find(values) if self._labels else 0
         if group is None:
@@ -165,6 +167,15 @@ class Fits(Mapping[Any, Fit]):
     @property
     def notes(self) -> list[str]:
         """Sentences on what was done with the data, and on the groups where something is undefined."""
+        return list(map(str, self._all_notes))
+
+    @property
+    def cautions(self) -> list[str]:
+        """Those of the notes that undermine some fits, each with how many and the first of them."""
+        return list(map(str, cautions_among(self._all_notes)))
+
+    @cached_property
+    def _all_notes(self) -> list[str]:
         from leastwise.many.digest import group_notes
 
         return [*self._notes, *group_notes(self._labels, self._families)]
@@ -181,6 +192,12 @@ class Fits(Mapping[Any, Fit]):
         """Their standard errors."""
         return self._by_fit([family.estimates.stderr for family in self._families])
 
+    def conf_int(self, level: float | None = None) -> Floats:
+        """Their intervals, as fits × terms × (low, high)."""
+        level = self.level if level is None else check_level(level)
+        columns = [family.estimates.term_columns(level) for family in self._families]
+        return np.stack([self._by_fit([each[end] for each in columns]) for end in ("low", "high")], axis=-1)
+
     def _by_fit(self, values: list[Floats]) -> Floats:
         stacked = np.stack([each.T for each in values], axis=1).reshape(-1, len(self.names))
         stacked.flags.writeable = False
@@ -194,13 +211,21 @@ class Fits(Mapping[Any, Fit]):
         return fit_frame(self._labels, self._families, lambda fits: fits.term_columns(level) | {"n": fits.n}, True)
 
     def statistics(self) -> "pl.DataFrame":
-        """A row for each fit, with its key, `n`, `df_resid`, `sigma` and `r2`."""
+        """A row for each fit, with its key, `n`, `df_resid`, `sigma`, `r2` and, if cross-validated, `cv_rmse`."""
         from leastwise.many.frames import fit_frame
 
-        names = ("n", "df_resid", "sigma", "r2")
         return fit_frame(
-            self._labels, self._families, lambda fits: {name: getattr(fits, name) for name in names}, False
+            self._labels,
+            self._families,
+            lambda fits: {"n": fits.n, "df_resid": fits.df_resid} | fits.statistics(),
+            False,
         )
+
+    def save_table(self, path: PathLike) -> None:
+        """Write `table` as .csv, .tsv or .parquet; or as .xlsx, with sheets of the statistics and notes."""
+        from leastwise.many.frames import write_table
+
+        write_table(self.table(), path, self._inputs, self.notes, self.statistics())
 
     # Summaries
 
@@ -214,20 +239,31 @@ class Fits(Mapping[Any, Fit]):
     def _repr_html_(self) -> str:
         return self._digest((), {}).html()
 
-    def _digest(self, at: At, options: ReadOptions) -> "Digest":
-        from leastwise.many.digest import groups_digest
+    def _digest(self, at: At, options: ReadOptions, more_notes: Sequence[str] = ()) -> "Digest":
+        from leastwise.many.digest import FITS_SHOWN, groups_digest
 
-        return groups_digest(self._labels, self._families, self.notes, partial(points_of, at, options) if at else None)
+        points, notes = self._points(at, options, FITS_SHOWN)
+        return groups_digest(self._members, [*notes, *more_notes], points)
+
+    def _points(self, at: At, options: ReadOptions, most: int | None) -> tuple[list[Replies[Point]], list[str]]:
+        """The predictions at each point, and all the notes with theirs added."""
+
+        def predict(values: Mapping[str, Any], member: int, fit: Fit) -> Point:
+            return fit.at(values, **options)
+
+        wanted = [at] if isinstance(at, Mapping) else at
+        points = [self._members.ask(partial(predict, values), lambda point: point.notes, most) for values in wanted]
+        return points, [*self._all_notes, *dict.fromkeys(note for each in points for note in each.notes)]
 
     def to_dict(self, at: At = (), **options: Unpack[ReadOptions]) -> dict[str, Any]:
         """What `--json` prints. It makes every fit in turn, so for many groups `table` is far quicker."""
-        from leastwise.many.plain import fit_records
+        from leastwise.many.plain import fit_records, notes_record
 
-        records = list(fit_records(self._labels, self._families, partial(points_of, at, options)))
+        points, notes = self._points(at, options, None)
         return {
-            "groups" if self._labels else "responses": records,
+            "groups" if self._labels else "responses": list(fit_records(self._members, points)),
             "n_undefined": self.n_undefined,
-            "notes": self.notes,
+            **notes_record(self._families[0].settings, notes),
         }
 
     def save(self, path: PathLike) -> None:
@@ -265,6 +301,11 @@ class Fits(Mapping[Any, Fit]):
             raise LeastwiseError("weight= is one number, for prediction intervals. Give each row's own in the data.")
         return self._predictions(self._interval(kind, level, weight), back, data, options)[..., 1:]
 
+    def residuals(self, data: Any, **options: Unpack[ReadOptions]) -> Floats:
+        """As `Fit.residuals`, by each row's own group; with several responses, a column for each."""
+        each = [residuals_of(self._labels, family, rows) for family, rows in self._members.observed(data, options)]
+        return np.column_stack(each) if len(each) > 1 else each[0]
+
     def _interval(self, kind: str, level: float | None, weight: float | None = None) -> Interval:
         return Interval(kind, self.level if level is None else level, weight)
 
@@ -279,7 +320,7 @@ class Fits(Mapping[Any, Fit]):
             each = [
                 BackTransform.required(f.design.spec)(values) for f, values in zip(self._families, each, strict=True)
             ]
-        return np.stack([values.T for values in each], axis=1) if each[1:] else each[0].T
+        return np.stack([values.T for values in each], axis=1) if len(each) > 1 else each[0].T
 
     def write_predictions(
         self,
@@ -344,4 +385,4 @@ class Fits(Mapping[Any, Fit]):
 
         chosen = [(*self._find(key), self[key]) for key in chosen_keys(self, keys)]
         caption = f"The first {len(chosen)} of {len(self):,} fits" if keys is None and len(chosen) < len(self) else ""
-        return group_panels(self._labels, self._families, chosen, caption, data, options, seed)
+        return group_panels(self._members, chosen, caption, data, options, seed)

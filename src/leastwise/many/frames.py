@@ -10,6 +10,8 @@ from leastwise.many.estimates import Estimates
 from leastwise.many.family import Family
 from leastwise.many.labels import Labels
 from leastwise.many.threads import in_shares
+from leastwise.output.atomic import PathLike
+from leastwise.output.frames import sheet_rows, write_frames
 from leastwise.support.arrays import Array
 
 _CACHED_CELLS = 1 << 16
@@ -52,6 +54,18 @@ def fit_frame(
         own["name"] = pl.Series(names)[np.tile(_numbers(terms), groups * responses)]
     rows, own = _numbers(groups).repeat(terms * responses), own | {name: each.ravel() for name, each in numbers.items()}
     return framed({name: cells[rows] for name, cells in labels.columns.items()} if labels else {}, own)
+
+
+def write_table(
+    table: pl.DataFrame,
+    path: PathLike,
+    inputs: tuple[str, ...],
+    notes: Sequence[str],
+    statistics: pl.DataFrame | None = None,
+) -> None:
+    """Only a workbook has room for the notes and the statistics."""
+    sheets = {} if statistics is None else {"Statistics": sheet_rows([statistics])}
+    write_frames([table], path, inputs, sheets | {"Notes": ([note] for note in ("note", *notes))})
 
 
 def _numbers(count: int) -> Array:

@@ -18,15 +18,23 @@ from leastwise.many.family import Batched, Family
 from leastwise.many.gathering import gather_records
 from leastwise.many.held import Held, hold
 from leastwise.many.labels import Labels
-from leastwise.many.separate import NO_ROWS, fit_separately, with_skipped
+from leastwise.many.separate import fit_separately, with_skipped
 from leastwise.result import Fit
 from leastwise.support import limits, progress
 from leastwise.support.arrays import Mask
 
 
 def fit_groups(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[Family]]:
-    if kernel.can_solve(rows.reader.spec, estimator):
-        return _in_a_batch(rows, estimator)
+    route = _in_a_batch if kernel.can_solve(rows.reader.spec, estimator) else _separately
+    census, labels, families = route(rows, estimator)
+    for family in families:
+        if not family.has_fit.any():
+            group = int(family.estimates.n.astype(bool).argmax())
+            raise LeastwiseError(f"No group can be fitted. For {labels.title(group)}: {family.member(group)}")
+    return census, labels, families
+
+
+def _separately(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[Family]]:
     held, families = hold(rows), []
     assert held.labels
     _check_count(len(held.labels))
@@ -35,9 +43,6 @@ def fit_groups(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[F
         family.estimates.n[:] = np.add.reduceat(held.roster.is_used, held.edges[:-1], dtype=int)
         for group, fit in enumerate(_one_by_one(held, np.ones(len(held.labels), bool), design, estimator, rows.paths)):
             family.put(group, fit)
-        if not family.has_fit.any():
-            group, reason = next(item for item in family.separate.items() if item[1] != NO_ROWS)
-            raise LeastwiseError(f"No group can be fitted. For {held.labels.title(group)}: {reason}")
         families.append(family)
     return held.census, held.labels, families
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.data.levels import level_of
-from leastwise.design.block import Key
+from leastwise.design.block import Block, Key
 from leastwise.design.census import Census
 from leastwise.design.coding import coded_designs
 from leastwise.design.design import Design, Variable
@@ -21,6 +21,13 @@ def categories(design: Design) -> dict[str, tuple[str, ...]]:
     """The levels of each. Text that the formula only compares, as in I(kind == "a"), is not one."""
     factors = () if design.formula.is_positional else design.formula.with_instruments().factors
     return {factor.column or "": levels for factor in factors if (levels := design.levels_of(factor))}
+
+
+def has_known_levels(design: Design, block: Block) -> Mask:
+    known, is_known = categories(design), np.ones(len(block), bool)
+    for name, labels in block.origin.labels.items():
+        is_known &= np.isin(labels.levels, known[name])[labels.codes]
+    return is_known
 
 
 def cells_of(design: Design, key: Key) -> Iterator[tuple[Factor, str]]:

@@ -1,20 +1,18 @@
 """Many fits as plain values, ready for JSON."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from leastwise.data.levels import level_of
+from leastwise.many.counting import cautions_among
 from leastwise.many.estimates import Estimates
 from leastwise.many.family import Family
+from leastwise.many.questions import Members, Replies
 from leastwise.output.record import with_nulls
 from leastwise.prediction.points import Point
-from leastwise.result import Fit
 from leastwise.support import progress
-
-if TYPE_CHECKING:
-    from leastwise.many.labels import Labels
 
 _TERM_KEYS = ("estimate", "stderr", "t", "p", "low", "high")
 
@@ -23,15 +21,21 @@ def plain_cell(value: Any) -> Any:
     return value if isinstance(value, str | int | float) else level_of(value)
 
 
-def fit_records(
-    labels: "Labels | None", families: Sequence[Family], points: Callable[[Family, Fit], list[Point]]
-) -> Iterator[dict[str, Any]]:
-    for group in range(count := len(families[0].estimates.n)):
-        progress.report("Describing groups", group, count)
-        by = {"by": dict(zip(labels.columns, map(plain_cell, labels.values(group)), strict=True))} if labels else {}
-        for family in families:
-            key, fit = by | ({"response": family.design.response} if families[1:] else {}), family.member(group)
-            yield key | (_failure(family, group, fit) if isinstance(fit, str) else fit.to_dict(points(family, fit)))
+def key_record(members: Members, member: int) -> dict[str, Any]:
+    (group, family), record = members.locate(member), dict[str, Any]()
+    if labels := members.labels:
+        record["by"] = dict(zip(labels.columns, map(plain_cell, labels.values(group)), strict=True))
+    if len(members.families) > 1:
+        record["response"] = family.design.response
+    return record
+
+
+def fit_records(members: Members, points: Sequence[Replies[Point]]) -> Iterator[dict[str, Any]]:
+    for member in range(len(members)):
+        progress.report("Describing groups", member, len(members))
+        group, family = members.locate(member)
+        fit, own = family.member(group), [each.answers[member] for each in points if member in each.answers]
+        yield key_record(members, member) | (_failure(family, group, fit) if isinstance(fit, str) else fit.to_dict(own))
 
 
 def _failure(family: Family, group: int, reason: str) -> dict[str, Any]:
@@ -41,6 +45,15 @@ def _failure(family: Family, group: int, reason: str) -> dict[str, Any]:
         "terms": terms,
         "n": int(family.estimates.n[group]),
         "notes": [reason],
+        "cautions": [],
+    }
+
+
+def notes_record(settings: Mapping[str, Any], notes: Sequence[str]) -> dict[str, Any]:
+    return {
+        "method": settings.get("method", "exact"),
+        "notes": list(map(str, notes)),
+        "cautions": list(map(str, cautions_among(notes))),
     }
 
 

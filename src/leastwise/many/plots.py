@@ -12,15 +12,13 @@ from matplotlib.axes import Axes
 
 from leastwise.data.levels import literal_level
 from leastwise.data.options import ReadOptions
-from leastwise.data.source import source
 from leastwise.design.block import Block
-from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
 from leastwise.many.estimates import for_each_distinct
 from leastwise.many.family import Family
-from leastwise.many.labels import Labels
+from leastwise.many.questions import Members
 from leastwise.many.separate import as_rows, some_rows
-from leastwise.many.sliding import Slid
+from leastwise.many.sliding import WindowFits
 from leastwise.output.plots import style
 from leastwise.output.plots.figures import Panel, fit_panels
 from leastwise.output.plots.sample import Sample, draw_sample
@@ -47,8 +45,7 @@ def chosen_keys(every: Iterable[Any], keys: Sequence[Any] | None) -> list[Any]:
 
 
 def group_panels(
-    labels: Labels | None,
-    families: Sequence[Family],
+    members: Members,
     chosen: Sequence[tuple[int, Family, Fit]],
     caption: str,
     data: Any,
@@ -56,15 +53,11 @@ def group_panels(
     seed: int,
 ) -> tuple[list[Panel], tuple[str, ...]]:
     """With the files that were read. Each response takes a pass."""
-    is_arrays = families[0].design.formula.is_positional and isinstance(data, tuple)
-    if families[1:] and not is_arrays:
-        data, options = source(data, reread=True, **options), {}
+    labels = members.labels
     samples, paths = dict[tuple[int, str], Sample](), tuple[str, ...]()
-    for number, family in enumerate(families):
+    for family, rows in members.observed(data, options):
         if fits := {group: fit for group, its_family, fit in chosen if its_family is family}:
-            own = (data[0], np.asarray(data[1])[:, number], *data[2:]) if is_arrays else data
-            rows = rows_observed(family.design, own, options)
-            found = rows.fold(partial(_samples, labels, fits, seed), _merged, True) or {}
+            found = rows.fold(partial(_samples, members, fits, seed), _merged, True) or {}
             samples, paths = samples | {(group, family.design.response): found[group] for group in found}, rows.paths
     panels: list[Panel] = []
     for group, family, fit in chosen:
@@ -78,10 +71,10 @@ def group_panels(
     return panels, paths
 
 
-def _samples(labels: Labels | None, fits: dict[int, Fit], seed: int, block: Block) -> dict[int, Sample]:
-    groups = labels.groups_of(block.groupings) if labels else np.zeros(len(block), int)
+def _samples(members: Members, fits: dict[int, Fit], seed: int, block: Block) -> dict[int, Sample]:
+    groups = members.groups_of(block)
     return {
-        group: draw_sample(fit.estimate, as_rows(some_rows(block, rows), fit.estimate.design), seed)
+        group: draw_sample(fit.estimate, as_rows([some_rows(block, rows)], fit.estimate.design), seed)
         for group, fit in fits.items()
         if len(rows := np.flatnonzero(groups == group))
     }
@@ -108,8 +101,8 @@ def term_positions(names: list[str], terms: Sequence[str] | None) -> list[int]:
     return list(map(names.index, chosen))
 
 
-def path_plot(ax: Axes, slid: Slid, term: int, groups: dict[str, pl.Series], ends: dict[str, pl.Series]) -> None:
-    design, estimates, count = slid.design, slid.estimates, len(slid.predictions)
+def path_plot(ax: Axes, fits: WindowFits, term: int, groups: dict[str, pl.Series], ends: dict[str, pl.Series]) -> None:
+    design, estimates, count = fits.design, fits.estimates, len(fits.predictions)
     starts = np.flatnonzero(np.any([cells.ne_missing(cells.shift()).to_numpy() for cells in groups.values()], axis=0))
     series = list(pairwise([*(starts.tolist() or [0]), count]))
     df_tests = np.broadcast_to(estimates.df_tests, estimates.coef.shape)[term]
@@ -121,7 +114,9 @@ def path_plot(ax: Axes, slid: Slid, term: int, groups: dict[str, pl.Series], end
         margin = (
             for_each_distinct(partial(t_critical, design.spec.level), df_tests[rows]) * estimates.stderr[term, rows]
         )
-        ax.fill_between(x, coef - margin, coef + margin, color=colour, alpha=0.1 if series[1:] else 0.2, linewidth=0)
+        ax.fill_between(
+            x, coef - margin, coef + margin, color=colour, alpha=0.1 if len(series) > 1 else 0.2, linewidth=0
+        )
         (line,) = ax.plot(x, coef, color=colour, linewidth=1.3, marker="." if len(rows) < 50 else "")
         entries.append((line, ", ".join(literal_level(cells[start]) for cells in groups.values())))
     if "time" in ends and ends["time"].dtype.is_temporal():

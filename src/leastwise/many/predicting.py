@@ -3,21 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.data.levels import level_of
-from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
 from leastwise.many import kernel
 from leastwise.many.estimates import for_each_distinct
 from leastwise.many.family import Family
-from leastwise.many.levels import categories
-from leastwise.many.separate import runs_of, some_rows
-from leastwise.prediction.points import Point
+from leastwise.many.levels import has_known_levels
+from leastwise.many.separate import as_rows, runs_of, some_rows
 from leastwise.prediction.predictor import Gaps, Interval, Predictor
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats, Integers, Mask
@@ -40,7 +39,7 @@ class GroupPredictor(Predictor):
         self.examples = [Predictor(family.example.estimate, interval, back) for family in families]
         super().__init__(self.examples[0].estimate, interval)
         self.labels, self.families, self.design = labels, families, families[0].design
-        suffixes = [f"_{family.design.response}" for family in families] if families[1:] else [""]
+        suffixes = [f"_{family.design.response}" for family in families] if len(families) > 1 else [""]
         pairs = zip(self.examples, suffixes, strict=True)
         self.column_names = tuple(name + suffix for example, suffix in pairs for name in example.column_names)
 
@@ -67,7 +66,7 @@ class GroupPredictor(Predictor):
         return Gaps(reasons, int(np.isnan(self._weights(block)).sum()) if needs_weights else 0)
 
     def notes(self, gaps: Gaps) -> list[str]:
-        return gaps.sentences(self.design.spec.weights) if self.families[1:] else self.examples[0].notes(gaps)
+        return gaps.sentences(self.design.spec.weights) if len(self.families) > 1 else self.examples[0].notes(gaps)
 
     def outside(self, block: Block) -> dict[str, Mask]:
         """By input column, the rows that lie outside the range of their own group."""
@@ -118,25 +117,44 @@ class GroupPredictor(Predictor):
         )
 
 
+def residuals_of(labels: "Labels | None", family: Family, rows: Rows) -> Floats:
+    """For every row read; NaN for one that was not fitted."""
+    found = np.concatenate(rows.fold(partial(_residuals, labels, family), add, True, empty_blocks=True) or [[]])
+    count, fitted = np.count_nonzero(~np.isnan(found)), family.estimates.n[family.has_fit].sum()
+    if count != fitted:
+        raise LeastwiseError(
+            f"This is not the data that was fitted: it has {count:,} usable rows, and the fits had {fitted:,}. Give "
+            "the same data; for new rows, subtract predict() from the response."
+        )
+    return found
+
+
+def _residuals(labels: "Labels | None", family: Family, block: Block) -> list[Floats]:
+    result = np.full(len(block.origin.places), np.nan)
+    if not len(block):
+        return [result]
+    groups = labels.groups_of(block.groupings) if labels else np.zeros(len(block), int)
+    residuals, waiting = np.full(len(block), np.nan), groups >= 0
+    if family.batched and kernel.is_available():
+        residuals, waiting = family.batched.locate(block, groups)[1], np.isin(groups, list(family.separate))
+    rows = np.flatnonzero(waiting)
+    for group, among in runs_of(groups[rows]):
+        own = rows[among]
+        residuals[own] = np.nan
+        if isinstance(fit := family.member(group), Fit):
+            own = own[fit.estimate.was_fitted(block.take(own))]
+            if len(own):
+                (some,) = as_rows([some_rows(block, own)], fit.estimate.design).blocks()
+                fit.estimate.design.check_levels(some)
+                residuals[own] = fit.estimate.residuals(some)
+    result[block.origin.kept] = residuals
+    return [result]
+
+
 def predict_rows(predict: Predictor, block: Block, rows: Integers) -> Floats:
     """Of some rows of a block. NaN for one with a level that this fit never saw."""
-    known, is_known = categories(predict.design), np.ones(len(rows), bool)
-    for name, labels in block.origin.labels.items():
-        is_known &= np.isin(labels.levels, known[name])[labels.codes[rows]]
+    is_known = has_known_levels(predict.design, block.take(rows))
     result = np.full((len(predict.column_names), len(rows)), np.nan)
     if is_known.any():
         result[:, is_known] = predict(some_rows(block, rows[is_known]))
     return result
-
-
-def points_of(at: At, options: ReadOptions, family: Family, fit: Fit) -> list[Point]:
-    """But for those at a level that other groups have and this one lacks."""
-    own = categories(fit.estimate.design)
-    lacked = {
-        (name, level) for name, levels in categories(family.design).items() for level in set(levels) - {*own[name]}
-    }
-    return [
-        fit.at(values, **options)
-        for values in ([at] if isinstance(at, Mapping) else at)
-        if lacked.isdisjoint((name, level_of(value)) for name, value in values.items())
-    ]

@@ -1,11 +1,11 @@
 """Many fits in one saved model. Records go as they are, so no group is solved until it is asked for."""
 
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from leastwise.design.block import Key
+from leastwise.many.counting import cautions_among
 from leastwise.many.estimates import Estimates
 from leastwise.many.family import Batched, Family
 from leastwise.many.kernel import Precision
@@ -14,7 +14,7 @@ from leastwise.output import saving
 from leastwise.output.plain import fields_from, plain, plain_fields, typed
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import printable
+from leastwise.support.wording import Caution, printable, printable_note
 
 if TYPE_CHECKING:
     from leastwise.many.labels import Labels
@@ -29,6 +29,7 @@ def fits_content(labels: "Labels | None", families: tuple[Family, ...], notes: t
         "records": batched and _records_content(batched.records),
         "families": list(map(_family_content, families)),
         "notes": notes,
+        "cautions": cautions_among(notes),
     }
 
 
@@ -61,7 +62,9 @@ def fits_from(content: dict[str, Any]) -> Saved:
     by = tuple(labels.columns) if labels else ()
     if {(family.design.spec.by, family.design.names) for family in families} != {(by, families[0].design.names)}:
         raise ValueError("the responses and the groups disagree")
-    return labels, families, tuple(map(printable, typed(content["notes"], list[str])))
+    cautions = typed(content.get("cautions", []), list[str])  # format 2 kept none
+    notes = (Caution(note) if note in cautions else note for note in typed(content["notes"], list[str]))
+    return labels, families, tuple(map(printable_note, notes))
 
 
 def _records_from(content: dict[str, Any], count: int) -> Records:
@@ -72,7 +75,7 @@ def _records_from(content: dict[str, Any], count: int) -> Records:
 
 
 def _family_from(content: dict[str, Any], records: Records | None, count: int) -> Family:
-    design, estimates = saving.design_from(content["design"]), Estimates(**fields_from(content["estimates"], Estimates))
+    design = saving.design_from(content["design"])
     meat = None if content["meat"] is None else typed(content["meat"], Floats)
     separate: dict[int, Fit | str] = {
         range(count)[saved["group"]]: printable(fit)
@@ -81,8 +84,12 @@ def _family_from(content: dict[str, Any], records: Records | None, count: int) -
         for saved in content["separate"]
     }
     blank, terms = Estimates.undefined(len(design.names), count), len(design.layout) - 1
-    for field in fields(Estimates):
-        np.copyto(getattr(blank, field.name), getattr(estimates, field.name), casting="no")  # or it does not fit
+    for name, values in vars(Estimates(**fields_from(content["estimates"], Estimates, "cv_rmse"))).items():
+        if values is not None:
+            np.copyto(getattr(blank, name), values, casting="no")  # or it does not fit
+    for group, fit in separate.items():
+        if isinstance(fit, Fit):
+            blank.put_cv_rmse(group, fit)
     is_complete = records.columns.keys() >= set(design.layout) if records else len(separate) == count
     if not is_complete or (meat is not None and meat.shape != (count, terms, terms)):
         raise ValueError("the design and the records disagree")

@@ -1,6 +1,6 @@
 """One group or window on the ordinary pipeline: the route for every estimator, and for what the kernel finds hard."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from leastwise.many.levels import narrowed
 from leastwise.pipeline import fit_rows
 from leastwise.result import Fit
 from leastwise.support.arrays import Integers
-from leastwise.support.wording import counted
+from leastwise.support.wording import Caution, counted
 
 NO_ROWS = "It has no usable rows."
 
@@ -76,15 +76,18 @@ def some_rows(block: Block, rows: Integers) -> Block:
     return replace(some, origin=replace(some.origin, census=census))
 
 
-def as_rows(block: Block, design: Design, paths: tuple[str, ...] = ()) -> Rows:
-    """With no other response than the design's."""
+def as_rows(blocks: Sequence[Block], design: Design, paths: tuple[str, ...] = ()) -> Rows:
+    return Rows(Parts([_with_one_response(block, design) for block in blocks]), _BlockReader(design), paths=paths)
+
+
+def _with_one_response(block: Block, design: Design) -> Block:
     columns = block.columns
     own = [row for row, key in enumerate(columns.keys) if key.term >= -1 or key == design.layout[-1]]
     if len(own) < len(columns.keys):
         tails = {k: columns.tails[row] for k, row in enumerate(own) if row in columns.tails}
         keys = tuple(columns.keys[row] for row in own)
         columns = replace(columns, keys=keys, values=columns.values[own], rounding=columns.rounding[own], tails=tails)
-    return Rows(Parts([replace(block, columns=columns)]), _BlockReader(design), paths=paths)
+    return replace(block, columns=columns)
 
 
 def fit_separately(
@@ -96,7 +99,7 @@ def fit_separately(
     some = some_rows(block, rows)
     design = narrowed(design, some.origin.census)
     try:
-        return fit_rows(as_rows(some, design, paths), estimator)[0]
+        return fit_rows(as_rows([some], design, paths), estimator)[0]
     except LeastwiseError as refusal:
         reason, errors = str(refusal), design.spec.errors
     if errors.kind == "classical":
@@ -111,7 +114,7 @@ def _without_errors(fit: Fit, errors: Errors, reason: str) -> Fit:
         return fit
     size = len(fit.estimate.system.basis.kept)
     nothing = Covariance(kind=errors.kind, description="undefined", df=0, matrix=np.zeros((size, size)))
-    notes = (*fit._notes, f"The standard errors are undefined. {reason}")
+    notes = (*fit._notes, Caution(f"The standard errors are undefined. {reason}"))
     return replace(fit, estimate=replace(fit.estimate, covariance=nothing), _notes=notes)
 
 

@@ -8,6 +8,7 @@ from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator
 from leastwise.many import kernel
+from leastwise.many.counting import NoteCounts
 from leastwise.many.estimates import Estimates
 from leastwise.many.held import Held
 from leastwise.many.levels import categories, count_rebased, stand_in_baselines
@@ -18,7 +19,7 @@ from leastwise.many.threads import in_shares
 from leastwise.prediction.predictor import Predictor
 from leastwise.support import limits, progress
 from leastwise.support.arrays import Floats, Integers, Mask
-from leastwise.support.wording import counted
+from leastwise.support.wording import Caution, counted
 
 _BYTES_OF_SUMS = 1 << 27  # for each thread; a longer window is then summed a few more times
 _WORK_A_CALL = 1 << 28  # products
@@ -53,7 +54,7 @@ class Spans:
 
 
 @dataclass(frozen=True)
-class Slid:
+class WindowFits:
     """The windows of one response."""
 
     design: Design
@@ -61,10 +62,11 @@ class Slid:
     predictions: Floats  # of the following row
     observed: Floats
     has_fit: Mask
+    cautions: NoteCounts
     rebased: int  # windows that lack a category's baseline
 
 
-def slide(held: Held, spans: Spans, design: Design, estimator: Estimator) -> Slid:
+def slide(held: Held, spans: Spans, design: Design, estimator: Estimator) -> WindowFits:
     count, block, baselines = len(spans.ends), held.block, _baselines(held, spans, design)
     offset = 0.0 if block.origin.offset is None else block.origin.offset
     if kernel.can_solve(design.spec, estimator):
@@ -75,7 +77,7 @@ def slide(held: Held, spans: Spans, design: Design, estimator: Estimator) -> Sli
         estimates.n[:] = spans.stops - spans.starts
         is_hard = estimates.n > 0
     _check_work(estimates.n[is_hard])
-    has_fit, reasons = estimates.n > 0, list[str]()
+    has_fit, reasons, cautions = estimates.n > 0, list[str](), NoteCounts()
     for done, window in enumerate(hard := np.flatnonzero(is_hard).tolist()):
         progress.report("Fitting windows", done, len(hard))
         fit = fit_separately(block, np.arange(spans.starts[window], spans.stops[window]), design, estimator)
@@ -83,12 +85,14 @@ def slide(held: Held, spans: Spans, design: Design, estimator: Estimator) -> Sli
         predictions[window], following = np.nan, spans.following[window : window + 1]
         if isinstance(fit, str):
             has_fit[window], reasons = False, reasons or [fit]
-        elif following[0] >= 0:
+            continue
+        cautions.add(window, map(Caution, fit.cautions))
+        if following[0] >= 0:
             predictions[window] = predict_rows(Predictor(fit.estimate), block, following).item()
     if reasons and not has_fit.any():
         raise LeastwiseError(f"No window can be fitted. For the first: {reasons[0]}")
     observed = np.append(block.columns[design.layout[-1]] + offset, np.nan)[spans.following]
-    return Slid(design, estimates, predictions, observed, has_fit, count_rebased(baselines))
+    return WindowFits(design, estimates, predictions, observed, has_fit, cautions, count_rebased(baselines))
 
 
 def _check_work(sizes: Integers) -> None:

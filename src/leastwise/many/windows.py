@@ -12,15 +12,16 @@ from leastwise.data.levels import literal_level
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
 from leastwise.many import digest
-from leastwise.many.frames import free_name
+from leastwise.many.counting import cautions_among
+from leastwise.many.frames import free_name, write_table
 from leastwise.many.held import Held, hold
 from leastwise.many.opening import open_rereadable
-from leastwise.many.plain import plain_row, term_records
-from leastwise.many.sliding import Slid, Spans, slide
+from leastwise.many.plain import notes_record, plain_row, term_records
+from leastwise.many.sliding import Spans, WindowFits, slide
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.support.checks import check_whole
-from leastwise.support.wording import counted, for_terminal, listed, number, printable
+from leastwise.support.wording import counted, for_terminal, listed, number, printable, printable_note
 
 
 def rolling(
@@ -52,15 +53,17 @@ def fit_windows(
 ) -> "Windows":
     """As `rolling`, with the result as `Windows`."""
     check_whole("number of rows in a window", window or 0, 1)
-    if options.get("smearing") or (options.get("folds") is not None and options.get("method") in (None, "exact")):
-        raise LeastwiseError("Windows report no smeared mean or cross-validated error. Leave out that option.")
+    if options.get("smearing"):
+        raise LeastwiseError("Windows report no smeared mean. Leave out that option.")
     rows, estimator = open_rereadable(formula, data, options, by or ())
     held = hold(rows)
     designs, spans = rows.reader.designs(held.census), Spans.of(held, int(window), expanding)
-    slid = tuple(slide(held, spans, design, estimator) for design in designs)
+    fits = tuple(slide(held, spans, design, estimator) for design in designs)
     notes = (*data_notes(designs[0], held.census), *_order_notes(held, designs[0].spec.time, window))
     places = _places(held, spans, designs[0].spec.time)
-    return Windows(int(window), bool(expanding), *places, slid, tuple(map(printable, notes)), rows.paths)
+    return Windows(
+        int(window), bool(expanding), *places, fits, estimator.keywords(), tuple(map(printable_note, notes)), rows.paths
+    )
 
 
 def _order_notes(held: Held, time: str | None, size: int) -> Iterator[str]:
@@ -80,7 +83,7 @@ def _places(held: Held, spans: Spans, time: str | None) -> tuple[dict[str, pl.Se
     """The columns that give each window's group, and its last row."""
     roster = held.roster
     groups = {name: cells[spans.groups] for name, cells in held.labels.columns.items()} if held.labels else {}
-    ends = {"source": pl.Series(held.sources)[roster.sources[spans.ends]]} if held.sources[1:] else {}
+    ends = {"source": pl.Series(held.sources)[roster.sources[spans.ends]]} if len(held.sources) > 1 else {}
     ends["line"] = pl.Series(roster.lines[spans.ends])
     return groups, ({"time": _times(held, time)[spans.ends]} if time else {}) | ends
 
@@ -106,7 +109,8 @@ class Windows:
     expanding: bool
     _groups: dict[str, pl.Series]
     _ends: dict[str, pl.Series]
-    _slid: tuple[Slid, ...]  # one for each response
+    _responses: tuple[WindowFits, ...]  # one for each response
+    _settings: dict[str, Any]  # the estimator's
     _notes: tuple[str, ...]
     _inputs: tuple[str, ...]  # files that it was made from, which it will not write over
 
@@ -116,24 +120,34 @@ class Windows:
     @property
     def names(self) -> list[str]:
         """The design's columns, intercept first."""
-        return list(self._slid[0].design.names)
+        return list(self._responses[0].design.names)
 
     @property
     def n_undefined(self) -> int:
         """The number of fits that lack some estimate or all: their rows are too few, or their columns dependent."""
-        return sum(int(slid.estimates.is_incomplete.sum()) for slid in self._slid)
+        return sum(int(fits.estimates.is_incomplete.sum()) for fits in self._responses)
 
     @property
     def notes(self) -> list[str]:
         """Sentences on what was done with the data, and on the windows where something is undefined."""
+        return list(map(str, self._all_notes))
+
+    @property
+    def cautions(self) -> list[str]:
+        """Those of the notes that undermine some fits, each with how many and the first of them."""
+        return list(map(str, cautions_among(self._all_notes)))
+
+    @property
+    def _all_notes(self) -> list[str]:
         own = [
             [
-                *digest.undefined_notes(slid.estimates, "window", self._title, slid.has_fit),
-                *digest.baseline_note(slid.rebased, "window"),
+                *fits.cautions.sentences(len(self), "window", self._title),
+                *digest.undefined_notes(fits.estimates, "window", self._title, fits.has_fit),
+                *digest.baseline_note(fits.rebased, "window"),
             ]
-            for slid in self._slid
+            for fits in self._responses
         ]
-        return [*self._notes, *digest.for_each_response([slid.design for slid in self._slid], own)]
+        return [*self._notes, *digest.for_each_response([fits.design for fits in self._responses], own)]
 
     def _title(self, window: int) -> str:
         end = (
@@ -145,21 +159,25 @@ class Windows:
         """A row for each window; with several responses, those of each in turn.
 
         It has the group; the time and `line` of the window's last row; `n`; each term's estimate under its own name,
-        and its standard error as `NAME_stderr`; `sigma` and `r2`; and the window's `prediction` for the next row, with
-        what was `observed` there. Another column that has a term's name gets the prefix `window_`.
+        and its standard error as `NAME_stderr`; `sigma`, `r2` and any `cv_rmse`; and the window's `prediction` for the
+        next row, with what was `observed` there.
+        Another column that has a term's name gets the prefix `window_`.
         """
-        return pl.concat(map(self._frame, self._slid), rechunk=False)
+        return pl.concat(map(self._frame, self._responses), rechunk=False)
 
-    def _frame(self, slid: Slid) -> pl.DataFrame:
-        estimates, time = slid.estimates, slid.design.spec.time
-        before: list[tuple[str, Any]] = [*self._groups.items(), *self._response(slid).items()]
+    def save_table(self, path: PathLike) -> None:
+        """Write `table` as .csv, .tsv or .parquet; or as .xlsx, with a sheet of the notes."""
+        write_table(self.table(), path, self._inputs, self.notes)
+
+    def _frame(self, fits: WindowFits) -> pl.DataFrame:
+        estimates, time = fits.estimates, fits.design.spec.time
+        before: list[tuple[str, Any]] = [*self._groups.items(), *self._response(fits).items()]
         before += [((time or name) if name == "time" else name, cells) for name, cells in self._ends.items()]
         after = [(f"{name}_stderr", values) for name, values in zip(self.names, estimates.stderr, strict=True)]
         after += [
-            ("sigma", estimates.sigma),
-            ("r2", estimates.r2),
-            ("prediction", slid.predictions),
-            ("observed", slid.observed),
+            *estimates.statistics().items(),
+            ("prediction", fits.predictions),
+            ("observed", fits.observed),
         ]
         columns: dict[str, Any] = {}
         for name, values in [*before, ("n", estimates.n)]:
@@ -168,21 +186,21 @@ class Windows:
             columns[free_name(name, list(columns), "window_")] = values
         return pl.DataFrame(columns)
 
-    def _response(self, slid: Slid) -> dict[str, pl.Series]:
-        return {"response": pl.repeat(slid.design.response, len(self), eager=True)} if self._slid[1:] else {}
+    def _response(self, fits: WindowFits) -> dict[str, pl.Series]:
+        return {"response": pl.repeat(fits.design.response, len(self), eager=True)} if len(self._responses) > 1 else {}
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        windows = [record for slid in self._slid for record in self._records(slid)]
-        return {"windows": windows, "n_undefined": self.n_undefined, "notes": self.notes}
+        windows = [record for fits in self._responses for record in self._records(fits)]
+        return {"windows": windows, "n_undefined": self.n_undefined, **notes_record(self._settings, self._all_notes)}
 
-    def _records(self, slid: Slid) -> Iterator[dict[str, Any]]:
-        estimates = slid.estimates
-        scalars = {"n": estimates.n, "sigma": estimates.sigma, "r2": estimates.r2}
-        scalars |= {"prediction": slid.predictions, "observed": slid.observed}
-        rows = pl.DataFrame({**self._response(slid), **self._ends, **scalars}).iter_rows(named=True)
+    def _records(self, fits: WindowFits) -> Iterator[dict[str, Any]]:
+        estimates = fits.estimates
+        scalars = {"n": estimates.n, **estimates.statistics()}
+        scalars |= {"prediction": fits.predictions, "observed": fits.observed}
+        rows = pl.DataFrame({**self._response(fits), **self._ends, **scalars}).iter_rows(named=True)
         groups = pl.DataFrame(self._groups).iter_rows(named=True)
-        for row, terms in zip(rows, term_records(estimates, self.names, slid.design.spec.level), strict=True):
+        for row, terms in zip(rows, term_records(estimates, self.names, fits.design.spec.level), strict=True):
             yield ({"by": plain_row(next(groups))} if self._groups else {}) | plain_row(row) | {"terms": terms}
 
     def summary(self) -> str:
@@ -196,22 +214,22 @@ class Windows:
         return self._digest().html()
 
     def _digest(self) -> digest.Digest:
-        spec, tables = self._slid[0].design.spec, []
+        spec, tables = self._responses[0].design.spec, []
         extent = f"{counted(len(self), 'window')} of {counted(self.window, 'row')}{' or more' * self.expanding}"
         extent += f", by {listed(spec.by)}" * bool(spec.by) + f", in the order of {spec.time}" * bool(spec.time)
-        lines = digest.heading([slid.design for slid in self._slid], extent)
-        for slid in self._slid[: digest.RESPONSES_SHOWN]:
-            last = [(self._title(k), slid.estimates, k) for k in range(max(len(self) - 5, 0), len(self))]
-            tables.append(digest.for_response(digest.spread_table(slid.design, slid.estimates), slid.design))
+        lines = digest.heading([fits.design for fits in self._responses], extent, self._settings)
+        for fits in self._responses[: digest.RESPONSES_SHOWN]:
+            last = [(self._title(k), fits.estimates, k) for k in range(max(len(self) - 5, 0), len(self))]
+            tables.append(digest.for_response(digest.spread_table(fits.design, fits.estimates), fits.design))
             tables.append(digest.fits_table("last windows", self.names, last, len(last)))
-            if len(errors := (misses := slid.observed - slid.predictions)[~np.isnan(misses)]):
+            if len(errors := (misses := fits.observed - fits.predictions)[~np.isnan(misses)]):
                 rmse = number(float(np.hypot.reduce(errors) / np.sqrt(len(errors))))
                 lines.append(
                     printable(
-                        f"One step ahead, {slid.design.response} has RMSE {rmse} over {counted(len(errors), 'row')}"
+                        f"One step ahead, {fits.design.response} has RMSE {rmse} over {counted(len(errors), 'row')}"
                     )
                 )
-        return digest.Digest(lines, tables, self.notes)
+        return digest.Digest(lines, tables, self._all_notes)
 
     def plot(self, ax: Any = None, *, terms: Sequence[str] | None = None) -> Any:
         """Each of `terms` over time with its interval, a line for each group. By default, the first twelve."""
@@ -234,8 +252,8 @@ class Windows:
     def _panels(self, terms: Sequence[str] | None) -> list[Any]:
         from leastwise.many.plots import MOST_PANELS, path_plot, term_positions
 
-        chosen = [(slid, term) for slid in self._slid for term in term_positions(self.names, terms)]
+        chosen = [(fits, term) for fits in self._responses for term in term_positions(self.names, terms)]
         return [
-            partial(path_plot, slid=slid, term=term, groups=self._groups, ends=self._ends)
-            for slid, term in chosen[:MOST_PANELS]
+            partial(path_plot, fits=fits, term=term, groups=self._groups, ends=self._ends)
+            for fits, term in chosen[:MOST_PANELS]
         ]

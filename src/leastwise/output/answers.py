@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from leastwise.design.design import value_text
 from leastwise.inference.after.answer import Answer
 from leastwise.support.tables import Table
-from leastwise.support.wording import Caution, number, p_value, percent, printable
+from leastwise.support.wording import Caution, number, p_value, percent, printable, printable_note
 
 if TYPE_CHECKING:
     import polars as pl
@@ -50,7 +50,7 @@ def _cell(answer: Answer, key: str, value: float, digits: int) -> str:
 
 
 def answer_notes(answers: Sequence[Answer]) -> list[str]:
-    return list(dict.fromkeys(printable(note) for answer in answers for note in answer.notes))
+    return list(dict.fromkeys(printable_note(note) for answer in answers for note in answer.notes))
 
 
 def answer_records(answers: Sequence[Answer]) -> dict[str, list[dict[str, Any]]]:

@@ -1,0 +1,248 @@
+"""Puts any question that one fit answers to each of many."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import add
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, Unpack
+
+import numpy as np
+
+from leastwise.data.options import ReadOptions
+from leastwise.data.source import source
+from leastwise.design.block import Block
+from leastwise.design.design import Design
+from leastwise.design.new_data import rows_observed
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.inference.diagnostics import Diagnosis
+from leastwise.many.counting import NoteCounts, cautions_among
+from leastwise.many.family import Family
+from leastwise.many.levels import has_known_levels
+from leastwise.many.separate import as_rows, runs_of, some_rows
+from leastwise.result import Fit
+from leastwise.support import progress
+from leastwise.support.arrays import Integers
+from leastwise.support.wording import Caution, counted, printable, printable_note
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from leastwise.many.labels import Labels
+
+Reply = TypeVar("Reply")
+Arguments = ParamSpec("Arguments")
+
+
+@dataclass(frozen=True)
+class Members:
+    """Every group's fit of every response. They are numbered by group, and then by response."""
+
+    labels: "Labels | None"
+    families: Sequence[Family]
+    inputs: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.families[0].estimates.n) * len(self.families)
+
+    def locate(self, member: int) -> tuple[int, Family]:
+        group, response = divmod(member, len(self.families))
+        return group, self.families[response]
+
+    def title(self, member: int) -> str:
+        group, family = self.locate(member)
+        parts = [self.labels.title(group)] if self.labels else []
+        if len(self.families) > 1:
+            parts.append(printable(family.design.response))
+        return ", ".join(parts)
+
+    def groups_of(self, block: Block) -> Integers:
+        return self.labels.groups_of(block.groupings) if self.labels else np.zeros(len(block), int)
+
+    def observed(self, data: Any, options: ReadOptions, fitted: bool = True) -> Iterator[tuple[Family, Rows]]:
+        """The rows with each response in turn."""
+        is_arrays = self.families[0].design.formula.is_positional and isinstance(data, tuple)
+        if len(self.families) > 1 and not is_arrays:
+            data, options = source(data, reread=True, **options), {}
+        for number, family in enumerate(self.families):
+            own = (data[0], np.asarray(data[1])[:, number], *data[2:]) if is_arrays else data
+            yield family, rows_observed(family.design, own, options, fitted)
+
+    def ask(
+        self,
+        question: Callable[[int, Fit], Reply],
+        notes_of: Callable[[Reply], Sequence[str]] = lambda reply: (),
+        most: int | None = None,
+    ) -> "Replies[Reply]":
+        """Until `most` fits have answered. A refusal becomes a caution, unless every fit refuses."""
+        answers, notes, refusals, asked = dict[int, Reply](), NoteCounts(), list[str](), 0
+        while asked < len(self) and len(answers) != most:
+            progress.report("Asking each fit", asked, len(self))
+            member, asked = asked, asked + 1
+            group, family = self.locate(member)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
+                try:
+                    if isinstance(fit := family.member(group, self.inputs), str):
+                        raise LeastwiseError(f"There is no fit. {fit}")
+                    answers[member] = question(member, fit)
+                    own = list(notes_of(answers[member]))
+                except LeastwiseError as refusal:
+                    own = [Caution(f"No answer. {refusal}")]
+                    if family.has_fit[group] or member == len(self) - 1:
+                        refusals.append(f"For {self.title(member)}: {refusal}")
+            notes.add(member, map(printable_note, [*own, *(Caution(each.message) for each in caught)]))
+        if not answers:
+            raise LeastwiseError(f"No fit has an answer. {refusals[0]}")
+        return Replies(self, answers, list(notes.sentences(asked, "fit", self.title)))
+
+
+@dataclass(frozen=True)
+class Replies(Generic[Reply]):
+    members: Members
+    answers: dict[int, Reply]  # by member
+    notes: list[str]
+
+    def frame(self, as_frame: Callable[[Reply], "pl.DataFrame"]) -> "pl.DataFrame":
+        """The answers one after another, each row with its fit's key."""
+        import polars as pl
+
+        from leastwise.many.frames import framed
+
+        frames = list(map(as_frame, self.answers.values()))
+        labels, families = self.members.labels, self.members.families
+        groups, responses = np.divmod(np.repeat(list(self.answers), list(map(len, frames))), len(families))
+        keys = {name: cells[groups] for name, cells in labels.columns.items()} if labels else {}
+        columns = pl.concat(frames, how="diagonal_relaxed").to_dict()
+        if len(families) > 1:
+            columns = {"response": pl.Series([family.design.response for family in families])[responses]} | columns
+        return framed(keys, columns)
+
+
+class SplitRows:
+    """A table's rows, read once and held by group. They are those that were `fitted`, or else new ones."""
+
+    def __init__(self, members: Members, data: Any, options: ReadOptions, fitted: bool = True) -> None:
+        self.members, self.fitted, self.observed = members, fitted, list(members.observed(data, options, fitted))
+        self.blocks, self.count = defaultdict[int, list[Block]](list), 0
+        for response, (_, rows) in enumerate(self.observed):
+            for block in rows.fold(_as_list, add, True, empty_blocks=True) or ():
+                self.count += len(block.origin.places)
+                for group, own in runs_of(members.groups_of(block)) if len(block) else ():
+                    self.blocks[group * len(members.families) + response].append(_with_evaluator(block, own))
+
+    def of(self, member: int, fit: Fit) -> Rows:
+        design = fit.estimate.design
+        if not self.members.labels:
+            return self.observed[member][1]
+        blocks = self.blocks[member] if self.fitted else list(_with_known_levels(self.blocks[member], design))
+        if not blocks:
+            raise LeastwiseError("The data has no usable rows of this group.")
+        return as_rows(blocks, design)
+
+
+def _as_list(block: Block) -> list[Block]:
+    return [block]
+
+
+def _with_evaluator(block: Block, rows: Integers) -> Block:
+    """Slopes need it, to work out the formula's derivatives."""
+    some, evaluator = some_rows(block, rows), block.origin.evaluator
+    return replace(some, origin=replace(some.origin, evaluator=evaluator and evaluator.take(rows)))
+
+
+def _with_known_levels(blocks: list[Block], design: Design) -> Iterator[Block]:
+    for block in blocks:
+        if len(known := np.flatnonzero(has_known_levels(design, block))):
+            yield some_rows(block, known)
+
+
+def scores(members: Members, data: Any, options: ReadOptions) -> "Replies[dict[str, Any]]":
+    """A row that cannot be read has no known group, so those left out are counted for all groups together."""
+    rows = SplitRows(members, data, options, fitted=False)
+
+    def score(member: int, fit: Fit) -> dict[str, Any]:
+        return vars(fit.score(rows.of(member, fit)))
+
+    found = members.ask(score, lambda score: score["notes"])
+    answers = {k: {key: each[key] for key in ("n", "rmse", "mae", "r2")} for k, each in found.answers.items()}
+    notes = found.notes
+    if left := (rows.count - sum(each["n"] for each in answers.values())) // len(members.families):
+        notes = [
+            Caution(f"Skipped {counted(left, 'row')} with no response, or no prediction by a group's fit."),
+            *notes,
+        ]
+    return Replies(members, answers, notes)
+
+
+def as_frame(answer: Any) -> "pl.DataFrame":
+    """A record becomes a row of its single values, with its sentences joined."""
+    import polars as pl
+
+    if isinstance(answer, pl.DataFrame):
+        return answer
+    values = answer if isinstance(answer, dict) else answer._asdict() if isinstance(answer, tuple) else vars(answer)
+    row = {name: value for name, value in values.items() if not isinstance(value, dict | tuple)}
+    row |= values.get("back", {})
+    if "notes" in values:
+        row["notes"] = " ".join(values["notes"])
+    if isinstance(answer, Diagnosis):
+        row["findings"] = " ".join(finding.sentence for finding in answer.findings)
+    return pl.DataFrame([row])
+
+
+def _warned(replies: Replies[Any]) -> "pl.DataFrame":
+    for caution in cautions_among(replies.notes):
+        warnings.warn(str(caution), stacklevel=3)
+    return replies.frame(as_frame)
+
+
+def _of_each(
+    method: Callable[Concatenate[Fit, Arguments], Any], reads_rows: bool = False
+) -> "Callable[Concatenate[Any, Arguments], pl.DataFrame]":
+    """A method of `Fit` as one of many fits. If it `reads_rows`, each fit is given only those of its group."""
+
+    def ask(self: "GroupQuestions", /, *arguments: Any, **keywords: Any) -> "pl.DataFrame":
+        call: Callable[..., Any] = method
+        if not reads_rows:
+            return _warned(self._members.ask(lambda _, fit: call(fit, *arguments, **keywords)))
+        options: Any = {name: keywords.pop(name) for name in ReadOptions.__annotations__ if name in keywords}
+        data, *others = arguments or [keywords.pop("data")]
+        rows = SplitRows(self._members, data, options)
+        return _warned(self._members.ask(lambda member, fit: call(fit, rows.of(member, fit), *others, **keywords)))
+
+    ask.__name__, ask.__doc__ = method.__name__, f"`Fit.{method.__name__}` for each fit, as one frame."
+    return ask
+
+
+class GroupQuestions:
+    """Each answer is a frame that starts with the key. A fit that refuses has no rows, and a warning names it."""
+
+    _labels: "Labels | None"
+    _families: tuple[Family, ...]
+    _inputs: tuple[str, ...]
+
+    @cached_property
+    def _members(self) -> Members:
+        return Members(self._labels, self._families, self._inputs)
+
+    at = _of_each(Fit.at)
+    test = _of_each(Fit.test)
+    anova = _of_each(Fit.anova)
+    means = _of_each(Fit.means)
+    contrasts = _of_each(Fit.contrasts)
+    combine = _of_each(Fit.combine)
+    invert = _of_each(Fit.invert)
+    forecast = _of_each(Fit.forecast)
+    effects = _of_each(Fit.effects)
+    path = _of_each(Fit.path)
+    cv_curve = _of_each(Fit.cv_curve)
+    slopes = _of_each(Fit.slopes, reads_rows=True)
+    diagnose = _of_each(Fit.diagnose, reads_rows=True)
+    influence = _of_each(Fit.influence, reads_rows=True)
+
+    def score(self, data: Any, **options: Unpack[ReadOptions]) -> "pl.DataFrame":
+        """`Fit.score` for each fit, on the rows of its group, as one frame."""
+        return _warned(scores(self._members, data, options))
