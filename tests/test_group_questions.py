@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from openpyxl import load_workbook
 from polars.testing import assert_frame_equal
 from test_groups import shops
 
@@ -28,7 +29,7 @@ def test_cautions_are_counted_and_reach_every_output(tmp_path):
     fits.save(tmp_path / "a.json")
     assert lw.load(tmp_path / "a.json").cautions == fits.cautions
     fits.save_table(tmp_path / "a.xlsx")
-    assert clusters in pl.read_excel(tmp_path / "a.xlsx", sheet_name="Notes")["note"]
+    assert (clusters,) in load_workbook(tmp_path / "a.xlsx")["Notes"].values
     fits.report(data, tmp_path / "a.html")
     assert "too few to trust" in (tmp_path / "a.html").read_text("utf-8")
     assert lw.fit_by("y ~ x", DATA, "shop").cautions == []
@@ -112,7 +113,7 @@ def test_the_command_asks_each_group(run, tmp_path):
 
 def test_a_saved_model_with_no_fit_refuses_to_predict(tmp_path):
     fits = lw.fit_by("y ~ x", DATA, "shop")
-    failed = replace(fits._families[0], separate=dict.fromkeys(range(3), "It overflows."))
-    replace(fits, _families=(failed,)).save(tmp_path / "a.json")
+    failed = replace(fits._responses[0], separate=dict.fromkeys(range(3), "It overflows."))
+    replace(fits, _responses=(failed,)).save(tmp_path / "a.json")
     with pytest.raises(lw.LeastwiseError, match=r"No group has a fit of y.*overflows"):
         lw.load(tmp_path / "a.json").predict(DATA)

@@ -286,7 +286,7 @@ def test_saved_fits_predict_the_same(options, tmp_path):
 def test_a_saved_record_holds_no_row(tmp_path):
     data = shops()
     lw.fit_by("y ~ x", data, "shop").save(tmp_path / "fits.json")
-    records = lw.load(tmp_path / "fits.json")._families[0].batched.records
+    records = lw.load(tmp_path / "fits.json")._responses[0].batched.records
     assert not np.isin(records.array["shifts"], data["y"]).any()
 
 

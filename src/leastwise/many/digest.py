@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.design.design import Design
 from leastwise.many.counting import FITS_NAMED, cautions_among, in_some, prefixed
 from leastwise.many.estimates import Estimates
-from leastwise.many.family import Family
+from leastwise.many.group_fits import GroupFits
 from leastwise.many.levels import count_rebased, stand_in_baselines
 from leastwise.many.questions import Members, Replies
 from leastwise.output.atomic import PathLike, replacing
@@ -160,36 +160,36 @@ def for_each_response(designs: Sequence[Design], notes: Sequence[list[str]]) -> 
     return shared + [prefixed(printable(response), note) for response, note in own if note not in shared]
 
 
-def group_notes(labels: "Labels | None", families: Sequence[Family]) -> list[str]:
-    def of(family: Family) -> list[str]:
+def group_notes(labels: "Labels | None", responses: Sequence[GroupFits]) -> list[str]:
+    def of(grouped: GroupFits) -> list[str]:
         if labels is None:
-            return list(family.example._notes)
-        notes = list(family.cautions.sentences(len(labels), "group", labels.title))
-        notes += list(undefined_notes(family.estimates, "group", labels.title, family.has_fit))
-        baselines = stand_in_baselines(family.design, family.presence())
+            return list(grouped.example._notes)
+        notes = list(grouped.cautions.sentences(len(labels), "group", labels.title))
+        notes += list(undefined_notes(grouped.estimates, "group", labels.title, grouped.has_fit))
+        baselines = stand_in_baselines(grouped.design, grouped.presence())
         return notes + baseline_note(count_rebased(baselines), "group")
 
-    return for_each_response([family.design for family in families], list(map(of, families)))
+    return for_each_response([grouped.design for grouped in responses], list(map(of, responses)))
 
 
 def groups_digest(members: Members, notes: list[str], points: Sequence[Replies[Point]]) -> Digest:
-    labels, families = members.labels, members.families
-    design, count = families[0].design, len(families[0].estimates.n)
-    extent = counted(int(families[0].estimates.n.sum()), "row")
+    labels, responses = members.labels, members.responses
+    design, count = responses[0].design, len(responses[0].estimates.n)
+    extent = counted(int(responses[0].estimates.n.sum()), "row")
     extent += f" in {counted(count, 'group')}, by {listed(design.spec.by)}" if labels else ""
 
-    def name(group: int, family: Family) -> str:
+    def name(group: int, grouped: GroupFits) -> str:
         parts = labels.levels(group) if labels else []
-        return ", ".join([*parts, family.design.response] if len(families) > 1 else parts)
+        return ", ".join([*parts, grouped.design.response] if len(responses) > 1 else parts)
 
     shown = map(members.locate, range(min(len(members), FITS_SHOWN)))
-    title = ", ".join([*design.spec.by, "response"] if len(families) > 1 else design.spec.by)
-    rows = [(name(group, family), family.estimates, group) for group, family in shown]
-    tables = [fits_table(title, design.names, rows, count * len(families))]
-    if not labels or count > FITS_SHOWN // len(families) or len(design.names) > _TERMS_ACROSS:
-        for family in families[:RESPONSES_SHOWN]:
-            table = spread_table(family.design, family.estimates) if labels else shown_coefficients(family.example)
-            tables.append(for_response(table, family.design))
+    title = ", ".join([*design.spec.by, "response"] if len(responses) > 1 else design.spec.by)
+    rows = [(name(group, grouped), grouped.estimates, group) for group, grouped in shown]
+    tables = [fits_table(title, design.names, rows, count * len(responses))]
+    if not labels or count > FITS_SHOWN // len(responses) or len(design.names) > _TERMS_ACROSS:
+        for grouped in responses[:RESPONSES_SHOWN]:
+            table = spread_table(grouped.design, grouped.estimates) if labels else shown_coefficients(grouped.example)
+            tables.append(for_response(table, grouped.design))
     if points:
         share, cells = percent(design.spec.level), []
         for member in sorted({member for each in points for member in each.answers}):
@@ -197,4 +197,4 @@ def groups_digest(members: Members, notes: list[str], points: Sequence[Replies[P
                 label = f"{name(*members.locate(member))}: {point.label}"
                 cells.append([label, *map(number, (point.estimate, point.low, point.high))])
         tables.append(Table(["prediction for", "estimate", f"{share} low", f"{share} high"], cells))
-    return Digest(heading([family.design for family in families], extent, families[0].settings), tables, notes)
+    return Digest(heading([grouped.design for grouped in responses], extent, responses[0].settings), tables, notes)

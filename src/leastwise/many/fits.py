@@ -13,7 +13,7 @@ from leastwise.design.spec import column_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
 from leastwise.many.counting import cautions_among
-from leastwise.many.family import Family
+from leastwise.many.group_fits import GroupFits
 from leastwise.many.predicting import At, GroupPredictor, residuals_of
 from leastwise.many.questions import GroupQuestions, Replies
 from leastwise.opening import FitOptions
@@ -55,8 +55,10 @@ def fit_by(formula: str, data: Any, by: str | Sequence[str], **options: Unpack[F
     if not column_names(by, "by"):
         raise LeastwiseError("by= names no column. Give the column that tells the groups apart, or use lw.fit.")
     rows, estimator = open_rereadable(formula, data, options, by)
-    census, labels, families = fit_groups(rows, estimator)
-    return Fits(labels, tuple(families), tuple(map(printable_note, data_notes(families[0].design, census))), rows.paths)
+    census, labels, responses = fit_groups(rows, estimator)
+    return Fits(
+        labels, tuple(responses), tuple(map(printable_note, data_notes(responses[0].design, census))), rows.paths
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +70,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
     """
 
     _labels: "Labels | None"
-    _families: tuple[Family, ...]
+    _responses: tuple[GroupFits, ...]
     _notes: tuple[str, ...]
     _inputs: tuple[str, ...] = ()  # files that it was made from, which it will not write over
 
@@ -77,92 +79,92 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
     @classmethod
     def of_responses(cls, fits: Sequence[Fit]) -> "Fits":
         """From fits of several responses to the same columns."""
-        return cls(None, tuple(map(Family.of_one, fits)), (), fits[0]._inputs)
+        return cls(None, tuple(map(GroupFits.of_one, fits)), (), fits[0]._inputs)
 
     # One fit
 
     def __getitem__(self, key: Any) -> Fit:
-        group, family = self._find(key)
-        if isinstance(fit := family.member(group, self._inputs), str):
+        group, grouped = self._find(key)
+        if isinstance(fit := grouped.member(group, self._inputs), str):
             raise NoSuchFit(f"There is no fit for {quoted(key)}. {fit}")
         return fit
 
     def __iter__(self) -> Iterator[Any]:
         every = map(self._members.locate, range(len(self._members)))
-        return (self._key(group, family) for group, family in every if family.has_fit[group])
+        return (self._key(group, grouped) for group, grouped in every if grouped.has_fit[group])
 
     def __len__(self) -> int:
-        return sum(int(family.has_fit.sum()) for family in self._families)
+        return sum(int(grouped.has_fit.sum()) for grouped in self._responses)
 
-    def _key(self, group: int, family: Family) -> Any:
+    def _key(self, group: int, grouped: GroupFits) -> Any:
         key = self._labels.values(group) if self._labels else ()
-        if len(self._families) > 1:
-            key += (family.design.response,)
+        if len(self._responses) > 1:
+            key += (grouped.design.response,)
         return key if len(key) > 1 else key[0]
 
-    def _find(self, key: Any) -> tuple[int, Family]:
-        values, family = list(key) if isinstance(key, tuple) else [key], self._families[0]
-        parts = [*self.by, "the response"] if len(self._families) > 1 else self.by
+    def _find(self, key: Any) -> tuple[int, GroupFits]:
+        values, grouped = list(key) if isinstance(key, tuple) else [key], self._responses[0]
+        parts = [*self.by, "the response"] if len(self._responses) > 1 else self.by
         if len(values) != len(parts):
             raise NoSuchFit(
                 f"A key has one value for {listed([printable(part) for part in parts])}, unlike {quoted(key)}."
             )
-        if len(self._families) > 1:
-            family = self._family(values.pop())
+        if len(self._responses) > 1:
+            grouped = self._of_response(values.pop())
         group = self._labels.find(values) if self._labels else 0
         if group is None:
             assert self._labels
             known = (", ".join(map(str, self._labels.values(k))) for k in range(min(self.n_groups, _SUGGESTED_FROM)))
             asked = ", ".join(map(str, values))
             raise NoSuchFit(f"There is no group {quoted(asked)}. {suggestion(asked, known, 'groups')}")
-        return group, family
+        return group, grouped
 
-    def _family(self, response: Any) -> Family:
-        if isinstance(response, numbers.Integral) and -len(self._families) <= int(response) < len(self._families):
-            return self._families[int(response)]
+    def _of_response(self, response: Any) -> GroupFits:
+        if isinstance(response, numbers.Integral) and -len(self._responses) <= int(response) < len(self._responses):
+            return self._responses[int(response)]
         if response not in self.responses:
             raise NoSuchFit(
                 f"There is no response {quoted(response)}. {suggestion(str(response), self.responses, 'responses')}"
             )
-        return self._families[self.responses.index(response)]
+        return self._responses[self.responses.index(response)]
 
     # What was fitted
 
     @property
     def by(self) -> list[str]:
         """The columns that tell the groups apart."""
-        return list(self._families[0].design.spec.by)
+        return list(self._responses[0].design.spec.by)
 
     @property
     def responses(self) -> list[str]:
         """Their names, in order."""
-        return [family.design.response for family in self._families]
+        return [grouped.design.response for grouped in self._responses]
 
     @property
     def names(self) -> list[str]:
         """The design's columns, intercept first, in the order of `coef`."""
-        return list(self._families[0].design.names)
+        return list(self._responses[0].design.names)
 
     @property
     def level(self) -> float:
         """The level of the intervals, unless another is asked for."""
-        return self._families[0].design.spec.level
+        return self._responses[0].design.spec.level
 
     @property
     def n_groups(self) -> int:
         """The number of groups, whether or not they could be fitted."""
-        return len(self._families[0].estimates.n)
+        return len(self._responses[0].estimates.n)
 
     @property
     def n_undefined(self) -> int:
         """The number of fits that lack some estimate or all: their rows are too few, or their columns dependent."""
-        return sum(int(family.estimates.is_incomplete.sum()) for family in self._families)
+        return sum(int(grouped.estimates.is_incomplete.sum()) for grouped in self._responses)
 
     @property
     def failures(self) -> dict[Any, str]:
         """The keys that have no fit at all, each with the reason."""
-        failed = ((int(group), family) for family in self._families for group in np.flatnonzero(~family.has_fit))
-        return {self._key(group, family): str(family.member(group)) for group, family in failed}
+        failed = ((int(group), grouped) for grouped in self._responses for group in np.flatnonzero(~grouped.has_fit))
+        return {self._key(group, grouped): str(grouped.member(group)) for group, grouped in failed}
 
     @property
     def notes(self) -> list[str]:
@@ -178,24 +180,24 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
     def _all_notes(self) -> list[str]:
         from leastwise.many.digest import group_notes
 
-        return [*self._notes, *group_notes(self._labels, self._families)]
+        return [*self._notes, *group_notes(self._labels, self._responses)]
 
     # Estimates
 
     @cached_property
     def coef(self) -> Floats:
         """The estimates, with a row for each row of `statistics()`; NaN where undefined."""
-        return self._by_fit([family.estimates.coef for family in self._families])
+        return self._by_fit([grouped.estimates.coef for grouped in self._responses])
 
     @cached_property
     def stderr(self) -> Floats:
         """Their standard errors."""
-        return self._by_fit([family.estimates.stderr for family in self._families])
+        return self._by_fit([grouped.estimates.stderr for grouped in self._responses])
 
     def conf_int(self, level: float | None = None) -> Floats:
         """Their intervals, as fits × terms × (low, high)."""
         level = self.level if level is None else check_level(level)
-        columns = [family.estimates.term_columns(level) for family in self._families]
+        columns = [grouped.estimates.term_columns(level) for grouped in self._responses]
         return np.stack([self._by_fit([each[end] for each in columns]) for end in ("low", "high")], axis=-1)
 
     def _by_fit(self, values: list[Floats]) -> Floats:
@@ -208,7 +210,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
         from leastwise.many.frames import fit_frame
 
         level = self.level if level is None else level
-        return fit_frame(self._labels, self._families, lambda fits: fits.term_columns(level) | {"n": fits.n}, True)
+        return fit_frame(self._labels, self._responses, lambda fits: fits.term_columns(level) | {"n": fits.n}, True)
 
     def statistics(self) -> "pl.DataFrame":
         """A row for each fit, with its key, `n`, `df_resid`, `sigma`, `r2` and, if cross-validated, `cv_rmse`."""
@@ -216,7 +218,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
 
         return fit_frame(
             self._labels,
-            self._families,
+            self._responses,
             lambda fits: {"n": fits.n, "df_resid": fits.df_resid} | fits.statistics(),
             False,
         )
@@ -263,7 +265,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
         return {
             "groups" if self._labels else "responses": list(fit_records(self._members, points)),
             "n_undefined": self.n_undefined,
-            **notes_record(self._families[0].settings, notes),
+            **notes_record(self._responses[0].settings, notes),
         }
 
     def save(self, path: PathLike) -> None:
@@ -271,7 +273,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
         from leastwise.many.saving import fits_content
         from leastwise.output.saving import document_text
 
-        text = document_text(fits_content(self._labels, self._families, self._notes))
+        text = document_text(fits_content(self._labels, self._responses, self._notes))
         if len(text) > limits.MODEL_BYTES:
             raise LeastwiseError(
                 f"These fits are larger than a saved model can be ({limits.MODEL_BYTES >> 30} GB). Write their table "
@@ -303,7 +305,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
 
     def residuals(self, data: Any, **options: Unpack[ReadOptions]) -> Floats:
         """As `Fit.residuals`, by each row's own group; with several responses, a column for each."""
-        each = [residuals_of(self._labels, family, rows) for family, rows in self._members.observed(data, options)]
+        each = [residuals_of(self._labels, grouped, rows) for grouped, rows in self._members.observed(data, options)]
         return np.column_stack(each) if len(each) > 1 else each[0]
 
     def _interval(self, kind: str, level: float | None, weight: float | None = None) -> Interval:
@@ -314,11 +316,11 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
             raise LeastwiseError(
                 f"Here back is 'median', not {quoted(back)}. For the mean, use one fit or write_predictions."
             )
-        predict = GroupPredictor(self._labels, self._families, interval)
-        each = np.split(predict.over(predict.rows(data, options)), len(self._families))
+        predict = GroupPredictor(self._labels, self._responses, interval)
+        each = np.split(predict.over(predict.rows(data, options)), len(self._responses))
         if back:
             each = [
-                BackTransform.required(f.design.spec)(values) for f, values in zip(self._families, each, strict=True)
+                BackTransform.required(f.design.spec)(values) for f, values in zip(self._responses, each, strict=True)
             ]
         return np.stack([values.T for values in each], axis=1) if len(each) > 1 else each[0].T
 
@@ -334,7 +336,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
         from leastwise.output.scored import write_scored
 
         wanted = None if interval is None else self._interval(interval, level)
-        predict = GroupPredictor(self._labels, self._families, wanted, back=True)
+        predict = GroupPredictor(self._labels, self._responses, wanted, back=True)
         return write_scored(predict, predict.rows(data, options, whole_rows=True), output, self._inputs)
 
     # Pictures

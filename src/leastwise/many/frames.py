@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.many.estimates import Estimates
-from leastwise.many.family import Family
+from leastwise.many.group_fits import GroupFits
 from leastwise.many.labels import Labels
 from leastwise.many.threads import in_shares
 from leastwise.output.atomic import PathLike
@@ -30,29 +30,35 @@ def free_name(name: str, taken: Sequence[str], prefix: str) -> str:
 
 
 def fit_frame(
-    labels: Labels | None, families: Sequence[Family], columns: Callable[[Estimates], dict[str, Array]], by_term: bool
+    labels: Labels | None,
+    responses: Sequence[GroupFits],
+    columns: Callable[[Estimates], dict[str, Array]],
+    by_term: bool,
 ) -> pl.DataFrame:
     """By group, then by response, then `by_term`. Each of `columns` has a value for each fit, or terms × fits."""
-    names, first = families[0].design.names, families[0].estimates
-    groups, responses, terms = shape = len(first.n), len(families), len(names) if by_term else 1
+    names, first = responses[0].design.names, responses[0].estimates
+    groups, n_responses, terms = shape = len(first.n), len(responses), len(names) if by_term else 1
     numbers = {name: np.empty(shape, values.dtype) for name, values in columns(first.take(slice(0))).items()}
 
     def fill(start: int, stop: int) -> None:
-        for k, family in enumerate(families):
+        for k, grouped in enumerate(responses):
             for begin in range(start, stop, step := _CACHED_CELLS // terms + 1):
                 fits = slice(begin, min(begin + step, stop))
-                for name, values in columns(family.estimates.take(fits)).items():
+                for name, values in columns(grouped.estimates.take(fits)).items():
                     numbers[name][fits, k] = np.atleast_2d(values).T
 
     in_shares(fill, range(groups), _WORK_A_ROW * terms)
     own: dict[str, Any] = {}
-    if responses > 1:
-        own["response"] = pl.Series([f.design.response for f in families])[
-            np.tile(_numbers(responses).repeat(terms), groups)
+    if n_responses > 1:
+        own["response"] = pl.Series([f.design.response for f in responses])[
+            np.tile(_numbers(n_responses).repeat(terms), groups)
         ]
     if by_term:
-        own["name"] = pl.Series(names)[np.tile(_numbers(terms), groups * responses)]
-    rows, own = _numbers(groups).repeat(terms * responses), own | {name: each.ravel() for name, each in numbers.items()}
+        own["name"] = pl.Series(names)[np.tile(_numbers(terms), groups * n_responses)]
+    rows, own = (
+        _numbers(groups).repeat(terms * n_responses),
+        own | {name: each.ravel() for name, each in numbers.items()},
+    )
     return framed({name: cells[rows] for name, cells in labels.columns.items()} if labels else {}, own)
 
 

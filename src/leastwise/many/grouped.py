@@ -14,8 +14,8 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator
 from leastwise.many import kernel, robust
 from leastwise.many.estimates import Estimates
-from leastwise.many.family import Batched, Family
 from leastwise.many.gathering import gather_records
+from leastwise.many.group_fits import Batched, GroupFits
 from leastwise.many.held import Held, hold
 from leastwise.many.labels import Labels
 from leastwise.many.separate import fit_separately, with_skipped
@@ -24,52 +24,52 @@ from leastwise.support import limits, progress
 from leastwise.support.arrays import Mask
 
 
-def fit_groups(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[Family]]:
+def fit_groups(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[GroupFits]]:
     route = _in_a_batch if kernel.can_solve(rows.reader.spec, estimator) else _separately
-    census, labels, families = route(rows, estimator)
-    for family in families:
-        if not family.has_fit.any():
-            group = int(family.estimates.n.astype(bool).argmax())
-            raise LeastwiseError(f"No group can be fitted. For {labels.title(group)}: {family.member(group)}")
-    return census, labels, families
+    census, labels, responses = route(rows, estimator)
+    for grouped in responses:
+        if not grouped.has_fit.any():
+            group = int(grouped.estimates.n.astype(bool).argmax())
+            raise LeastwiseError(f"No group can be fitted. For {labels.title(group)}: {grouped.member(group)}")
+    return census, labels, responses
 
 
-def _separately(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[Family]]:
-    held, families = hold(rows), []
+def _separately(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[GroupFits]]:
+    held, responses = hold(rows), []
     assert held.labels
     _check_count(len(held.labels))
     for design in rows.reader.designs(held.census):
-        family = Family(design, Estimates.undefined(len(design.names), len(held.labels)))
-        family.estimates.n[:] = np.add.reduceat(held.roster.is_used, held.edges[:-1], dtype=int)
+        grouped = GroupFits(design, Estimates.undefined(len(design.names), len(held.labels)))
+        grouped.estimates.n[:] = np.add.reduceat(held.roster.is_used, held.edges[:-1], dtype=int)
         for group, fit in enumerate(_one_by_one(held, np.ones(len(held.labels), bool), design, estimator, rows.paths)):
-            family.put(group, fit)
-        families.append(family)
-    return held.census, held.labels, families
+            grouped.put(group, fit)
+        responses.append(grouped)
+    return held.census, held.labels, responses
 
 
-def _in_a_batch(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[Family]]:
+def _in_a_batch(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[GroupFits]]:
     census, labels, records = gather_records(rows)
     designs, rows = rows.reader.designs(census), replace(rows, expected=census.rows)
     # A cell of an interaction may have no rows in any group.
     records.make_room(len(labels), {key: kernel.Precision() for design in designs for key in design.layout}, ())
-    families, hard = [], []
+    responses, hard = [], []
     for batched in (Batched(design, records) for design in designs):
         is_classical = batched.design.spec.errors.kind == "classical"
         estimates, is_hard, meat = (
             (*batched.solve(), None) if is_classical else robust.solve_robustly(batched, labels, rows)
         )
-        families.append(Family(batched.design, estimates, {}, batched, meat))
+        responses.append(GroupFits(batched.design, estimates, {}, batched, meat))
         hard.append(is_hard)
     if (any_hard := np.any(hard, axis=0)).any():
         _check_count(int(any_hard.sum()))
         held = hold(rows, partial(_is_among, labels, any_hard))
         assert held.labels
         groups = labels.groups_of({name: g.take(held.edges[:-1]) for name, g in held.roster.groupings.items()})
-        for family, is_hard in zip(families, hard, strict=True):
-            fits = _one_by_one(held, is_hard[groups], family.design, estimator, rows.paths)
+        for grouped, is_hard in zip(responses, hard, strict=True):
+            fits = _one_by_one(held, is_hard[groups], grouped.design, estimator, rows.paths)
             for group, fit in zip(groups[is_hard[groups]].tolist(), fits, strict=True):
-                family.put(group, fit)
-    return census, labels, families
+                grouped.put(group, fit)
+    return census, labels, responses
 
 
 def _is_among(labels: Labels, chosen: Mask, groupings: Mapping[str, Grouping]) -> Mask:

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.data.levels import level_of
 from leastwise.many.counting import cautions_among
 from leastwise.many.estimates import Estimates
-from leastwise.many.family import Family
+from leastwise.many.group_fits import GroupFits
 from leastwise.many.questions import Members, Replies
 from leastwise.output.record import with_nulls
 from leastwise.prediction.points import Point
@@ -22,28 +22,30 @@ def plain_cell(value: Any) -> Any:
 
 
 def key_record(members: Members, member: int) -> dict[str, Any]:
-    (group, family), record = members.locate(member), dict[str, Any]()
+    (group, grouped), record = members.locate(member), dict[str, Any]()
     if labels := members.labels:
         record["by"] = dict(zip(labels.columns, map(plain_cell, labels.values(group)), strict=True))
-    if len(members.families) > 1:
-        record["response"] = family.design.response
+    if len(members.responses) > 1:
+        record["response"] = grouped.design.response
     return record
 
 
 def fit_records(members: Members, points: Sequence[Replies[Point]]) -> Iterator[dict[str, Any]]:
     for member in range(len(members)):
         progress.report("Describing groups", member, len(members))
-        group, family = members.locate(member)
-        fit, own = family.member(group), [each.answers[member] for each in points if member in each.answers]
-        yield key_record(members, member) | (_failure(family, group, fit) if isinstance(fit, str) else fit.to_dict(own))
+        group, grouped = members.locate(member)
+        fit, own = grouped.member(group), [each.answers[member] for each in points if member in each.answers]
+        yield key_record(members, member) | (
+            _failure(grouped, group, fit) if isinstance(fit, str) else fit.to_dict(own)
+        )
 
 
-def _failure(family: Family, group: int, reason: str) -> dict[str, Any]:
-    terms = [{"name": name, **dict.fromkeys(_TERM_KEYS)} for name in family.design.names]
+def _failure(grouped: GroupFits, group: int, reason: str) -> dict[str, Any]:
+    terms = [{"name": name, **dict.fromkeys(_TERM_KEYS)} for name in grouped.design.names]
     return {
-        "formula": family.design.formula.text,
+        "formula": grouped.design.formula.text,
         "terms": terms,
-        "n": int(family.estimates.n[group]),
+        "n": int(grouped.estimates.n[group]),
         "notes": [reason],
         "cautions": [],
     }

@@ -15,7 +15,7 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.many.estimates import for_each_distinct
-from leastwise.many.family import Family
+from leastwise.many.group_fits import GroupFits
 from leastwise.many.questions import Members
 from leastwise.many.separate import as_rows, some_rows
 from leastwise.many.sliding import WindowFits
@@ -46,7 +46,7 @@ def chosen_keys(every: Iterable[Any], keys: Sequence[Any] | None) -> list[Any]:
 
 def group_panels(
     members: Members,
-    chosen: Sequence[tuple[int, Family, Fit]],
+    chosen: Sequence[tuple[int, GroupFits, Fit]],
     caption: str,
     data: Any,
     options: ReadOptions,
@@ -55,17 +55,17 @@ def group_panels(
     """With the files that were read. Each response takes a pass."""
     labels = members.labels
     samples, paths = dict[tuple[int, str], Sample](), tuple[str, ...]()
-    for family, rows in members.observed(data, options):
-        if fits := {group: fit for group, its_family, fit in chosen if its_family is family}:
+    for grouped, rows in members.observed(data, options):
+        if fits := {group: fit for group, its_grouped, fit in chosen if its_grouped is grouped}:
             found = rows.fold(partial(_samples, members, fits, seed), _merged, True) or {}
-            samples, paths = samples | {(group, family.design.response): found[group] for group in found}, rows.paths
+            samples, paths = samples | {(group, grouped.design.response): found[group] for group in found}, rows.paths
     panels: list[Panel] = []
-    for group, family, fit in chosen:
-        title = labels.title(group) if labels else family.design.response
-        if (group, family.design.response) not in samples:
+    for group, grouped, fit in chosen:
+        title = labels.title(group) if labels else grouped.design.response
+        if (group, grouped.design.response) not in samples:
             raise LeastwiseError(f"The data has no complete rows to draw for {title}. Give the data that was fitted.")
-        draw = fit_panels(fit, samples[group, family.design.response], ())[0]
-        has_levels = any(variable.levels for variable in family.design.variables.values())
+        draw = fit_panels(fit, samples[group, grouped.design.response], ())[0]
+        has_levels = any(variable.levels for variable in grouped.design.variables.values())
         is_last = len(panels) == len(chosen) - 1
         panels.append(partial(_small, draw, title, "" if panels else caption, has_levels or is_last))
     return panels, paths

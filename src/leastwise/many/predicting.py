@@ -14,7 +14,7 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.many import kernel
 from leastwise.many.estimates import for_each_distinct
-from leastwise.many.family import Family
+from leastwise.many.group_fits import GroupFits
 from leastwise.many.levels import has_known_levels
 from leastwise.many.separate import as_rows, runs_of, some_rows
 from leastwise.prediction.predictor import Gaps, Interval, Predictor
@@ -33,13 +33,13 @@ class GroupPredictor(Predictor):
     """A call gives, for each response in turn, what a `Predictor` gives."""
 
     def __init__(
-        self, labels: "Labels | None", families: Sequence[Family], interval: Interval | None, back: bool = False
+        self, labels: "Labels | None", responses: Sequence[GroupFits], interval: Interval | None, back: bool = False
     ) -> None:
         # One fit of each response speaks for the rest: they have the same estimator and the same transform.
-        self.examples = [Predictor(family.example.estimate, interval, back) for family in families]
+        self.examples = [Predictor(grouped.example.estimate, interval, back) for grouped in responses]
         super().__init__(self.examples[0].estimate, interval)
-        self.labels, self.families, self.design = labels, families, families[0].design
-        suffixes = [f"_{family.design.response}" for family in families] if len(families) > 1 else [""]
+        self.labels, self.responses, self.design = labels, responses, responses[0].design
+        suffixes = [f"_{grouped.design.response}" for grouped in responses] if len(responses) > 1 else [""]
         pairs = zip(self.examples, suffixes, strict=True)
         self.column_names = tuple(name + suffix for example, suffix in pairs for name in example.column_names)
 
@@ -50,7 +50,7 @@ class GroupPredictor(Predictor):
     def __call__(self, block: Block) -> Floats:
         result = np.full((len(self.column_names), len(block.origin.places)), np.nan)
         if len(block):
-            groups, pairs = self._groups(block), zip(self.families, self.examples, strict=True)
+            groups, pairs = self._groups(block), zip(self.responses, self.examples, strict=True)
             with np.errstate(all="ignore"):
                 result[:, block.origin.kept] = np.vstack([self._of(*pair, block, groups) for pair in pairs])
         result[np.isinf(result)] = np.nan
@@ -66,7 +66,7 @@ class GroupPredictor(Predictor):
         return Gaps(reasons, int(np.isnan(self._weights(block)).sum()) if needs_weights else 0)
 
     def notes(self, gaps: Gaps) -> list[str]:
-        return gaps.sentences(self.design.spec.weights) if len(self.families) > 1 else self.examples[0].notes(gaps)
+        return gaps.sentences(self.design.spec.weights) if len(self.responses) > 1 else self.examples[0].notes(gaps)
 
     def outside(self, block: Block) -> dict[str, Mask]:
         """By input column, the rows that lie outside the range of their own group."""
@@ -81,46 +81,46 @@ class GroupPredictor(Predictor):
     @cached_property
     def _ranges(self) -> dict[str, Floats]:
         names = (name for name, variable in self.design.variables.items() if variable.low is not None)
-        return {name: self.families[0].ranges(name) for name in names}
+        return {name: self.responses[0].ranges(name) for name in names}
 
     def _groups(self, block: Block) -> Integers:
         return self.labels.groups_of(block.groupings) if self.labels else np.zeros(len(block), int)
 
-    def _of(self, family: Family, example: Predictor, block: Block, groups: Integers) -> Floats:
+    def _of(self, grouped: GroupFits, example: Predictor, block: Block, groups: Integers) -> Floats:
         result, waiting = np.full((len(example.column_names), len(block)), np.nan), groups >= 0
-        if family.batched and kernel.is_available():
-            coordinates, _, values = family.batched.locate(block, groups)
+        if grouped.batched and kernel.is_available():
+            coordinates, _, values = grouped.batched.locate(block, groups)
             values = (values if block.origin.offset is None else values + block.origin.offset)[None]
             if self.interval:
-                margins = self._margins(family, block, groups, coordinates)
+                margins = self._margins(grouped, block, groups, coordinates)
                 values = np.vstack([values, values - margins, values + margins])
             result[:] = np.vstack([values, example.back(values)]) if example.back else values
-            waiting = np.isin(groups, list(family.separate))
+            waiting = np.isin(groups, list(grouped.separate))
         rows = np.flatnonzero(waiting)
         for group, among in runs_of(groups[rows]):
             result[:, rows[among]] = np.nan
-            if isinstance(fit := family.member(group), Fit):
+            if isinstance(fit := grouped.member(group), Fit):
                 predict = Predictor(fit.estimate, self.interval, bool(example.back))
                 result[:, rows[among]] = predict_rows(predict, block, rows[among])
         return result
 
-    def _margins(self, family: Family, block: Block, groups: Integers, coordinates: Floats) -> Floats:
+    def _margins(self, grouped: GroupFits, block: Block, groups: Integers, coordinates: Floats) -> Floats:
         assert self.interval
-        noise = family.estimates.sigma[groups] ** 2
-        if family.meat is None:
+        noise = grouped.estimates.sigma[groups] ** 2
+        if grouped.meat is None:
             variances = noise * np.einsum("ri,ri->r", coordinates, coordinates)
         else:
-            variances = np.einsum("ri,rij,rj->r", coordinates, family.meat[groups], coordinates)
-        critical = for_each_distinct(partial(t_critical, self.interval.level), family.estimates.df_tests[0, groups])
+            variances = np.einsum("ri,rij,rj->r", coordinates, grouped.meat[groups], coordinates)
+        critical = for_each_distinct(partial(t_critical, self.interval.level), grouped.estimates.df_tests[0, groups])
         return critical * np.sqrt(
             variances + (noise / self._weights(block) if self.interval.kind == "prediction" else 0)
         )
 
 
-def residuals_of(labels: "Labels | None", family: Family, rows: Rows) -> Floats:
+def residuals_of(labels: "Labels | None", grouped: GroupFits, rows: Rows) -> Floats:
     """For every row read; NaN for one that was not fitted."""
-    found = np.concatenate(rows.fold(partial(_residuals, labels, family), add, True, empty_blocks=True) or [[]])
-    count, fitted = np.count_nonzero(~np.isnan(found)), family.estimates.n[family.has_fit].sum()
+    found = np.concatenate(rows.fold(partial(_residuals, labels, grouped), add, True, empty_blocks=True) or [[]])
+    count, fitted = np.count_nonzero(~np.isnan(found)), grouped.estimates.n[grouped.has_fit].sum()
     if count != fitted:
         raise LeastwiseError(
             f"This is not the data that was fitted: it has {count:,} usable rows, and the fits had {fitted:,}. Give "
@@ -129,19 +129,19 @@ def residuals_of(labels: "Labels | None", family: Family, rows: Rows) -> Floats:
     return found
 
 
-def _residuals(labels: "Labels | None", family: Family, block: Block) -> list[Floats]:
+def _residuals(labels: "Labels | None", grouped: GroupFits, block: Block) -> list[Floats]:
     result = np.full(len(block.origin.places), np.nan)
     if not len(block):
         return [result]
     groups = labels.groups_of(block.groupings) if labels else np.zeros(len(block), int)
     residuals, waiting = np.full(len(block), np.nan), groups >= 0
-    if family.batched and kernel.is_available():
-        residuals, waiting = family.batched.locate(block, groups)[1], np.isin(groups, list(family.separate))
+    if grouped.batched and kernel.is_available():
+        residuals, waiting = grouped.batched.locate(block, groups)[1], np.isin(groups, list(grouped.separate))
     rows = np.flatnonzero(waiting)
     for group, among in runs_of(groups[rows]):
         own = rows[among]
         residuals[own] = np.nan
-        if isinstance(fit := family.member(group), Fit):
+        if isinstance(fit := grouped.member(group), Fit):
             own = own[fit.estimate.was_fitted(block.take(own))]
             if len(own):
                 (some,) = as_rows([some_rows(block, own)], fit.estimate.design).blocks()

@@ -19,7 +19,7 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.many.counting import NoteCounts, cautions_among
-from leastwise.many.family import Family
+from leastwise.many.group_fits import GroupFits
 from leastwise.many.levels import has_known_levels
 from leastwise.many.separate import as_rows, runs_of, some_rows
 from leastwise.result import Fit
@@ -41,34 +41,34 @@ class Members:
     """Every group's fit of every response. They are numbered by group, and then by response."""
 
     labels: "Labels | None"
-    families: Sequence[Family]
+    responses: Sequence[GroupFits]
     inputs: tuple[str, ...] = ()
 
     def __len__(self) -> int:
-        return len(self.families[0].estimates.n) * len(self.families)
+        return len(self.responses[0].estimates.n) * len(self.responses)
 
-    def locate(self, member: int) -> tuple[int, Family]:
-        group, response = divmod(member, len(self.families))
-        return group, self.families[response]
+    def locate(self, member: int) -> tuple[int, GroupFits]:
+        group, response = divmod(member, len(self.responses))
+        return group, self.responses[response]
 
     def title(self, member: int) -> str:
-        group, family = self.locate(member)
+        group, grouped = self.locate(member)
         parts = [self.labels.title(group)] if self.labels else []
-        if len(self.families) > 1:
-            parts.append(printable(family.design.response))
+        if len(self.responses) > 1:
+            parts.append(printable(grouped.design.response))
         return ", ".join(parts)
 
     def groups_of(self, block: Block) -> Integers:
         return self.labels.groups_of(block.groupings) if self.labels else np.zeros(len(block), int)
 
-    def observed(self, data: Any, options: ReadOptions, fitted: bool = True) -> Iterator[tuple[Family, Rows]]:
+    def observed(self, data: Any, options: ReadOptions, fitted: bool = True) -> Iterator[tuple[GroupFits, Rows]]:
         """The rows with each response in turn."""
-        is_arrays = self.families[0].design.formula.is_positional and isinstance(data, tuple)
-        if len(self.families) > 1 and not is_arrays:
+        is_arrays = self.responses[0].design.formula.is_positional and isinstance(data, tuple)
+        if len(self.responses) > 1 and not is_arrays:
             data, options = source(data, reread=True, **options), {}
-        for number, family in enumerate(self.families):
+        for number, grouped in enumerate(self.responses):
             own = (data[0], np.asarray(data[1])[:, number], *data[2:]) if is_arrays else data
-            yield family, rows_observed(family.design, own, options, fitted)
+            yield grouped, rows_observed(grouped.design, own, options, fitted)
 
     def ask(
         self,
@@ -81,17 +81,17 @@ class Members:
         while asked < len(self) and len(answers) != most:
             progress.report("Asking each fit", asked, len(self))
             member, asked = asked, asked + 1
-            group, family = self.locate(member)
+            group, grouped = self.locate(member)
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", UserWarning)
                 try:
-                    if isinstance(fit := family.member(group, self.inputs), str):
+                    if isinstance(fit := grouped.member(group, self.inputs), str):
                         raise LeastwiseError(f"There is no fit. {fit}")
                     answers[member] = question(member, fit)
                     own = list(notes_of(answers[member]))
                 except LeastwiseError as refusal:
                     own = [Caution(f"No answer. {refusal}")]
-                    if family.has_fit[group] or member == len(self) - 1:
+                    if grouped.has_fit[group] or member == len(self) - 1:
                         refusals.append(f"For {self.title(member)}: {refusal}")
             notes.add(member, map(printable_note, [*own, *(Caution(each.message) for each in caught)]))
         if not answers:
@@ -112,12 +112,12 @@ class Replies(Generic[Reply]):
         from leastwise.many.frames import framed
 
         frames = list(map(as_frame, self.answers.values()))
-        labels, families = self.members.labels, self.members.families
-        groups, responses = np.divmod(np.repeat(list(self.answers), list(map(len, frames))), len(families))
+        labels, responses = self.members.labels, self.members.responses
+        groups, positions = np.divmod(np.repeat(list(self.answers), list(map(len, frames))), len(responses))
         keys = {name: cells[groups] for name, cells in labels.columns.items()} if labels else {}
         columns = pl.concat(frames, how="diagonal_relaxed").to_dict()
-        if len(families) > 1:
-            columns = {"response": pl.Series([family.design.response for family in families])[responses]} | columns
+        if len(responses) > 1:
+            columns = {"response": pl.Series([grouped.design.response for grouped in responses])[positions]} | columns
         return framed(keys, columns)
 
 
@@ -131,7 +131,7 @@ class SplitRows:
             for block in rows.fold(_as_list, add, True, empty_blocks=True) or ():
                 self.count += len(block.origin.places)
                 for group, own in runs_of(members.groups_of(block)) if len(block) else ():
-                    self.blocks[group * len(members.families) + response].append(_with_evaluator(block, own))
+                    self.blocks[group * len(members.responses) + response].append(_with_evaluator(block, own))
 
     def of(self, member: int, fit: Fit) -> Rows:
         design = fit.estimate.design
@@ -169,7 +169,7 @@ def scores(members: Members, data: Any, options: ReadOptions) -> "Replies[dict[s
     found = members.ask(score, lambda score: score["notes"])
     answers = {k: {key: each[key] for key in ("n", "rmse", "mae", "r2")} for k, each in found.answers.items()}
     notes = found.notes
-    if left := (rows.count - sum(each["n"] for each in answers.values())) // len(members.families):
+    if left := (rows.count - sum(each["n"] for each in answers.values())) // len(members.responses):
         notes = [
             Caution(f"Skipped {counted(left, 'row')} with no response, or no prediction by a group's fit."),
             *notes,
@@ -183,7 +183,7 @@ def as_frame(answer: Any) -> "pl.DataFrame":
 
     if isinstance(answer, pl.DataFrame):
         return answer
-    values = answer if isinstance(answer, dict) else answer._asdict() if isinstance(answer, tuple) else vars(answer)
+    values = answer if isinstance(answer, dict) else _fields(answer)
     row = {name: value for name, value in values.items() if not isinstance(value, dict | tuple)}
     row |= values.get("back", {})
     if "notes" in values:
@@ -191,6 +191,10 @@ def as_frame(answer: Any) -> "pl.DataFrame":
     if isinstance(answer, Diagnosis):
         row["findings"] = " ".join(finding.sentence for finding in answer.findings)
     return pl.DataFrame([row])
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return record._asdict() if hasattr(record, "_asdict") else vars(record)
 
 
 def _warned(replies: Replies[Any]) -> "pl.DataFrame":
@@ -221,12 +225,12 @@ class GroupQuestions:
     """Each answer is a frame that starts with the key. A fit that refuses has no rows, and a warning names it."""
 
     _labels: "Labels | None"
-    _families: tuple[Family, ...]
+    _responses: tuple[GroupFits, ...]
     _inputs: tuple[str, ...]
 
     @cached_property
     def _members(self) -> Members:
-        return Members(self._labels, self._families, self._inputs)
+        return Members(self._labels, self._responses, self._inputs)
 
     at = _of_each(Fit.at)
     test = _of_each(Fit.test)

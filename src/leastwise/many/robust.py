@@ -9,7 +9,7 @@ from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.inference.sandwich import FULL_LEVERAGE
 from leastwise.many.estimates import Estimates
-from leastwise.many.family import Batched
+from leastwise.many.group_fits import Batched
 from leastwise.many.kernel import LEVERAGE_POWERS
 from leastwise.many.labels import Labels
 from leastwise.moments.keyed import KeyedSums

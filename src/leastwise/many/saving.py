@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.design.block import Key
 from leastwise.many.counting import cautions_among
 from leastwise.many.estimates import Estimates
-from leastwise.many.family import Batched, Family
+from leastwise.many.group_fits import Batched, GroupFits
 from leastwise.many.kernel import Precision
 from leastwise.many.records import Records, record_type
 from leastwise.output import saving
@@ -19,15 +19,15 @@ from leastwise.support.wording import Caution, printable, printable_note
 if TYPE_CHECKING:
     from leastwise.many.labels import Labels
 
-Saved = tuple["Labels | None", tuple[Family, ...], tuple[str, ...]]  # with the notes
+Saved = tuple["Labels | None", tuple[GroupFits, ...], tuple[str, ...]]  # with the notes
 
 
-def fits_content(labels: "Labels | None", families: tuple[Family, ...], notes: tuple[str, ...]) -> dict[str, Any]:
-    batched = families[0].batched
+def fits_content(labels: "Labels | None", responses: tuple[GroupFits, ...], notes: tuple[str, ...]) -> dict[str, Any]:
+    batched = responses[0].batched
     return {
         "groups": labels and labels.as_text(),
         "records": batched and _records_content(batched.records),
-        "families": list(map(_family_content, families)),
+        "families": list(map(_response_content, responses)),
         "notes": notes,
         "cautions": cautions_among(notes),
     }
@@ -38,14 +38,14 @@ def _records_content(records: Records) -> dict[str, Any]:
     return plain({"columns": list(records.columns.items()), "inputs": records.inputs, "doubles": doubles})
 
 
-def _family_content(family: Family) -> dict[str, Any]:
+def _response_content(grouped: GroupFits) -> dict[str, Any]:
     return {
-        "design": saving.design_content(family.design),
-        "estimates": plain_fields(family.estimates),
-        "meat": plain(family.meat),
+        "design": saving.design_content(grouped.design),
+        "estimates": plain_fields(grouped.estimates),
+        "meat": plain(grouped.meat),
         "separate": [
             {"group": group, "fit": fit if isinstance(fit, str) else saving.fit_content(fit)}
-            for group, fit in family.separate.items()
+            for group, fit in grouped.separate.items()
         ],
     }
 
@@ -58,13 +58,13 @@ def fits_from(content: dict[str, Any]) -> Saved:
         labels = Labels.from_text(typed(content["groups"], dict[str, tuple[bool, list[str]]]))
     count = 1 if labels is None else len(labels)
     records = None if content["records"] is None else _records_from(content["records"], count)
-    families = tuple(_family_from(saved, records, count) for saved in content["families"])
+    responses = tuple(_response_from(saved, records, count) for saved in content["families"])
     by = tuple(labels.columns) if labels else ()
-    if {(family.design.spec.by, family.design.names) for family in families} != {(by, families[0].design.names)}:
+    if {(grouped.design.spec.by, grouped.design.names) for grouped in responses} != {(by, responses[0].design.names)}:
         raise ValueError("the responses and the groups disagree")
     cautions = typed(content.get("cautions", []), list[str])  # format 2 kept none
     notes = (Caution(note) if note in cautions else note for note in typed(content["notes"], list[str]))
-    return labels, families, tuple(map(printable_note, notes))
+    return labels, responses, tuple(map(printable_note, notes))
 
 
 def _records_from(content: dict[str, Any], count: int) -> Records:
@@ -74,7 +74,7 @@ def _records_from(content: dict[str, Any], count: int) -> Records:
     return Records(columns, inputs, array)
 
 
-def _family_from(content: dict[str, Any], records: Records | None, count: int) -> Family:
+def _response_from(content: dict[str, Any], records: Records | None, count: int) -> GroupFits:
     design = saving.design_from(content["design"])
     meat = None if content["meat"] is None else typed(content["meat"], Floats)
     separate: dict[int, Fit | str] = {
@@ -93,4 +93,4 @@ def _family_from(content: dict[str, Any], records: Records | None, count: int) -
     is_complete = records.columns.keys() >= set(design.layout) if records else len(separate) == count
     if not is_complete or (meat is not None and meat.shape != (count, terms, terms)):
         raise ValueError("the design and the records disagree")
-    return Family(design, blank, separate, Batched(design, records) if records else None, meat)
+    return GroupFits(design, blank, separate, Batched(design, records) if records else None, meat)

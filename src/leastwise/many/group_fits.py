@@ -87,7 +87,7 @@ class Batched:
 
 
 @dataclass(frozen=True)
-class Family:
+class GroupFits:
     design: Design  # with every level that any group has
     estimates: Estimates
     separate: dict[int, Fit | str] = field(default_factory=dict)  # made one by one; or why there is no fit
@@ -95,10 +95,10 @@ class Family:
     meat: Floats | None = None  # of their robust errors: groups × terms × terms, in the response's units
 
     @classmethod
-    def of_one(cls, fit: Fit) -> "Family":
-        family = cls(fit.estimate.design, Estimates.undefined(len(fit.names), 1))
-        family.put(0, fit)
-        return family
+    def of_one(cls, fit: Fit) -> "GroupFits":
+        grouped = cls(fit.estimate.design, Estimates.undefined(len(fit.names), 1))
+        grouped.put(0, fit)
+        return grouped
 
     def put(self, group: int, fit: Fit | str) -> None:
         self.separate[group] = fit
