@@ -1,5 +1,7 @@
 """Clustering in several ways, CR2 and CR3, against R's fixest 0.14.2 and sandwich."""
 
+import tracemalloc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -35,6 +37,21 @@ def test_cr3_is_the_spread_of_the_fits_that_leave_out_a_cluster(formula):
     assert fit.stderr == pytest.approx(np.linalg.norm(gaps, axis=0), rel=1e-11)
 
 
+@pytest.mark.parametrize(("errors", "clusters", "columns"), [("cr2", 1500, 40), ("cluster", 40_000, 40)])
+def test_the_budget_is_checked_before_the_memory_is_taken(errors, clusters, columns, monkeypatch):
+    X, keys = np.random.default_rng(0).normal(size=(2 * clusters, columns)), np.arange(2 * clusters) // 2
+    monkeypatch.setattr("leastwise.support.limits.MEMORY_BYTES", 16 << 20)
+    tracemalloc.start()
+    try:
+        with pytest.raises(lw.LeastwiseError, match=r"sums for each of [\d,]+ clusters would take"):
+            lw.fit_xy(X[:, 1:], X[:, 0], cluster=keys, errors=errors)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < (16 << 20) + 2 * X.nbytes
+    assert lw.fit_xy(X[:, 1:], X[:, 0], cluster=keys % 20, errors=errors).df_tests == 19
+
+
 def test_with_a_row_in_each_cluster_cr2_is_hc2():
     data = firms().with_row_index("row")
     fit = lw.fit("y ~ x + d", data, weights="w", cluster="row", errors="cr2")
@@ -63,11 +80,9 @@ def test_arrays_are_clustered_in_several_ways():
         ("y ~ x", {"cluster": ["firm", "one"]}, "same cluster of 'one'"),
         ("y ~ x", {"cluster": ["firm", "year"], "errors": "cr2"}, "one way of clustering"),
         ("y ~ x", {"cluster": ["firm", "year", "sector", "w", "z1", "z2"]}, "at most 5 ways"),
-        ("y ~ x | d ~ z1", {"cluster": "firm", "errors": "cr3"}, "for least squares"),
-        ("y ~ x + d + e", {"cluster": "firm", "errors": "cr2"}, "12 or more, with 4 columns"),
+        ("y ~ x | d ~ z1", {"cluster": "firm", "errors": "cr3"}, "only least squares"),
     ],
 )
-def test_refusals(formula, options, message, monkeypatch):
-    monkeypatch.setattr("leastwise.support.limits.CLUSTER_MOMENTS", 100)
+def test_refusals(formula, options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit(formula, firms().with_columns(one=1), **options)

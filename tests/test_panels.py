@@ -314,13 +314,10 @@ def test_an_ordinary_fit_takes_one_pass_and_its_errors_another(passes):
 def test_what_is_not_defined_is_refused(monkeypatch):
     data = firms()
     fit = lw.fit("y ~ x | firm", data)
-    for call in (fit.anova, lambda: fit.diagnose(data), lambda: fit.influence(data), lambda: fit.compare(fit)):
-        with pytest.raises(lw.LeastwiseError, match="absorbing does not give"):
-            call()
+    with pytest.raises(lw.LeastwiseError, match="absorbing does not give"):
+        fit.diagnose(data)
     with pytest.warns(UserWarning, match="errors of the effects"):
         assert np.isnan(fit.predict_interval(data)).all()
-    with pytest.raises(lw.LeastwiseError, match="HC3 needs each row's leverage"):
-        lw.fit("y ~ x | firm", data, errors="hc3")
     with pytest.raises(lw.LeastwiseError, match="too large or too small"):
         lw.fit("y ~ x | firm", data.with_columns(pl.col("x") * 1e307))
     monkeypatch.setattr("leastwise.support.limits.LEVEL_SUMS", 30)

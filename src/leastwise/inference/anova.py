@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.estimators.estimate import Estimate
+from leastwise.inference.influence import require_least_squares
 from leastwise.moments.basis import find_basis, polished
 from leastwise.moments.projection import involved_columns
 from leastwise.moments.system import System
@@ -25,7 +26,7 @@ class AnovaRow:
 
 
 def anova(estimate: Estimate) -> list[AnovaRow]:
-    estimate.require("diagnostics", "The ANOVA table")
+    require_least_squares(estimate, "The ANOVA table")
     system = estimate.system
     terms = estimate.design.terms
     crossed = [term for term in terms if len(term.factors) > 1]

@@ -4,7 +4,8 @@ Several ways of clustering combine by inclusion and exclusion (Cameron, Gelbach 
 each cluster's residuals for its leverage (Bell and McCaffrey, 2002).
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations, islice, pairwise
 from operator import add
@@ -20,14 +21,19 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.moments.coordinates import Scores
 from leastwise.moments.keyed import KeyedSums, factorised
 from leastwise.support import limits
-from leastwise.support.arrays import Floats, Integers
+from leastwise.support.arrays import Floats
 from leastwise.support.hashing import combined
+from leastwise.support.memory import budget, check_budget
 from leastwise.support.wording import counted, listed, quoted
 
 _CHUNKS_TOGETHER = 16
 _FITTED_EXACTLY = 1e-10  # what a cluster's leverage may leave of 1
 _ROUNDING = 1e-12
-_FEW_CELLS = 1 << 22
+_FEW_CELLS = 1 << 20
+_COPIES = 3  # of a cluster's sums at the peak: two in the runs that wait to be merged, and their total
+_KEY_WORDS = 3  # a key, and what it takes to number it
+_FEWER = "Use fewer columns or larger clusters"
+_UNCORRECTED = "With so many clusters, use --errors cluster"
 
 
 def clustered(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
@@ -59,20 +65,39 @@ def _description(names: Sequence[str], counts: Sequence[int]) -> str:
 
 
 def _added(a: list[KeyedSums], b: list[KeyedSums]) -> list[KeyedSums]:
+    _check_room([*a, *b], len(a), _FEWER)
     return list(map(add, a, b))
 
 
-def _score_sums(whiten: Scores, ways: Sequence[Sequence[str]], block: Block) -> list[KeyedSums]:
-    totals, chunks = [KeyedSums()] * len(ways), whiten(block)
+def _check_room(held: Sequence[KeyedSums], ways: int, remedy: str) -> None:
+    """`held` goes through the ways in turn. The peak is all the runs together with their totals."""
+    each_way = [[run for sums in held[way::ways] for run in sums.runs] for way in range(ways)]
+    width = max(len(values) for runs in each_way for _, values in runs)
+    entries = sum(len(keys) for runs in each_way for keys, _ in runs)
+    if _bytes(2 * entries, width) > budget():  # otherwise there is no need to count the clusters
+        count = sum(len(factorised(np.concatenate([keys for keys, _ in runs]))[0]) for runs in each_way)
+        _check_peak(entries + count, count, width, remedy)
+
+
+def _check_peak(entries: int, clusters: int, width: int, remedy: str) -> None:
+    check_budget(_bytes(entries, width), f"The {counted(width, 'sum')} for each of {clusters:,} clusters", remedy)
+
+
+def _bytes(entries: int, width: int) -> int:
+    return 8 * entries * (width + _KEY_WORDS)
+
+
+def _score_sums(scores: Scores, ways: Sequence[Sequence[str]], block: Block) -> list[KeyedSums]:
+    totals, chunks = [KeyedSums()] * len(ways), scores(block)
     while several := list(islice(chunks, _CHUNKS_TOGETHER)):
         start, stop = several[0].rows.start, several[-1].rows.stop
-        scores = np.empty((len(several[0].coordinates), stop - start))
+        shares = np.empty((len(several[0].coordinates), stop - start))
         for chunk in several:
             np.multiply(
-                chunk.coordinates, chunk.residuals, scores[:, chunk.rows.start - start : chunk.rows.stop - start]
+                chunk.coordinates, chunk.residuals, shares[:, chunk.rows.start - start : chunk.rows.stop - start]
             )
         keys = (combined([block.groupings[name].keys[start:stop] for name in way]) for way in ways)
-        totals = _added(totals, [KeyedSums.of(each, scores) for each in keys])
+        totals = _added(totals, [KeyedSums.of(each, shares) for each in keys])
     return totals
 
 
@@ -93,44 +118,58 @@ def _corrected(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     kind, scores, rank = errors.kind.upper(), estimate.scores(), estimate.rank
     if errors.clusters[1:]:
         raise LeastwiseError(f"{kind} is for one way of clustering. Choose one column, or use --errors cluster.")
-    merge = partial(_added_within_limit, kind, rank)
-    found = rows.fold(partial(_cluster_moments, scores, errors.clusters[0], merge), merge, scores.precise)
+    _check_cluster_count(estimate, rows, errors.clusters[0])
+    found = rows.fold(partial(_cluster_moments, scores, errors.clusters[0]), _moments_added, scores.precise)
     assert found
-    moments = found.totals()[1].T.reshape(-1, rank, rank + 1)
-    description = f"{kind}, {_description(errors.clusters, [len(moments)])}"
+    keys, totals = found.totals()
+    description = f"{kind}, {_description(errors.clusters, [len(keys)])}"
+    sums = np.vstack([_corrected_sums(moments, kind)[:, :rank] for moments in _in_batches(totals)])
+    return Covariance(kind=errors.kind, description=description, df=len(keys) - 1, matrix=sums.T @ sums)
+
+
+def _check_cluster_count(estimate: Estimate, rows: Rows, name: str) -> None:
+    """Where there may be too many clusters, a pass counts them before any moments are formed."""
+    width = estimate.rank * (estimate.rank + 1)
+    if _bytes(_COPIES * estimate.n, width) > budget():
+        found = rows.fold(partial(_cluster_sizes, name), add, False)
+        assert found
+        count = len(found.totals()[0])
+        _check_peak(_COPIES * count, count, width, _UNCORRECTED)
+
+
+def _cluster_sizes(name: str, block: Block) -> KeyedSums:
+    return KeyedSums.of(block.groupings[name].keys, np.ones((1, len(block))))
+
+
+def _in_batches(totals: Floats) -> Iterator[Floats]:
+    """Each cluster's [QᵀQ Qᵀe]. Q has the design's coordinates, then any of absorbed effects."""
+    width, step = math.isqrt(len(totals)), max(_FEW_CELLS // len(totals), 1)
+    for first in range(0, totals.shape[1], step):
+        yield totals[:, first : first + step].T.reshape(-1, width, width + 1)
+
+
+def _corrected_sums(moments: Floats, kind: str) -> Floats:
     leverages, axes = np.linalg.eigh(moments[..., :-1])
     left = np.where(leverages < 1 - _FITTED_EXACTLY, 1 - leverages, np.inf)  # a generalised inverse
     along = np.einsum("gij,gi->gj", axes, moments[..., -1]) / (np.sqrt(left) if kind == "CR2" else left)
-    sums = np.einsum("gij,gj->ig", axes, along)
-    return Covariance(kind=errors.kind, description=description, df=len(moments) - 1, matrix=sums @ sums.T)
+    return np.einsum("gij,gj->gi", axes, along)
 
 
-def _added_within_limit(kind: str, rank: int, a: KeyedSums, b: KeyedSums) -> KeyedSums:
-    both = a + b
-    if sum(len(keys) for keys, _ in both.runs) * rank**2 <= limits.CLUSTER_MOMENTS:
-        return both
-    both = KeyedSums((both.totals(),))
-    if (count := len(both.runs[0][0])) * rank**2 > limits.CLUSTER_MOMENTS:
-        raise LeastwiseError(
-            f"{kind} is for few clusters, and there are {count:,} or more, with {counted(rank, 'column')}; the "
-            f"limit is {limits.CLUSTER_MOMENTS:,} for clusters × columns². Use --errors cluster."
-        )
-    return both
+def _moments_added(a: KeyedSums, b: KeyedSums) -> KeyedSums:
+    _check_room([a, b], 1, _UNCORRECTED)
+    return a + b
 
 
-def _cluster_moments(
-    whiten: Scores, name: str, merge: Callable[[KeyedSums, KeyedSums], KeyedSums], block: Block
-) -> KeyedSums:
+def _cluster_moments(scores: Scores, name: str, block: Block) -> KeyedSums:
     total = KeyedSums()
-    for chunk in whiten(block):
+    for chunk in scores(block):
+        width = len(chunk.coordinates) * (len(chunk.coordinates) + 1)
         keys, codes = factorised(block.groupings[name].keys[chunk.rows])
-        order, ends = np.argsort(codes), np.cumsum(np.bincount(codes))
+        order, starts = np.argsort(codes), np.append(0, np.cumsum(np.bincount(codes))).tolist()
         values = np.vstack([chunk.coordinates, chunk.residuals]).T[order]
-        step = max(_FEW_CELLS // values.shape[1] ** 2, 1)
+        step = max(_FEW_CELLS // width, 1)
         for first in range(0, len(keys), step):
-            starts: Integers = np.append(0, ends)[first : first + step + 1]
-            products = [values[a:b, :-1].T @ values[a:b] for a, b in pairwise(starts.tolist())]
-            total = merge(
-                total, KeyedSums(((keys[first : first + step], np.reshape(products, (len(products), -1)).T),))
-            )
+            products = [values[a:b, :-1].T @ values[a:b] for a, b in pairwise(starts[first : first + step + 1])]
+            more = KeyedSums.of(keys[first : first + step], np.reshape(products, (-1, width)).T.copy())
+            total = _moments_added(total, more)
     return total

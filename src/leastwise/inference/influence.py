@@ -1,6 +1,7 @@
 """Each row's residual, leverage and Cook's distance."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.sandwich import FULL_LEVERAGE
-from leastwise.moments.coordinates import ScoredRows
+from leastwise.moments.coordinates import ScoredRows, Scores
 from leastwise.support.arrays import Floats
 
 
@@ -23,22 +24,26 @@ class RowMeasures(NamedTuple):
 
 
 class Measurer:
-    def __init__(self, estimate: Estimate, purpose: str) -> None:
-        estimate.require("diagnostics", purpose)
-        self.whiten = estimate.scores()
-        self.precise = self.whiten.precise
-        self.rank, self.power = estimate.rank, estimate.squares.power
+    def __init__(self, estimate: Estimate, scores: Scores) -> None:
+        self.scores, self.precise = scores, scores.precise
+        self.rank, self.power = estimate.rank + estimate.df_absorbed, estimate.squares.power
         self.variance = estimate.scaled_variance if estimate.is_testable else np.nan
 
     def __call__(self, block: Block) -> Iterator[RowMeasures]:
         observed = block.observed
-        for chunk in self.whiten(block):
+        for chunk in self.scores(block):
             leverage = np.minimum(chunk.leverage, 1)
             room = np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)
             standardised = chunk.residuals / np.sqrt(self.variance * room)
             residual = np.ldexp(chunk.residuals / (1 if chunk.root_weights is None else chunk.root_weights), self.power)
             cooks = standardised**2 * leverage / (room * (self.rank or np.nan))
             yield RowMeasures(chunk, observed[chunk.rows], residual, leverage, standardised, cooks)
+
+
+def require_least_squares(estimate: Estimate, purpose: str) -> None:
+    """As for "diagnostics", but the fit may have absorbed effects."""
+    others = tuple(section for section in estimate.sections if not section.df_absorbed)
+    replace(estimate, sections=others).require("diagnostics", purpose)
 
 
 def check_fitted_rows(estimate: Estimate, count: int, square: float) -> None:

@@ -82,7 +82,7 @@ class ResidualSummer:
     def __init__(self, estimate: Estimate) -> None:
         estimate.require("diagnostics", "Diagnosis")
         system = estimate.system
-        self.measure = Measurer(estimate, "Diagnosis")
+        self.measure = Measurer(estimate, estimate.scores())
         self.clusters = estimate.design.spec.errors.clusters
         self.unit = np.sqrt(estimate.squares.residual / estimate.n) or 1.0
         self.root_weight = np.ldexp(system.moments.norms[0], system.moments.scale[0])  # of all the rows together

@@ -6,11 +6,14 @@ import polars as pl
 
 from leastwise.design.rows import Rows
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.influence import Measurer, check_fitted_rows
+from leastwise.inference.influence import Measurer, check_fitted_rows, require_least_squares
+from leastwise.transforms.effects.transform import absorbed_again
 
 
 def row_frames(estimate: Estimate, rows: Rows) -> Iterator[pl.DataFrame]:
-    measure, count, square = Measurer(estimate, "Leverage"), 0, 0.0
+    require_least_squares(estimate, "Leverage")
+    rows, scores = absorbed_again(estimate, rows) if estimate.df_absorbed else (rows, estimate.scores())
+    measure, count, square = Measurer(estimate, scores), 0, 0.0
     for block in rows.blocks(measure.precise):
         for measures in measure(block) if len(block) else ():
             places = block.places.take(measures.chunk.rows)

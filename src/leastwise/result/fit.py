@@ -150,7 +150,8 @@ class Fit(Predictions, Questions, Reported):
         """The same a batch at a time, for more rows than memory holds."""
         from leastwise.output.row_table import row_frames
 
-        return row_frames(self.estimate, rows_observed(self.estimate.design, data, options))
+        rows = rows_observed(self.estimate.design, data, options, reread=self.estimate.df_absorbed > 0)
+        return row_frames(self.estimate, rows)
 
     # Pictures
 

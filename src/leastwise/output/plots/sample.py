@@ -67,7 +67,7 @@ def axis_and_group(design: Design) -> tuple[str | None, str | None]:
 
 
 def draw_sample(estimate: Estimate, rows: Rows, seed: int) -> Sample:
-    measure = Measurer(estimate, "A plot") if estimate.offers("diagnostics") else Predictor(estimate)
+    measure = Measurer(estimate, estimate.scores()) if estimate.offers("diagnostics") else Predictor(estimate)
     sample = rows.fold(
         partial(_block_sample, estimate.design, measure, seed), Sample.merge, getattr(measure, "precise", False)
     )

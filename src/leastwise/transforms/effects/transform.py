@@ -1,18 +1,21 @@
 """Absorbing effects: the slopes of a fit with a dummy for every level, without those columns (Frisch and Waugh)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from leastwise.design.census import check_rows
+from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.least_squares import precise_enough, solve
 from leastwise.estimators.problem import Problem, Transform
-from leastwise.moments.tally import Summariser, Tally
+from leastwise.moments.coordinates import Scores
+from leastwise.moments.tally import Summariser, Tally, tally
 from leastwise.support import limits
-from leastwise.support.wording import quoted
 from leastwise.transforms.effects.gathering import PanelSums
+from leastwise.transforms.effects.leverage import ClusterScores, EffectBasis, RowScores
 from leastwise.transforms.effects.panel import Panel
 
 
@@ -20,25 +23,12 @@ class Absorbing(Transform):
     def check(self, spec: Spec) -> None:
         if len(spec.formula.absorbed) > limits.ABSORBED_EFFECTS:
             raise LeastwiseError(f"The limit is {limits.ABSORBED_EFFECTS} absorbed effects. Absorb fewer.")
-        if spec.errors.kind in ("hc2", "hc3"):
-            raise LeastwiseError(
-                f"{spec.errors.kind.upper()} needs each row's leverage, which a fit with absorbed effects does not "
-                "have. Use --errors hc1, or cluster."
-            )
 
     def summaries(self, spec: Spec) -> Sequence[Summariser]:
         return [partial(PanelSums.of, spec)]
 
     def __call__(self, problem: Problem) -> Problem:
-        panel = Panel(problem)
-        if problem.design.spec.errors.kind in ("cr2", "cr3") and panel.unnested:
-            name = ":".join(f"C({name})" for name in panel.effects[panel.unnested[0]])
-            raise LeastwiseError(
-                "CR2 and CR3 need each absorbed level to lie within one cluster, and those of "
-                f"{quoted('^'.join(panel.effects[panel.unnested[0]]))} do not. Put {quoted(name)} among the regressors "
-                "instead, or use --errors cluster."
-            )
-        first = Absorbed.next_of(panel)
+        first = Absorbed.next_of(Panel(problem))
         assert first
         return precise_enough(first)
 
@@ -71,5 +61,31 @@ class Absorbed(Problem):
             digits=panel.guaranteed(estimate.digits),
             squares=panel.squares(estimate.squares),
             log_weights=panel.response.log_weights,
+            own_scores=self._scores(estimate),
         )
         return panel.problem.finish(absorbed)
+
+    def _scores(self, estimate: Estimate) -> Scores | None:
+        """Errors that correct for leverage need that of the effects too."""
+        errors = self.design.spec.errors
+        if errors.kind not in ("hc2", "hc3", "cr2", "cr3") or not (estimate.offers("errors") and estimate.rank):
+            return estimate.own_scores
+        purpose = errors.kind.upper()
+        if not errors.clusters:
+            return RowScores(estimate.scores(), EffectBasis.for_rows(self.panel, purpose, "Use --errors hc1"))
+        if not self.panel.unnested:
+            return estimate.own_scores
+        basis = EffectBasis.for_clusters(self.panel, errors.clusters[0], purpose, "Use --errors cluster")
+        return ClusterScores(estimate.scores(), basis)
+
+
+def absorbed_again(estimate: Estimate, rows: Rows) -> tuple[Rows, Scores]:
+    """The fitted rows less their effects, which become their offset, and scores with each one's whole leverage."""
+    found = tally(rows, False, Absorbing().summaries(estimate.design.spec))
+    check_rows(found.census)
+    panel = Panel(Problem(estimate.design, found, replace(rows, expected=found.census.rows)))
+    basis = EffectBasis.for_rows(panel, "leverage", "Use residuals(), which needs no leverage")
+    panel.within = replace(panel.within, keeps_observed=True)
+    first = Absorbed.next_of(panel)
+    assert first
+    return precise_enough(first).rows, RowScores(estimate.scores(), basis)

@@ -31,6 +31,7 @@ class Within:
     stages: tuple[Stage, ...] = ()
     used: Sequence[Mask] | None = None  # the levels that have rows left, if singletons are to be dropped
     vanished: Sequence[int] | Integers = ()  # the columns of which nothing is left but rounding
+    keeps_observed: bool = False  # by moving the effects on the response to its offset
 
     def over(self, rows: Rows, count: int) -> Rows:
         """`count` is how many rows that leaves."""
@@ -49,8 +50,14 @@ class Within:
                 kept = np.logical_and.reduce([used[levels] for used, levels in zip(self.used, codes, strict=True)])
                 piece, codes = piece.take(np.flatnonzero(kept)), [levels[kept] for levels in codes]
             if len(piece):
-                remove = self._exactly if exactly or self.stages[1:] else self._in_doubles
-                yield replace(piece, columns=self._cleared(remove(piece.columns, codes))) if self.stages else piece
+                yield self._less_effects(piece, codes, exactly) if self.stages else piece
+
+    def _less_effects(self, block: Block, codes: list[Integers], exactly: bool) -> Block:
+        remove = self._exactly if exactly or self.stages[1:] else self._in_doubles
+        left = replace(block, columns=self._cleared(remove(block.columns, codes)))
+        if self.keeps_observed:
+            return replace(left, origin=replace(left.origin, offset=block.observed - left.response))
+        return left
 
     def _cleared(self, columns: Columns) -> Columns:
         columns.values[list(self.vanished)] = 0
