@@ -109,7 +109,7 @@ class Effects(Section):
         return {
             "confidence intervals": f"the errors of the effects, {remedy}",
             "prediction intervals": f"the errors of the effects, {remedy}",
-            "diagnostics": f"the leverages and sums of squares of the effects, {remedy}",
+            "diagnostics": f"the effects as columns, {remedy}",
         }
 
     @property
