@@ -8,8 +8,8 @@ import pytest
 from truth import digits, dot, exact_fit, hard_tables, rational, root
 
 import leastwise as lw
-from leastwise.estimators.penalised import gathering
-from leastwise.estimators.penalised.folds import dealer_for
+from leastwise.estimators.folds import gathering
+from leastwise.estimators.folds.assignment import assignment_for
 from leastwise.opening import open_arrays
 
 RANDOM = np.random.default_rng(0)
@@ -21,10 +21,14 @@ TABLE = pl.DataFrame(X, schema=list("abc")).with_columns(y=Y, w=W, fold=LABELS, 
 METHODS = [None, lw.Ridge(0.3), lw.Lasso(0.2), lw.ElasticNet(0.2)]
 
 
+class Refitted(lw.LeastSquares):
+    """A subclass may solve otherwise, so it takes the route of any other estimator."""
+
+
 def dealt(rows, **options):
     """Each row's fold."""
-    dealer = dealer_for(open_arrays(np.zeros(rows), np.zeros(rows), True, None, options)[0])
-    return dealer.deal("", rows, options)
+    assignment = assignment_for(open_arrays(np.zeros(rows), np.zeros(rows), True, None, options)[0])
+    return assignment.assign("", range(rows), options)
 
 
 def errors_by_refitting(x, y, labels, method, weights):
@@ -95,7 +99,7 @@ def test_random_folds_are_even_seeded_and_follow_no_period():
         assert (folds[period:] == folds[:-period]).mean() < 0.12
 
 
-@pytest.mark.parametrize("method", [None, lw.Lasso()])
+@pytest.mark.parametrize("method", [None, lw.Lasso(), Refitted()])
 @pytest.mark.parametrize("options", [{"folds": 4}, {"folds": "fold"}, {"folds": 2, "cluster": "g"}])
 def test_every_source_gives_the_same_folds(small_batches, tmp_path, method, options):
     table = TABLE[:80].with_columns(a=pl.when(pl.col("a") < 5).then("a"))
@@ -167,9 +171,87 @@ def test_refusals(data, options, message):
         lw.fit("y ~ a", data, **options)
 
 
-@pytest.mark.parametrize(("method", "message"), [(None, "folds × columns²"), ("lasso", "held in memory")])
+@pytest.mark.parametrize(("method", "message"), [(None, "72 columns in 2 folds"), ("lasso", "held in memory")])
 def test_the_limits_on_memory(monkeypatch, method, message):
-    monkeypatch.setattr("leastwise.support.limits.FOLD_CELLS", 1000)
-    monkeypatch.setattr("leastwise.support.limits.PENALISED_CELLS", 1000)
+    monkeypatch.setattr("leastwise.support.limits.MEMORY_BYTES", 1000)
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit_xy(RANDOM.normal(size=(120, 70)), Y, method=method, folds=2)
+
+
+PANEL = TABLE.with_columns(firm=np.append(np.arange(117) % 9, [20, 21, 22]), z=X[:, 1] + RANDOM.normal(size=120))
+
+
+@pytest.mark.parametrize(
+    ("formula", "method"),
+    [("y ~ a + g", method) for method in ("huber", lw.Quantile(0.3), "gd", "minimum-norm")]
+    + [
+        ("y ~ a | firm", None),
+        ("y ~ a | firm", lw.Lasso(0.2)),
+        ("y ~ a | b ~ z", None),
+        ("y ~ a | firm | b ~ z", None),
+    ],
+)
+def test_any_fit_is_refitted_on_each_training_set(tmp_path, formula, method):
+    squares, weights = [], []
+    for label in range(4):
+        training, held_out = PANEL.filter(pl.col("fold") != label), PANEL.filter(fold=label)
+        if "firm" in formula:
+            held_out = held_out.filter(pl.col("firm") < 20)
+        predictions = lw.fit(formula, training, method=method, weights="w").predict(held_out)
+        squares += list((held_out["y"].to_numpy() - predictions) ** 2)
+        weights += list(held_out["w"])
+    fit = lw.fit(formula, PANEL.iter_slices(50), method=method, weights="w", folds="fold")
+    assert fit.cv == {"rmse": pytest.approx(np.average(squares, weights=weights) ** 0.5, 1e-9), "folds": 4}
+    assert any("leaves out 3 rows" in note for note in fit.notes) == ("firm" in formula)
+    fit.save(tmp_path / "model.json")
+    assert lw.load(tmp_path / "model.json").summary() == fit.summary()
+
+
+def test_both_routes_have_the_same_folds_and_treat_a_missing_level_alike():
+    table = TABLE.with_columns(g=pl.when(pl.int_range(120) < 1).then(pl.lit("z")).otherwise("g"))
+    exact, descent = (lw.fit("cbind(y, c) ~ a + g", table, method=method, folds=5) for method in (None, "gd"))
+    for name in ("y", "c"):
+        assert descent[name].cv["rmse"] == pytest.approx(exact[name].cv["rmse"], 1e-7)
+        assert "gave no estimate for g[z]" in descent[name].notes[-1]
+
+
+def test_stochastic_descent_takes_folds():
+    fit = lw.fit_xy(X, Y, method="sgd", folds=LABELS)
+    assert fit.cv["rmse"] == pytest.approx(lw.fit_xy(X, Y, folds=LABELS).cv["rmse"], 0.05)
+
+
+def test_each_group_is_refitted_by_itself():
+    fit = lw.fit_by("y ~ a", TABLE, by="g", method="huber", folds=3)["q"]
+    assert fit.cv == pytest.approx(lw.fit("y ~ a", TABLE.filter(g="q"), method="huber", folds=3).cv)
+
+
+def test_folds_that_hold_out_whole_levels_give_no_error(tmp_path):
+    fit = lw.fit("y ~ a | g", TABLE, folds="g")
+    assert np.isnan(fit.cv["rmse"]) and "held-out error is undefined" in fit.notes[-1]
+    fit.save(tmp_path / "model.json")
+    assert lw.load(tmp_path / "model.json").summary() == fit.summary()
+
+
+def test_a_training_set_that_cannot_be_fitted_is_named():
+    with pytest.raises(lw.LeastwiseError, match="With one of the 4 folds held out"):
+        lw.fit("y ~ 1 | b ~ z", PANEL.with_columns(z=pl.col("z") * (pl.col("fold") == 0)), folds="fold")
+
+
+def test_formulas_show_their_held_out_errors_side_by_side():
+    formulas = ["y ~ a + g", "y ~ a | g"]  # one model, by each route
+    first, second = fits = lw.fit_each(formulas, TABLE, folds=5)
+    assert first.cv == pytest.approx(second.cv, 1e-12)
+    table = lw.table(fits)
+    assert table.sections[-1][-1].name == "Held-out RMSE"
+    assert [cell.value for cell in table.sections[-1][-1].cells] == [first.cv["rmse"], second.cv["rmse"]]
+    assert "Held-out errors are over 5 random folds, seed 0." in table.notes
+    assert "over different folds" in str(lw.table([first, lw.fit(formulas[0], TABLE, folds=5, seed=1)]))
+
+
+@pytest.mark.parametrize("options", [{}, {"folds": 3}, {"method": "lasso"}])
+def test_a_total_of_several_files_is_found(tmp_path, options):
+    table = TABLE.select(pl.col("y", "a", "b").abs())
+    table[:60].write_csv(tmp_path / "1.csv")
+    pl.concat([table[60:], table.sum()]).write_csv(tmp_path / "2.csv")
+    with pytest.raises(lw.LeastwiseError, match="total"):
+        lw.fit("y ~ a + b", [tmp_path / "1.csv", tmp_path / "2.csv"], **options)

@@ -12,7 +12,8 @@ from sklearn import linear_model
 from truth import digits, dot, exact_fit, hard_tables, inverted, rational, root
 
 import leastwise as lw
-from leastwise.estimators.penalised import estimators, gathering
+from leastwise.estimators.folds import gathering
+from leastwise.estimators.penalised import estimators
 
 RANDOM = np.random.default_rng(0)
 X = (RANDOM.normal(size=(80, 6)) + RANDOM.normal(size=(80, 1))) * [1, 100, 0.01, 1, 5, 1] + 3
@@ -259,3 +260,33 @@ def test_the_plot(method, panels):
 def test_refusals(options, message):
     with pytest.raises(lw.LeastwiseError, match=re.escape(message)):
         lw.fit("y ~ a", TABLE, method="elastic-net", **options)
+
+
+@pytest.mark.parametrize("method", [lw.Ridge(0.3), lw.Lasso(0.2), lw.Lasso(0), lw.Lasso(), lw.ElasticNet(rule="1se")])
+def test_with_effects_the_fit_is_of_what_they_leave(small_batches, tmp_path, method):
+    table = TABLE.with_columns(firm=np.append([20, 21], np.arange(78) % 7)).with_columns(size=pl.col("firm") ** 2)
+    kept = table[2:]  # without the singletons
+    left = kept.with_columns(
+        pl.col(name) - ((pl.col(name) * pl.col("w")).sum() / pl.col("w").sum()).over("firm") for name in "yabc"
+    )
+    fit = lw.fit("y ~ a + b + c + size | firm", table, weights="w", method=method)
+    plain = lw.fit("y ~ 0 + a + b + c", left, weights="w", method=method)
+    np.testing.assert_allclose(fit.coef, [*plain.coef, np.nan], 1e-11)
+    assert fit.n == 78 and fit.penalty["alpha"] == pytest.approx(plain.penalty["alpha"], 1e-11)
+    if method.alpha is None:
+        assert fit.cv == pytest.approx(plain.cv, 1e-11) and "Held-out within" in fit.summary()
+    fit.save(tmp_path / "model.json")
+    residuals = kept["y"].to_numpy() - lw.load(tmp_path / "model.json").predict(kept)
+    np.testing.assert_allclose(residuals, left["y"].to_numpy() - plain.predict(left), atol=1e-11)
+
+
+@pytest.mark.parametrize("method", [lw.Lasso(), lw.Lasso(1e-312), lw.Ridge()])
+def test_a_response_below_the_range_of_doubles_is_refused(method):
+    with pytest.raises(lw.LeastwiseError, match="too small"):
+        lw.fit_xy(X, Y * 1e-310, method=method)
+
+
+def test_a_penalty_below_the_range_of_doubles():
+    x = np.tile([1.0, -1.0], 20)
+    y = np.tile([1.0, 1.0, -1.0, -1.0], 10) + 1e-6 * x
+    assert lw.fit_xy(x, y * 1e-305, method="lasso").cv["rmse"] == pytest.approx(1e-305, 0.2, 0)

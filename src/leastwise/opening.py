@@ -129,8 +129,4 @@ def _estimator(options: Mapping[str, Any], spec: Spec) -> Estimator:
     estimator = estimator_for(given.get("method"), spec, settings)
     for transform in transforms_for(spec):
         transform.check(spec)
-    if spec.folds is not None and type(estimator).__name__ == "LeastSquares":
-        from leastwise.estimators.penalised.validated import Validated
-
-        return Validated()
     return estimator

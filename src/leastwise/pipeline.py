@@ -8,6 +8,12 @@ from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.estimator import Estimator
+from leastwise.estimators.folds.assignment import assignment_for
+from leastwise.estimators.folds.from_moments import validate_from_moments
+from leastwise.estimators.folds.gathering import gather as gather_folds
+from leastwise.estimators.folds.refitting import validate_by_refitting
+from leastwise.estimators.folds.section import Validation
+from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.notes import data_notes
 from leastwise.estimators.problem import FirstPass, Problem, Transform
 from leastwise.estimators.registry import TRANSFORMS, transform_class
@@ -30,7 +36,14 @@ def transforms_for(spec: Spec) -> list[Transform]:
 
 def rereads(spec: Spec, estimator: Estimator) -> bool:
     """Whether a stream must be kept for a second pass."""
-    return bool(estimator.rereads or transforms_for(spec) or spec.errors.kind != "classical" or spec.smearing)
+    has_stages = transforms_for(spec) or spec.errors.kind != "classical" or spec.smearing
+    return bool(estimator.rereads or has_stages or _refits(spec, estimator))
+
+
+def _refits(spec: Spec, estimator: Estimator) -> bool:
+    """Whether each training set must be fitted from its rows, because the folds' moments are not enough."""
+    moments_suffice = type(estimator) is LeastSquares or estimator.validates(spec)
+    return spec.folds is not None and (bool(transforms_for(spec)) or not moments_suffice)
 
 
 def pose(rows: Rows, estimator: Estimator, gathered: Tally | None = None) -> list[FirstPass]:
@@ -48,10 +61,16 @@ def _gather(estimator: Estimator, rows: Rows, precise: bool) -> Tally:
     spec = rows.reader.spec
     if transforms := transforms_for(spec):
         return tally(rows, precise, [summary for transform in transforms for summary in transform.summaries(spec)])
+    if spec.folds is not None and type(estimator) is LeastSquares:
+        return gather_folds(rows, precise, assignment_for(rows), may_hold=False)
     return estimator.gather(rows, precise)
 
 
 def solve(given: Problem, estimator: Estimator) -> Fit:
+    return as_fit(_validated(_estimate(given, estimator), given, estimator), given.tally.census, given.rows.paths)
+
+
+def _estimate(given: Problem, estimator: Estimator) -> Estimate:
     problem, spec = given, given.design.spec
     for transform in transforms_for(spec):
         problem = transform(problem)
@@ -61,7 +80,24 @@ def solve(given: Problem, estimator: Estimator) -> Fit:
     estimate = replace(estimate, settings=estimator.keywords(), own_scores=None)
     if spec.smearing:
         estimate = replace(estimate, smearing=smearing_errors(estimate, given.rows))
-    return as_fit(estimate, given.tally.census, given.rows.paths)
+    return estimate
+
+
+def _validated(estimate: Estimate, given: Problem, estimator: Estimator) -> Estimate:
+    """With the held-out error, if folds were asked for."""
+    spec = given.design.spec
+    if _refits(spec, estimator):
+        validation = validate_by_refitting(given.rows, estimate, partial(_refit, estimator.as_chosen(estimate)))
+        others = (section for section in estimate.sections if not isinstance(section, Validation))
+        return replace(estimate, sections=(*others, validation))
+    if spec.folds is None or estimator.validates(spec):
+        return estimate
+    return estimate.with_section(validate_from_moments(given))
+
+
+def _refit(estimator: Estimator, training: Rows) -> Estimate:
+    (problem,) = pose(training, estimator)
+    return _estimate(problem, estimator)
 
 
 def as_fit(estimate: Estimate, census: Census, paths: tuple[str, ...]) -> Fit:

@@ -7,6 +7,7 @@ from itertools import combinations
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.folds.section import Validation
 from leastwise.output.side_by_side import Figure, Row, SideBySide
 from leastwise.result import Fit
 from leastwise.support.checks import check_level, check_whole
@@ -27,6 +28,8 @@ def table(
     stars: bool | Sequence[float] = False,
 ) -> SideBySide:
     """Set fits side by side: estimates over standard errors, then absorbed effects, the kind of errors, N and R².
+
+    A fit that was cross-validated shows its held-out error too.
 
     `titles`, or the keys of a dict of fits, head the columns. `keep` chooses terms and their order, and `drop` leaves
     some out; each takes columns' names or whole terms. `rename` maps a column, a response or an effect to its label.
@@ -58,7 +61,7 @@ def table(
         for name in shown
         for k, statistic in enumerate(["estimate", "std. error"])
     ]
-    facts = [dict(_facts(fit, label)) for fit in fits]
+    facts = [dict(_facts(fit, label, rounding)) for fit in fits]
     order = sorted(dict.fromkeys(name for each in facts for name in each), key=_place)
     sections = [
         [Row("Response", "", [label(fit.estimate.design.response) for fit in fits])],
@@ -130,14 +133,15 @@ def _labels(fits: Sequence[Fit], rename: Mapping[str, str]) -> dict[str, str]:
     return {name: str(label) for name, label in rename.items()}
 
 
-_LAST_ROWS = ("Method", "Instrumented", "Weights", "Standard errors", "Clusters", "N", "R²", "Within R²")
+_MEASURES = ("N", "R²", "Within R²", "Held-out RMSE", "Held-out within")
+_LAST_ROWS = ("Method", "Instrumented", "Weights", "Standard errors", "Clusters", *_MEASURES)
 
 
 def _place(name: str) -> int:
     return _LAST_ROWS.index(name) if name in _LAST_ROWS else -1
 
 
-def _facts(fit: Fit, label: Callable[[str], str]) -> Iterator[tuple[str, Figure | str]]:
+def _facts(fit: Fit, label: Callable[[str], str], rounded: _Rounding) -> Iterator[tuple[str, Figure | str]]:
     estimate, spec = fit.estimate, fit.estimate.design.spec
     yield from ((f"{label(effect)} effects", "yes") for effect in _effects(fit))
     if "method" in estimate.settings:
@@ -156,6 +160,8 @@ def _facts(fit: Fit, label: Callable[[str], str]) -> Iterator[tuple[str, Figure 
     for name, share in (("R²", fit.r2), ("Within R²", fit.r2_within if estimate.df_absorbed else math.nan)):
         if math.isfinite(share):
             yield name, Figure(share, f"{share:z.3f}")
+    if validation := estimate.section(Validation):
+        yield validation.title, rounded(validation.rmse) or "undefined"
 
 
 def _notes(fits: Sequence[Fit], titles: Sequence[str], levels: Sequence[float]) -> Iterator[str]:
@@ -164,10 +170,26 @@ def _notes(fits: Sequence[Fit], titles: Sequence[str], levels: Sequence[float]) 
         yield "; ".join(["Standard errors in parentheses", *marks]) + "."
     if not all(_seem_the_same_rows(a.estimate, b.estimate) for a, b in combinations(fits, 2)):
         yield "The fits use different rows, so their differences are not due to the model alone."
+    yield from _fold_notes([fit.estimate for fit in fits], titles)
     if uncentred := [title for title, fit in zip(titles, fits, strict=True) if not fit.estimate.squares.centred]:
         yield f"R² is uncentred in {listed(uncentred)}, with no intercept."
     if unfinished := [title for title, fit in zip(titles, fits, strict=True) if not fit.converged]:
         yield f"The descent has not converged in {listed(unfinished)}."
+
+
+def _fold_notes(estimates: Sequence[Estimate], titles: Sequence[str]) -> Iterator[str]:
+    folds, partial = set(), []
+    for title, estimate in zip(titles, estimates, strict=True):
+        if validation := estimate.section(Validation):
+            folds.add(validation.description(estimate.design.spec))
+            if validation.unpredicted:
+                partial.append(title)
+    if len(folds) == 1:
+        yield f"Held-out errors are over {folds.pop()}."
+    elif folds:
+        yield "The held-out errors are over different folds, so their differences are not due to the model alone."
+    if partial:
+        yield f"The held-out error leaves out rows that could not be predicted in {listed(partial)}."
 
 
 def _seem_the_same_rows(a: Estimate, b: Estimate) -> bool:

@@ -74,25 +74,34 @@ class Rows:
         return summary
 
 
-@dataclass(frozen=True)
-class _Mapped:
+@dataclass
+class ReaderWrapper:
+    """A subclass overrides what it reads differently."""
+
     reader: Reader
-    change: Callable[[Block, bool], Iterator[Block]]
 
     @property
     def spec(self) -> Spec:
         return self.reader.spec
 
     def blocks(self, part: Any, precise: bool, survey: bool) -> Iterator[Block]:
-        for block in self.reader.blocks(part, precise, survey):
-            if len(block):
-                yield from self.change(block, precise)
+        return self.reader.blocks(part, precise, survey)
 
     def check(self, census: Census) -> None:
         self.reader.check(census)
 
     def designs(self, census: Census) -> list[Design]:
         return self.reader.designs(census)
+
+
+@dataclass
+class _Mapped(ReaderWrapper):
+    change: Callable[[Block, bool], Iterator[Block]]
+
+    def blocks(self, part: Any, precise: bool, survey: bool) -> Iterator[Block]:
+        for block in self.reader.blocks(part, precise, survey):
+            if len(block):
+                yield from self.change(block, precise)
 
 
 def _add(merge: Merge[Summary], a: Folded[Summary], b: Folded[Summary]) -> Folded[Summary]:

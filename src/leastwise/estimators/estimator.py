@@ -21,7 +21,6 @@ Value = TypeVar("Value")
 WITHOUT_MOMENTS: Mapping[Feature, str] = {
     "robust errors": "it has no standard errors of any kind. Leave them out, or use --method exact.",
     "instruments": "it cannot tell whether they identify the model. Use --method exact.",
-    "folds": "it is not cross-validated.",
 }
 
 
@@ -58,6 +57,14 @@ class Estimator(ABC):
         method = {} if self.name == "exact" else {"method": self.name}
         values = {name: getattr(self, name) for name in self.fields()}
         return method | {name: value for name, value in values.items() if value != self.fields()[name].default}
+
+    def validates(self, spec: Spec) -> bool:
+        """Whether its own estimate has a `Validation`. If not, folds refit it on each training set."""
+        return False
+
+    def as_chosen(self, estimate: Estimate) -> "Estimator":
+        """For such a refit: with any setting that the data chose held at that estimate's value."""
+        return self
 
     def gather(self, rows: Rows, precise: bool) -> Tally:
         """The first pass, unless a transform needs its own."""

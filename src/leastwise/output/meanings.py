@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import Call, Name, is_condition, names_in
 from leastwise.design.formula.terms import Term, label_of
-from leastwise.estimators.penalised.validation import Validation
+from leastwise.estimators.folds.section import Validation
 from leastwise.inference.result import Result
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import counted, listed, number, percent, printable
@@ -127,7 +127,7 @@ class Meanings:
 
     def _quality(self) -> str:
         fit, rows = self.fit, counted(self.fit.n, "row")
-        if validation := fit.estimate.section(Validation):
+        if (validation := fit.estimate.section(Validation)) and validation.rmse >= 0 and not validation.within:
             return f"In cross-validation on {rows}, a prediction is typically off by {self._size(validation.rmse, 3)}."
         if not fit.r2 >= 0 or math.isnan(fit.sigma) or not fit.estimate.squares.centred or not self._effects:
             return f"The fit uses {rows}."

@@ -8,30 +8,34 @@ from typing import Literal
 
 import numpy as np
 
+from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Feature, Spec
 from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimate import Estimate, Section
 from leastwise.estimators.estimator import Estimator, setting
+from leastwise.estimators.folds.assignment import FoldAssignment, assignment_for, check_least_folds
+from leastwise.estimators.folds.gathering import gather
+from leastwise.estimators.folds.section import Validation
 from leastwise.estimators.least_squares import precise_enough, solve
-from leastwise.estimators.penalised.estimate import Path, Penalty
+from leastwise.estimators.penalised.estimate import Path, Penalty, penalty_of
 from leastwise.estimators.penalised.finish import Solution, finish
-from leastwise.estimators.penalised.folds import Dealer, check_least_folds, dealer_for
-from leastwise.estimators.penalised.gathering import Gathered, gather
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention, Frame
-from leastwise.estimators.penalised.samples import Sample
+from leastwise.estimators.penalised.samples import Sample, Summed
 from leastwise.estimators.penalised.selection import penalties, validated_penalties
-from leastwise.estimators.penalised.validation import Folds, Validation
+from leastwise.estimators.penalised.validation import Folds
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.rounding import MOST_DIGITS
+from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.moments.tally import Tally
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import quoted
 
+_LEAST_POWER = -1021  # of two; below it a double has fewer digits
 _ALPHA = "strength of the penalty (default: chosen by cross-validation)"
 _RULE = "choose the penalty of least error (min), or the largest within one standard error of it (1se)"
 _REFUSED: Mapping[Feature, str] = {
@@ -73,15 +77,35 @@ class Penalised(Estimator):
         super().check(replace(spec, errors=replace(spec.errors, kind="classical")))
 
     def gather(self, rows: Rows, precise: bool) -> Tally:
-        dealer = dealer_for(rows) if self.validates(rows.reader.spec) else Dealer()
-        return gather(rows, precise, dealer, may_hold=self.alpha != 0)
+        return gather(rows, precise, self._assignment(rows), may_hold=self.alpha != 0)
+
+    def _assignment(self, rows: Rows) -> FoldAssignment:
+        return assignment_for(rows) if self.validates(rows.reader.spec) else FoldAssignment()
+
+    def as_chosen(self, estimate: Estimate) -> Estimator:
+        return ElasticNet(penalty_of(estimate).alpha, self.l1_ratio)
+
+    def _samples(self, problem: Problem) -> tuple[Sample, Folds]:
+        """All the rows, for the fit, and the folds, for the choice of alpha."""
+        if not problem.design.formula.absorbed:
+            folds = Folds(problem)
+            return folds.whole, folds
+        left = gather(problem.rows, False, self._assignment(problem.rows), may_hold=False)
+        assert left.moments
+        # The problem's own moments are the ones whose bound covers the error of the effects.
+        whole = Summed.of(_with_weight_of(left.moments, problem.system.moments))
+        return whole, Folds(Problem(problem.design, left, problem.rows))
 
     def estimate(self, problem: Problem) -> Estimate:
-        design, folds, l1_ratio = problem.design, Folds(problem), float(self.l1_ratio)
-        whole, constant = folds.whole, _free_constant(folds.whole, design.intercept)
+        design, (whole, folds), l1_ratio = problem.design, self._samples(problem), float(self.l1_ratio)
+        if whole.powers[-1] < _LEAST_POWER:
+            raise LeastwiseError(
+                f"{quoted(design.response)} is too small for floating point to keep its digits. Rescale it."
+            )
+        constant = _free_constant(whole, design.intercept)
         quadratic, given = whole.quadratic(Convention(constant is not None)), self.alpha
         if self.validates(design.spec):
-            if not problem.tally.summary(Gathered):
+            if not problem.rows.parts.items:
                 raise LeastwiseError("Choosing alpha needs folds, and an accumulator keeps none. Give alpha.")
             check_least_folds(design.spec, folds.count)
             alphas, curve = validated_penalties(folds, quadratic, l1_ratio, given)
@@ -108,6 +132,9 @@ class Penalised(Estimator):
             curve=curve,
             term_sizes=_term_sizes(whole, quadratic.frame, slopes[chosen]),
         )
+        sections: tuple[Section, ...] = (penalty,)
+        if curve:
+            sections += (Validation(float(curve.rmse[chosen]), curve.folds, within=bool(design.formula.absorbed)),)
         return Estimate(
             design=design,
             coefficients=coefficients,
@@ -116,7 +143,7 @@ class Penalised(Estimator):
             n=whole.rows,
             df_resid=max(whole.rows - solution.squares.centred - round(solution.degrees_of_freedom), 0),
             log_weights=math.nan,
-            sections=(penalty, Validation(float(curve.rmse[chosen]), curve.folds)) if curve else (penalty,),
+            sections=sections,
         )
 
 
@@ -155,6 +182,15 @@ class ElasticNet(Penalised):
     alpha: float | None = setting(None, _ALPHA)
     l1_ratio: float = setting(0.5, "the lasso's share of an elastic net's penalty")
     rule: Literal["min", "1se"] = setting("min", _RULE, kw_only=True)
+
+
+def _with_weight_of(fitted: Moments, absorbed: Moments) -> Moments:
+    """The sum of the weights in absorbed moments includes the singletons, which the fit leaves out."""
+    units = Fixed.of(np.ldexp([[1.0]], 2 * (fitted.scale[0] - absorbed.scale[0])), GRAM_BITS)
+    weight, gram = fitted.gram[:1, :1] * units, absorbed.gram
+    return replace(
+        absorbed, gram=Fixed.joined([[weight, gram[:1, 1:]], [gram[1:, :1], gram[1:, 1:]]]).rounded(GRAM_BITS)
+    )
 
 
 def _free_constant(sample: Sample, intercept: bool) -> tuple[int, float] | None:

@@ -14,7 +14,7 @@ import numpy as np
 from leastwise.arithmetic.fixed import LONGEST_EXACT_SUM, Fixed
 from leastwise.design.block import Block
 from leastwise.design.design import Design
-from leastwise.estimators.penalised.gathering import check_held
+from leastwise.estimators.folds.gathering import check_held
 from leastwise.estimators.penalised.quadratic import ROUNDING, Convention, Frame, Quadratic, Tall, Wide
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.moments import GRAM_BITS, PRECISE_RADIUS, Moments, shifted
@@ -167,7 +167,7 @@ class Summed(Sample):
 
 
 @dataclass(frozen=True)
-class Held(Sample):
+class InMemory(Sample):
     parts: Floats  # arrays of layout × rows that add up
     weights: Floats
     weight_power: int
@@ -175,7 +175,7 @@ class Held(Sample):
     powers: Integers
 
     @classmethod
-    def of(cls, design: Design, blocks: Sequence[Block]) -> "Held":
+    def of(cls, design: Design, blocks: Sequence[Block]) -> "InMemory":
         weights = np.concatenate([np.ones(len(block)) if block.weights is None else block.weights for block in blocks])
         check_held(len(weights), width := len(design.layout))
         parts, rounding, start = np.zeros((1, width, len(weights))), np.zeros(width + 1), 0
@@ -194,7 +194,7 @@ class Held(Sample):
             np.ldexp(parts, -powers[:, None], parts), np.ldexp(weights, -2 * power), power, rounding[:-1], powers
         )
 
-    def take(self, rows: Mask) -> "Held":
+    def take(self, rows: Mask) -> "InMemory":
         return replace(self, parts=self.parts.compress(rows, axis=2), weights=self.weights[rows])
 
     @property

@@ -42,7 +42,7 @@ def penalties(quadratic: Quadratic, l1_ratio: float, given: float | None, attemp
         if l1_ratio >= _LEAST_RATIO
         else 100 * float(quadratic.norms @ quadratic.norms or 1)
     )
-    bottom = depth / max(l1_ratio / pull, 1 - l1_ratio)
+    bottom = depth / max(l1_ratio / pull, 1 - l1_ratio) or math.ulp(0.0)  # a tiny pull's reciprocal overflows
     if given is None:
         return np.geomspace(top, bottom, _PENALTIES)
     if not given:
@@ -59,5 +59,5 @@ def validated_penalties(
         if given is not None or squares[-1] >= _STILL_FALLING * squares[:-1].min():
             break
     roots = np.sqrt([squares, np.maximum(squares - errors, 0), squares + errors])
-    rmse, low, high = np.ldexp(roots, quadratic.frame.powers[-1])
+    rmse, low, high = np.ldexp(roots, folds.whole.powers[-1])
     return alphas, Curve(rmse, low, high, folds.count)

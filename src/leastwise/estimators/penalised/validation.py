@@ -2,50 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import reduce
-from operator import add
-from typing import Any
 
 import numpy as np
 
-from leastwise.estimators.estimate import Estimate, Section
-from leastwise.estimators.penalised.folds import cluster_notes, describe_folds
-from leastwise.estimators.penalised.gathering import Gathered, members
+from leastwise.estimators.folds.from_moments import split_moments
+from leastwise.estimators.folds.gathering import Gathered, members
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention
-from leastwise.estimators.penalised.samples import Held, Sample, Summed
+from leastwise.estimators.penalised.samples import InMemory, Sample, Summed
 from leastwise.estimators.problem import Problem
-from leastwise.moments.moments import Moments
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import listed, number
-
-_LARGEST_CANCELLATION = 2.0**10
-
-
-@dataclass(frozen=True)
-class Validation(Section):
-    """The error on rows that were held out."""
-
-    kind = "validation"
-
-    rmse: float
-    folds: int
-    lacking: tuple[str, ...] = ()  # the columns that some training set could not estimate
-
-    def notes(self, estimate: Estimate) -> Iterator[str]:
-        yield from cluster_notes(estimate.design.spec)
-        if self.lacking:
-            yield (
-                f"With some fold held out, the other rows gave no estimate for {listed(self.lacking)}, so that fold "
-                "was predicted as if it were zero."
-            )
-
-    def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
-        return [("Held-out RMSE", f"{number(self.rmse)} ({describe_folds(estimate.design.spec, self.folds)})")]
-
-    def record(self, estimate: Estimate) -> dict[str, Any]:
-        return {"cv": {"rmse": self.rmse, "folds": self.folds}}
 
 
 class Folds:
@@ -56,7 +22,7 @@ class Folds:
         self.whole: Sample
         if gathered and gathered.held:
             blocks, folds = zip(*gathered.held, strict=True)
-            self.whole, self._members = Held.of(problem.design, blocks), members(np.concatenate(folds))
+            self.whole, self._members = InMemory.of(problem.design, blocks), members(np.concatenate(folds))
             self.count = len(self._members)
         else:
             self.whole, self._problem = Summed.of(problem.system.moments), problem
@@ -65,24 +31,13 @@ class Folds:
     def splits(self) -> Iterator[tuple[Sample, Sample]]:
         """Each training set, with the fold that it lacks."""
         whole = self.whole
-        if isinstance(whole, Held):
+        if isinstance(whole, InMemory):
             for rows in self._members.values():
                 held_out = np.isin(np.arange(whole.rows), rows)
                 yield whole.take(~held_out), whole.take(held_out)
         else:
             for training, fold in split_moments(self._problem):
                 yield Summed(training, whole.powers), Summed(fold, whole.powers)
-
-
-def split_moments(problem: Problem) -> Iterator[tuple[Moments, Moments]]:
-    total, by_fold = problem.system.moments, problem.tally.summaries[Gathered].moments
-    folds = [by_fold[key].select(problem.design.layout) for key in sorted(by_fold)]
-    for fold in folds:
-        training = total - fold
-        # A fold's error bound stays behind when it is subtracted, and would swamp a column that it dominates.
-        if (_LARGEST_CANCELLATION * training.norms < total.norms).any():
-            training = reduce(add, (other for other in folds if other is not fold))
-        yield training, fold
 
 
 def held_out_squares(training: Sample, fold: Sample, convention: Convention, alphas: Floats, l1_ratio: float) -> Floats:

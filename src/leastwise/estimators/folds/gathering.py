@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add, or_
-from typing import Any
 
 import numpy as np
 
@@ -15,21 +14,23 @@ from leastwise.data.parts import Summary, merged
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.census import Census
-from leastwise.design.rows import Reader, Rows
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.penalised.folds import Dealer, check_most_folds
+from leastwise.design.rows import Rows
+from leastwise.estimators.folds.assignment import FOLD, FoldAssignment, check_most_folds
 from leastwise.moments.kernel import kernel_moments
 from leastwise.moments.keyed import factorised
-from leastwise.moments.moments import Moments
-from leastwise.moments.tally import Tally, block_moments, block_tally, merge_tallies, survey
-from leastwise.support import limits
+from leastwise.moments.moments import GRAM_BITS, Moments
+from leastwise.moments.tally import Tally, block_moments, merge_tallies, survey
 from leastwise.support.arrays import Integers
+from leastwise.support.memory import budget, check_budget
 from leastwise.support.threads import in_parallel, thread_allowance, thread_count
+from leastwise.support.wording import counted
 
 _NARROW = 64  # moments of so few columns cost next to nothing
 _FEW_CELLS = 1 << 16
 _CELLS_A_THREAD = 1 << 19
 _PIECE_CELLS = 1 << 21  # of one fold, copied at a time
+_MOMENT_BYTES = 8 * GRAM_BITS // 20  # a double for each 20-bit slice
+_HELD_BYTES = 32  # a cell as read, in the layout, in a training set, and centred
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Plan:
     may_hold: bool
 
     def holds(self, rows: int, width: int) -> bool:
-        is_lighter = rows < 2 * self.folds * width or self.folds * width**2 > limits.FOLD_CELLS
+        is_lighter = rows < 2 * self.folds * width or self.folds * width**2 * _MOMENT_BYTES > budget()
         return self.may_hold and (rows <= width or (width > _NARROW and is_lighter))
 
 
@@ -65,36 +66,30 @@ class Gathered:
         return replace(self, moments=reduce(_added, found, self.moments), held=())
 
 
-def gather(rows: Rows, precise: bool, dealer: Dealer, may_hold: bool) -> Tally:
+def gather(rows: Rows, precise: bool, assignment: FoldAssignment, may_hold: bool) -> Tally:
     """The summary is a `Gathered`. If that holds the rows, there are no moments."""
-    plan = Plan(dealer.count, precise or kernel_name() == "numpy", may_hold)
-    whole_part = partial(_part_tally, rows.reader, plan, dealer)
-    found = survey(rows, partial(block_tally, precise=plan.precise), plan.precise, whole_part)
+    plan, in_place = Plan(assignment.count, precise or kernel_name() == "numpy", may_hold), None
+    if isinstance(rows.reader, ArrayReader):
+        in_place = partial(_in_place, rows.reader, plan, assignment)
+    found = survey(assignment.labelled(rows), partial(_block_tally, plan), plan.precise, in_place)
     gathered = found.summary(Gathered)
     return replace(found, moments=merged(gathered.moments.values(), add)) if gathered else found
 
 
 def check_held(rows: int, width: int) -> None:
-    if rows * width > limits.PENALISED_CELLS:
-        raise LeastwiseError(
-            f"With {width:,} columns the rows must be held in memory, and {rows:,} or more of them pass the limit of "
-            f"{limits.PENALISED_CELLS:,} cells. Use fewer columns, rows or folds."
-        )
+    holder = f"With {width:,} columns the rows must be held in memory, where {rows:,} of them"
+    check_budget(rows * width * _HELD_BYTES, holder, "Use fewer columns, rows or folds")
 
 
 def _check_moments(folds: int, width: int) -> None:
     check_most_folds(folds)
-    if folds * width**2 > limits.FOLD_CELLS:
-        raise LeastwiseError(
-            f"The model needs {width:,} columns or more in each of {folds:,} folds; the limit on folds × columns² is "
-            f"{limits.FOLD_CELLS:,}. Use fewer columns or folds."
-        )
+    holder = f"The cross-products of {width:,} columns in {counted(folds, 'fold')}"
+    check_budget(folds * width**2 * _MOMENT_BYTES, holder, "Use fewer columns or folds")
 
 
 def _added(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:
-    both = a | {fold: a[fold] + moments if fold in a else moments for fold, moments in b.items()}
-    _check_moments(len(both), max((len(moments.keys) for moments in both.values()), default=0))
-    return both
+    _check_moments(len(a | b), max((len(each.keys) for each in (*a.values(), *b.values())), default=0))
+    return a | {fold: a[fold] + moments if fold in a else moments for fold, moments in b.items()}
 
 
 def members(folds: Integers) -> dict[int, Integers]:
@@ -133,27 +128,16 @@ def _block_moments(block: Block, folds: Integers, precise: bool) -> dict[int, Mo
     return found
 
 
-def _part_tally(reader: Reader, plan: Plan, dealer: Dealer, part: Any) -> tuple[int, Tally]:
-    """A part at a time, since a row's fold depends on how many came before it."""
-    dealer = dealer.for_part()
-    found = _in_place(reader, plan, dealer, part) if isinstance(reader, ArrayReader) else None
-    tallies = (_block_tally(plan, dealer, block) for block in reader.blocks(part, plan.precise, True))
-    found = found or merged(tallies, partial(merge_tallies, reader)) or Tally()
-    return found.census.rows, found
-
-
-def _block_tally(plan: Plan, dealer: Dealer, block: Block) -> Tally:
+def _block_tally(plan: Plan, block: Block) -> Tally:
     if not len(block):
         return Tally(block.origin.census)
-    keys = {name: grouping.keys for name, grouping in block.groupings.items()}
-    folds = dealer.deal(block.origin.places.origin, len(block), keys)
-    dealer.dealt += len(block)
+    folds = block.groupings[FOLD].keys
     bare = replace(block, origin=replace(block.origin, inputs={}, labels={}), groupings={})
     gathered = Gathered(plan, held=((bare, folds),), rows=len(block), width=block.columns.width)
     return Tally(block.origin.census, summaries={Gathered: gathered.settled()})
 
 
-def _in_place(reader: ArrayReader, plan: Plan, dealer: Dealer, part: Matrices) -> Tally | None:
+def _in_place(reader: ArrayReader, plan: Plan, assignment: FoldAssignment, part: Matrices) -> tuple[int, Tally] | None:
     """Clean arrays go to the kernel a fold at a time."""
     keys = reader.dense_keys(part)
     if plan.precise or part.is_sparse or plan.holds(part.height, len(keys)) or part.height * len(keys) < _FEW_CELLS:
@@ -161,7 +145,7 @@ def _in_place(reader: ArrayReader, plan: Plan, dealer: Dealer, part: Matrices) -
     if any(cells.dtype.kind not in "biu" for cells in part.groupings.values()):
         return None
     groups = {name: cells.astype(np.int64, copy=False) for name, cells in part.groupings.items()}
-    folds, total = dealer.deal(part.origin, part.height, groups), Tally()
+    folds, total = assignment.assign(part.origin, range(part.height), groups), Tally()
     size = plan.folds * max(_PIECE_CELLS // len(keys), 64 * len(keys)) if plan.folds > 1 else part.height
     for start in range(0, part.height, size):
         found = _by_fold(partial(_piece_tally, reader, part, start), folds[start : start + size], len(keys))
@@ -171,8 +155,7 @@ def _in_place(reader: ArrayReader, plan: Plan, dealer: Dealer, part: Matrices) -
             total = merge_tallies(
                 reader, total, Tally(piece.census, summaries={Gathered: Gathered(plan, {fold: piece.moments})})
             )
-    dealer.dealt += part.height
-    return total
+    return part.height, total
 
 
 def _piece_tally(reader: ArrayReader, part: Matrices, start: int, rows: Integers) -> Tally | None:

@@ -6,51 +6,78 @@ K folds in an order of its own, so the folds are of one size and follow no perio
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
+from leastwise.data.columns import Grouping
 from leastwise.data.dask import DaskParts
 from leastwise.design.block import Block
-from leastwise.design.rows import Rows
+from leastwise.design.rows import ReaderWrapper, Rows
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.arrays import Integers
 from leastwise.support.hashing import scrambled
-from leastwise.support.wording import counted, listed, quoted
+from leastwise.support.wording import counted, quoted
 
+FOLD = "\0fold"  # among a block's groupings, where no column has this name
 DEFAULT_FOLDS = 10
 _ORDERS = 1024  # in which a run of rows can be dealt
 
 
-class Dealer:
+class FoldAssignment:
     """Puts every row in one fold. Its subclasses make several."""
 
     count = 1  # of the folds, or a guess at it
-    column: str | None = None  # the grouping that decides
-    dealt = 0  # usable rows so far, which the caller counts
 
-    def for_part(self) -> "Dealer":
-        return self
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Integers]) -> Integers:
+        """The folds of some usable rows, given their numbers and the keys of their groupings.
 
-    def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
-        """The folds of the next `height` usable rows, whose groupings have these keys."""
-        return np.zeros(height, np.int16)
+        On Dask, the numbers start afresh in each part, which `origin` names.
+        """
+        return np.zeros(len(rows), np.int16)
+
+    def labelled(self, rows: Rows) -> Rows:
+        """With each row's fold as the grouping FOLD."""
+        first_part = None if isinstance(rows.parts, DaskParts) else rows.parts.items[0]
+        return replace(rows, reader=_Labelling(rows.reader, self, first_part))
 
 
-class ByColumn(Dealer):
+@dataclass
+class _Labelling(ReaderWrapper):
+    assignment: FoldAssignment
+    first_part: Any  # where each pass starts; None on Dask, whose parts are read in no order
+    rows_read: int = 0  # so far in this pass
+
+    def blocks(self, part: Any, precise: bool, survey: bool) -> Iterator[Block]:
+        counter = copy(self) if self.first_part is None else self
+        if part is self.first_part:
+            counter.rows_read = 0
+        for block in self.reader.blocks(part, precise, survey):
+            numbers = range(counter.rows_read, counter.rows_read + len(block))
+            counter.rows_read = numbers.stop
+            if numbers:
+                keys = {name: grouping.keys for name, grouping in block.groupings.items()}
+                folds = self.assignment.assign(block.origin.places.origin, numbers, keys)
+                block = replace(block, groupings={**block.groupings, FOLD: Grouping(folds, folds)})
+            yield block
+
+
+class ByColumn(FoldAssignment):
     count = DEFAULT_FOLDS
 
     def __init__(self, column: str) -> None:
         self.column = column
 
-    def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
-        return keys[str(self.column)]
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Integers]) -> Integers:
+        return keys[self.column]
 
 
-class ByCluster(Dealer):
+class ByCluster(FoldAssignment):
     """Lists the clusters in a pass of its own, so that even a few of them are shared out evenly."""
 
     def __init__(self, rows: Rows, count: int, seed: int) -> None:
@@ -59,11 +86,11 @@ class ByCluster(Dealer):
         self.clusters = np.unique(np.concatenate(found))
         self.folds = (np.random.default_rng(seed).permutation(len(self.clusters)) % count).astype(np.int16)
 
-    def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
-        return self.folds[np.searchsorted(self.clusters, keys[str(self.column)])]
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Integers]) -> Integers:
+        return self.folds[np.searchsorted(self.clusters, keys[self.column])]
 
 
-class ByRow(Dealer):
+class ByRow(FoldAssignment):
     def __init__(self, rows: Rows, count: int, seed: int) -> None:
         random = np.random.default_rng(seed)
         self.count, self.salt = count, random.integers(1 << 63, dtype=np.uint64)
@@ -73,16 +100,13 @@ class ByRow(Dealer):
             heights = rows.fold(_height_of, _added_heights, False) or {}
             self.starts = dict(zip(heights, accumulate(heights.values(), initial=0), strict=False))
 
-    def for_part(self) -> Dealer:
-        return copy(self) if self.starts else self
-
-    def deal(self, origin: str, height: int, keys: Mapping[str, Integers]) -> Integers:
-        run, skipped = divmod(self.starts.get(origin, 0) + self.dealt, self.count)
-        runs = np.arange(run, run + (skipped + height) // self.count + 1, dtype=np.uint64)
-        return self.orders[scrambled(runs + self.salt) % _ORDERS].ravel()[skipped : skipped + height]
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Integers]) -> Integers:
+        run, skipped = divmod(self.starts.get(origin, 0) + rows.start, self.count)
+        runs = np.arange(run, run + (skipped + len(rows)) // self.count + 1, dtype=np.uint64)
+        return self.orders[scrambled(runs + self.salt) % _ORDERS].ravel()[skipped : skipped + len(rows)]
 
 
-def dealer_for(rows: Rows) -> Dealer:
+def assignment_for(rows: Rows) -> FoldAssignment:
     spec = rows.reader.spec
     if isinstance(spec.folds, str):
         return ByColumn(spec.folds)
@@ -109,18 +133,6 @@ def check_least_folds(spec: Spec, count: int) -> None:
         found = counted(count, "cluster" if spec.errors.clusters else "usable row")
         remedy = "Use fewer folds" if count > 1 else "Cross-validation needs at least two"
         raise LeastwiseError(f"The data has {found}, too few for {wanted:,} folds. {remedy}.")
-
-
-def describe_folds(spec: Spec, count: int) -> str:
-    if isinstance(spec.folds, str):
-        return f"{count:,} folds by {spec.folds}"
-    whole = f" that keep each {spec.errors.clusters[0]} whole" if spec.errors.clusters else ""
-    return f"{count:,} random folds{whole}, seed {spec.seed or 0}"
-
-
-def cluster_notes(spec: Spec) -> Iterator[str]:
-    if not isinstance(spec.folds, str) and (others := spec.errors.clusters[1:]):
-        yield f"The folds keep each {spec.errors.clusters[0]} whole, but not each {listed(others)}."
 
 
 def _height_of(block: Block) -> dict[str, int]:

@@ -1,0 +1,51 @@
+"""The held-out error of least squares, from each fold's moments: a training set is the whole less one fold."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from leastwise.arithmetic.fixed import Fixed
+from leastwise.estimators.folds.assignment import check_least_folds
+from leastwise.estimators.folds.gathering import Gathered
+from leastwise.estimators.folds.section import Validation
+from leastwise.estimators.least_squares import precise_enough, solve
+from leastwise.estimators.problem import Problem
+from leastwise.moments.moments import GRAM_BITS, Moments
+from leastwise.moments.system import System
+from leastwise.support.arrays import Floats
+
+_LARGEST_CANCELLATION = 2.0**10
+
+
+def validate_from_moments(problem: Problem) -> Validation:
+    check_least_folds(problem.design.spec, count := len(problem.tally.summaries[Gathered].moments))
+    problem = precise_enough(problem)
+    design, whole = problem.design, problem.system
+    square, lacking = 0.0, np.zeros(len(design.names), bool)
+    for training, fold in split_moments(problem):
+        coefficients = solve(System(design, training)).coefficients
+        lacking |= np.isnan(coefficients[0]) & np.isin(design.columns, whole.basis.kept)
+        square += _square_over(fold, whole, coefficients)
+    rmse = math.ldexp(math.sqrt(square) / whole.moments.norms[0], whole.response_power - int(whole.moments.scale[0]))
+    return Validation(rmse, count, tuple(name for name, lacks in zip(design.names, lacking, strict=True) if lacks))
+
+
+def split_moments(problem: Problem) -> Iterator[tuple[Moments, Moments]]:
+    total, by_fold = problem.system.moments, problem.tally.summaries[Gathered].moments
+    folds = [by_fold[key].select(problem.design.layout) for key in sorted(by_fold)]
+    for fold in folds:
+        training = total - fold
+        # A fold's error bound stays behind when it is subtracted, and would swamp a column that it dominates.
+        if (_LARGEST_CANCELLATION * training.norms < total.norms).any():
+            training = reduce(add, (other for other in folds if other is not fold))
+        yield training, fold
+
+
+def _square_over(fold: Moments, whole: System, coefficients: Floats) -> float:
+    """The fold's sum of squared errors, in the units of the whole."""
+    shrink = np.ldexp(1.0, fold.scale - whole.moments.scale)
+    residual = whole.residual_for(coefficients) * Fixed.of(shrink[None], GRAM_BITS)
+    return float(System(whole.design, fold).square(residual))
