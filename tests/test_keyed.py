@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+import leastwise as lw
 from leastwise.data.categories import as_grouping
-from leastwise.moments.keyed import Codebook, Index, KeyedSums
+from leastwise.moments.keyed import Codebook, HashTable, Index, KeyedSums
 from leastwise.support.hashing import combined
 
 
@@ -66,3 +67,23 @@ def test_sums_by_key(route, step):
     found, sums = (KeyedSums.of(keys[:5000], values[:, :5000]) + KeyedSums.of(keys[5000:], values[:, 5000:])).totals()
     want = pl.DataFrame(values.T).group_by(pl.Series("key", keys)).sum().sort("key").to_numpy()
     assert (want == np.vstack([found, sums]).T).all()
+
+
+@pytest.mark.skipif(lw.kernel_name() == "numpy", reason="nothing was compiled")
+def test_a_hash_table_keeps_its_numbers_as_it_grows():
+    random, table, numbers = np.random.default_rng(0), HashTable(), {}
+    for size in (0, 1, 5, 300, 2, 4000):
+        keys = random.integers(-900, 900, size) << 40
+        assert table.find(keys).tolist() == [numbers.get(key, -1) for key in keys]
+        assert table.add(keys).tolist() == [numbers.setdefault(key, len(numbers)) for key in keys]
+    assert table.keys.tolist() == list(numbers)
+
+
+def test_groups_refuse_a_total_of_rows_in_several_files(tmp_path):
+    values = np.random.default_rng(0).uniform(1, 9, (60, 2)).round(2)
+    data = pl.DataFrame(np.vstack([values, values.sum(axis=0).round(2)]), ["x", "y"])
+    data = data.with_columns(g=pl.Series(["a", "b"] * 30 + ["a"]))
+    data[:30].write_csv(tmp_path / "1.csv")
+    data[30:].write_csv(tmp_path / "2.csv")
+    with pytest.raises(lw.LeastwiseError, match="or a total"):
+        lw.fit_by("y ~ x", sorted(tmp_path.iterdir()), "g")

@@ -18,6 +18,7 @@ def route(request, monkeypatch):
     elif kernel_name() == "numpy":
         pytest.skip("nothing was compiled")
     monkeypatch.setattr(loops, "_ENTRIES_A_THREAD", 4)
+    monkeypatch.setattr("leastwise.support.threads._WORK_A_THREAD", 1)
 
 
 @pytest.mark.parametrize("width", [1, 2, 5])

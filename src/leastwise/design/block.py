@@ -72,6 +72,10 @@ class Columns:
     def width(self) -> int:
         return len(self.keys) + (len(self.sparse.keys) if self.sparse else 0)
 
+    @property
+    def all_keys(self) -> tuple[Key, ...]:
+        return self.keys + (self.sparse.keys if self.sparse else ())
+
     def __getitem__(self, key: Key) -> Floats:
         return self.values[self.keys.index(key)]
 
@@ -80,6 +84,44 @@ class Columns:
         # NumPy's take would first copy the whole of an array in the other order.
         values = self.values.take(rows, axis=1) if self.values.flags.c_contiguous else self.values[:, rows]
         return replace(self, values=values, tails=tails, sparse=self.sparse and self.sparse.take(rows))
+
+    def positions_in(self, layout: tuple[Key, ...]) -> Integers:
+        """Where each of `all_keys` stands; −1 for a baseline, or any other column that the layout lacks."""
+        known = {key: position for position, key in enumerate(layout)}
+        return np.array([known.get(key, -1) for key in self.all_keys])
+
+    def dense_parts(
+        self, layout: tuple[Key, ...], positions: Integers, rows: slice = slice(None), doubles: int = PRECISE_DOUBLES
+    ) -> Floats:
+        """Up to so many doubles × layout × rows. A column that these lack is zero."""
+        values, sparse = self.values[:, rows], self.sparse
+        depths = [len(sparse.values) if sparse else 1, *(len(tail) + 1 for tail in self.tails.values())]
+        depth = min(max(depths), doubles)
+        if self.keys == layout and depth == 1:
+            return values[None]
+        parts = np.zeros((depth, len(layout) + 1, values.shape[1]))  # the extra row takes the baselines
+        parts[0, positions[: len(self.keys)]] = values
+        for row, tail in self.tails.items():
+            for part, further in zip(parts[1:], tail, strict=False):
+                part[positions[row]] = further[rows]
+        if sparse:
+            starts = np.append(sparse.starts[:-1][rows], sparse.starts[rows.stop or -1])
+            entries, owners = slice(starts[0], starts[-1]), np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            spread = positions[len(self.keys) :][sparse.columns[entries]]
+            for part, stored in zip(parts, sparse.values, strict=False):
+                part[spread, owners] = stored[entries]
+        return parts[:, :-1]
+
+    def dense(self, layout: tuple[Key, ...]) -> "Columns":
+        """With the layout's columns and no others, none of them sparse."""
+        if self.keys == layout:
+            return replace(self, sparse=None)
+        positions, rounding = self.positions_in(layout), np.zeros(len(layout) + 1)
+        rounding[positions] = np.append(self.rounding, self.sparse.rounding if self.sparse else ())
+        parts = replace(self, tails={}).dense_parts(layout, positions)
+        tails = {int(positions[row]): tail for row, tail in self.tails.items() if positions[row] >= 0}
+        tails |= {int(row): tuple(parts[1:, row]) for row in np.flatnonzero(parts[1:].any(axis=(0, 2)))}
+        return replace(self, keys=layout, values=parts[0], rounding=rounding[:-1], tails=tails, sparse=None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -172,24 +172,10 @@ class Design:
     def chunks(self, block: Block) -> Iterator[Chunk]:
         """The block in this layout, a few rows at a time so that a wide design stays small."""
         self.check_levels(block)
-        width, sparse = len(self.layout), block.columns.sparse
-        dense = self.positions(block.columns.keys)
-        depth = max(*map(len, block.columns.tails.values()), len(sparse.values) - 1 if sparse else 0, 0, 0) + 1
-        spread = self.positions(sparse.keys)[sparse.columns] if sparse else dense
-        size = max(_CHUNK_CELLS // width, 256)
+        columns, size = block.columns, max(_CHUNK_CELLS // len(self.layout), 256)
+        positions = self.positions(columns.keys)
+        if columns.sparse:
+            positions = np.append(positions, self.positions(columns.sparse.keys))
         for start in range(0, len(block), size):
             rows = slice(start, min(start + size, len(block)))
-            if block.columns.keys == self.layout and depth == 1:
-                yield Chunk(rows, [block.columns.values[:, rows]])
-                continue
-            parts = np.zeros((depth, width + 1, rows.stop - start))  # the extra row takes the baselines
-            parts[0, dense] = block.columns.values[:, rows]
-            for row, tail in block.columns.tails.items():
-                parts[1 : len(tail) + 1, dense[row]] = [part[rows] for part in tail]
-            if sparse:
-                starts = sparse.starts[start : rows.stop + 1]
-                entries = slice(starts[0], starts[-1])
-                owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-                for part, values in zip(parts, sparse.values, strict=False):
-                    part[spread[entries], owners] = values[entries]
-            yield Chunk(rows, list(parts[:, :width]))
+            yield Chunk(rows, list(columns.dense_parts(self.layout, positions, rows)))

@@ -113,20 +113,6 @@ static PyObject *is_usable(PyObject *module, PyObject *unused) {
 #endif
 }
 
-static PyObject *encode(PyObject *module, PyObject *args) {
-    PyObject *given[4];
-    Py_ssize_t known, size = -1, count = -1;
-    Arrays arrays = {0};
-    if (!PyArg_ParseTuple(args, "OnOOO", given, &known, given + 1, given + 2, given + 3)) return NULL;
-    Slot *slots = take(&arrays, given[0], sizeof(Slot), &size, PyBUF_WRITABLE);
-    const int64_t *keys = take(&arrays, given[1], sizeof *keys, &count, PyBUF_SIMPLE);
-    int64_t *codes = take(&arrays, given[2], sizeof *codes, &count, PyBUF_WRITABLE);
-    uint8_t *is_new = take(&arrays, given[3], 1, &count, PyBUF_WRITABLE);
-    require(&arrays, known >= 0 && size > known + count && !(size & (size - 1)));
-    UNLOCKED(arrays, encode_keys(slots, size, known, keys, count, codes, is_new))
-    return finish(&arrays);
-}
-
 static PyObject *accumulate(PyObject *module, PyObject *args) {
     PyObject *given[4];
     Py_ssize_t thread, threads;
@@ -260,7 +246,6 @@ static PyObject *slide(PyObject *module, PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"is_usable", is_usable, METH_NOARGS, "Whether this processor runs the rest."},
-    {"encode", encode, METH_VARARGS, "Numbers keys in the order in which they first appear."},
     {"accumulate", accumulate, METH_VARARGS, "Adds rows to their groups' records."},
     {"merge", merge, METH_VARARGS, "Adds records to others."},
     {"settle", settle, METH_VARARGS, "Reorders the records in place, and moves their shifts to their means."},

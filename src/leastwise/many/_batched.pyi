@@ -12,9 +12,6 @@ _Groups: TypeAlias = tuple[_Records, _Solver, Integers, Mask | None]  # the solv
 _Windows: TypeAlias = tuple[Integers, Integers, Integers, Mask | None, int]
 
 def is_usable() -> bool: ...
-def encode(slots: Integers, known: int, keys: Integers, codes: Integers, is_new: Mask, /) -> None:
-    """`slots` is a hash table of pairs that holds `known` keys. Its length is a power of two, with room for all."""
-
 def accumulate(records: _Records, rows: _Rows, inputs: Floats, codes: Integers, thread: int, threads: int, /) -> None:
     """Only the rows of this thread's share of the groups."""
 

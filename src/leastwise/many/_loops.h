@@ -3,10 +3,6 @@
 #define AHEAD 8 /* rows between asking for a group's memory and using it */
 
 typedef struct {
-    int64_t key, code; /* the code counts from 1, and is 0 in an empty slot */
-} Slot;
-
-typedef struct {
     char *data;
     Py_ssize_t count, width, inputs, bytes;
 } Records;
@@ -32,22 +28,6 @@ INLINE Record *record_at(const Records *records, Py_ssize_t index) {
 INLINE void prefetch_record(const Records *records, Py_ssize_t index) {
     for (Py_ssize_t at = 0; at < records->bytes + 63 && at < 1024; at += 64)
         __builtin_prefetch((const void *)((uintptr_t)record_at(records, index) + at), 1);
-}
-
-INLINE uint64_t scrambled(int64_t key) {
-    const uint64_t mixed = ((uint64_t)key ^ ((uint64_t)key >> 32)) * 0x9E3779B97F4A7C15;
-    return mixed ^ (mixed >> 32);
-}
-
-static TARGET void encode_keys(Slot *slots, uint64_t size, int64_t known, const int64_t *keys, Py_ssize_t count,
-                               int64_t *codes, uint8_t *is_new) {
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (i + 2 * AHEAD < count) __builtin_prefetch(slots + (scrambled(keys[i + 2 * AHEAD]) & (size - 1)));
-        uint64_t at = scrambled(keys[i]) & (size - 1);
-        while (slots[at].code && slots[at].key != keys[i]) at = (at + 1) & (size - 1);
-        if ((is_new[i] = !slots[at].code)) slots[at] = (Slot){keys[i], ++known};
-        codes[i] = slots[at].code - 1;
-    }
 }
 
 /* The rows of one thread's groups. A group has one thread, so its sums do not depend on their number. */

@@ -2,30 +2,29 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arithmetic.expansion import PRECISE_DOUBLES
 from leastwise.data import columns
 from leastwise.data.columns import Grouping
 from leastwise.data.places import Places
-from leastwise.design.block import Block, Columns, Key, Origin
+from leastwise.design.block import Block, Columns, Origin
 from leastwise.design.census import Census, check_rows
 from leastwise.design.rows import Reader, Rows
-from leastwise.errors import LeastwiseError
 from leastwise.many.gathering import unused_rows
-from leastwise.many.kernel import coarser, dense_parts, precisions
-from leastwise.many.labels import Labels, joined_cells, joint_keys
+from leastwise.many.labels import Labels, joined_cells
 from leastwise.many.separate import standalone
-from leastwise.moments.keyed import factorised, first_rows
-from leastwise.support import limits
+from leastwise.moments.keyed import factorised, first_rows, joint_keys
 from leastwise.support.arrays import Array, Integers, Mask
+from leastwise.support.memory import check_budget
 
 Choice = Callable[[Mapping[str, Grouping]], Mask]  # picks some rows by their groupings
+
+_DOUBLES_A_ROW = 6  # for its line, group, time and place in the order
 
 
 @dataclass(frozen=True)
@@ -70,12 +69,14 @@ def hold(rows: Rows, wanted: Choice | None = None) -> Held:
     sources = list(dict.fromkeys(block.origin.places.origin for block in pieces.blocks))
     roster = _joined_rosters(pieces.rosters, [sources.index(block.origin.places.origin) for block in pieces.blocks])
     block = _joined_blocks([block for block in pieces.blocks if len(block)], pieces.census, roster, sources)
-    labels, groups = _grouped(roster, spec.by, pieces.census.from_text)
+    census = pieces.census
+    del pieces  # sorting makes another copy
+    labels, groups = _grouped(roster, spec.by, census.from_text)
     if not _is_sorted(groups, roster.times):
         order = np.lexsort([*reversed(roster.times), groups])
         block = standalone(block.take((np.cumsum(roster.is_used) - 1)[order[roster.is_used[order]]]))
         roster = roster.take(order)
-    return Held(pieces.census, block, roster, sources, labels, np.append(0, np.cumsum(np.bincount(groups))))
+    return Held(census, block, roster, sources, labels, np.append(0, np.cumsum(np.bincount(groups))))
 
 
 def _piece(by: tuple[str, ...], wanted: Choice | None, block: Block) -> _Pieces:
@@ -95,16 +96,16 @@ def _piece(by: tuple[str, ...], wanted: Choice | None, block: Block) -> _Pieces:
 def _merged(reader: Reader, a: _Pieces, b: _Pieces) -> _Pieces:
     both = _Pieces(a.census.merge(b.census), a.blocks + b.blocks, a.rosters + b.rosters)
     reader.check(both.census)
-    _check_size(sum(map(len, both.blocks)), max(block.columns.width for block in both.blocks))
+    _check_size(both.blocks, max(block.columns.width for block in both.blocks))
     return both
 
 
-def _check_size(rows: int, width: int) -> None:
-    if rows * width > limits.HELD_CELLS:
-        raise LeastwiseError(
-            f"These fits need their rows in memory: {rows:,} or more, with {width:,} columns. The limit on rows × "
-            f"columns is {limits.HELD_CELLS:,}. Fit some of the rows at a time, with --where."
-        )
+def _check_size(blocks: Sequence[Block], width: int) -> None:
+    """While the rows are joined, and while they are sorted, they are held twice."""
+    rows, last = sum(map(len, blocks)), blocks[-1]
+    doubles = width + len(last.origin.inputs) + sum(map(len, last.columns.tails.values())) + _DOUBLES_A_ROW
+    holder = f"These fits need their rows in memory, and {rows:,} rows of {width:,} columns"
+    check_budget(2 * 8 * rows * doubles, holder, "Use fewer columns, or fit some of the rows at a time with --where")
 
 
 def _joined_groupings(pieces: Sequence[Mapping[str, Grouping]]) -> dict[str, Grouping]:
@@ -161,20 +162,22 @@ def _joined_labels(pieces: list[columns.Labels]) -> columns.Labels:
 
 
 def _joined_columns(blocks: list[Block]) -> Columns:
-    known = reduce(coarser, map(precisions, blocks))
-    keys: tuple[Key, ...] = tuple(sorted(known, key=lambda key: (key.term < -1, max(key.term, -1))))  # responses last
-    _check_size(sum(map(len, blocks)), len(keys))
-    pieces = [dense_parts(block, keys, PRECISE_DOUBLES) for block in blocks]
+    found = dict.fromkeys(chain(*(block.columns.all_keys for block in blocks)))
+    keys = tuple(sorted(found, key=lambda key: (key.term < -1, max(key.term, -1))))  # responses last
+    _check_size(blocks, len(keys))
+    pieces = [block.columns.dense(keys) for block in blocks]
 
     def tail(row: int) -> tuple[Array, ...]:
-        depths = range(1, max(map(len, pieces)))
-        return tuple(np.concatenate([p[k, row] if k < len(p) else 0 * p[0, row] for p in pieces]) for k in depths)
+        tails = [(piece.tails.get(row, ()), piece.values.shape[1]) for piece in pieces]
+        depths = range(max(len(parts) for parts, _ in tails))
+        return tuple(np.concatenate([p[k] if k < len(p) else np.zeros(count) for p, count in tails]) for k in depths)
 
+    values = np.empty((len(keys), sum(map(len, blocks))))  # in C order, which the kernel needs
     return Columns(
         keys=keys,
-        values=np.hstack([piece[0] for piece in pieces]),
-        rounding=np.array([known[key].rounding for key in keys]),
-        tails={row: tail(row) for row, key in enumerate(keys) if known[key].has_tail},
+        values=np.concatenate([piece.values for piece in pieces], axis=1, out=values),
+        rounding=np.max([piece.rounding for piece in pieces], axis=0),
+        tails={row: tail(row) for row in sorted({row for piece in pieces for row in piece.tails})},
     )
 
 

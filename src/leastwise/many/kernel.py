@@ -51,7 +51,7 @@ def is_available() -> bool:
 
 
 def can_solve(spec: Spec, estimator: Estimator) -> bool:
-    is_plain = type(estimator) is LeastSquares and not (spec.smearing or transforms_for(spec))
+    is_plain = type(estimator) is LeastSquares and spec.folds is None and not (spec.smearing or transforms_for(spec))
     return is_available() and is_plain and spec.errors.kind in ("classical", *LEVERAGE_POWERS)
 
 
@@ -79,26 +79,9 @@ def coarser(a: dict[Key, Precision], b: dict[Key, Precision]) -> dict[Key, Preci
     return a | {key: found.merge(a.get(key, found)) for key, found in b.items()}
 
 
-def dense_parts(block: Block, keys: tuple[Key, ...], most: int) -> Floats:
-    """Up to `most` doubles × keys × rows. A column that the block lacks is zero."""
-    columns, sparse, positions = block.columns, block.columns.sparse, {key: k for k, key in enumerate(keys)}
-    depth = min(max(1, *(len(tail) + 1 for tail in columns.tails.values()), len(sparse.values) if sparse else 1), most)
-    if columns.keys == keys and depth == 1:
-        return np.ascontiguousarray(columns.values)[None]
-    parts = np.zeros((depth, len(keys), len(block)))
-    for row, key in enumerate(columns.keys):
-        for part, values in zip(parts, (columns.values[row], *columns.tails.get(row, ())), strict=False):
-            if key in positions:
-                part[positions[key]] = values
-    if sparse:
-        spread = np.array([positions.get(key, -1) for key in sparse.keys])[sparse.columns]
-        for part, values in zip(parts, sparse.values, strict=False):
-            part[spread[spread >= 0], sparse.rows[spread >= 0]] = values[spread >= 0]
-    return parts
-
-
 def kernel_rows(block: Block, keys: tuple[Key, ...]) -> tuple[Floats, Floats | None, Floats | None]:
-    values, *tails = dense_parts(block, keys, 2)
+    parts = block.columns.dense_parts(keys, block.columns.positions_in(keys), doubles=2)
+    values, *tails = map(np.ascontiguousarray, parts)
     return values, tails[0] if tails else None, None if block.weights is None else np.ascontiguousarray(block.weights)
 
 

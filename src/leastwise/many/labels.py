@@ -1,6 +1,6 @@
 """Which group a row is in, and what the groups are called."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,18 +11,11 @@ import polars as pl
 from leastwise.data.categories import as_grouping, as_text
 from leastwise.data.columns import Grouping
 from leastwise.data.levels import literal_level
+from leastwise.moments.keyed import Index, factorised, first_rows, joint_keys
 from leastwise.support.arrays import Integers
 from leastwise.support.wording import printable
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
-
-
-def joint_keys(groupings: Mapping[str, Grouping], by: Sequence[str]) -> Integers:
-    """A key for each row's combination of these columns. As with text, that of several is a 64-bit hash."""
-    first, *others = (np.ascontiguousarray(groupings[name].keys, np.int64) for name in by)
-    for keys in others:
-        first = pl.Series(first).hash().reinterpret(signed=True).to_numpy() + keys
-    return first
 
 
 def joined_cells(pieces: Sequence[pl.Series]) -> pl.Series:
@@ -101,25 +94,24 @@ class Labels:
             ", ".join(f"{name} = {level}" for name, level in zip(self.columns, self.levels(group), strict=True))
         )
 
-    @cached_property
-    def keys(self) -> Integers:
-        return self._keys_of(list(self.columns.values()))
-
-    def _keys_of(self, cells: Sequence[pl.Series]) -> Integers:
-        groupings = {name: as_grouping(name, column, ())[0] for name, column in zip(self.columns, cells, strict=True)}
-        return joint_keys(groupings, list(self.columns))
+    def _as_groupings(self, cells: Iterable[pl.Series]) -> dict[str, Grouping]:
+        return {name: as_grouping(name, column, ())[0] for name, column in zip(self.columns, cells, strict=True)}
 
     @cached_property
-    def _index(self) -> dict[int, int]:
-        return dict(zip(self.keys.tolist(), range(len(self)), strict=True))
+    def _index(self) -> tuple[Index, Integers]:
+        """With the group that has each of its keys, and then −1."""
+        keys = joint_keys(self._as_groupings(self.columns.values()), list(self.columns))
+        distinct, codes = factorised(keys)
+        return Index(distinct), np.append(first_rows(codes, len(distinct)), -1)
 
     def find(self, values: Sequence[Any]) -> int | None:
         """A value may be given as text."""
         if any(value is None for value in values):
             return None
-        return self._index.get(int(self._keys_of([pl.Series([value]) for value in values])[0]))
+        (group,) = self.groups_of(self._as_groupings(pl.Series([value]) for value in values))
+        return None if group < 0 else int(group)
 
     def groups_of(self, groupings: Mapping[str, Grouping]) -> Integers:
         """For each row; −1 for one in no known group."""
-        keys = pl.Series(joint_keys(groupings, list(self.columns)))
-        return keys.replace_strict(self.keys, np.arange(len(self)), default=-1, return_dtype=pl.Int64).to_numpy()
+        index, groups = self._index
+        return groups[index.find(joint_keys(groupings, list(self.columns)))]

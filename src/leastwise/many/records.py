@@ -8,16 +8,15 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import ONE, Block, Key
-from leastwise.errors import LeastwiseError
-from leastwise.many.kernel import Precision, coarser, kernel_rows, precisions
-from leastwise.many.threads import threads_for
+from leastwise.many.kernel import SCALARS, Precision, coarser, kernel_rows, precisions
 from leastwise.moments.kernel import TAIL_ERROR
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, shifted
-from leastwise.support import limits
 from leastwise.support.arrays import Array, Integers, Mask
-from leastwise.support.threads import in_parallel
+from leastwise.support.memory import budget, check_budget
+from leastwise.support.threads import in_parallel, threads_for
 
 _ROOM_TO_GROW = 4  # pages that are never written to take no memory
+_BYTES_A_KEY = 64  # for a group's label and its place in the hash table
 
 
 def record_type(width: int, inputs: int) -> np.dtype[np.void]:
@@ -42,15 +41,17 @@ class Records:
     def make_room(self, count: int, columns: dict[Key, Precision], inputs: Sequence[str]) -> None:
         """For so many groups. A new column has been zero on every row so far, and its products come last."""
         self.columns, self.inputs = coarser(self.columns, columns), self.inputs or tuple(inputs)
-        if count * len(self.columns) ** 2 > limits.GROUP_SUMS:
-            raise LeastwiseError(
-                f"There are {count:,} groups or more, with {len(self.columns):,} columns each; the limit on groups × "
-                f"columns² is {limits.GROUP_SUMS:,}. Use fewer of either, or fit some groups at a time with --where."
-            )
-        wanted, old = record_type(len(self.columns), len(self.inputs)), self.array
+        width, old = len(self.columns), self.array
+        wanted = record_type(width, len(self.inputs))
+        each = wanted.itemsize + 8 * (SCALARS + 2 * width) + _BYTES_A_KEY  # with its estimates and their errors
+        check_budget(
+            count * each + (0 if wanted == old.dtype else old.nbytes),
+            f"The sums of {count:,} groups with {width:,} columns",
+            "Use fewer columns, or fit some groups at a time with --where",
+        )
         storage = old.base if isinstance(old.base, np.ndarray) else old
         if wanted != old.dtype or count > len(storage):
-            storage = np.zeros(_ROOM_TO_GROW * count, wanted)
+            storage = np.zeros(_capacity(count, wanted.itemsize), wanted)
             for name in old.dtype.names or ():
                 storage[name][tuple(map(slice, old[name].shape))] = old[name]
         self.array = storage[:count]
@@ -117,6 +118,14 @@ class Records:
         return Moments(
             keys, gram, scale, shifts[0], radius, rounding, int(record["rows"]), float(record["log_weights"])
         )
+
+
+def _capacity(count: int, size: int) -> int:
+    """The steps of growth end at the budget, so the last one copies only a part of it."""
+    capacity = budget() // size
+    while capacity > _ROOM_TO_GROW * count:
+        capacity //= _ROOM_TO_GROW
+    return capacity
 
 
 def _pairs(positions: Integers) -> Integers:

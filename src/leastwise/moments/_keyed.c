@@ -20,7 +20,11 @@ INLINE int number_loop(const Py_buffer *views) {
         size(&views[4]) != rows)
         return 0;
     for (Py_ssize_t i = 0; i < rows; i++) {
-        if (i + AHEAD < rows) __builtin_prefetch(slots + (hashed(keys[i + AHEAD]) & mask));
+        if (i + 2 * AHEAD < rows) { /* a key's slot, and later what that slot points to */
+            __builtin_prefetch(slots + (hashed(keys[i + 2 * AHEAD]) & mask));
+            const uint32_t slot = slots[hashed(keys[i + AHEAD]) & mask];
+            __builtin_prefetch((const void *)((uintptr_t)known + sizeof *known * slot - sizeof *known));
+        }
         Py_ssize_t place = hashed(keys[i]) & mask;
         for (; slots[place]; place = (place + 1) & mask) {
             if ((uint32_t)slots[place] > (uint32_t)*count) return 0;

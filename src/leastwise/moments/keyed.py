@@ -1,9 +1,9 @@
 """Sums and names by group, for any number of groups, in time that grows with the rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -11,23 +11,51 @@ from leastwise.arithmetic.kernel import kernel_name
 from leastwise.data.columns import Grouping
 from leastwise.data.levels import in_order
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.hashing import combined
+
+Run = TypeVar("Run", bound=tuple[Any, ...])
 
 _SPARSEST_TABLE = 4  # places for each key, if small whole numbers are to be their own addresses
 _FEW = 1 << 12  # keys, which sort as quickly as they hash
 
 
-class _HashTable:
-    """Numbers keys as they first appear, until it has `room` of them. After that a new one gets −1."""
+def joint_keys(groupings: Mapping[str, Grouping], names: Sequence[str]) -> Integers:
+    """A key for each row's combination of these columns. As with text, that of several is a 64-bit hash."""
+    return combined([groupings[name].keys for name in names])
 
-    def __init__(self, room: int) -> None:
-        self.slots = np.zeros(2 << room.bit_length(), np.int32)
-        self.known, self.count = np.empty(room, np.int64), np.zeros(1, np.int32)
 
-    def numbers(self, keys: Integers) -> Integers:
+class HashTable:
+    """Numbers keys in the order in which they first appear. It needs the compiled code."""
+
+    def __init__(self) -> None:
+        self._slots, self._known, self._count = np.zeros(2, np.int32), np.empty(0, np.int64), np.zeros(1, np.int32)
+
+    def __len__(self) -> int:
+        return int(self._count[0])
+
+    @property
+    def keys(self) -> Integers:
+        return self._known[: len(self)]
+
+    def add(self, keys: Integers) -> Integers:
+        """The number of each key, new or not."""
+        if len(self) + len(keys) > len(self._known):
+            known, room = self.keys, 2 * len(self) + len(keys)
+            self._slots, self._known = np.zeros(2 << room.bit_length(), np.int32), np.empty(room, np.int64)
+            self._count[0] = 0
+            self._numbers(known, self._known)
+        return self._numbers(keys, self._known)
+
+    def find(self, keys: Integers) -> Integers:
+        """The number of each key, or −1."""
+        return self._numbers(keys, self.keys)
+
+    def _numbers(self, keys: Integers, known: Integers) -> Integers:
+        """A new key is added if `known` has room for it."""
         from leastwise.moments._keyed import number
 
         codes = np.empty(len(keys), np.int64)
-        number(self.slots, self.known, self.count, np.ascontiguousarray(keys, np.int64), codes)
+        number(self._slots, known, self._count, np.ascontiguousarray(keys, np.int64), codes)
         return codes
 
 
@@ -39,11 +67,11 @@ def factorised(keys: Integers) -> tuple[Integers, Integers]:
         return np.flatnonzero(seen) + first, offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
     if len(keys) < _FEW or kernel_name() == "numpy":
         return np.unique(keys, return_inverse=True)
-    codes = (table := _HashTable(len(keys))).numbers(keys)
-    order = np.argsort(table.known[: table.count[0]])
+    codes = (table := HashTable()).add(keys)
+    order = np.argsort(table.keys)
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
-    return table.known[order], ranks[codes]
+    return table.keys[order], ranks[codes]
 
 
 def first_rows(codes: Integers, count: int) -> Integers:
@@ -55,19 +83,6 @@ def first_rows(codes: Integers, count: int) -> Integers:
 
 def group_sums(codes: Integers, values: Floats, count: int = 0) -> Floats:
     return np.bincount(codes, values, count).astype(float, copy=False)
-
-
-def is_time_to_merge(runs: Sequence[Integers]) -> bool:
-    """For runs of ascending keys. Those that may repeat a key wait until they outweigh the rest, so that the work
-    is linear. Data sorted by its keys is never merged."""
-    settled, waiting, last = 0, 0, None
-    for keys in runs:
-        if last is None or (keys[0] >= last and len(keys) > 2):
-            settled += len(keys)
-        else:
-            waiting += len(keys)
-        last = keys[-1] if last is None else max(last, keys[-1])
-    return waiting > settled
 
 
 class Index:
@@ -83,12 +98,12 @@ class Index:
     def find(self, keys: Integers) -> Integers:
         """The number of each key, or −1."""
         is_dense = self.last - self.first < _SPARSEST_TABLE * len(self.keys)
-        if is_dense and self.first <= int(keys.min()) and int(keys.max()) <= self.last:
+        if is_dense and len(keys) and self.first <= int(keys.min()) and int(keys.max()) <= self.last:
             offsets = np.subtract(keys, self.first, dtype=np.int64).astype(np.int32) if self.first else keys
             is_full = self.last - self.first < len(self.keys)
             return offsets.astype(np.int32, copy=False) if is_full else self._by_address[offsets]
         if kernel_name() != "numpy":
-            return self._by_hash.numbers(keys).astype(np.int32)
+            return self._by_hash.find(keys).astype(np.int32)
         places = np.searchsorted(self.keys[:-1], keys).astype(np.int32)
         return np.where(self.keys[places] == keys, places, -1)
 
@@ -99,9 +114,9 @@ class Index:
         return table
 
     @cached_property
-    def _by_hash(self) -> _HashTable:
-        table = _HashTable(len(self.keys))
-        table.numbers(self.keys)
+    def _by_hash(self) -> HashTable:
+        table = HashTable()
+        table.add(self.keys)
         return table
 
 
@@ -145,27 +160,63 @@ class Codebook:
 
 
 @dataclass(frozen=True)
-class KeyedSums:
-    runs: tuple[tuple[Integers, Floats], ...] = ()  # keys, and a column of sums for each; a key may be in several
+class Keyed(Generic[Run]):
+    """A summary for each key. Adding only lists the runs of both, until it is time to merge them."""
+
+    runs: tuple[Run, ...] = ()  # each starts with its keys, in ascending order; a key may be in several
+
+    def __add__(self, other: Self) -> Self:
+        both = type(self)(self.runs + other.runs)
+        return type(self)((both.totals(),)) if both.is_time_to_merge() else both
+
+    def totals(self) -> Run:
+        """One run, with each key once."""
+        raise NotImplementedError
+
+    def is_time_to_merge(self) -> bool:
+        """Runs that may repeat a key wait until they outweigh the rest, so that the work is linear. Data sorted by
+        its keys is never merged."""
+        settled, waiting, last = 0, 0, None
+        for keys, *_ in self.runs:
+            if last is None or (keys[0] >= last and len(keys) > 2):
+                settled += len(keys)
+            else:
+                waiting += len(keys)
+            last = keys[-1] if last is None else max(last, keys[-1])
+        return waiting > settled
+
+    def numbered(self) -> tuple[Integers, list[Integers]]:
+        """The distinct keys in order, and for each run the numbers of its keys among them."""
+        keys, codes = factorised(np.concatenate([run[0] for run in self.runs]))
+        return keys, np.split(codes, np.cumsum([len(run[0]) for run in self.runs[:-1]], dtype=int))
+
+
+class KeyedSums(Keyed[tuple[Integers, Floats]]):
+    """A run is the keys, and a column of sums for each."""
 
     @classmethod
     def of(cls, keys: Integers, values: Floats) -> "KeyedSums":
         """Adds up the columns of `values` that share a key."""
         keys, codes = factorised(keys)
         sums = np.zeros((len(values), len(keys)))
-        if kernel_name() == "numpy":
-            for total, row in zip(sums, values, strict=True):
-                np.add.at(total, codes, row)
-        else:
-            from leastwise.moments._keyed import add
-
-            add(sums, codes.astype(np.int64, copy=False), values)
+        _add(sums, codes, values)
         return cls(((keys, sums),))
 
-    def __add__(self, other: "KeyedSums") -> "KeyedSums":
-        both = KeyedSums(self.runs + other.runs)
-        return KeyedSums((both.totals(),)) if is_time_to_merge([keys for keys, _ in both.runs]) else both
-
     def totals(self) -> tuple[Integers, Floats]:
-        keys, sums = zip(*self.runs, strict=True)
-        return self.runs[0] if len(keys) == 1 else self.of(np.concatenate(keys), np.hstack(sums)).runs[0]
+        if len(self.runs) == 1:
+            return self.runs[0]
+        keys, numbers = self.numbered()
+        sums = np.zeros((len(self.runs[0][1]), len(keys)))
+        for (_, values), codes in zip(self.runs, numbers, strict=True):
+            _add(sums, codes, values)
+        return keys, sums
+
+
+def _add(sums: Floats, codes: Integers, values: Floats) -> None:
+    if kernel_name() == "numpy":
+        for total, row in zip(sums, values, strict=True):
+            np.add.at(total, codes, row)
+    else:
+        from leastwise.moments._keyed import add
+
+        add(sums, codes.astype(np.int64, copy=False), values)

@@ -115,8 +115,4 @@ def _with_few_levels_dense(columns: Columns) -> Columns:
     sparse, count = columns.sparse, len(columns.keys)
     if not sparse or len(sparse.values) > 1 or len(sparse.keys) > max(_FEW_LEVELS, count):
         return columns
-    values = np.zeros((columns.width, columns.values.shape[1]))
-    values[:count] = columns.values
-    values[sparse.columns + count, sparse.rows] = sparse.values[0]
-    rounding = np.concatenate([columns.rounding, sparse.rounding])
-    return replace(columns, keys=columns.keys + sparse.keys, values=values, rounding=rounding, sparse=None)
+    return columns.dense(columns.all_keys)

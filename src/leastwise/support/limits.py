@@ -37,7 +37,6 @@ SHEET_FORMULA_LENGTH = 8_192
 SQL_LENGTH = 1_000_000
 
 ABSORBED_EFFECTS = 20
-LEVEL_SUMS = 100_000_000  # levels of the absorbed effects × columns
 CLUSTER_WAYS = 5
 CLUSTER_MOMENTS = 100_000_000  # clusters × columns², for CR2 and CR3
 
@@ -48,7 +47,5 @@ CALIBRATIONS = 1_000  # different settings of the other predictors among them
 FORECAST = 100_000
 PLOTTED_LEVELS = 60
 
-GROUP_SUMS = 500_000_000  # groups × columns², for fits by group
 SEPARATE_FITS = 200_000  # groups that are fitted one by one
-HELD_CELLS = 250_000_000  # rows × columns in memory, for windows and for fits made one by one
 WINDOW_ROWS = 10_000_000_000  # in all the windows that are fitted one by one

@@ -5,10 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from itertools import chain
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_WORK_A_THREAD = 1 << 20  # products; fewer do not repay starting a thread
+_WORK_AN_ENTRY = 8  # reading or writing at a scattered place takes as long as so many products
 
 _allowance: ContextVar[int | None] = ContextVar("leastwise_threads", default=None)
 
@@ -40,6 +44,24 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
 
     with ThreadPoolExecutor(len(items)) as pool:
         return list(pool.map(run, range(len(items))))
+
+
+def threads_for(count: int, work: int) -> int:
+    """Each of the items takes about `work` products."""
+    return max(min(thread_count(), count, count * work // _WORK_A_THREAD), 1)
+
+
+def in_shares(do: Callable[[int, int], Result], items: range, work: int) -> list[Result]:
+    """Gives each thread the start and the stop of its share."""
+    threads = threads_for(len(items), work)
+    edges = [items.start + len(items) * k // threads for k in range(threads + 1)]
+    return in_parallel(lambda k: do(edges[k], edges[k + 1]), range(threads))
+
+
+def on_threads(work: Callable[[Item], Result], items: Sequence[Item], entries: int) -> list[Result]:
+    """The work for each item, which touches so many scattered `entries`."""
+    shares = in_shares(lambda a, b: list(map(work, items[a:b])), range(len(items)), _WORK_AN_ENTRY * entries)
+    return list(chain(*shares))
 
 
 def _start_apart(number: int, count: int) -> None:

@@ -11,51 +11,35 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arithmetic.expansion import Expansion
-from leastwise.design.block import Block, Columns, Key
+from leastwise.design.block import Block, Key
 from leastwise.design.spec import Spec
-from leastwise.errors import LeastwiseError
-from leastwise.moments.keyed import Codebook, factorised, first_rows, group_sums, is_time_to_merge
-from leastwise.support import limits
+from leastwise.moments.keyed import Codebook, Keyed, factorised, first_rows, group_sums, joint_keys
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.hashing import combined
-from leastwise.transforms.effects.loops import accumulate, are_ones, on_threads
+from leastwise.support.memory import budget, check_budget
+from leastwise.support.threads import on_threads
+from leastwise.transforms.effects.loops import accumulate, are_ones
 
 _DENSE_CELLS = 1 << 22
 _LITTLE = 1 << 20  # entries that are not worth merging before the end
+_BYTES_A_SUM = 100  # for a level and a column, at the peak: the runs, their totals, and the solve's arrays
 
 
 def dense_pieces(block: Block, layout: tuple[Key, ...] | None = None) -> Iterator[Block]:
     """The block with every column dense, in as many pieces as keep that small. Without a layout, all its columns."""
     columns = block.columns
-    keys = layout or columns.keys + (columns.sparse.keys if columns.sparse else ())
+    keys = layout or columns.all_keys
     if keys == columns.keys and not columns.sparse:
         yield block
         return
     size = max(_DENSE_CELLS // len(keys), 256)
     for start in range(0, len(block), size):
         piece = block if size >= len(block) else block.take(np.arange(start, min(start + size, len(block))))
-        yield replace(piece, columns=_dense(piece.columns, keys))
-
-
-def _dense(columns: Columns, keys: tuple[Key, ...]) -> Columns:
-    sparse, known = columns.sparse, {key: position for position, key in enumerate(keys)}
-    values, rounding = np.zeros((len(keys) + 1, columns.values.shape[1])), np.zeros(len(keys) + 1)
-    places = [known.get(key, len(keys)) for key in columns.keys]  # the extra row takes the baselines
-    values[places], rounding[places] = columns.values, columns.rounding
-    tails = {places[row]: tail for row, tail in columns.tails.items()}
-    if sparse:
-        places = [known.get(key, len(keys)) for key in sparse.keys]
-        entries, rounding[places] = (np.take(places, sparse.columns), sparse.rows), sparse.rounding
-        values[entries] = sparse.values[0]
-        further = np.zeros((len(sparse.values) - 1, *values.shape))
-        further[:, *entries] = np.reshape(sparse.values[1:], (len(further), len(sparse.columns)))
-        tails |= {place: tuple(further[:, place]) for place in places if further[:, place].any()}
-    tails.pop(len(keys), None)
-    return replace(columns, keys=keys, values=values[:-1], rounding=rounding[:-1], tails=tails, sparse=None)
+        yield replace(piece, columns=piece.columns.dense(keys))
 
 
 def effect_keys(block: Block, effect: Sequence[str]) -> Integers:
-    return combined([block.groupings[name].keys for name in effect])
+    return joint_keys(block.groupings, effect)
 
 
 class _Sums(NamedTuple):
@@ -64,11 +48,8 @@ class _Sums(NamedTuple):
     totals: Floats  # levels × (high, low) × columns
 
 
-@dataclass(frozen=True)
-class LevelSums:
+class LevelSums(Keyed[_Sums]):
     """Σ w·x over the rows of each level of one effect, to two doubles."""
-
-    runs: tuple[_Sums, ...] = ()  # a level may be in several
 
     @classmethod
     def of(cls, block: Block, effect: Sequence[str]) -> "LevelSums":
@@ -83,30 +64,21 @@ class LevelSums:
             accumulate(totals, codes, tails, block.weights)
         return cls((_Sums(levels, columns.keys, totals),))
 
-    def __add__(self, other: "LevelSums") -> "LevelSums":
-        both = LevelSums(self.runs + other.runs)
-        size = sum(run.totals.size for run in both.runs) // 2
-        is_due = size > _LITTLE and is_time_to_merge([run.levels for run in both.runs])
-        return LevelSums((both.totals(),)) if is_due or size > 2 * limits.LEVEL_SUMS else both
+    def is_time_to_merge(self) -> bool:
+        return sum(run.totals.size for run in self.runs) > 2 * _LITTLE and super().is_time_to_merge()
 
     def totals(self, columns: tuple[Key, ...] | None = None) -> _Sums:
         columns = columns or tuple(dict.fromkeys(chain(*(run.columns for run in self.runs))))
-        levels, codes = factorised(np.concatenate([run.levels for run in self.runs]))
-        if len(levels) * len(columns) > limits.LEVEL_SUMS:
-            raise LeastwiseError(
-                f"An absorbed effect has {len(levels):,} levels or more, and the model has {len(columns):,} columns; "
-                f"the limit is {limits.LEVEL_SUMS:,} for their product. Use fewer columns, or absorb more of them."
-            )
-        totals, start = np.zeros((len(levels), 2, len(columns))), 0
-        for run in self.runs:
+        levels, numbers = self.numbered()
+        totals = np.zeros((len(levels), 2, len(columns)))
+        for run, codes in zip(self.runs, numbers, strict=True):
             sums = run.totals
             if run.columns != columns:
                 known = {key: position for position, key in enumerate(run.columns)}
                 places = np.array([known.get(key, -1) for key in columns])
                 sums = sums[:, :, places] * (places >= 0)
             for part in sums.transpose(1, 2, 0):
-                accumulate(totals, codes[start : start + len(sums)], part)
-            start += len(sums)
+                accumulate(totals, codes, part)
         return _Sums(levels, columns, totals)
 
 
@@ -188,21 +160,33 @@ class PanelSums:
     sums: tuple[LevelSums, ...]  # for each effect
     cells: Cells
     names: Mapping[str, Codebook]  # by column, unless it is typed as whole numbers, which are their own keys
+    columns: frozenset[Key]
 
     @classmethod
     def of(cls, spec: Spec, block: Block) -> "PanelSums":
-        effects = spec.formula.absorbed
+        effects, keys = spec.formula.absorbed, frozenset(block.columns.all_keys)
+        _check_size([[joint_keys(block.groupings, effect)] for effect in effects], len(keys))
         columns = {name: block.groupings[name] for name in chain(*effects)}
         names = {name: Codebook.of(each)[0] for name, each in columns.items() if not each.cells.dtype.is_integer()}
         # With the clusters among a cell's keys, the cells show which effects are nested in them.
-        return cls(level_sums(block, effects), Cells.of(block, [*columns, *spec.errors.clusters]), names)
+        return cls(level_sums(block, effects), Cells.of(block, [*columns, *spec.errors.clusters]), names, keys)
 
     def __add__(self, other: "PanelSums") -> "PanelSums":
+        pairs, columns = zip(self.sums, other.sums, strict=True), self.columns | other.columns
+        _check_size([[run.levels for run in a.runs + b.runs] for a, b in pairs], len(columns))
         names = {
             name: self.names.get(name, Codebook()) + other.names.get(name, Codebook())
             for name in {*self.names, *other.names}
         }
-        return PanelSums(tuple(map(add, self.sums, other.sums)), self.cells + other.cells, names)
+        return PanelSums(tuple(map(add, self.sums, other.sums)), self.cells + other.cells, names, columns)
+
+
+def _check_size(effects: Sequence[Sequence[Integers]], width: int) -> None:
+    """Each effect has some runs of keys. These may repeat, so the levels are counted only if they may be too many."""
+    if sum(map(len, chain(*effects))) * width * _BYTES_A_SUM > budget():
+        levels = sum(len(factorised(np.concatenate(runs))[0]) for runs in effects)
+        holder = f"Absorbing {levels:,} levels from {width:,} columns"
+        check_budget(levels * width * _BYTES_A_SUM, holder, "Use fewer columns, or absorb the categories among them")
 
 
 def level_sums(block: Block, effects: Sequence[Sequence[str]]) -> tuple[LevelSums, ...]:

@@ -1,6 +1,6 @@
 """The loops over rows and cells that absorbing effects spends its time in: by _loops.c, or else by NumPy and SciPy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from leastwise.arithmetic.expansion import two_product, two_sum
 from leastwise.arithmetic.kernel import kernel_name
 from leastwise.moments.keyed import group_sums
 from leastwise.support.arrays import Floats, Integers
-from leastwise.support.threads import Item, Result, in_parallel, thread_count
+from leastwise.support.threads import on_threads as on_threads
 
 SUM_ERROR = 2.0**-104  # for each term added, relative to the sum of the terms' sizes
 
@@ -43,13 +43,6 @@ def _aligned_zeros(height: int, width: int) -> Floats:
     """No row of up to 8 doubles straddles two cache lines."""
     spare = np.zeros(height * width + 8)
     return spare[-spare.ctypes.data % 64 // 8 :][: height * width].reshape(height, width)
-
-
-def on_threads(work: Callable[[Item], Result], items: Sequence[Item], entries: int) -> list[Result]:
-    """The work for each item, on as many threads as are allowed, if each item has enough `entries` to repay one."""
-    threads = min(thread_count(), len(items)) if entries >= _ENTRIES_A_THREAD else 1
-    shares = [items[len(items) * k // threads : len(items) * (k + 1) // threads] for k in range(threads)]
-    return [result for results in in_parallel(lambda share: list(map(work, share)), shares) for result in results]
 
 
 def accumulate(totals: Floats, codes: Integers, values: Floats, weights: Floats | None = None) -> None:

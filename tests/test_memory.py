@@ -1,0 +1,73 @@
+"""The budget for memory: a fit past it is refused before it takes that much, and a fit within it is made."""
+
+import tracemalloc
+
+import numpy as np
+import polars as pl
+import pytest
+
+import leastwise as lw
+from leastwise.many import kernel
+
+BUDGET = 16 << 20
+needs_kernel = pytest.mark.skipif(not kernel.is_available(), reason="the batched kernel is not built")
+
+
+@pytest.fixture(autouse=True)
+def small_budget(monkeypatch):
+    monkeypatch.delenv("LEASTWISE_MEMORY_GB", raising=False)
+    monkeypatch.setattr("leastwise.support.limits.MEMORY_BYTES", BUDGET)
+
+
+def table(groups, columns, each=2):
+    random = np.random.default_rng(0)
+    names = [f"x{k}" for k in range(columns)]
+    data = pl.DataFrame(random.normal(size=(groups * each, columns + 1)), [*names, "y"], orient="row")
+    return "y ~ " + " + ".join(names), data.with_columns(g=np.arange(len(data)) // each)
+
+
+def absorb(formula, data):
+    return lw.fit(f"{formula} | g", data)
+
+
+def group(formula, data):
+    return lw.fit_by(formula, data, "g")
+
+
+def roll(formula, data):
+    return lw.rolling(formula, data, 20)
+
+
+@pytest.mark.parametrize("batch", [None, 500])
+@pytest.mark.parametrize(
+    ("fit", "groups", "columns", "message"),
+    [
+        (absorb, 8000, 30, "Absorbing .* levels from 32 columns"),
+        pytest.param(group, 3000, 30, "groups with 32 columns", marks=needs_kernel),
+        (roll, 40_000, 4, "rows in memory"),
+    ],
+)
+def test_a_fit_is_refused_before_it_takes_the_memory(fit, groups, columns, message, batch):
+    fit(*table(20, 1, 5))  # imports take memory too
+    formula, data = table(groups, columns)
+    tracemalloc.start()
+    try:
+        with pytest.raises(lw.LeastwiseError, match=f"{message}.*Use fewer columns.*LEASTWISE_MEMORY_GB"):
+            fit(formula, data.iter_slices(batch) if batch else data)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.3 * BUDGET  # room that is reserved for groups is counted here, though never written to
+
+
+@pytest.mark.parametrize("fit", [absorb, pytest.param(group, marks=needs_kernel)])
+def test_a_million_groups_of_ten_columns_fit_in_proportion(fit):
+    groups = 1_000_000 * BUDGET // (2 << 30)
+    formula, data = table(groups, 10, 3)
+    result = fit(formula, data.sample(fraction=1, shuffle=True, seed=0).iter_slices(2000))
+    assert np.sum(result.n) == len(data)
+
+
+def test_the_setting_allows_more(monkeypatch):
+    monkeypatch.setenv("LEASTWISE_MEMORY_GB", "1")
+    assert absorb(*table(8000, 30)).n == 16_000
