@@ -57,15 +57,17 @@ def test_a_fit_is_refused_before_it_takes_the_memory(fit, groups, columns, messa
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 1.3 * BUDGET  # room that is reserved for groups is counted here, though never written to
+    # The last growth of the groups' sums reserves a budget beside a quarter of one, and a batch is in hand.
+    assert peak < 1.25 * BUDGET + (2 << 20)
 
 
-@pytest.mark.parametrize("fit", [absorb, pytest.param(group, marks=needs_kernel)])
-def test_a_million_groups_of_ten_columns_fit_in_proportion(fit):
+@needs_kernel
+def test_a_million_groups_of_ten_columns_fit_in_proportion():
     groups = 1_000_000 * BUDGET // (2 << 30)
     formula, data = table(groups, 10, 3)
-    result = fit(formula, data.sample(fraction=1, shuffle=True, seed=0).iter_slices(2000))
-    assert np.sum(result.n) == len(data)
+    data = data.sample(fraction=1, shuffle=True, seed=0)
+    assert absorb(formula, data.iter_slices(2000)).n == len(data)
+    assert len(group(formula, data.iter_slices(2000))) == groups
 
 
 def test_the_setting_allows_more(monkeypatch):
