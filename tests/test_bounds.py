@@ -142,13 +142,13 @@ def test_absorbing_along_a_chain_of_levels():
 def spare_digits(monkeypatch):
     """The least by which the correct digits exceed those claimed, over fits on moments that are wrong in every way."""
 
-    def least(fit, truth, columns, share):
-        spare = []
+    def least(fit, truth, columns, share, shift=0):
+        spare, shifts = [], shift * (np.arange(columns) > 0)
         for signs in sign_patterns(columns):
             monkeypatch.setattr(
                 import_module("leastwise.moments.tally"),
                 "precise_moments",
-                lambda block, signs=signs: perturbed(precise_moments(block), share, signs),
+                lambda block, signs=signs: perturbed(replace(precise_moments(block), shift=shifts), share, signs),
             )
             found = fit()
             assert 0 < found.digits < 15
@@ -174,12 +174,14 @@ def test_digits_after_a_first_stage_that_cancels(spare_digits):
     assert 0 <= spare_digits(lambda: lw.fit("y ~ 1 | d ~ z + twin", table), truth, 5, 1e-7) < 3
 
 
-def exact_lasso(x, y, alpha):
+def exact_lasso(x, y, alpha, intercept=True):
     """Where every slope is positive, the penalty takes n·alpha·sd from each column's product with y."""
-    n, plain = len(y), exact_fit(x, y)
-    pulls = [0, *(Fraction(alpha) * root(n * dot(each, each) - sum(each) ** 2) for each in map(rational, x))]
+    n, plain = len(y), exact_fit(x, y, intercept=intercept)
+    pulls = [0] * intercept + [
+        Fraction(alpha) * root(n * dot(each, each) - sum(each) ** 2) for each in map(rational, x)
+    ]
     coef = [value - dot(row, pulls) for value, row in zip(plain.coef, plain.inverse, strict=True)]
-    assert min(coef[1:]) > 0
+    assert min(coef[-len(x) :]) > 0
     return coef
 
 
@@ -188,6 +190,20 @@ def test_digits_of_the_lasso(spare_digits):
     x, y = [a, a + b / 10], 3 + 4 * a + b / 5 + noise / 100
     truth = exact_lasso(x, y, 0.125)
     assert 0 <= spare_digits(lambda: lw.fit_xy(np.transpose(x), y, method=lw.Lasso(0.125)), truth, 4, 1e-6) < 2
+
+
+def test_digits_of_the_lassos_intercept_on_centred_columns(spare_digits):
+    half, noise = np.random.default_rng(8).normal(size=(2, 15))
+    x, y = np.append(half, -half), np.append(half + noise, -half - noise) + 1e-6
+    truth = exact_lasso([x], y, 0.125)
+    assert 0 <= spare_digits(lambda: lw.fit_xy(x[:, None], y, method=lw.Lasso(0.125)), truth, 3, 1e-6) < 2
+
+
+def test_digits_of_the_lasso_with_offsets_and_no_intercept(spare_digits):
+    a, b, noise = np.random.default_rng(8).normal(size=(3, 30))
+    x, y = [100 + a, 100 + b], 100 + a + b + noise
+    truth, table = exact_lasso(x, y, 0.125, intercept=False), {"a": x[0], "b": x[1], "y": y}
+    assert spare_digits(lambda: lw.fit("y ~ 0 + a + b", table, method=lw.Lasso(0.125)), truth, 4, 1e-6, 100.0) >= 0
 
 
 @pytest.mark.parametrize("error", [1e-6, 1e-11])

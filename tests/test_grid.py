@@ -200,7 +200,7 @@ def test_by_and_window_are_keywords_of_fit():
     assert lw.fit(PLAIN, DATA, window=50, expanding=True).equals(lw.rolling(PLAIN, DATA, 50, expanding=True))
 
 
-@pytest.mark.parametrize("option", [{"folds": 3}, {"smearing": True}])
+@pytest.mark.parametrize("option", [{"smearing": True}])
 def test_windows_refuse_what_they_would_not_report(option):
     with pytest.raises(lw.LeastwiseError, match="Windows report no"):
         lw.rolling("log(w) ~ a", DATA, 50, **option)

@@ -65,7 +65,7 @@ class Sample(ABC):
     @property
     @abstractmethod
     def radius(self) -> Floats:
-        """The mean product of two centred columns is off by no more than the product of theirs."""
+        """The mean product of two centred columns, or the ones, is off by no more than the product of theirs."""
 
     def frame(self, convention: Convention) -> Frame:
         has_slope = self.deviations > 0
@@ -134,7 +134,7 @@ class Summed(Sample):
     @cached_property
     def radius(self) -> Floats:
         centred = np.eye(len(self.powers))
-        centred[:, 0] -= self.moments.floats[0] / self.moments.floats[0, 0]
+        centred[1:, 0] -= self.moments.floats[0, 1:] / self.moments.floats[0, 0]
         return self.moments.noise(centred) / self.moments.norms[0] * self._stretch
 
     def quadratic(self, convention: Convention) -> Quadratic:
