@@ -32,6 +32,7 @@ nav:
       - resistant.md
       - groups.md
       - descent.md
+      - combining.md
   - Use the result:
       - inference.md
       - after-the-fit.md

@@ -97,6 +97,7 @@ def _section(content: dict[str, Any]) -> Section:
 def _hangs_together(estimate: Estimate) -> bool:
     """Past the checksum and the types, this guards only against a model that was edited on purpose."""
     squares, covariance, rank = estimate.squares, estimate.covariance, estimate.rank
+    directions = (covariance.exact_rows, covariance.flat_directions) if covariance else ()
     estimate.statistics()
     return (
         estimate.coefficients.shape[1:] == (len(estimate.design.names),)
@@ -106,7 +107,7 @@ def _hangs_together(estimate: Estimate) -> bool:
         and (squares.residual != 0 or not estimate.is_testable)
         and all(len(values) >= 2 for values in estimate.design.spec.learned.values())
         and (not covariance or covariance.matrix.shape == (rank, rank) == (len(estimate.system.basis.kept),) * 2)
-        and (not covariance or covariance.exact_rows is None or covariance.exact_rows.shape[1:] == (rank,))
+        and all(each is None or each.shape[1:] == (rank,) for each in directions)
     )
 
 

@@ -139,7 +139,7 @@ def summary_text(
         bullets("Caution", fit.cautions),
         _wrapped_equation(fit),
         shown_coefficients(fit).text(),
-        "\n".join(f"{name:<17}{value}" for name, value in statistics(fit)),
+        "\n".join(f"{name:<16} {value}" for name, value in statistics(fit)),
         prediction_table(fit, points).text() if points else "",
         *more,
         diagnosis.text() if diagnosis else "",
