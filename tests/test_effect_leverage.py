@@ -120,6 +120,7 @@ def test_refusals(monkeypatch):
     ]:
         with pytest.raises(lw.LeastwiseError, match=message):
             call()
+    monkeypatch.setattr("leastwise.transforms.effects.gathering.check_budget", lambda *sizes: None)
     for limit, value, message in [("MEMORY_BYTES", 5000, "would take"), ("COLUMNS", 7, "would be columns")]:
         monkeypatch.setattr(f"leastwise.support.limits.{limit}", value)
         for options in ({"errors": "hc2"}, {"errors": "cr2", "cluster": "firm"}):

@@ -321,9 +321,7 @@ def test_the_digest_is_short_and_inert():
 @pytest.mark.parametrize(
     ("limit", "options", "message"),
     [
-        pytest.param("GROUP_SUMS", {}, "groups × columns²", marks=needs_kernel),
         ("SEPARATE_FITS", {"cluster": "week"}, "one by one"),
-        ("HELD_CELLS", {"cluster": "week"}, "rows in memory"),
     ],
 )
 def test_limits(monkeypatch, limit, options, message):

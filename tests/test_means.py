@@ -178,7 +178,7 @@ def test_the_command_and_a_saved_model(run, tmp_path):
     assert "h interacts with g" in shown.stdout
     assert pl.read_csv(tmp_path / "h.csv")["level"].to_list() == ["u", "v"]
     assert "Effect of g, by h" in (tmp_path / "g.svg").read_text()
-    for words in (["--hold", "x=1"], ["--effect", "x"], ["--adjust", "holm"], ["--means", "g", "--by", "h"]):
+    for words in (["--hold", "x=1"], ["--effect", "x"], ["--adjust", "holm"]):
         assert run("fit", data, "y ~ g + x", *words).returncode
 
 

@@ -17,6 +17,7 @@ needs_kernel = pytest.mark.skipif(not kernel.is_available(), reason="the batched
 def small_budget(monkeypatch):
     monkeypatch.delenv("LEASTWISE_MEMORY_GB", raising=False)
     monkeypatch.setattr("leastwise.support.limits.MEMORY_BYTES", BUDGET)
+    monkeypatch.setattr("leastwise.support.limits.BUDGETS_FOR_ROWS", 1)
 
 
 def table(groups, columns, each=2):

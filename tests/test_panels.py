@@ -311,7 +311,7 @@ def test_an_ordinary_fit_takes_one_pass_and_its_errors_another(passes):
     assert passes == ["fast", "fast"]
 
 
-def test_what_is_not_defined_is_refused(monkeypatch):
+def test_what_is_not_defined_is_refused():
     data = firms()
     fit = lw.fit("y ~ x | firm", data)
     with pytest.raises(lw.LeastwiseError, match="absorbing does not give"):
@@ -320,9 +320,6 @@ def test_what_is_not_defined_is_refused(monkeypatch):
         assert np.isnan(fit.predict_interval(data)).all()
     with pytest.raises(lw.LeastwiseError, match="too large or too small"):
         lw.fit("y ~ x | firm", data.with_columns(pl.col("x") * 1e307))
-    monkeypatch.setattr("leastwise.support.limits.LEVEL_SUMS", 30)
-    with pytest.raises(lw.LeastwiseError, match="12 levels or more"):
-        lw.fit("y ~ x | firm", data)
 
 
 def test_many_levels_are_pointed_to_the_bar():

@@ -7,7 +7,14 @@ from types import SimpleNamespace
 import pytest
 from conftest import CASES
 
-FILES = sorted([*CASES.glob("*.json"), *CASES.glob("0.2/*.json"), *CASES.glob("0.3/reading.json"), *CASES.glob("0.3/combined.json")])
+FILES = sorted(
+    [
+        *CASES.glob("*.json"),
+        *CASES.glob("0.2/*.json"),
+        *CASES.glob("0.3/reading.json"),
+        *CASES.glob("0.3/combined.json"),
+    ]
+)
 FOUND = [
     pytest.param(case, file.parent, id=f"{file.stem}/{case['name']}")
     for file in FILES

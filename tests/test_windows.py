@@ -133,7 +133,7 @@ def test_windows_longer_than_the_sums_kept(monkeypatch):
     whole = lw.rolling("y ~ x + z", data, 500)
     monkeypatch.setattr("leastwise.many.sliding._BYTES_OF_SUMS", 5000)
     monkeypatch.setattr("leastwise.many.sliding._WORK_A_CALL", 10_000)
-    monkeypatch.setattr("leastwise.many.threads._WORK_A_THREAD", 1)
+    monkeypatch.setattr("leastwise.support.threads._WORK_A_THREAD", 1)
     assert_frame_equal(lw.rolling("y ~ x + z", data, 500), whole, rel_tol=1e-15, abs_tol=0)
     assert_allclose(whole["x"][1234], lw.fit("y ~ x + z", data[1234:1734]).coef[1], 1e-15)
 

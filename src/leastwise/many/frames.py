@@ -9,10 +9,10 @@ import polars as pl
 from leastwise.many.estimates import Estimates
 from leastwise.many.group_fits import GroupFits
 from leastwise.many.labels import Labels
-from leastwise.many.threads import in_shares
 from leastwise.output.atomic import PathLike
 from leastwise.output.frames import sheet_rows, write_frames
 from leastwise.support.arrays import Array
+from leastwise.support.threads import in_shares
 
 _CACHED_CELLS = 1 << 16
 _WORK_A_ROW = 50  # a p-value takes as long as so many products

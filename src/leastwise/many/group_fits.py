@@ -19,11 +19,11 @@ from leastwise.many.estimates import Estimates
 from leastwise.many.levels import Presence, categories, cells_of, narrowed, stand_in_baselines
 from leastwise.many.records import Records
 from leastwise.many.separate import NO_ROWS, with_skipped
-from leastwise.many.threads import in_shares
 from leastwise.moments.system import System
 from leastwise.pipeline import as_fit
 from leastwise.result import Fit
 from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.threads import in_shares
 from leastwise.support.wording import Caution, printable
 
 

@@ -16,7 +16,7 @@ from leastwise.many import kernel, robust
 from leastwise.many.estimates import Estimates
 from leastwise.many.gathering import gather_records
 from leastwise.many.group_fits import Batched, GroupFits
-from leastwise.many.held import Held, hold
+from leastwise.many.held import HeldRows, hold
 from leastwise.many.labels import Labels
 from leastwise.many.separate import fit_separately, with_skipped
 from leastwise.result import Fit
@@ -85,7 +85,7 @@ def _check_count(count: int) -> None:
 
 
 def _one_by_one(
-    held: Held, chosen: Mask, design: Design, estimator: Estimator, paths: tuple[str, ...]
+    held: HeldRows, chosen: Mask, design: Design, estimator: Estimator, paths: tuple[str, ...]
 ) -> Iterator[Fit | str]:
     used, skipped = (
         np.append(0, np.cumsum(mask))[held.edges] for mask in (held.roster.is_used, held.roster.is_skipped)

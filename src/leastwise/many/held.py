@@ -19,6 +19,7 @@ from leastwise.many.gathering import unused_rows
 from leastwise.many.labels import Labels, joined_cells
 from leastwise.many.separate import standalone
 from leastwise.moments.keyed import factorised, first_rows, joint_keys
+from leastwise.support import limits
 from leastwise.support.arrays import Array, Integers, Mask
 from leastwise.support.memory import check_budget
 
@@ -28,27 +29,29 @@ _DOUBLES_A_ROW = 6  # for its line, group, time and place in the order
 
 
 @dataclass(frozen=True)
-class Roster:
+class GroupRows:
     """Every row that belongs to a group, whether or not it can be used."""
 
     is_used: Mask
     is_skipped: Mask  # for a missing value
     lines: Integers
-    sources: Integers  # among those of `Held`
+    sources: Integers  # among those of `HeldRows`
     groupings: dict[str, Grouping]  # the columns that name its group
     times: tuple[Array, ...]  # as a sum of doubles; empty if there is no time column
 
-    def take(self, rows: Array | slice) -> "Roster":
+    def take(self, rows: Array | slice) -> "GroupRows":
         groupings = {name: grouping.take(rows) for name, grouping in self.groupings.items()}
         times = tuple(part[rows] for part in self.times)
-        return Roster(self.is_used[rows], self.is_skipped[rows], self.lines[rows], self.sources[rows], groupings, times)
+        return GroupRows(
+            self.is_used[rows], self.is_skipped[rows], self.lines[rows], self.sources[rows], groupings, times
+        )
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldRows:
     census: Census  # of all the data
     block: Block  # the roster's usable rows
-    roster: Roster
+    roster: GroupRows
     sources: list[str]
     labels: Labels | None
     edges: Integers  # where each group starts in the roster, and where the last ends
@@ -58,10 +61,10 @@ class Held:
 class _Pieces:
     census: Census
     blocks: tuple[Block, ...]
-    rosters: tuple[Roster, ...]
+    rosters: tuple[GroupRows, ...]
 
 
-def hold(rows: Rows, wanted: Choice | None = None) -> Held:
+def hold(rows: Rows, wanted: Choice | None = None) -> HeldRows:
     """One pass."""
     spec, piece = rows.reader.spec, partial(_piece, rows.reader.spec.by, wanted)
     pieces = rows.fold(piece, partial(_merged, rows.reader), True, survey=True) or _Pieces(Census(), (), ())
@@ -76,7 +79,7 @@ def hold(rows: Rows, wanted: Choice | None = None) -> Held:
         order = np.lexsort([*reversed(roster.times), groups])
         block = standalone(block.take((np.cumsum(roster.is_used) - 1)[order[roster.is_used[order]]]))
         roster = roster.take(order)
-    return Held(census, block, roster, sources, labels, np.append(0, np.cumsum(np.bincount(groups))))
+    return HeldRows(census, block, roster, sources, labels, np.append(0, np.cumsum(np.bincount(groups))))
 
 
 def _piece(by: tuple[str, ...], wanted: Choice | None, block: Block) -> _Pieces:
@@ -88,7 +91,7 @@ def _piece(by: tuple[str, ...], wanted: Choice | None, block: Block) -> _Pieces:
         belongs &= (picked := wanted(origin.groupings))
         block = block.take(np.flatnonzero(picked[origin.kept]))
     groupings, times = {name: origin.groupings[name] for name in by}, origin.times.parts if origin.times else ()
-    roster = Roster(is_used, is_skipped, origin.places.numbers, np.zeros(len(is_used), np.int32), groupings, times)
+    roster = GroupRows(is_used, is_skipped, origin.places.numbers, np.zeros(len(is_used), np.int32), groupings, times)
     roster = roster if belongs.all() else roster.take(np.flatnonzero(belongs))
     return _Pieces(origin.census, (standalone(block),), (roster,))
 
@@ -105,7 +108,12 @@ def _check_size(blocks: Sequence[Block], width: int) -> None:
     rows, last = sum(map(len, blocks)), blocks[-1]
     doubles = width + len(last.origin.inputs) + sum(map(len, last.columns.tails.values())) + _DOUBLES_A_ROW
     holder = f"These fits need their rows in memory, and {rows:,} rows of {width:,} columns"
-    check_budget(2 * 8 * rows * doubles, holder, "Use fewer columns, or fit some of the rows at a time with --where")
+    check_budget(
+        2 * 8 * rows * doubles,
+        holder,
+        "Use fewer columns, or fit some of the rows at a time with --where",
+        limits.BUDGETS_FOR_ROWS,
+    )
 
 
 def _joined_groupings(pieces: Sequence[Mapping[str, Grouping]]) -> dict[str, Grouping]:
@@ -118,7 +126,7 @@ def _joined_groupings(pieces: Sequence[Mapping[str, Grouping]]) -> dict[str, Gro
     }
 
 
-def _joined_rosters(rosters: Sequence[Roster], sources: list[int]) -> Roster:
+def _joined_rosters(rosters: Sequence[GroupRows], sources: list[int]) -> GroupRows:
     def joined(name: str) -> Array:
         return np.concatenate([getattr(roster, name) for roster in rosters])
 
@@ -126,7 +134,7 @@ def _joined_rosters(rosters: Sequence[Roster], sources: list[int]) -> Roster:
         np.concatenate([r.times[k] if k < len(r.times) else np.zeros(len(r.lines)) for r in rosters])
         for k in range(max(len(roster.times) for roster in rosters))
     )
-    return Roster(
+    return GroupRows(
         joined("is_used"),
         joined("is_skipped"),
         joined("lines"),
@@ -136,7 +144,7 @@ def _joined_rosters(rosters: Sequence[Roster], sources: list[int]) -> Roster:
     )
 
 
-def _joined_blocks(blocks: list[Block], census: Census, roster: Roster, sources: list[str]) -> Block:
+def _joined_blocks(blocks: list[Block], census: Census, roster: GroupRows, sources: list[str]) -> Block:
     origins, used = [block.origin for block in blocks], slice(None) if roster.is_used.all() else roster.is_used
     origin = Origin(
         census=census,
@@ -181,7 +189,7 @@ def _joined_columns(blocks: list[Block]) -> Columns:
     )
 
 
-def _grouped(roster: Roster, by: tuple[str, ...], from_text: bool) -> tuple[Labels | None, Integers]:
+def _grouped(roster: GroupRows, by: tuple[str, ...], from_text: bool) -> tuple[Labels | None, Integers]:
     """The groups, and each row's."""
     if not by:
         return None, np.zeros(len(roster.lines), np.int8)

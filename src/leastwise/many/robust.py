@@ -14,6 +14,7 @@ from leastwise.many.kernel import LEVERAGE_POWERS
 from leastwise.many.labels import Labels
 from leastwise.moments.keyed import KeyedSums
 from leastwise.support.arrays import Floats, Mask
+from leastwise.support.memory import check_budget
 
 _CANCELLED = 1e-6  # a variance this far below its terms has lost too many digits
 
@@ -21,6 +22,8 @@ _CANCELLED = 1e-6  # a variance this far below its terms has lost too many digit
 def solve_robustly(batched: Batched, labels: Labels, rows: Rows) -> tuple[Estimates, Mask, Floats]:
     """The estimates with their robust errors, the groups that are too hard, and the meat."""
     design, terms = batched.design, len(batched.design.layout) - 1
+    holder = f"The robust errors of {len(labels):,} groups"
+    check_budget(16 * len(labels) * terms**2, holder, "Use fewer columns, or fit some groups at a time with --where")
     loadings, meat = np.zeros((2, len(labels), terms, terms))
     estimates, is_hard = batched.solve(loadings)
     found = rows.fold(partial(_squares, batched, labels), add, False)

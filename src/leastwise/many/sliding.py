@@ -10,15 +10,15 @@ from leastwise.estimators.estimator import Estimator
 from leastwise.many import kernel
 from leastwise.many.counting import NoteCounts
 from leastwise.many.estimates import Estimates
-from leastwise.many.held import Held
+from leastwise.many.held import HeldRows
 from leastwise.many.levels import categories, count_rebased, stand_in_baselines
 from leastwise.many.predicting import predict_rows
 from leastwise.many.records import record_type
 from leastwise.many.separate import fit_separately
-from leastwise.many.threads import in_shares
 from leastwise.prediction.predictor import Predictor
 from leastwise.support import limits, progress
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.threads import in_shares
 from leastwise.support.wording import Caution, counted
 
 _BYTES_OF_SUMS = 1 << 27  # for each thread; a longer window is then summed a few more times
@@ -36,7 +36,7 @@ class Spans:
     following: Integers  # the next row of its group; −1 if there is none, or it cannot be used
 
     @classmethod
-    def of(cls, held: Held, size: int, expanding: bool) -> "Spans":
+    def of(cls, held: HeldRows, size: int, expanding: bool) -> "Spans":
         lengths, is_used = np.diff(held.edges), held.roster.is_used
         if size > (longest := int(lengths.max())):
             whose = "the largest group has" if held.labels else "the data has"
@@ -66,7 +66,7 @@ class WindowFits:
     rebased: int  # windows that lack a category's baseline
 
 
-def slide(held: Held, spans: Spans, design: Design, estimator: Estimator) -> WindowFits:
+def slide(held: HeldRows, spans: Spans, design: Design, estimator: Estimator) -> WindowFits:
     count, block, baselines = len(spans.ends), held.block, _baselines(held, spans, design)
     offset = 0.0 if block.origin.offset is None else block.origin.offset
     if kernel.can_solve(design.spec, estimator):
@@ -103,7 +103,7 @@ def _check_work(sizes: Integers) -> None:
         )
 
 
-def _baselines(held: Held, spans: Spans, design: Design) -> Mask | None:
+def _baselines(held: HeldRows, spans: Spans, design: Design) -> Mask | None:
     def is_present(name: str, level: str) -> Mask:
         labels = held.block.origin.labels[name]
         before = np.append(0, np.cumsum(labels.codes == labels.levels.index(level)))
@@ -115,7 +115,7 @@ def _baselines(held: Held, spans: Spans, design: Design) -> Mask | None:
     )
 
 
-def _by_kernel(held: Held, spans: Spans, design: Design, baselines: Mask | None) -> tuple[Estimates, Mask, Floats]:
+def _by_kernel(held: HeldRows, spans: Spans, design: Design, baselines: Mask | None) -> tuple[Estimates, Mask, Floats]:
     from leastwise.many._batched import slide
 
     count, width = len(spans.ends), len(design.layout)

@@ -14,7 +14,7 @@ from leastwise.estimators.notes import data_notes
 from leastwise.many import digest
 from leastwise.many.counting import cautions_among
 from leastwise.many.frames import free_name, write_table
-from leastwise.many.held import Held, hold
+from leastwise.many.held import HeldRows, hold
 from leastwise.many.opening import open_rereadable
 from leastwise.many.plain import notes_record, plain_row, term_records
 from leastwise.many.sliding import Spans, WindowFits, slide
@@ -66,7 +66,7 @@ def fit_windows(
     )
 
 
-def _order_notes(held: Held, time: str | None, size: int) -> Iterator[str]:
+def _order_notes(held: HeldRows, time: str | None, size: int) -> Iterator[str]:
     if short := int((np.diff(held.edges) < size).sum()):
         yield f"Left out {counted(short, 'group')} with fewer than {size:,} rows, too few for a full window."
     if time:
@@ -79,7 +79,7 @@ def _order_notes(held: Held, time: str | None, size: int) -> Iterator[str]:
             )
 
 
-def _places(held: Held, spans: Spans, time: str | None) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
+def _places(held: HeldRows, spans: Spans, time: str | None) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
     """The columns that give each window's group, and its last row."""
     roster = held.roster
     groups = {name: cells[spans.groups] for name, cells in held.labels.columns.items()} if held.labels else {}
@@ -88,7 +88,7 @@ def _places(held: Held, spans: Spans, time: str | None) -> tuple[dict[str, pl.Se
     return groups, ({"time": _times(held, time)[spans.ends]} if time else {}) | ends
 
 
-def _times(held: Held, name: str) -> pl.Series:
+def _times(held: HeldRows, name: str) -> pl.Series:
     """As they were understood. A time with a zone is in UTC."""
     (high, *tails), kind = held.roster.times, held.census.kinds.get(name)
     if kind == "date":

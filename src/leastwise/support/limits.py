@@ -1,6 +1,7 @@
 """Every limit on size and nesting. docs/limits.md lists them for users."""
 
 MEMORY_BYTES = 2 << 30  # for what is held by group, level, cluster or fold
+BUDGETS_FOR_ROWS = 4  # rows that are held may take more, since they are no larger than the data
 
 COLUMNS = 5_000
 DESCENT_COLUMNS = 10_000_000
@@ -24,10 +25,8 @@ WORKBOOK_CELLS = 50_000_000
 MODEL_BYTES = 1 << 30
 
 FOLDS = 1_000
-FOLD_CELLS = 50_000_000  # folds × columns², where each fold has its moments
 PENALISED_COLUMNS = 100_000
 RESISTANT_COLUMNS = 500
-PENALISED_CELLS = 100_000_000  # rows × columns, where the rows are held instead
 
 # Of an .xlsx sheet, and of a formula in one.
 SHEET_ROWS = 1_048_576
@@ -38,7 +37,6 @@ SQL_LENGTH = 1_000_000
 
 ABSORBED_EFFECTS = 20
 CLUSTER_WAYS = 5
-CLUSTER_MOMENTS = 100_000_000  # clusters × columns², for CR2 and CR3
 
 MEANS = 2_000  # rows in a table of marginal means
 CONTRASTS = 20_000

@@ -20,6 +20,7 @@ from leastwise.moments.kernel import kernel_moments
 from leastwise.moments.keyed import factorised
 from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.moments.tally import Tally, block_moments, merge_tallies, survey
+from leastwise.support import limits
 from leastwise.support.arrays import Integers
 from leastwise.support.memory import budget, check_budget
 from leastwise.support.threads import in_parallel, thread_allowance, thread_count
@@ -78,7 +79,7 @@ def gather(rows: Rows, precise: bool, assignment: FoldAssignment, may_hold: bool
 
 def check_held(rows: int, width: int) -> None:
     holder = f"With {width:,} columns the rows must be held in memory, where {rows:,} of them"
-    check_budget(rows * width * _HELD_BYTES, holder, "Use fewer columns, rows or folds")
+    check_budget(rows * width * _HELD_BYTES, holder, "Use fewer columns, rows or folds", limits.BUDGETS_FOR_ROWS)
 
 
 def _check_moments(folds: int, width: int) -> None:

@@ -20,9 +20,9 @@ from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, Moments, shifted
 from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
-from leastwise.support.threads import thread_count
+from leastwise.support.threads import on_threads, thread_count
 from leastwise.transforms.effects.graph import Graph
-from leastwise.transforms.effects.loops import SUM_ERROR, accumulate, on_threads, subtract
+from leastwise.transforms.effects.loops import SUM_ERROR, accumulate, subtract
 from leastwise.transforms.effects.solver import Solver, weighted_norms
 from leastwise.transforms.effects.within import Stage
 

@@ -38,10 +38,6 @@ def dense_pieces(block: Block, layout: tuple[Key, ...] | None = None) -> Iterato
         yield replace(piece, columns=piece.columns.dense(keys))
 
 
-def effect_keys(block: Block, effect: Sequence[str]) -> Integers:
-    return joint_keys(block.groupings, effect)
-
-
 class _Sums(NamedTuple):
     levels: Integers  # their keys, in ascending order
     columns: tuple[Key, ...]
@@ -54,7 +50,7 @@ class LevelSums(Keyed[_Sums]):
     @classmethod
     def of(cls, block: Block, effect: Sequence[str]) -> "LevelSums":
         """Of a dense block."""
-        (levels, codes), columns = factorised(effect_keys(block, effect)), block.columns
+        (levels, codes), columns = factorised(joint_keys(block.groupings, effect)), block.columns
         totals = np.zeros((len(levels), 2, len(columns.keys)))
         accumulate(totals, codes, columns.values, block.weights)
         for depth in range(max(map(len, columns.tails.values()), default=0)):

@@ -14,12 +14,11 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.moments.coordinates import ScoredRows, Scores
-from leastwise.moments.keyed import Index, factorised, group_sums
+from leastwise.moments.keyed import Index, factorised, group_sums, joint_keys
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.memory import check_budget
 from leastwise.support.wording import quoted
-from leastwise.transforms.effects.gathering import effect_keys
 from leastwise.transforms.effects.graph import Graph
 from leastwise.transforms.effects.loops import subtract
 from leastwise.transforms.effects.panel import Panel
@@ -79,7 +78,10 @@ class EffectBasis:
         return self.values[0].shape[1]
 
     def codes(self, block: Block) -> list[Integers]:
-        return [index.find(effect_keys(block, names)) for index, names in zip(self.levels, self.effects, strict=True)]
+        return [
+            index.find(joint_keys(block.groupings, names))
+            for index, names in zip(self.levels, self.effects, strict=True)
+        ]
 
     def pieces(self, codes: list[Integers], rows: slice) -> Iterator[tuple[slice, Floats]]:
         """The unweighted coordinates of these rows, a few at a time."""

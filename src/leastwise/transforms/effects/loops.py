@@ -9,7 +9,7 @@ from leastwise.arithmetic.expansion import two_product, two_sum
 from leastwise.arithmetic.kernel import kernel_name
 from leastwise.moments.keyed import group_sums
 from leastwise.support.arrays import Floats, Integers
-from leastwise.support.threads import on_threads as on_threads
+from leastwise.support.threads import on_threads
 
 SUM_ERROR = 2.0**-104  # for each term added, relative to the sum of the terms' sizes
 
@@ -55,8 +55,8 @@ def accumulate(totals: Floats, codes: Integers, values: Floats, weights: Floats 
         for rest in (row,) if weights is None else two_product(row, weights):
             # Rump, Ogita and Oishi (2008): parts that are multiples of one unit add with no rounding.
             for _ in range(3):
-                lever = np.ldexp(1.0, np.frexp(group_sums(codes, np.abs(rest), count))[1] + 1)[codes]
-                leading = (rest + lever) - lever
+                rounding_constant = np.ldexp(1.0, np.frexp(group_sums(codes, np.abs(rest), count))[1] + 1)[codes]
+                leading = (rest + rounding_constant) - rounding_constant
                 high, lost = two_sum(totals[:, 0, j], group_sums(codes, leading, count))
                 totals[:, 0, j], totals[:, 1, j] = two_sum(high, totals[:, 1, j] + lost)
                 if not (rest := rest - leading).any():

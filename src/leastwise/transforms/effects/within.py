@@ -10,9 +10,9 @@ from leastwise.arithmetic import expansion
 from leastwise.design.block import Block, Columns, Key
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.moments.keyed import Index
+from leastwise.moments.keyed import Index, joint_keys
 from leastwise.support.arrays import Floats, Integers, Mask
-from leastwise.transforms.effects.gathering import dense_pieces, effect_keys
+from leastwise.transforms.effects.gathering import dense_pieces
 from leastwise.transforms.effects.loops import subtract
 
 
@@ -40,7 +40,8 @@ class Within:
     def _blocks(self, block: Block, exactly: bool) -> Iterator[Block]:
         for piece in dense_pieces(block, self.layout):
             codes = [
-                index.find(effect_keys(piece, names)) for index, names in zip(self.levels, self.effects, strict=True)
+                index.find(joint_keys(piece.groupings, names))
+                for index, names in zip(self.levels, self.effects, strict=True)
             ]
             if min(levels.min() for levels in codes) < 0:
                 raise LeastwiseError(
