@@ -117,3 +117,11 @@ def test_a_saved_model_with_no_fit_refuses_to_predict(tmp_path):
     replace(fits, _responses=(failed,)).save(tmp_path / "a.json")
     with pytest.raises(lw.LeastwiseError, match=r"No group has a fit of y.*overflows"):
         lw.load(tmp_path / "a.json").predict(DATA)
+
+
+def test_too_few_clusters_for_the_folds_costs_only_the_held_out_error():
+    k = np.arange(60)
+    data = {"y": np.sin(k), "x": np.cos(3 * k), "g": k % 2, "c": k % 3}
+    fits = lw.fit_by("y ~ x", data, "g", cluster="c", folds=5)
+    np.testing.assert_equal(fits.stderr, lw.fit_by("y ~ x", data, "g", cluster="c").stderr)
+    assert "held-out error is undefined" in " ".join(fits.cautions)

@@ -101,11 +101,19 @@ def fit_separately(
     try:
         return fit_rows(as_rows([some], design, paths), estimator)[0]
     except LeastwiseError as refusal:
-        reason, errors = str(refusal), design.spec.errors
+        reason, spec, errors = str(refusal), design.spec, design.spec.errors
+
+    def without(**options: Any) -> Fit | str:
+        return fit_separately(block, rows, replace(design, spec=replace(spec, **options)), estimator, paths)
+
+    # Too few rows or clusters for these folds or errors need not cost the estimates.
+    if spec.folds is not None and not estimator.validates(spec) and (errors.clusters or errors.kind == "classical"):
+        if isinstance(fit := without(folds=None), str):
+            return fit
+        return replace(fit, _notes=(*fit._notes, Caution(f"The held-out error is undefined. {reason}")))
     if errors.kind == "classical":
         return reason
-    # Too few rows or clusters for these errors need not cost the estimates.
-    fit = fit_separately(block, rows, replace(design, spec=replace(design.spec, errors=Errors())), estimator, paths)
+    fit = without(errors=Errors())
     return fit if isinstance(fit, str) else _without_errors(fit, errors, reason)
 
 
