@@ -28,6 +28,8 @@ class MethodOptions(TypedDict, total=False):
     cluster: Any
     lags: int | None
     level: float
+    df: str | None
+    bootstrap: int | None
     folds: Any
     seed: int | None
 
@@ -115,7 +117,8 @@ def _cluster_arrays(cluster: Any) -> dict[str, Any]:
 
 def _shared_fields(options: MethodOptions, clusters: tuple[str, ...], folds: Any) -> dict[str, Any]:
     errors = Errors.of(options.get("errors"), clusters, options.get("lags"))
-    return {"errors": errors, "level": options.get("level", 0.95), "folds": folds, "seed": options.get("seed")}
+    given = {name: value for name in ("level", "df", "bootstrap", "seed") if (value := options.get(name)) is not None}
+    return {"errors": errors, "folds": folds, **given}
 
 
 def _check_keywords(options: Mapping[str, Any], known: Collection[str]) -> None:

@@ -117,6 +117,8 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--errors", type=str.lower, choices=kinds, help="kind of standard errors (default classical)")
     add("--cluster", metavar="COLUMN", type=typed, action="append", help="cluster the errors; repeat it for several")
     add("--lags", metavar="N", type=_count, help="lags for Newey-West errors")
+    add("--df", choices=("effective", "conventional"), help="degrees of freedom with robust errors (default effective)")
+    add("--bootstrap", metavar="N", type=_count, help="add p-values from N draws of the wild cluster bootstrap")
     add("--smearing", action="store_true", help="for a response such as log(y), predict the mean of y as well")
     add("--diagnose", action="store_true", help="test the model's assumptions, and add the ANOVA table")
 
@@ -146,6 +148,7 @@ def _add_questions(parser: ArgumentParser, has_data: bool = True) -> None:
         add("--slopes", action="store_true", help="the average slope in each numeric column")
     else:
         add("--slopes", metavar="DATA", help="the slope in each numeric column, averaged over these rows")
+    add("--weighted", action="store_true", help="let --slopes and --means average with the fit's weights")
     add("--combine", metavar="EXPRESSION", type=typed, action="append", default=[], help='estimate one like "a / b"')
     readings = "find the x for a reading, for replicates such as 0.51,0.49, or for each in a file"
     add("--invert", metavar="Y", type=_readings, action="append", default=[], help=readings)
@@ -226,6 +229,7 @@ def _question_conflict(given: Namespace) -> str | None:
     tables, holding = [name for name in _TABLES if _given(given, [name])], ("means", "effect", "invert", "forecast")
     conflicts = {
         "--forecast needs 1 step or more": given.forecast == 0,
+        "--weighted is for --slopes or --means": given.weighted and not (given.slopes or given.means),
         "--adjust is for --means": given.adjust and not given.means,
         "--hold is for --means, --effect, --invert or --forecast": given.hold and not _given(given, holding),
         "--invert takes numbers, or one file": has_file and given.invert[1:],

@@ -70,7 +70,9 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, fitted: bool 
 
 
 def _for_new_rows(spec: Spec, weighted: bool) -> Spec:
-    return replace(spec, weights=spec.weights if weighted else None, errors=Errors(), folds=None, where=None)
+    return replace(
+        spec, weights=spec.weights if weighted else None, errors=Errors(), folds=None, bootstrap=None, where=None
+    )
 
 
 def _is_row_of_frame(design: Design, data: Any) -> bool:

@@ -54,6 +54,8 @@ class Spec:
     weights: str | None = None
     errors: Errors = field(default_factory=Errors)
     level: float = 0.95
+    df: str = "effective"  # or "conventional": the degrees of freedom of tests with robust errors
+    bootstrap: int | None = None  # how many draws of the wild cluster bootstrap
     where: str | None = None  # the condition that a row must meet
     time: str | None = None  # the column that orders the rows
     unit: str | None = None  # and the one that tells whose series a row belongs to
@@ -71,6 +73,10 @@ class Spec:
     def __post_init__(self) -> None:
         object.__setattr__(self, "level", check_level(self.level))
         check_whole("seed", self.seed, 0)
+        if self.df not in ("effective", "conventional"):
+            raise LeastwiseError(f"df must be 'effective' or 'conventional', not {quoted(self.df)}.")
+        check_whole("number of bootstrap draws", self.bootstrap, 1)
+        object.__setattr__(self, "bootstrap", self.bootstrap and int(self.bootstrap))
         if not isinstance(self.folds, str):
             check_whole("number of folds", self.folds, 2)
             object.__setattr__(self, "folds", self.folds and int(self.folds))

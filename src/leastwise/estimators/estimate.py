@@ -316,6 +316,14 @@ class Estimate:
         classical = (coordinates**2).sum(axis=0) * self.scaled_variance
         return self.covariance.variances(coordinates, classical) if self.covariance else classical
 
+    def degrees(self, coordinates: Floats) -> Floats:
+        """The degrees of freedom of each of those variances."""
+        return np.full(coordinates.shape[1], float(self.df_tests))
+
+    def joint_degrees(self, directions: Floats) -> float:
+        """Those of the denominator of `wald`."""
+        return self.df_tests
+
     def wald(self, directions: Floats, values: Floats) -> float:
         """F for the hypothesis that orthonormal combinations of the coordinates, found to be `values`, are zero."""
         if not self.is_testable or not len(values):

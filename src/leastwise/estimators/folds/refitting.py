@@ -26,7 +26,7 @@ def validate_by_refitting(rows: Rows, whole: Estimate, fit: Callable[[Rows], Est
     labelled = assignment_for(rows).labelled(rows)
     folds = sorted(labelled.fold(_folds_in, _joined_folds, False) or ())
     check_least_folds(design.spec, len(folds))
-    plain = replace(design, spec=replace(design.spec, folds=None, errors=Errors(), smearing=False))
+    plain = replace(design, spec=replace(design.spec, folds=None, errors=Errors(), smearing=False, bootstrap=None))
     labelled = replace(labelled, reader=_WithDesign(labelled.reader, plain))
     errors, lacking = HeldOutErrors(), np.zeros(len(whole.coef), bool)
     for fold in folds:
