@@ -23,7 +23,15 @@ def t_critical(level: float, df: float) -> float:
     return -float(stdtrit(df or math.nan, (1 - check_level(level)) / 2))
 
 
-def f_tail(f: float, df_numerator: int, df_denominator: int) -> float:
+def t_criticals(level: float, df: Floats) -> Floats:
+    from scipy.special import stdtrit
+
+    distinct = np.unique(df)
+    criticals = -stdtrit(np.where(distinct, distinct, math.nan), (1 - check_level(level)) / 2)
+    return criticals[np.searchsorted(distinct, df)]
+
+
+def f_tail(f: float, df_numerator: int, df_denominator: float) -> float:
     from scipy.special import fdtrc
 
     return float(fdtrc(df_numerator or math.nan, df_denominator or math.nan, f))

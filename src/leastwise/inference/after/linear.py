@@ -11,7 +11,7 @@ from leastwise.arithmetic.fixed import Fixed
 from leastwise.estimators.estimate import Estimate
 from leastwise.moments.projection import involved_columns
 from leastwise.support.arrays import Array, Floats
-from leastwise.support.distributions import t_critical, t_tails
+from leastwise.support.distributions import t_criticals, t_tails
 from leastwise.support.wording import Caution
 
 _ESTIMABLE = 1e-10  # of the terms of a dependency among the columns
@@ -69,11 +69,21 @@ class Combinations:
         spreads = np.ldexp(np.sqrt(self.estimate.variances(self.coordinates)), self.estimate.squares.power)
         return np.where(np.isnan(self.estimates), np.nan, spreads)
 
+    @property
+    def degrees(self) -> Floats:
+        """Of each one's t."""
+        if not len(self.coordinates):
+            return np.full(len(self.values), float(self.estimate.df_tests))
+        return self.estimate.degrees(self.coordinates)
 
-def inferred(estimate: Estimate, values: Floats, stderr: Floats, level: float) -> dict[str, Floats]:
+
+def inferred(
+    estimate: Estimate, values: Floats, stderr: Floats, level: float, df: Floats | None = None
+) -> dict[str, Floats]:
     """The columns of a coefficient table."""
+    df = np.full(len(values), float(estimate.df_tests)) if df is None else df
     t = np.divide(values, stderr, out=np.full(len(values), np.nan), where=(stderr > 0) & estimate.is_testable)
-    margin, p = t_critical(level, estimate.df_tests) * stderr, t_tails(t, estimate.df_tests)
+    margin, p = t_criticals(level, df) * stderr, t_tails(t, df)
     return {"estimate": values, "stderr": stderr, "t": t, "p": p, "low": values - margin, "high": values + margin}
 
 
