@@ -315,3 +315,24 @@ def test_rows_of_zeros_bar_no_other_minimum():
 def test_refusals(attempt, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("options", [{}, {"errors": "hc1"}, {"cluster": "g"}, {"errors": "hac"}])
+def test_the_median_of_counts_has_no_errors_until_its_ties_are_broken(options):
+    random, i = np.random.default_rng(0), np.arange(2000)
+    data = {"x": i % 2, "g": i // 20, "y": random.poisson(4.65, 2000)}
+    fit = lw.fit("y ~ x", data, method="quantile", **options)
+    assert np.isnan(fit.stderr).all()
+    assert "break the ties" in fit.cautions[0]
+    fit = lw.fit("y ~ x", data | {"y": data["y"] + random.random(2000)}, method="quantile", **options)
+    assert fit.stderr[1] == pytest.approx(0.5 / 0.18 * (2 / 1000) ** 0.5, rel=0.25)  # the density is 0.18
+    assert not fit.cautions
+
+
+@pytest.mark.parametrize(("step", "widened"), [(1, False), (25, True)])
+def test_rounded_responses_keep_their_errors(step, widened, few_held):
+    x, y = np.arange(8000) % 2, np.random.default_rng(0).normal(3400, 500, 8000)
+    exact, rounded = (lw.fit_xy(x, each, method="quantile") for each in (y, np.round(y / step) * step))
+    error = exact.stderr[0]
+    assert rounded.stderr[0] == pytest.approx(np.hypot(error, step / 2**0.5), rel=0.25 if widened else 0.02)
+    assert ("multiplied by" in " ".join(rounded.notes)) == widened

@@ -17,7 +17,7 @@ from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.estimator import setting
 from leastwise.estimators.problem import Problem
-from leastwise.estimators.resistant import density
+from leastwise.estimators.resistant import density, ties
 from leastwise.estimators.resistant.estimate import Resistance, Resistant, estimate_on
 from leastwise.estimators.resistant.scores import Inverse, ResistantScores
 from leastwise.estimators.resistant.search import draw_sample, minimise
@@ -25,7 +25,7 @@ from leastwise.estimators.resistant.simplex import CheckLoss
 from leastwise.estimators.resistant.space import ROUNDING, Points, Space
 from leastwise.estimators.rounding import digits_of
 from leastwise.support.arrays import Floats, Mask
-from leastwise.support.wording import counted, number, quoted
+from leastwise.support.wording import Caution, counted, number, quoted
 
 _MOST_EXTREME = 1e-6
 _FULL_LEVERAGE = 1 - 1e-11
@@ -65,7 +65,10 @@ class Quantile(Resistant):
         gaps = space.residuals(basis, below) - space.residuals(basis, above)
         step = basis.step_through(np.where(np.abs(gaps) > ROUNDING * spread, gaps, 0))
         errors = np.abs(last_step) @ np.abs(system.orthonormal.floats())
-        covariance, bread = self._covariance(space, problem.rows, sample, plane, step, width) or (None, None)
+        tied = ties.count_tied(space, problem.rows, sample, (plane, below, above))
+        widening = ties.widening(space, self.quantile, width, tied)
+        found = self._covariance(space, problem.rows, sample, plane, step, width, widening) if widening else None
+        covariance, bread = found or (None, None)
         scores = None
         if bread and problem.design.spec.errors.kind != "classical":
             scores = _Signs(space, plane, self.quantile, ROUNDING * spread).scores(problem.rows, bread)
@@ -76,14 +79,14 @@ class Quantile(Resistant):
             digits=digits_of(system, np.ldexp(plane[0], -system.units), errors),
             covariance=covariance,
             own_scores=scores,
-            sections=(FittedQuantile(self.quantile, vertices[0].is_unique),),
+            sections=(FittedQuantile(self.quantile, vertices[0].is_unique, tied, widening),),
         )
 
     def _covariance(
-        self, space: Space, rows: Rows, sample: Points, plane: Floats, step: Floats, width: float
+        self, space: Space, rows: Rows, sample: Points, plane: Floats, step: Floats, width: float, widening: float
     ) -> tuple[Covariance, Inverse] | None:
         """With its bread. `step` leads from the plane of the quantile `width` below to that of the one above."""
-        sandwich = partial(density.sandwich, space, rows, self.quantile)
+        sandwich = partial(density.sandwich, space, rows, self.quantile, widening)
         described = partial(Covariance, kind="sandwich", df=space.n - space.rank)
         if found := sandwich(partial(density.by_gap, step, width)):
             return described(description="sandwich (Hendricks–Koenker)", matrix=found.matrix), found.bread
@@ -148,6 +151,8 @@ class FittedQuantile(Resistance):
 
     quantile: float
     is_unique: bool
+    tied: int = 0  # rows on its plane or a nearby quantile's
+    widening: float | None = 1.0  # of the standard errors, for those ties; None if they leave no errors
 
     @property
     def label(self) -> str:
@@ -164,6 +169,17 @@ class FittedQuantile(Resistance):
     def notes(self, estimate: Estimate) -> Iterator[str]:
         if not self.is_unique:
             yield "The minimum is not unique: other estimates have the same loss. These give the lowest fitted values."
+        if self.widening is None and not estimate.squares.perfect:
+            yield Caution(
+                f"About {self.tied / estimate.n:.0%} of the rows tie at or near the {self.target}, so its estimate "
+                "moves in jumps that no standard error describes. Fit the mean with --method exact, or break the "
+                "ties: add uniform noise to the response, as wide as the step between its values."
+            )
+        elif estimate.covariance and self.widening and self.widening > 1:
+            yield (
+                f"About {counted(self.tied, 'row')} tie at or near the {self.target}, so its estimate moves in steps. "
+                f"The standard errors are multiplied by {number(self.widening, 3)} to allow for that."
+            )
         beyond = estimate.n * min(self.quantile, 1 - self.quantile)
         if estimate.covariance and beyond < _FEW_BEYOND * estimate.rank:
             yield (

@@ -56,11 +56,11 @@ class Sandwich(NamedTuple):
     matrix: Floats
 
 
-def sandwich(space: Space, rows: Rows, quantile: float, density: Density) -> Sandwich | None:
-    """None if the density leaves some coefficient unmeasured."""
+def sandwich(space: Space, rows: Rows, quantile: float, widening: float, density: Density) -> Sandwich | None:
+    """None if the density leaves some coefficient unmeasured. Every standard error is multiplied by `widening`."""
     sums = rows.fold(partial(_block_sums, space, density), add, space.precise)
     assert sums is not None
-    bread = Inverse.of(sums[0])
+    bread = Inverse.of(sums[0] / widening)
     if len(bread.null):
         return None
     return Sandwich(bread, quantile * (1 - quantile) * bread.matrix @ sums[1] @ bread.matrix)

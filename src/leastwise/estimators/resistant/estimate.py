@@ -65,7 +65,7 @@ class Resistance(Section):
     def lacks(self, estimate: Estimate) -> Mapping[Ability, str]:
         lacks = dict.fromkeys(_GAUSSIAN, "least squares, and this is a resistant fit. Fit again without --method.")
         if estimate.covariance is None:
-            reason = "standard errors, and too few residuals of this fit differ from zero to give them."
+            reason = "standard errors, and too many rows lie exactly on this fit to give them."
             lacks |= {"errors": reason, "confidence intervals": reason}
         return lacks
 
