@@ -23,7 +23,7 @@ from leastwise.support.wording import Caution, counted, printable
 
 _STRETCH = 1 << 14
 _CHANCE = 4.0  # over √n: the memory of a correlation that is two standard errors from zero
-_MOST_MISSED = 0.09  # of the variance; the fit itself hides as much again, or more
+_MOST_MISSED = 0.12  # of the variance; the fit itself hides as much again, or more
 _MOST_MISSED_BY_CHOICE = 0.3  # by lags that were given
 
 
@@ -70,13 +70,14 @@ def _memory(neighbours: Floats, n: int) -> float:
 
 
 def _lags_for(memory: float, n: int) -> int:
-    """The rate that suits tests (Sun, Phillips and Jin, 2008). The factor keeps coverage for a trend too."""
-    return int(1.5 * math.sqrt(memory * n))
+    """The rate that suits tests (Sun, Phillips and Jin, 2008), which is more than suits the variance itself."""
+    return int(math.sqrt(memory * n))
 
 
 def _fixed_b_df(b: float) -> float:
-    """Those whose t has Kiefer and Vogelsang's (2005) 5% critical value, for windows of this share of the rows."""
-    return 0.8 / b + 1.1
+    """For windows of this share of the rows. With 0.8 / b, t has Kiefer and Vogelsang's (2005) 5% critical value for
+    a mean. A trend takes more of the slow noise out of the residuals, and by simulation needs 0.5 / b."""
+    return 0.5 / b + 1.1
 
 
 def _cautions(spec: Spec, n: int, memory: float, lags: int, enough: int) -> Iterator[Caution]:
