@@ -48,6 +48,8 @@ def _spelt(value: Any) -> Any:
 def _encoded(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, str):  # a Caution; the fit saves which notes are
+        return str(value)
     if isinstance(value, Fixed):  # always cross-products, so one triangle is enough
         rows, columns = np.triu_indices(value.shape[0])
         return {"top": value.top, "width": value.shape[0], "limbs": _packed(value.limbs[:, rows, columns], "<i4")}
