@@ -147,7 +147,6 @@ def test_the_dot_leaves_out_the_weights():
         ("y ~ a +", "ends", 7),
         ("y ~ (a + b", "')'", 10),
         ("y ~ a b", "backticks", 6),
-        ("y ~ a / b", "I(a/b)", 6),
         ("y ~ __import__('os')", "'__import__' is not a function", 4),
         ("y ~ I(a[0])", "has '['", 7),
         ("y ~ `a", "Close it", 4),

@@ -92,7 +92,9 @@ def test_an_empty_cell_spoils_only_what_needs_it():
     with pytest.warns(UserWarning, match="empty cell"):
         contrasts = fit.contrasts("g")
     assert contrasts["p"].is_nan().to_list() == [True, True, False]
-    assert contrasts["p"][2] == pytest.approx(2 * stats.t.sf(abs(contrasts["t"][2]), fit.df_resid))
+    assert contrasts["p"][2] == pytest.approx(
+        stats.studentized_range.sf(math.sqrt(2) * abs(contrasts["t"][2]), 3, fit.df_resid), rel=1e-5
+    )
 
 
 def test_contrasts_keep_their_digits_beside_large_values():

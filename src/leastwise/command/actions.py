@@ -5,7 +5,8 @@ import os
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
@@ -53,13 +54,27 @@ def _fit(given: Namespace, command: str) -> None:
         fit_many(given, data, keywords, command)
     else:
         with long_work():
-            shown = _fit_one(given, lw.fit(given.formula, data, **keywords), data, command)
+            fit = lw.fit(given.formula, data, **keywords)
+        points = _points(given, fit)
+        with _summary_if_refused(given, fit), long_work():
+            diagnosis = fit.diagnose(data) if given.diagnose else None
+            shown = _shown(given, fit, points, diagnosis, data)
+        with long_work():
+            _write_files(given, fit, points, data, command)
         print(shown)
 
 
-def _fit_one(given: Namespace, fit: "Fit", data: "Source", command: str) -> str:
-    points, diagnosis = _points(given, fit), fit.diagnose(data) if given.diagnose else None
-    shown = _shown(given, fit, points, diagnosis, data)  # first, since a question may be refused
+@contextmanager
+def _summary_if_refused(given: Namespace, fit: "Fit") -> Iterator[None]:
+    """The fit may have taken long, so a question that is refused does not lose it."""
+    try:
+        yield
+    except lw.LeastwiseError:
+        print(json.dumps(fit.to_dict()) if given.json else fit.summary(), flush=True)
+        raise
+
+
+def _write_files(given: Namespace, fit: "Fit", points: list["Point"], data: "Source", command: str) -> None:
     if given.save:
         fit.save(given.save)
     if given.output:
@@ -71,7 +86,6 @@ def _fit_one(given: Namespace, fit: "Fit", data: "Source", command: str) -> str:
         fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, forecast=steps, seed=given.seed or 0)
     if given.report:
         fit.report(data, given.report, at=points, seed=given.seed or 0, command=command)
-    return shown
 
 
 def _points(given: Namespace, fit: "Fit") -> list["Point"]:

@@ -93,14 +93,14 @@ def _tabled(ask: Callable[[Namespace, Fit, Any], list[Answer]], given: Namespace
 def _means(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
     from leastwise.inference.after.means import Means
 
-    means = Means(fit.estimate, given.means, None, _held(given, fit), fit.level)
+    means = Means(fit.estimate, given.means, None, _held(given, fit), fit.level, given.weighted)
     return [means.means(), means.contrasts(given.adjust or "tukey")]
 
 
 def _slopes(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
     from leastwise.inference.after.slopes import slopes
 
-    return [slopes(fit.estimate, rows_observed(fit.estimate.design, rows, {}), fit.level)]
+    return [slopes(fit.estimate, rows_observed(fit.estimate.design, rows, {}), fit.level, given.weighted)]
 
 
 def _combine(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:

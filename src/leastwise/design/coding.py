@@ -46,6 +46,7 @@ def coded_designs(
 
 
 def _coded_columns(formula: Formula, variables: Mapping[str, Variable], capacity: Capacity) -> dict[Key, str]:
+    _check_nestings(formula, variables)
     columns: dict[Key, str] = {}
     needs_constant = not (formula.intercept or formula.absorbed)
     containing: dict[Factor, set[int]] = defaultdict(set)
@@ -75,6 +76,16 @@ def _coded_columns(formula: Formula, variables: Mapping[str, Variable], capacity
         for factor in term:
             containing[factor].add(number)
     return columns
+
+
+def _check_nestings(formula: Formula, variables: Mapping[str, Variable]) -> None:
+    """Among numbers alone, '/' was surely meant to divide."""
+    for factors in formula.nestings:
+        if factors and not any(levels_of(factor, variables) for factor in factors):
+            raise LeastwiseError(
+                f"Outside I(), '/' nests terms within a category, but {quoted(factors[0].label)} is a number. To "
+                "divide, write I(a/b). To nest, write C(a)/b."
+            )
 
 
 def _baseline_first(factor: Factor, levels: tuple[str, ...]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from leastwise.arithmetic.fixed import Fixed
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.influence import require_least_squares
 from leastwise.moments.basis import find_basis, polished
-from leastwise.moments.projection import involved_columns
+from leastwise.moments.projection import involved_columns, project
 from leastwise.moments.system import System
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail
@@ -52,8 +52,13 @@ def anova(estimate: Estimate) -> list[AnovaRow]:
         if estimate.covariance and containing:
             directions, values = _uncorrelated(estimate.covariance.matrix, directions, values, *relatives[0])
         f = estimate.wald(directions, values)
-        rows.append(AnovaRow(term.label, df, sum_sq, f, f_tail(f, df, estimate.df_tests)))
+        rows.append(AnovaRow(term.label, df, sum_sq, f, f_tail(f, df, joint_degrees(estimate, directions, f))))
     return [*rows, AnovaRow("Residuals", estimate.df_resid, estimate.unscaled(estimate.squares.residual, 2))]
+
+
+def joint_degrees(estimate: Estimate, directions: Floats, f: float) -> float:
+    """Those of the denominator of a Wald test, if it is defined."""
+    return math.nan if math.isnan(f) else estimate.joint_degrees(directions)
 
 
 def added_directions(system: System, earlier: list[int], groups: list[list[int]]) -> list[tuple[Floats, Floats]]:
@@ -62,9 +67,19 @@ def added_directions(system: System, earlier: list[int], groups: list[list[int]]
     assert basis.exact
     products = basis.exact[~np.isin(basis.kept, earlier)].inner(system.moments.gram)
     directions = products.inner(system.orthonormal).floats()
-    values = products.inner(Fixed.of(system.deviation[None], 200)).floats()[:, 0]
+    response = system.deviation.copy()
+    if response[0] and not _spans_constant(system, earlier):  # its mean is then part of what the groups add
+        response[0] = 0
+    values = products.inner(Fixed.of(response[None], 200)).floats()[:, 0]
     added = basis.kept[~np.isin(basis.kept, earlier)]
     return [(directions[np.isin(added, group)], values[np.isin(added, group)]) for group in groups]
+
+
+def _spans_constant(system: System, columns: list[int]) -> bool:
+    if not columns or 0 in columns:
+        return bool(columns)
+    left = project(system.moments, find_basis(system.rule, np.array(columns, int)), np.array([0]))
+    return bool(float(left.squares[0]) <= (system.rule.allowance(left.values[0]) + left.noise[0]) ** 2)
 
 
 def _uncorrelated(

@@ -11,7 +11,7 @@ from leastwise.design.formula.expressions import SPLINES, calls_in, spelt
 from leastwise.design.formula.syntax import Factor
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.anova import added_directions
+from leastwise.inference.anova import added_directions, joint_degrees
 from leastwise.inference.influence import require_least_squares
 from leastwise.inference.result import Result
 from leastwise.moments.system import System
@@ -49,8 +49,9 @@ def compare(one: Result, other: Result, nested: bool | None) -> Comparison:
         gain = large.squares.explained - math.ldexp(small.squares.explained, shift)
     nested = (_is_within(small, large) if nested is None else nested) and df > 0 and gain >= -1e-14 * rss_small
     f = lr = math.nan
+    denominator: float = large.df_resid
     if nested and large.covariance:  # the likelihood assumes classical errors, so its ratio stays undefined
-        f = _robust_f(small, large, df)
+        f, denominator = _robust_f(small, large, df)
     elif nested and large.is_testable:
         lr = large.n * math.log1p(max(gain, 0) / rss_large)
         f = max(gain, 0) / df / large.scaled_variance
@@ -60,7 +61,7 @@ def compare(one: Result, other: Result, nested: bool | None) -> Comparison:
         nested,
         df,
         f,
-        f_tail(f, df, large.df_tests),
+        f_tail(f, df, denominator),
         lr,
         chi_square_tail(lr, df),
         larger.aic - smaller.aic,
@@ -73,7 +74,8 @@ def _parameters(estimate: Estimate) -> int:
     return estimate.rank + estimate.df_absorbed
 
 
-def _robust_f(small: Estimate, large: Estimate, df: int) -> float:
+def _robust_f(small: Estimate, large: Estimate, df: int) -> tuple[float, float]:
+    """With the degrees of freedom of its denominator."""
     design, names, terms = large.design, set(small.design.names), {term.factors for term in small.design.terms}
     shared = {k for term in design.terms for k in term.positions if term.factors in terms or design.name_at(k) in names}
     shared |= {0} if small.squares.centred else set()
@@ -89,7 +91,8 @@ def _robust_f(small: Estimate, large: Estimate, df: int) -> float:
             "With robust errors, the larger fit must have the smaller one's terms as they are written. Add them to "
             "its formula, or state the restriction with test()."
         )
-    return large.wald(directions, values)
+    f = large.wald(directions, values)
+    return f, joint_degrees(large, directions, f)
 
 
 def _is_within(small: Estimate, large: Estimate) -> bool:

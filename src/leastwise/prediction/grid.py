@@ -26,7 +26,7 @@ from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.support import limits
-from leastwise.support.arrays import Array, Floats
+from leastwise.support.arrays import Array, Floats, Mask
 from leastwise.support.wording import printable, quoted
 
 Settings = Mapping[str, float | str | Array]  # by input: a number or a level, or one for each row
@@ -149,11 +149,10 @@ def _number(level: str, variable: Variable) -> float:
     return float(level.lower() == "true") if variable.kind == "boolean" else float(level)
 
 
-def _one(estimate: Estimate, settings: Settings) -> Grid:
-    design, levels = estimate.design, categories(estimate.design)
-    means = {name: mean_of(estimate, name) for name in numeric_inputs(design) if name not in settings}
-    rows = evaluator(design, {**means, **settings})
-    count, labels, averaged = len(rows.places), dict(rows.labels), set()
+def labels_at(design: Design, rows: Evaluator, settings: Settings) -> tuple[dict[str, Labels], set[str], Mask]:
+    """Each category's labels, the categories that are averaged over, and the rows whose levels the fit knows."""
+    levels, labels, averaged = categories(design), dict(rows.labels), set()
+    count = len(rows.places)
     is_defined = np.ones(count, bool)
     for factor in design.formula.factors:
         if not design.levels_of(factor) or (name := factor.column or "") in labels:
@@ -165,6 +164,14 @@ def _one(estimate: Estimate, settings: Settings) -> Grid:
         else:
             labels[name] = Labels(np.zeros(count, int), (_ANY,))
             averaged.add(name)
+    return labels, averaged, is_defined
+
+
+def _one(estimate: Estimate, settings: Settings) -> Grid:
+    design, levels = estimate.design, categories(estimate.design)
+    means = {name: mean_of(estimate, name) for name in numeric_inputs(design) if name not in settings}
+    rows = evaluator(design, {**means, **settings})
+    count, (labels, averaged, is_defined) = len(rows.places), labels_at(design, rows, settings)
     with np.errstate(all="ignore"):
         dense, sparse = term_columns(design.formula, Census(count, kinds=dict(rows.kinds)), rows, labels, FOR_ROWS)
         offset = sum((rows.value(each.expression).parts[0] for each in design.formula.offsets), np.zeros(count))

@@ -34,30 +34,47 @@ class Questions:
 
     estimate: Estimate
 
-    def means(self, term: Names, by: Names = None, *, hold: Hold = None, level: float | None = None) -> "pl.DataFrame":
+    def means(
+        self, term: Names, by: Names = None, *, hold: Hold = None, level: float | None = None, weighted: bool = False
+    ) -> "pl.DataFrame":
         """The marginal mean of each level of a category or of "a:b", within each level of `by`.
 
-        Other categories weigh equally, and numbers are at their means.
+        Other categories weigh equally, and numbers are at their means. With `weighted`, both are averaged over the
+        fitted rows with their weights.
         """
         from leastwise.inference.after.means import Means
 
-        return answer_frame(warn_of(Means(self.estimate, term, by, self._held(hold), self._level(level)).means()))
+        return answer_frame(
+            warn_of(Means(self.estimate, term, by, self._held(hold), self._level(level), weighted).means())
+        )
 
     def contrasts(
-        self, term: Names, by: Names = None, *, adjust: str = "tukey", hold: Hold = None, level: float | None = None
+        self,
+        term: Names,
+        by: Names = None,
+        *,
+        adjust: str = "tukey",
+        hold: Hold = None,
+        level: float | None = None,
+        weighted: bool = False,
     ) -> "pl.DataFrame":
         """Each of the `means` less each later one. `adjust` is "tukey", "holm" or "none", within each level of `by`."""
         from leastwise.inference.after.means import Means
 
-        means = Means(self.estimate, term, by, self._held(hold), self._level(level))
+        means = Means(self.estimate, term, by, self._held(hold), self._level(level), weighted)
         return answer_frame(warn_of(means.contrasts(adjust)))
 
-    def slopes(self, data: Any, *, level: float | None = None, **options: Unpack[ReadOptions]) -> "pl.DataFrame":
-        """For each numeric column, the slope of the fitted value in it, averaged over the rows of `data`."""
+    def slopes(
+        self, data: Any, *, level: float | None = None, weighted: bool = False, **options: Unpack[ReadOptions]
+    ) -> "pl.DataFrame":
+        """For each numeric column, the slope of the fitted value in it, averaged over the rows of `data`.
+
+        The rows count equally unless `weighted`. Those that the fit left out, such as singletons, do not count.
+        """
         from leastwise.inference.after.slopes import slopes
 
         rows = rows_observed(self.estimate.design, data, options)
-        return answer_frame(warn_of(slopes(self.estimate, rows, self._level(level))))
+        return answer_frame(warn_of(slopes(self.estimate, rows, self._level(level), weighted)))
 
     def combine(self, expression: str, *, level: float | None = None) -> Coefficient:
         """Arithmetic on the coefficients, such as "-x / (2*I(x^2))", with its error by the delta method."""

@@ -3,12 +3,13 @@
 formula = (factor | "cbind(" factor {"," factor} ")") "~" sum ["|" effect {"+" effect}] ["|" sum "~" sum]
 effect  = column {("^" | ":") column}
 sum     = ["+" | "-"] star {("+" | "-") star}
-star    = colon {"*" colon}
+star    = within {("*" | "/") within}
+within  = colon {"%in%" colon}
 colon   = power {":" power}
 power   = ("(" sum ")" | "." | "0" | "1" | factor) ["^" number]
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from leastwise.design.formula import syntax as tree
 from leastwise.design.formula.factors import FactorParser
@@ -79,7 +80,9 @@ class _Parser(FactorParser):
             effects.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
         return tuple(effects.values())
 
-    def combination(self, operators: str, operand: Callable[[], tree.Terms], sign: Token | None = None) -> tree.Terms:
+    def combination(
+        self, operators: Sequence[str], operand: Callable[[], tree.Terms], sign: Token | None = None
+    ) -> tree.Terms:
         operands = [(sign.text if sign else "+", self.token.place, operand())]
         while operator := self.take(*operators):
             if operator.text == "+" and self.token.is_symbol("-"):
@@ -91,7 +94,10 @@ class _Parser(FactorParser):
         return self.combination("+-", self.star, self.take("+", "-"))
 
     def star(self) -> tree.Terms:
-        return self.combination("*", self.colon)
+        return self.combination("*/", self.within)
+
+    def within(self) -> tree.Terms:
+        return self.combination(["%in%"], self.colon)
 
     def colon(self) -> tree.Terms:
         return self.combination(":", self.power)

@@ -52,7 +52,7 @@ class Dot:
 
 @dataclass(frozen=True)
 class Combination:
-    """Operands joined by `+` and `-`, by `*` or by `:`. Each comes with its operator and that operator's place."""
+    """Operands joined by `+` and `-`, by `*` and `/`, by `%in%` or by `:`. Each has its operator and its place."""
 
     operands: tuple[tuple[str, int, "Terms"], ...]
 

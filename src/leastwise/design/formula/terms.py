@@ -33,6 +33,7 @@ class Formula:
     instrumented: int = 0  # how many of the last regressors
     instruments: tuple[Term, ...] = ()
     offsets: tuple[Factor, ...] = ()  # terms whose coefficient is 1
+    nestings: tuple[Term, ...] = ()  # the factors on both sides of each '/'
 
     @property
     def response(self) -> Factor:
@@ -120,11 +121,17 @@ def expand(syntax: Syntax, dot: Sequence[str] = ()) -> Formula:
         len(instrumented),
         tuple(term for term in instruments if term not in terms),
         offsets,
+        tuple(expander.as_terms(expander.nestings)),
     )
 
 
 def label_of(term: Term) -> str:
     return ":".join(factor.label for factor in term)
+
+
+def _joined(terms: TermSet) -> TermSet:
+    """The one term that has all their factors."""
+    return {frozenset[int]().union(*terms): None} if terms else {}
 
 
 class _Expander:
@@ -133,10 +140,13 @@ class _Expander:
         self.dot = dot
         self.numbers: dict[Factor, int] = {}
         self.intercept = True
+        self.nestings: list[frozenset[int]] = []
         self.work = _WORK + 4 * len(dot)
 
     def in_order(self, node: Terms | None) -> list[Term]:
-        sets = [] if node is None else sorted(self.terms(node), key=len)
+        return self.as_terms([] if node is None else sorted(self.terms(node), key=len))
+
+    def as_terms(self, sets: Iterable[frozenset[int]]) -> list[Term]:
         factors = list(self.numbers)
         return [tuple(factors[number] for number in sorted(term)) for term in sets]
 
@@ -178,7 +188,7 @@ class _Expander:
     def combination(self, operands: tuple[tuple[str, int, Terms], ...], adding: bool) -> TermSet:
         terms: TermSet = {}
         for operator, place, operand in operands:
-            if isinstance(operand, Constant) and operands[-1][0] in "*:":
+            if isinstance(operand, Constant) and operands[-1][0] not in ("+", "-"):
                 raise fault(self.text, operand.place, "0 and 1 cannot be crossed. Arithmetic goes inside I().")
             others = self.terms(operand, adding != (operator == "-"))
             self.spend(len(others), place)
@@ -187,6 +197,11 @@ class _Expander:
             elif operator == "-":
                 for term in others:
                     terms.pop(term, None)
+            elif operator == "/":
+                self.nestings.append(frozenset().union(*terms, *others))
+                terms = terms | self.interactions(_joined(terms), others, place)
+            elif operator == "%in%":
+                terms = self.interactions(terms, _joined(others), place)
             else:
                 crossed = self.interactions(terms, others, place)
                 terms = crossed if operator == ":" else terms | others | crossed

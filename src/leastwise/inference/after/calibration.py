@@ -1,10 +1,11 @@
-"""Where a monotone curve, and each edge of its prediction band, reaches a reading (Fieller, 1954).
+"""Where a curve, and each edge of its prediction band, reaches a reading (Fieller, 1954).
 
-The curve is tabulated over the fitted range, and outwards for as long as it stays monotone. The table brackets each
+The curve is tabulated over the fitted range, and outwards from each end until it turns. The table brackets each
 answer, which is then found on the model itself.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,16 +32,22 @@ class Curve:
         low, high = variable.low or 0.0, variable.high or 0.0
         inside = np.linspace(low, high, _INSIDE)
         fitted = self.at(inside)[0]
-        self.sign = np.sign(fitted[1] - fitted[0])
-        if (count := _rising(self.sign * fitted)) < _INSIDE:
-            place = setting_text(estimate.design, name, inside[count - 1])
-            raise LeastwiseError(
-                printable(f"The curve turns, is flat or is undefined near {place}, so a reading has no one answer. ")
-                + "Fit a range where it only rises or only falls, with --where."
-            )
-        before, after = self._outwards(low, low - high), self._outwards(high, high - low)
+        steps = np.sign(np.diff(fitted))
+        self.turn = inside[np.argmax((steps != steps[0]) | (steps == 0))]
+        if np.isnan(steps).any() or not steps.any():
+            raise self.refusal(inside[np.isnan(fitted).argmax()])
+        self.is_monotone = bool((steps == steps[0]).all())
+        before, after = self._outwards(low, low - high, -steps[0]), self._outwards(high, high - low, steps[-1])
         self.x = np.concatenate([before[:0:-1], inside, after[1:]])
+        self.inside = range(len(before) - 1, len(before) - 1 + _INSIDE)
         self.fitted, self.margins = self.at(self.x)
+
+    def refusal(self, x: float) -> LeastwiseError:
+        place = setting_text(self.estimate.design, self.name, x)
+        return LeastwiseError(
+            printable(f"The curve turns, is flat or is undefined near {place}, so a reading has no one answer. ")
+            + "Fit a range where it only rises or only falls, with --where."
+        )
 
     def at(self, x: Floats) -> Floats:
         """The fitted values, and half the width of their confidence intervals."""
@@ -50,23 +57,44 @@ class Curve:
             found.append((fitted, high - fitted))
         return np.hstack(found)
 
-    def _outwards(self, start: float, span: float) -> Floats:
+    def _outwards(self, start: float, span: float, sign: float) -> Floats:
         """Points from `start` on, closing in on any turn or edge that ends the branch."""
         found, ahead = np.empty(0), np.append(start, start + span * _OUTWARDS)
         for _ in range(10):
-            count = _rising(self.sign * np.sign(span) * self.at(ahead)[0])
+            count = _rising(sign * self.at(ahead)[0])
             if count in (1, len(ahead)):
                 return np.append(found, ahead[:count])
             # The last point that rose may lie past a turn already.
             found, ahead = np.append(found, ahead[: count - 2]), np.linspace(ahead[count - 2], ahead[count], 65)
         return np.append(found, ahead[0])
 
+    def crossings(self, readings: Floats) -> tuple[Integers, Integers]:
+        """How often the curve reaches each reading, and the place in the table just after it does.
+
+        What lies beyond the fitted range counts only for a reading that is not reached within it.
+        """
+        counts, above = self._crossings(readings, self.inside[0], self.inside[-1])
+        beyond = counts == 0
+        counts[beyond], above[beyond] = self._crossings(readings[beyond], 0, len(self.x) - 1)
+        return counts, above
+
+    def _crossings(self, readings: Floats, first: int, last: int) -> tuple[Integers, Integers]:
+        counts, above = np.zeros((2, len(readings)), int)
+        steps = np.sign(np.diff(self.fitted[first : last + 1]))
+        for start, end in pairwise([first, *(first + 1 + np.flatnonzero(np.diff(steps))), last]):
+            sign = steps[start - first] or 1
+            rising, targets = sign * self.fitted[start : end + 1], sign * readings
+            reached = (rising[0] <= targets) & (targets <= rising[-1])
+            counts += reached
+            above[reached] = start + np.maximum(np.searchsorted(rising, targets[reached]), 1)
+        return counts, above
+
     def inverse(self, readings: Floats, noise: Noise | None) -> Floats:
-        """Estimates, low ends and high ends. NaN if the curve never gets there, and infinite if the band does not."""
+        """Estimates, low ends and high ends. NaN unless the curve gets there once; infinite if the band never does."""
         found = np.full((3, len(readings)), np.nan)
-        rising, targets = self.sign * self.fitted, self.sign * readings
-        rows = np.flatnonzero((rising[0] <= targets) & (targets <= rising[-1]))
-        above = np.maximum(np.searchsorted(rising, targets[rows]), 1)
+        counts, above = self.crossings(readings)
+        rows = np.flatnonzero(counts == 1)
+        above = above[rows]
         found[0, rows] = _roots(lambda x, k: self.at(x)[0] - readings[k], self.x[above - 1], self.x[above], rows)
         if noise is None or not len(rows):
             return found
@@ -82,10 +110,15 @@ class Curve:
         is_known = ~np.isnan(excess(found[0, rows], rows))
         rows, above = rows[is_known], above[is_known]
         for end, start, direction in ((1, above - 1, -1), (2, above, 1)):
+            inner = found[0, rows]
+            # Past a turn the band may hold the reading again, and the interval must reach that far.
+            for place in () if self.is_monotone else self.inside[::direction]:
+                holds = (direction * (place - start) >= 0) & ~leaves_out(np.full(len(rows), place), rows)
+                start, inner = np.where(holds, place, start), np.where(holds, self.x[place], inner)
             outside = self._first(leaves_out, rows, start, direction)
-            closed = rows[outside >= 0]
+            closed = outside >= 0
             found[end, rows] = direction * np.inf
-            found[end, closed] = _roots(excess, found[0, closed], self.x[outside[outside >= 0]], closed)
+            found[end, rows[closed]] = _roots(excess, inner[closed], self.x[outside[closed]], rows[closed])
         # With a slope that may be zero, the band holds the reading far out on both sides, and no interval does.
         for end, other, index in ((1, 2, 0), (2, 1, -1)):
             is_open = np.isinf(found[other, rows]) & ~leaves_out(np.full(len(rows), index), rows)

@@ -17,7 +17,7 @@ from leastwise.inference.after.readings import Readings, read_column
 from leastwise.prediction.grid import Settings, evaluator, numeric_inputs, weights_at
 from leastwise.prediction.settings import range_notes, weight_inputs
 from leastwise.support import limits
-from leastwise.support.arrays import Floats, Integers
+from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.checks import check_positive, check_whole
 from leastwise.support.wording import Caution, counted, listed, number, printable, quoted
 
@@ -49,9 +49,13 @@ def invert(
         *hold,
         *readings.inputs,
     }
+    is_ambiguous = np.zeros(len(table), bool)
     for some in curves:
         rows = some[" row"].to_numpy()
         curve = Curve(estimate, name, {**hold, **{other: some[other][0] for other in others}}, level)
+        is_ambiguous[rows] = curve.crossings(targets[rows])[0] > 1
+        if is_ambiguous.any() and (is_ambiguous | np.isnan(targets)).all():
+            raise curve.refusal(curve.turn)
         inputs = {each: some[each].to_numpy() for each in readings.inputs}
         inputs[read_column(design) or design.response] = some[" value"].to_numpy()
         noise = partial(_noise, curve, hold, inputs, counts[rows], weight)
@@ -63,7 +67,7 @@ def invert(
     columns = named | {"reading": values, "replicates": counts.tolist()}
     columns |= dict(zip(("estimate", "low", "high"), found.tolist(), strict=True))
     columns["bounded"] = [None if np.isnan(low) else bool(high - low < np.inf) for low, high in found[1:].T]
-    notes = [*range_notes(design, hold), *_notes(estimate, name, targets, found, is_weighable)]
+    notes = [*range_notes(design, hold), *_notes(estimate, name, targets, found, is_ambiguous, is_weighable)]
     heading = f"{name} for a reading of {read_column(design) or design.response}"
     return Answer("inverse", heading, _labels(columns), columns, tuple(map(Caution, notes)), design.variables[name])
 
@@ -131,11 +135,15 @@ def _labels(columns: dict[str, list[Any]]) -> list[str]:
     )
 
 
-def _notes(estimate: Estimate, name: str, targets: Floats, found: Floats, is_weighable: bool) -> Iterator[str]:
+def _notes(
+    estimate: Estimate, name: str, targets: Floats, found: Floats, is_ambiguous: Mask, is_weighable: bool
+) -> Iterator[str]:
     design, variable = estimate.design, estimate.design.variables[name]
     if count := int(np.count_nonzero(np.isnan(targets))):
         yield f"No answer for {counted(count, 'reading')} with a missing value."
-    if count := int(np.count_nonzero(np.isnan(found[0]) & ~np.isnan(targets))):
+    if count := int(np.count_nonzero(is_ambiguous)):
+        yield f"No answer for {counted(count, 'reading')} that the curve reaches twice. Fit a narrower range."
+    if count := int(np.count_nonzero(np.isnan(found[0]) & ~np.isnan(targets) & ~is_ambiguous)):
         yield f"No answer for {counted(count, 'reading')} that the curve does not reach before it turns or levels off."
     if count := int(np.count_nonzero((found[0] < variable.low) | (found[0] > variable.high))):
         yield f"For {counted(count, 'reading')}, {name} lies outside the fitted range, so it is an extrapolation."

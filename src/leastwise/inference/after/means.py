@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.after.linear import Combinations, as_lists, inferred, undefined_notes
-from leastwise.prediction.grid import Settings, categories, grid
-from leastwise.prediction.settings import check_free, held_notes, input_named, range_notes
+from leastwise.prediction.grid import Grid, Settings, categories, grid
+from leastwise.prediction.nesting import Cell, Nesting
+from leastwise.prediction.settings import check_free, held_notes, input_named, range_notes, setting_text
+from leastwise.prediction.weighted import check_totals, check_weighted, weighted_grid
 from leastwise.support import limits, studentized_range
 from leastwise.support.arrays import Floats
-from leastwise.support.distributions import t_critical
-from leastwise.support.wording import Caution, in_formula, listed, quoted, suggestion
+from leastwise.support.distributions import t_criticals
+from leastwise.support.wording import Caution, in_formula, listed, printable, quoted, suggestion
 
 Names = str | Sequence[str] | None
 
@@ -48,23 +50,55 @@ def term_names(design: Design, term: Names, by: Names) -> tuple[list[str], list[
 
 
 class Means:
-    def __init__(self, estimate: Estimate, term: Names, by: Names, hold: Settings, level: float) -> None:
-        self.estimate, self.hold, self.level = estimate, hold, level
-        self.names, self.by = term_names(estimate.design, term, by)
-        check_free(varying := [*self.by, *self.names], hold)
+    def __init__(
+        self, estimate: Estimate, term: Names, by: Names, hold: Settings, level: float, weighted: bool = False
+    ) -> None:
+        self.estimate, self.hold, self.level, self.weighted = estimate, hold, level, weighted
+        if weighted:
+            check_weighted(estimate.design)
+            check_totals(estimate)
+        names, by = term_names(estimate.design, term, by)
+        check_free(varying := [*by, *names], hold)
         levels = categories(estimate.design)
         if numeric := [name for name in varying if name not in levels]:
             raise LeastwiseError(
                 f"Means are for a category, and {quoted(numeric[0])} is a number. Use --slopes or --effect, or write "
                 f"C({in_formula(numeric[0])}) in the formula. {suggestion('', levels, 'categories')}"
             )
-        if (count := math.prod(len(levels[name]) for name in varying)) > limits.MEANS:
-            raise LeastwiseError(f"That makes {count:,} means; the limit is {limits.MEANS:,}. Use fewer levels.")
-        cells = list(product(*(levels[name] for name in varying)))
-        self.size = math.prod(len(levels[name]) for name in self.names)  # of a family
-        self.levels = [":".join(cell[len(self.by) :]) for cell in cells]
-        self.within = [":".join(cell[: len(self.by)]) for cell in cells]
-        self.grid = grid(estimate, {**hold, **dict(zip(varying, np.array(cells, object).T, strict=True))})
+        self.nesting = Nesting(estimate, hold)
+        self.by = self.nesting.with_outer(by)
+        self.names = [name for name in self.nesting.with_outer(names) if name not in self.by]
+        if not self.names:
+            raise LeastwiseError(
+                printable(f"{listed(by)} lies within {listed(names)}, so leave it out, or ask for ")
+                + quoted(f"{':'.join(by)} | {':'.join(names)}")
+                + "."
+            )
+        cells = list(islice(self.nesting.cells([*self.by, *self.names], {}), limits.MEANS + 1))
+        if len(cells) > limits.MEANS:
+            raise LeastwiseError(f"That makes too many means; the limit is {limits.MEANS:,}. Use fewer levels.")
+        if not cells:
+            raise LeastwiseError("No row has the levels that are held. Hold others.")
+        self.levels = [":".join(cell[name] for name in self.names) for cell in cells]
+        self.within = [":".join(cell[name] for name in self.by) for cell in cells]
+        families = groupby(cells, lambda cell: [cell[name] for name in self.by])
+        self.sizes = [len(list(family)) for _, family in families]
+        self.grid = self._averaged(cells) if self.nesting.nests else self._at(cells)
+
+    def _at(self, cells: Sequence[Cell]) -> Grid:
+        settings = {name: np.array([cell[name] for cell in cells], object) for name in cells[0]}
+        return (weighted_grid if self.weighted else grid)(self.estimate, {**self.hold, **settings})
+
+    def _averaged(self, cells: list[Cell]) -> Grid:
+        """Over the nested levels within each cell, a bounded number of them at a time."""
+        inner = ((k, *each) for k, cell in enumerate(cells) for each in self.nesting.averaged(cell, self.weighted))
+        columns, offset = np.zeros((len(cells), len(self.estimate.design.layout))), np.zeros(len(cells))
+        while some := list(islice(inner, limits.MEANS)):
+            owners, settings, shares = zip(*some, strict=True)
+            found = self._at(settings)
+            np.add.at(columns, list(owners), (found.parts.sum(axis=0) * shares).T)
+            np.add.at(offset, list(owners), found.offset * shares)
+        return Grid(columns.T[None], offset)
 
     def means(self) -> Answer:
         estimate, found = self.estimate, Combinations.of(self.estimate, *self.grid)
@@ -73,7 +107,7 @@ class Means:
         if estimate.design.formula.absorbed:
             values = stderr = np.full(len(values), np.nan)
             notes = [Caution("With absorbed effects the means are undefined, and only their contrasts are known.")]
-        columns = as_lists(inferred(estimate, values, stderr, self.level))
+        columns = as_lists(inferred(estimate, values, stderr, self.level, found.degrees))
         del columns["t"], columns["p"]
         heading = f"{estimate.target} for"
         return self._answer("means", heading, "level", self.levels, range(len(values)), columns, notes)
@@ -81,24 +115,27 @@ class Means:
     def contrasts(self, adjust: str) -> Answer:
         if (adjust := str(adjust).lower()) not in ADJUSTMENTS:
             raise LeastwiseError(f"The adjustment is 'tukey', 'holm' or 'none', not {quoted(adjust)}.")
-        if (count := len(self.levels) * (self.size - 1) // 2) > limits.CONTRASTS:
+        counts = [math.comb(size, 2) for size in self.sizes]
+        if (count := sum(counts)) > limits.CONTRASTS:
             raise LeastwiseError(
                 f"That makes {count:,} contrasts; the limit is {limits.CONTRASTS:,}. Use fewer levels."
             )
-        starts = np.arange(0, len(self.levels), self.size)[:, None]
-        first, second = ((starts + side).ravel() for side in np.triu_indices(self.size, 1))
+        starts = np.cumsum([0, *self.sizes])
+        pairs = [np.add(np.triu_indices(size, 1), start) for size, start in zip(self.sizes, starts, strict=False)]
+        first, second = np.hstack(pairs)
         runs = [slice(start, start + limits.MEANS) for start in range(0, max(count, 1), limits.MEANS)]
         pieces = (self._from_first.less(first[run], second[run]) for run in runs)
-        values, stderr = np.hstack([(piece.estimates, piece.stderr) for piece in pieces])
-        columns = inferred(self.estimate, values, stderr, self.level)
-        for family in np.split(np.arange(count), len(starts)):
+        values, stderr, df = np.hstack([(piece.estimates, piece.stderr, piece.degrees) for piece in pieces])
+        columns = inferred(self.estimate, values, stderr, self.level, df)
+        for size, family in zip(self.sizes, np.split(np.arange(count), np.cumsum(counts)[:-1]), strict=True):
             tested = family[~np.isnan(columns["p"][family])]
-            if len(tested) > 1 and adjust != "none":
-                columns["p"][tested], critical = self._adjusted(adjust, columns["t"][tested], columns["p"][tested])
+            if size > 2 and len(tested) and adjust != "none":
+                t, p = columns["t"][tested], columns["p"][tested]
+                columns["p"][tested], critical = self._adjusted(adjust, size, t, p, df[tested])
                 margins = critical * stderr[tested]
                 columns["low"][tested], columns["high"][tested] = values[tested] - margins, values[tested] + margins
         notes = list(undefined_notes(self.estimate, "contrast", values, stderr))
-        if self.size > 2 and self.estimate.is_testable:
+        if max(self.sizes) > 2 and self.estimate.is_testable:
             notes.append(ADJUSTMENTS[adjust] + f", within each {':'.join(self.by)}" * bool(self.by) + ".")
         names = [f"{self.levels[a]} - {self.levels[b]}" for a, b in zip(first, second, strict=True)]
         return self._answer("contrasts", "contrast of", "name", names, first, as_lists(columns), notes)
@@ -111,16 +148,15 @@ class Means:
         differences = expansion.add(tuple(parts), tuple(-base), len(parts) + 1)
         return Combinations.of(self.estimate, np.array(differences), offset)
 
-    def _adjusted(self, adjust: str, t: Floats, p: Floats) -> tuple[Floats, float]:
-        """A family's p-values, and the standard errors in half of an interval."""
-        df, count = self.estimate.df_tests, len(t)
+    def _adjusted(self, adjust: str, means: int, t: Floats, p: Floats, df: Floats) -> tuple[Floats, Floats]:
+        """A family's p-values, and the standard errors in half of each interval. Its `means` count undefined ones."""
+        count, root = len(t), math.sqrt(2)
         if adjust == "tukey":
-            means, root = (1 + math.sqrt(1 + 8 * count)) / 2, math.sqrt(2)  # as many as make so many pairs
             tails = studentized_range.tail(root * np.abs(t), means, df)
-            return tails, studentized_range.critical(self.level, means, df) / root
+            return tails, studentized_range.criticals(self.level, means, df) / root
         order, adjusted = np.argsort(p), np.empty(count)
         adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(count, 0, -1)), 1)
-        return adjusted, t_critical(1 - (1 - self.level) / count, df)
+        return adjusted, t_criticals(1 - (1 - self.level) / count, df)
 
     def _answer(
         self,
@@ -140,12 +176,24 @@ class Means:
 
     def _notes(self) -> Iterator[str]:
         design, varying = self.estimate.design, {*self.names, *self.by}
-        for how in held_notes(self.estimate, varying, self.hold):
-            yield f"Means and contrasts are {how}."
+        if self.weighted:
+            held = listed([setting_text(design, *each) for each in self.hold.items()]) if self.hold else ""
+            at = f"at {printable(held)}, " * bool(held)
+            yield f"Means and contrasts are {at}averaged over the fitted rows with their weights."
+        else:
+            for how in held_notes(self.estimate, varying, self.hold):
+                yield f"Means and contrasts are {how}."
+                if design.spec.weights is not None:
+                    yield "Those averages do not use the weights. For ones that do, add --weighted (weighted=True)."
+        for name, nest in self.nesting.nests.items():
+            yield printable(
+                f"{name} is nested in {listed(list(nest.outer))}, so only its levels with rows there count."
+            )
         yield from map(Caution, range_notes(design, self.hold))
         if not isinstance(design.formula.response.expression, Name):
             yield f"Means and contrasts are of {design.response}, not of the column as it was measured."
-        if partners := [name for name in interacting(design, self.names) if name not in {*varying, *self.hold}]:
+        settled = {*varying, *self.hold, *self.nesting.nests}
+        if partners := [name for name in interacting(design, self.names) if name not in settled]:
             hint = f": see '{':'.join(self.names)} | {partners[0]}'" * (partners[0] in categories(design))
             yield f"{':'.join(self.names)} interacts with {listed(partners)}, so these contrasts may mislead{hint}."
 

@@ -22,7 +22,8 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.after.linear import Combinations, as_lists, inferred, undefined_notes
 from leastwise.prediction.grid import check_width, numeric_inputs
-from leastwise.support.arrays import Floats
+from leastwise.prediction.weighted import check_weighted
+from leastwise.support.arrays import Floats, Integers
 from leastwise.support.wording import listed
 
 _UNITS = {"date": "day", "datetime": "second"}
@@ -41,8 +42,10 @@ class _Differentiating(Evaluator):
         return [Numbers((column,), 0.0) for column in factor_derivatives(self, factor, self.name)]
 
 
-def slopes(estimate: Estimate, rows: Rows, level: float) -> Answer:
+def slopes(estimate: Estimate, rows: Rows, level: float, weighted: bool = False) -> Answer:
     design = estimate.design
+    if weighted:
+        check_weighted(design)
     check_width(design)
     numeric = (f for f in (*design.formula.factors, *design.formula.offsets) if not design.levels_of(f))
     inputs = {factor: smooth_inputs(factor.expression) for factor in numeric}
@@ -50,8 +53,8 @@ def slopes(estimate: Estimate, rows: Rows, level: float) -> Answer:
     if not (names := [name for name in design.variables if name in sloping]):
         raise LeastwiseError("The model has no numeric predictor with a slope. For a category, use --means.")
     with np.errstate(invalid="ignore"):
-        sums = rows.fold(partial(_block_sums, design, inputs, names), add, False)
-    if sums is None:
+        sums = rows.fold(partial(_block_sums, estimate, inputs, names, weighted), add, False)
+    if sums is None or not sums[0, 0]:
         raise LeastwiseError(
             "The data has no complete rows to average over. If it is an iterator, it has been used up."
         )
@@ -59,36 +62,49 @@ def slopes(estimate: Estimate, rows: Rows, level: float) -> Answer:
     sums[[0, -1]] = 0
     found = Combinations.of(estimate, sums[None] / count, offsets / count)
     values, stderr = found.estimates, found.stderr
-    notes = (*_notes(design, names), *undefined_notes(estimate, "slope", values, stderr))
-    columns = {"name": names} | as_lists(inferred(estimate, values, stderr, level))
+    notes = (*_notes(design, names, weighted), *undefined_notes(estimate, "slope", values, stderr))
+    columns = {"name": names} | as_lists(inferred(estimate, values, stderr, level, found.degrees))
     return Answer("slopes", "average slope in", names, columns, notes)
 
 
-def _block_sums(design: Design, inputs: dict[Factor, set[str]], names: list[str], block: Block) -> Floats:
-    """Layout × names. The row of the ones counts the rows, and that of the response has the offsets' slopes."""
+def _block_sums(
+    estimate: Estimate, inputs: dict[Factor, set[str]], names: list[str], weighted: bool, block: Block
+) -> Floats:
+    """Layout × names. The row of the ones has the rows' weight, and that of the response has the offsets' slopes."""
+    design = estimate.design
     design.check_levels(block)
+    weights = estimate.was_fitted(block) * (block.weights if weighted and block.weights is not None else 1.0)
+
+    def weighed(values: Floats, rows: Integers | slice = slice(None)) -> Floats:
+        return np.where(weights[rows] > 0, values * weights[rows], 0)  # a row left out may have no finite slope
+
     sums, index = np.zeros((len(design.layout), len(names))), {name: k for k, name in enumerate(names)}
-    sums[0] = len(block)
+    sums[0] = total = weights.sum()
     for term, columns in zip(design.formula.terms, design.terms, strict=True):
         for factor, name in ((f, each) for f in term for each in inputs.get(f, ())):
             if len(term) == 1 and factor.column == name:
-                sums[columns.positions, index[name]] += len(block)
+                sums[columns.positions, index[name]] += total
                 continue
             rows = _Differentiating(**vars(block.origin.evaluator) | {"strict": False}, chosen=factor, name=name)
             one_term = replace(design.formula, terms=(term,))
             dense, sparse = term_columns(one_term, block.origin.census, rows, block.origin.labels, FOR_ROWS)
-            totals = {key: column.parts[0].sum() for key, column in dense.items()}
+            totals = {key: weighed(column.parts[0]).sum() for key, column in dense.items()}
             if sparse:
-                totals |= zip(sparse.keys, np.bincount(sparse.columns, sparse.values[0], len(sparse.keys)), strict=True)
+                values = weighed(sparse.values[0], sparse.rows)
+                totals |= zip(sparse.keys, np.bincount(sparse.columns, values, len(sparse.keys)), strict=True)
             for position in columns.positions:
                 sums[position, index[name]] += totals.get(design.layout[position]._replace(term=0), 0)
     for offset in design.formula.offsets:
         for name in inputs[offset]:
-            sums[-1, index[name]] += derivative(block.origin.evaluator, offset.expression, name).sum()
+            sums[-1, index[name]] += weighed(derivative(block.origin.evaluator, offset.expression, name)).sum()
     return sums
 
 
-def _notes(design: Design, names: list[str]) -> Iterator[str]:
+def _notes(design: Design, names: list[str], weighted: bool) -> Iterator[str]:
+    if weighted:
+        yield "Slopes are averaged over the rows with their weights."
+    elif design.spec.weights is not None:
+        yield "Slopes are averaged over the rows equally. To use the weights, add --weighted (weighted=True)."
     if not isinstance(design.formula.response.expression, Name):
         yield f"Slopes are of {design.response}, not of the column as it was measured."
     for name in names:
