@@ -1,5 +1,6 @@
 """The one path from rows to fits: the first pass, then for each response the transforms, the solver and the errors."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -14,19 +15,26 @@ from leastwise.estimators.folds.gathering import gather as gather_folds
 from leastwise.estimators.folds.refitting import validate_by_refitting
 from leastwise.estimators.folds.section import Validation
 from leastwise.estimators.least_squares import LeastSquares
-from leastwise.estimators.notes import data_notes
+from leastwise.estimators.notes import data_notes, weight_notes
 from leastwise.estimators.problem import FirstPass, Problem, Transform
 from leastwise.estimators.registry import TRANSFORMS, transform_class
 from leastwise.inference.reliability import error_notes
 from leastwise.inference.sandwich import sandwich
+from leastwise.inference.spread import spread_cautions
 from leastwise.moments.tally import Tally, tally
 from leastwise.prediction.back import smearing_errors
 from leastwise.result import Fit
-from leastwise.support.wording import printable_note
+from leastwise.support.wording import Caution, printable_note
 
 
 def fit_rows(rows: Rows, estimator: Estimator) -> list[Fit]:
+    rows = replace(rows, is_sampled=_checks_itself(rows.reader.spec))
     return [solve(problem, estimator) for problem in pose(rows, estimator)]
+
+
+def _checks_itself(spec: Spec) -> bool:
+    """Arrays go to the kernel where they lie, and so do most groups, which leaves no rows to sample."""
+    return spec.errors.kind == "classical" and not (spec.formula.is_positional or spec.by)
 
 
 def transforms_for(spec: Spec) -> list[Transform]:
@@ -53,7 +61,7 @@ def pose(rows: Rows, estimator: Estimator, gathered: Tally | None = None) -> lis
     found = gathered or gather(rows, precise)
     check_rows(found.census)
     design, *others = rows.reader.designs(found.census)
-    first = FirstPass(design, found, replace(rows, expected=found.census.rows), gather, precise)
+    first = FirstPass(design, found, replace(rows, expected=found.census.rows, is_sampled=False), gather, precise)
     return [first, *(replace(first, design=other, sibling=first) for other in others)]
 
 
@@ -67,20 +75,23 @@ def _gather(estimator: Estimator, rows: Rows, precise: bool) -> Tally:
 
 
 def solve(given: Problem, estimator: Estimator) -> Fit:
-    return as_fit(_validated(_estimate(given, estimator), given, estimator), given.tally.census, given.rows.paths)
+    estimate, cautions = _estimate(given, estimator)
+    return as_fit(_validated(estimate, given, estimator), given.tally.census, given.rows.paths, cautions)
 
 
-def _estimate(given: Problem, estimator: Estimator) -> Estimate:
+def _estimate(given: Problem, estimator: Estimator) -> tuple[Estimate, list[Caution]]:
+    """With the cautions that come from the sample of rows."""
     problem, spec = given, given.design.spec
     for transform in transforms_for(spec):
         problem = transform(problem)
     estimate = problem.finish(estimator.estimate(problem))
     if spec.errors.kind != "classical" and estimate.offers("errors") and estimate.df_resid and estimate.rank:
         estimate = replace(estimate, covariance=sandwich(estimate, problem.rows, spec.errors))
+    cautions = list(spread_cautions(estimate, problem.sample()))
     estimate = replace(estimate, settings=estimator.keywords(), own_scores=None)
     if spec.smearing:
         estimate = replace(estimate, smearing=smearing_errors(estimate, given.rows))
-    return estimate
+    return estimate, cautions
 
 
 def _validated(estimate: Estimate, given: Problem, estimator: Estimator) -> Estimate:
@@ -97,9 +108,11 @@ def _validated(estimate: Estimate, given: Problem, estimator: Estimator) -> Esti
 
 def _refit(estimator: Estimator, training: Rows) -> Estimate:
     (problem,) = pose(training, estimator)
-    return _estimate(problem, estimator)
+    return _estimate(problem, estimator)[0]
 
 
-def as_fit(estimate: Estimate, census: Census, paths: tuple[str, ...]) -> Fit:
-    notes = (*data_notes(estimate.design, census), *estimate.notes(), *error_notes(estimate))
+def as_fit(estimate: Estimate, census: Census, paths: tuple[str, ...], cautions: Iterable[Caution] = ()) -> Fit:
+    notes = (*data_notes(estimate.design, census), *estimate.notes(), *error_notes(estimate), *cautions)
+    if estimate.is_testable:
+        notes += weight_notes(estimate.design.spec)
     return Fit(estimate, census.skipped, tuple(map(printable_note, notes)), paths)

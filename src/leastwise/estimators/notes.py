@@ -25,15 +25,28 @@ def data_notes(design: Design, census: Census) -> tuple[str, ...]:
     return (*census.notes, *row_notes(census, design.variables), *_columns(design), *_terms(design.spec))
 
 
+def weight_notes(spec: Spec) -> tuple[str, ...]:
+    if spec.weights is None or spec.errors.kind != "classical":
+        return ()
+    return (
+        "These errors take the weights to be precisions (inverse variances). For survey weights, use --errors hc1 "
+        "or --cluster.",
+    )
+
+
 def row_notes(census: Census, predictors: Collection[str] = ()) -> Iterator[str]:
     if census.skipped:
         worst = sorted(census.missing.items(), key=lambda item: -item[1])
         by_column = listed([f"{count:,} in {name}" for name, count in worst])
         sentence = f"Skipped {counted(census.skipped, 'row')} with a missing value: {by_column}."
-        if (share := census.skipped / (census.skipped + census.rows)) >= _MANY_SKIPPED:
+        # A series' first rows have no lag, which says nothing about them.
+        gaps = [(name, count) for name, count in worst if not name.startswith("lag(")]
+        total = census.skipped + census.rows
+        if gaps and min(census.skipped, sum(count for _, count in gaps)) / total >= _MANY_SKIPPED:
+            share = census.skipped / total
             sentence = Caution(
                 f"{sentence} That is {share:.0%} of the rows, so the {census.rows:,} left may be unlike the rest. "
-                + _remedy_for_gaps(worst[0][0], census, predictors)
+                + _remedy_for_gaps(gaps[0][0], census, predictors)
             )
         yield sentence
     if census.filtered:

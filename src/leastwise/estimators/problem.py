@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
+from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
@@ -34,6 +35,10 @@ class Problem:
     def refined(self) -> "Problem | None":
         """The same with more precise moments, if there can be any. It takes a pass."""
         return None
+
+    def sample(self) -> list[Block]:
+        """Those of its rows that the first pass kept, if any."""
+        return self.tally.sample.blocks() if self.tally.sample else []
 
     def finish(self, estimate: Estimate) -> Estimate:
         """From the estimate for this problem to that for the one that it was made from."""

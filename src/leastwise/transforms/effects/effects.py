@@ -19,6 +19,7 @@ from leastwise.moments.keyed import Codebook, Index, factorised, first_rows
 from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.hashing import combined
 from leastwise.support.wording import counted, listed, number, quoted
+from leastwise.transforms.effects.dynamics import lag_cautions
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,9 @@ class Effects(Section):
         first, *others = self.each
         if others and (sets := np.count_nonzero(np.bincount(first.components, first.rows))) > 1:
             yield f"The levels form {sets:,} sets that no row connects. Effects can be compared only within a set."
+        units = [effect for effect in self.each if estimate.design.spec.unit in effect.keys]
+        if units:
+            yield from lag_cautions(estimate, max(effect.levels for effect in units))
 
     def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
         sizes = [f"{effect.name} ({counted(effect.levels, 'level')})" for effect in self.each]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from leastwise.design.block import Block
 from leastwise.design.census import check_rows
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
@@ -49,6 +50,10 @@ class Absorbed(Problem):
     @cached_property
     def refined(self) -> Problem | None:
         return self.next_of(self.panel)
+
+    def sample(self) -> list[Block]:
+        within = self.panel.fitted_rows
+        return [left for block in self.panel.problem.sample() for left in within.blocks(block, False)]
 
     def finish(self, estimate: Estimate) -> Estimate:
         panel, within = self.panel, solve(self.system).squares

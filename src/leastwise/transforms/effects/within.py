@@ -35,9 +35,9 @@ class Within:
 
     def over(self, rows: Rows, count: int) -> Rows:
         """`count` is how many rows that leaves."""
-        return rows.mapped(self._blocks, count)
+        return rows.mapped(self.blocks, count)
 
-    def _blocks(self, block: Block, exactly: bool) -> Iterator[Block]:
+    def blocks(self, block: Block, exactly: bool) -> Iterator[Block]:
         for piece in dense_pieces(block, self.layout):
             codes = [
                 index.find(joint_keys(piece.groupings, names))

@@ -3,14 +3,27 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from leastwise.estimators.estimate import Ability, Estimate, Section
+from leastwise.support.arrays import Floats
 from leastwise.support.distributions import chi_square_tail, f_tail
 from leastwise.support.wording import Caution, listed, number, p_value
 from leastwise.transforms.instruments.tests import Relevance
 
-_WEAK = 10  # Staiger and Stock's rule of thumb for a first stage's F
+
+class _Measure(NamedTuple):
+    f: float
+    kind: str
+    name: str  # of the endogenous column
+
+
+def _needed_f(instruments: int) -> float:
+    """For one, Staiger and Stock's rule of thumb. For more, the F at which a 5% test rejects at most 10% of the time.
+
+    That is a line through Stock and Yogo's (2005) critical values: 19.93 for 2, 38.54 for 10 and 86.17 for 30.
+    """
+    return 10 if instruments == 1 else 15 + 2.37 * instruments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,16 +51,21 @@ class Instruments(Section):
         """Instruments beyond the number needed."""
         return self.regressions[0].df - len(self.endogenous)
 
+    def _covariance(self, estimate: Estimate, k: int) -> Floats | None:
+        """Of one of the regressions, if the errors are robust."""
+        if not (robust := estimate.covariance):
+            return None
+        assert robust.auxiliary is not None
+        # The sandwich counted the second stage's parameters, and a first stage has more.
+        spare = estimate.df_clustered if robust.kind == "cluster" else estimate.df_resid
+        size = len(self.regressions[k].along)
+        own = slice(k * size, (k + 1) * size)
+        return robust.auxiliary[own, own] * (1 if robust.kind == "hc0" else spare / (spare - self._surplus))
+
     def _strength(self, estimate: Estimate, k: int) -> tuple[float, float]:
         """F and p for one of the regressions, by the errors in use."""
-        regression, df, covariance = self.regressions[k], estimate.df_resid - self._surplus, None
-        if robust := estimate.covariance:
-            assert robust.auxiliary is not None
-            # The sandwich counted the second stage's parameters, and a first stage has more.
-            spare = estimate.df_clustered if robust.kind == "cluster" else estimate.df_resid
-            own = slice(k * len(regression.along), (k + 1) * len(regression.along))
-            covariance = robust.auxiliary[own, own] * (1 if robust.kind == "hc0" else spare / (spare - self._surplus))
-        f = regression.f(df, covariance)
+        regression, df, robust = self.regressions[k], estimate.df_resid - self._surplus, estimate.covariance
+        f = regression.f(df, self._covariance(estimate, k))
         return f, f_tail(f, regression.df, estimate.df_tests if robust and robust.kind == "cluster" else df)
 
     def _first_stages(self, estimate: Estimate) -> list[dict[str, Any]]:
@@ -86,13 +104,33 @@ class Instruments(Section):
             yield "R² is negative, as it may be with instruments: the estimates do not minimise the residuals."
         if self.redundant:
             yield f"Not counted among the instruments, since other columns already hold them: {listed(self.redundant)}."
-        stages = self._first_stages(estimate)
-        if weak := [stage for stage in stages if min(stage["f"], stage["conditional_f"]) < _WEAK]:
-            least = min(min(stage["f"], stage["conditional_f"]) for stage in weak)
-            kind = "first-stage" if least in [stage["f"] for stage in weak] else "conditional"
-            yield Caution(
-                f"The instruments are weak for {listed([stage['name'] for stage in weak])} ({kind} F "
-                f"{number(least, 3)}, under {_WEAK}), so the estimates may be biased and the intervals too narrow."
-            )
-        if any(math.isnan(stage["f"]) for stage in stages):
+        yield from self._weakness(estimate)
+        if any(math.isnan(stage["f"]) for stage in self._first_stages(estimate)):
             yield "A first-stage F is undefined: there are too few clusters or rows to test the instruments together."
+
+    def _measures(self, estimate: Estimate) -> Iterator[_Measure]:
+        count = len(self.endogenous)
+        for k, regression in enumerate(self.regressions):
+            name, kind = self.endogenous[k % count], "first-stage" if k < count else "conditional"
+            yield _Measure(self._strength(estimate, k)[0], kind, name)
+            # Montiel Olea and Pflueger (2013). A robust F may be undefined, or owe its size to one quiet instrument.
+            covariance = self._covariance(estimate, k)
+            if covariance is not None and len(covariance) > 1 and (noise := float(covariance.trace())) > 0:
+                effective = float(regression.along @ regression.along) / noise * len(covariance) / regression.df
+                yield _Measure(effective, "effective", name)
+
+    def _weakness(self, estimate: Estimate) -> Iterator[Caution]:
+        needed = _needed_f(self._surplus + 1)
+        weak = [measure for measure in self._measures(estimate) if measure.f < needed]
+        if not weak:
+            return
+        worst, names = min(weak), list(dict.fromkeys(measure.name for measure in weak))
+        given, remedy = "", "Find a stronger instrument"
+        if self._surplus:
+            given = f" for {self.regressions[0].df:,} instruments"
+            remedy = "Keep only those that you expect to be strongest, or add them up into one"
+        yield Caution(
+            f"The instruments are weak for {listed(names)} ({worst.kind} F {number(worst.f, 3)}, under "
+            f"{number(needed, 3)}{given}), so the estimates may be biased and the intervals too narrow. "
+            f"{remedy}; or, to test for no effect, regress the response on the instruments."
+        )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
+from leastwise.design.block import Block
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
@@ -55,6 +56,9 @@ class SecondStage(Problem):
     given: Problem
     stages: Stages
 
+    def sample(self) -> list[Block]:
+        return self.given.sample()
+
     def finish(self, estimate: Estimate) -> Estimate:
         stages = self.stages
         # The residuals are those of the columns themselves, not of their first-stage fits.
@@ -71,5 +75,5 @@ class SecondStage(Problem):
             sargan=sargan(stages, residual, 0 if squares.perfect else squares.residual, self.rows.expected or 0),
         )
         is_robust = self.design.spec.errors.kind != "classical"
-        scores = StageScores(stages, Fixed.joined([[residual], [residuals]])) if is_robust else None
+        scores = StageScores(stages, Fixed.joined([[residual], [residuals]]) if is_robust else residual)
         return self.given.finish(estimate.with_section(section, squares=squares, own_scores=scores))
