@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.estimators.degrees import EffectiveDegrees
 from leastwise.support.arrays import Floats, Mask
 
 _ROUNDING = 1e-13  # of a sum of many products, as a share of its terms
@@ -13,12 +14,14 @@ _ROUNDING = 1e-13  # of a sum of many products, as a share of its terms
 class Covariance:
     kind: str  # as `fit.errors` gives it
     description: str  # for the summary
-    df: int  # of the tests
+    df: int | float  # of the tests, unless each has its own
     matrix: Floats  # of the coordinates along the orthonormal basis, in the squares' units
     exact_rows: Floats | None = None  # the coordinates of rows with leverage 1, whose variance it cannot know
     flat_directions: Floats | None = None  # of the loss, whose variance it cannot know either
     usual_variance: float | None = None  # of a coordinate by the solver's own errors, for a fit that may have no σ
     auxiliary: Floats | None = None  # that of any further scores which the estimate gave, as for first stages
+    effective: EffectiveDegrees | None = None
+    dominant_share: float | None = None  # of the leverage, if one cluster has far more than any other
     notes: tuple[str, ...] = ()
 
     def variances(self, coordinates: Floats, classical: Floats) -> Floats:

@@ -13,6 +13,7 @@ from leastwise.design.design import Design
 from leastwise.design.linear import linear_predictor
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.degrees import EffectiveDegrees, unit_columns
 from leastwise.estimators.notes import alias_notes, dependency_reasons
 from leastwise.estimators.rounding import Squares
 from leastwise.moments.coordinates import Scores
@@ -278,7 +279,7 @@ class Estimate:
         return self.df_resid + sum(each.df_nested for each in self.sections)
 
     @property
-    def df_tests(self) -> int:
+    def df_tests(self) -> float:
         return self.covariance.df if self.covariance else self.df_resid
 
     # Sampling error
@@ -316,13 +317,41 @@ class Estimate:
         classical = (coordinates**2).sum(axis=0) * self.scaled_variance
         return self.covariance.variances(coordinates, classical) if self.covariance else classical
 
+    @property
+    def effective(self) -> EffectiveDegrees | None:
+        """Where each combination has degrees of freedom of its own."""
+        return self.covariance.effective if self.covariance else None
+
+    @cached_property
+    def term_directions(self) -> Floats:
+        """The coordinates of the estimates that are not aliased, as unit columns."""
+        return unit_columns(self.system.loadings[:, self.design.columns[~np.isnan(self.coef)]])
+
+    @cached_property
+    def _to_terms(self) -> Floats:
+        return np.asarray(np.linalg.inv(self.term_directions), float)
+
     def degrees(self, coordinates: Floats) -> Floats:
-        """The degrees of freedom of each of those variances."""
-        return np.full(coordinates.shape[1], float(self.df_tests))
+        """The degrees of freedom of each of those variances; NaN for one that rests on a single cluster."""
+        if not (self.covariance and (effective := self.effective)):
+            return np.full(coordinates.shape[1], float(self.df_tests))
+        directions = unit_columns(coordinates)
+        if effective.ways:
+            return effective.along(directions, self.covariance.kind, self.df_tests)
+        return effective.where_seen(effective.mixed(self._to_terms @ directions), directions)
+
+    def term_degrees(self) -> Floats:
+        """Those of the estimates that are not aliased."""
+        if (effective := self.effective) and effective.of_terms is not None:
+            return effective.where_seen(effective.of_terms, self.term_directions)
+        return self.degrees(self.term_directions)
 
     def joint_degrees(self, directions: Floats) -> float:
-        """Those of the denominator of `wald`."""
-        return self.df_tests
+        """Those of the denominator of `wald`: the harmonic mean over its uncorrelated combinations."""
+        if not (self.covariance and self.effective and len(directions)):
+            return self.df_tests
+        axes = np.linalg.eigh(directions @ self.covariance.matrix @ directions.T)[1]
+        return float(1 / np.mean(1 / self.degrees(directions.T @ axes)))
 
     def wald(self, directions: Floats, values: Floats) -> float:
         """F for the hypothesis that orthonormal combinations of the coordinates, found to be `values`, are zero."""

@@ -18,6 +18,8 @@ from leastwise.design.spec import Errors
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
+from leastwise.inference import effective
+from leastwise.inference.effective import Corrected, Sample, Sampler, Spectra
 from leastwise.moments.coordinates import Scores
 from leastwise.moments.keyed import KeyedSums, factorised
 from leastwise.support import limits
@@ -35,6 +37,8 @@ _KEY_WORDS = 3  # a key, and what it takes to number it
 _FEWER = "Use fewer columns or larger clusters"
 _UNCORRECTED = "With so many clusters, use --errors cluster"
 
+Found = tuple[list[KeyedSums], list[Sample]]  # the sums for each way
+
 
 def clustered(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     names, scores = errors.clusters, estimate.scores()
@@ -43,15 +47,24 @@ def clustered(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     if len(names) > limits.CLUSTER_WAYS:
         raise LeastwiseError(f"Errors can be clustered in at most {limits.CLUSTER_WAYS} ways. Use fewer columns.")
     ways = [way for size in range(len(names)) for way in combinations(names, size + 1)]
-    found = rows.fold(partial(_score_sums, scores, ways), _added, scores.precise)
+    found = rows.fold(partial(_score_sums, scores, ways, Sampler(estimate, names)), _merged, scores.precise)
     assert found
-    sums = [each.totals()[1] for each in found]
+    sums, sample = [each.totals()[1] for each in found[0]], Sample.joined(found[1])
     counts = [each.shape[1] for each in sums[: len(names)]]
     description, least = _description(names, counts), min(counts)
     meat = np.sum([(-1) ** (len(way) + 1) * (each @ each.T) for way, each in zip(ways, sums, strict=True)], axis=0)
     notes = _repaired(meat[: estimate.rank, : estimate.rank]) if names[1:] else ()
     factor = least / (least - 1) * (estimate.n - 1) / estimate.df_clustered
-    return Covariance(kind="cluster", description=description, df=least - 1, matrix=factor * meat, notes=notes)
+    is_effective = estimate.design.spec.df == "effective"
+    return Covariance(
+        kind="cluster",
+        description=description,
+        df=least - 1,
+        matrix=factor * meat,
+        effective=effective.of_clusters(estimate, sample, least - 1) if is_effective else None,
+        dominant_share=effective.dominant_share(effective.cluster_leverages(sample)),
+        notes=notes,
+    )
 
 
 def _description(names: Sequence[str], counts: Sequence[int]) -> str:
@@ -62,6 +75,10 @@ def _description(names: Sequence[str], counts: Sequence[int]) -> str:
         )
     ways = [f"{name} ({count:,} clusters)" for name, count in zip(names, counts, strict=True)]
     return f"clustered by {listed(ways)}"
+
+
+def _merged(a: Found, b: Found) -> Found:
+    return _added(a[0], b[0]), a[1] + b[1]
 
 
 def _added(a: list[KeyedSums], b: list[KeyedSums]) -> list[KeyedSums]:
@@ -87,18 +104,19 @@ def _bytes(entries: int, width: int) -> int:
     return 8 * entries * (width + _KEY_WORDS)
 
 
-def _score_sums(scores: Scores, ways: Sequence[Sequence[str]], block: Block) -> list[KeyedSums]:
-    totals, chunks = [KeyedSums()] * len(ways), scores(block)
+def _score_sums(scores: Scores, ways: Sequence[Sequence[str]], sampler: Sampler, block: Block) -> Found:
+    totals, chunks, samples = [KeyedSums()] * len(ways), scores(block), []
     while several := list(islice(chunks, _CHUNKS_TOGETHER)):
         start, stop = several[0].rows.start, several[-1].rows.stop
         shares = np.empty((len(several[0].coordinates), stop - start))
         for chunk in several:
+            samples.append(sampler(block, chunk))
             np.multiply(
                 chunk.coordinates, chunk.residuals, shares[:, chunk.rows.start - start : chunk.rows.stop - start]
             )
         keys = (combined([block.groupings[name].keys[start:stop] for name in way]) for way in ways)
         totals = _added(totals, [KeyedSums.of(each, shares) for each in keys])
-    return totals
+    return totals, samples
 
 
 def _repaired(meat: Floats) -> tuple[str, ...]:
@@ -123,8 +141,24 @@ def _corrected(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     assert found
     keys, totals = found.totals()
     description = f"{kind}, {_description(errors.clusters, [len(keys)])}"
-    sums = np.vstack([_corrected_sums(moments, kind)[:, :rank] for moments in _in_batches(totals)])
-    return Covariance(kind=errors.kind, description=description, df=len(keys) - 1, matrix=sums.T @ sums)
+    is_effective = estimate.design.spec.df == "effective"
+    traces = Corrected(estimate, errors.kind, math.isqrt(len(totals))) if is_effective else None
+    meat, leverages = np.zeros((rank, rank)), []
+    for moments in _in_batches(totals):
+        spectra = _spectra(moments[..., :-1])
+        sums = _corrected_sums(spectra, moments[..., -1], kind)[:, :rank]
+        meat += sums.T @ sums
+        leverages.append(np.einsum("gii->g", moments[:, :rank, :rank]))
+        if traces:
+            traces.add(spectra)
+    return Covariance(
+        kind=errors.kind,
+        description=description,
+        df=len(keys) - 1,
+        matrix=meat,
+        effective=traces.degrees(len(keys) - 1) if traces else None,
+        dominant_share=effective.dominant_share([np.concatenate(leverages)]),
+    )
 
 
 def _check_cluster_count(estimate: Estimate, rows: Rows, name: str) -> None:
@@ -148,10 +182,15 @@ def _in_batches(totals: Floats) -> Iterator[Floats]:
         yield totals[:, first : first + step].T.reshape(-1, width, width + 1)
 
 
-def _corrected_sums(moments: Floats, kind: str) -> Floats:
-    leverages, axes = np.linalg.eigh(moments[..., :-1])
+def _spectra(products: Floats) -> Spectra:
+    leverages, axes = np.linalg.eigh(products)
     left = np.where(leverages < 1 - _FITTED_EXACTLY, 1 - leverages, np.inf)  # a generalised inverse
-    along = np.einsum("gij,gi->gj", axes, moments[..., -1]) / (np.sqrt(left) if kind == "CR2" else left)
+    return Spectra(leverages, axes, left)
+
+
+def _corrected_sums(spectra: Spectra, sums: Floats, kind: str) -> Floats:
+    _, axes, left = spectra
+    along = np.einsum("gij,gi->gj", axes, sums) / (np.sqrt(left) if kind == "CR2" else left)
     return np.einsum("gij,gj->gi", axes, along)
 
 

@@ -24,6 +24,14 @@ def standard_errors(estimate: Estimate) -> Floats:
         )
 
 
+def degrees_of_freedom(estimate: Estimate, stderr: Floats) -> Floats:
+    """NaN where the standard error is."""
+    degrees = np.full(len(estimate.coef), float(estimate.df_tests))
+    if estimate.effective:
+        degrees[~np.isnan(estimate.coef)] = estimate.term_degrees()
+    return np.where(np.isnan(stderr), np.nan, degrees)
+
+
 def covariance_matrix(estimate: Estimate) -> Floats:
     estimate.require("errors", "The covariance matrix")
     loadings, units = _loadings(estimate), estimate.system.units[estimate.design.columns]
@@ -39,10 +47,19 @@ def overall_f(estimate: Estimate) -> float:
         return math.nan
     if not estimate.covariance and estimate.offers("diagnostics"):
         return squares.explained / estimate.df_model / estimate.scaled_variance
-    # Xθ less the mean of y, along every direction but the constant's.
+    return estimate.wald(*_slopes(estimate))
+
+
+def overall_degrees(estimate: Estimate) -> float:
+    """Those of the denominator of `overall_f`."""
+    return estimate.joint_degrees(_slopes(estimate)[0]) if estimate.effective else estimate.df_tests
+
+
+def _slopes(estimate: Estimate) -> tuple[Floats, Floats]:
+    """Every direction but the constant's, and Xθ less the mean of y along them."""
     system = estimate.system
     fitted = Fixed.of(system.deviation[None], 200) - system.residual_for(estimate.coefficients)
     combinations = Fixed.joined([[Fixed.of(np.eye(1, len(system.deviation)), 0)], [fitted]])
     constant, values = combinations.inner(system.moments.gram).inner(system.orthonormal).floats()
     tested = np.linalg.qr(constant[:, None], "complete")[0].T[estimate.rank - estimate.df_model :]
-    return estimate.wald(tested, tested @ values)
+    return tested, tested @ values

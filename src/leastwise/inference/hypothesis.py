@@ -31,7 +31,7 @@ class HypothesisTest:
     f: float
     p: float
     df: int
-    df_resid: int
+    df_resid: float
     estimate: float
     stderr: float
     t: float
@@ -56,9 +56,10 @@ def wald_test(estimate: Estimate, hypothesis: str | Sequence[str]) -> Hypothesis
     exact = Fixed.of_sum(list(np.stack([each.row for each in restrictions], axis=1)), 300)
     along = exact[:, :-1].inner(system.orthonormal)
     mix = _orthonormaliser(along, text)
-    f = estimate.wald((mix @ along).floats(), (mix @ exact[:, -1:]).floats()[:, 0])
+    directions = (mix @ along).floats()
+    f = estimate.wald(directions, (mix @ exact[:, -1:]).floats()[:, 0])
 
-    count, df = len(restrictions), estimate.df_tests
+    count, df = len(restrictions), estimate.joint_degrees(directions)
     value = stderr = t = math.nan
     if count == 1:
         value = float(restrictions[0].gap)

@@ -7,19 +7,20 @@ import numpy as np
 
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.resistant.estimate import Resistance
-from leastwise.inference.coefficients import overall_f, standard_errors
+from leastwise.inference.coefficients import degrees_of_freedom, overall_degrees, overall_f, standard_errors
 from leastwise.support.wording import Caution, counted, listed
 
 _ENOUGH_CLUSTERS = 20
+_ENOUGH_WITH_EFFECTIVE_DF = 10
 
 
 def error_notes(estimate: Estimate) -> Iterator[str]:
     if not (estimate.covariance and estimate.is_testable):
         return
     yield from estimate.covariance.notes
-    kind = estimate.covariance.kind
-    clusters = estimate.df_tests + 1 if estimate.design.spec.errors.clusters else 0
-    undefined = np.flatnonzero(np.isnan(standard_errors(estimate)) & ~np.isnan(estimate.coef))
+    stderr = standard_errors(estimate)
+    clusters = int(estimate.df_tests) + 1 if estimate.design.spec.errors.clusters else 0
+    undefined = np.flatnonzero(np.isnan(stderr) & ~np.isnan(estimate.coef))
     if len(undefined):
         cause = "they rest on rows that the model fits exactly (leverage 1), which leave no residual to judge by"
         remedy = "Merge rare levels, or use classical errors"
@@ -31,19 +32,37 @@ def error_notes(estimate: Estimate) -> Iterator[str]:
             remedy = "Merge rare levels, or use a larger --k"
         names = listed([estimate.design.names[k] for k in undefined])
         yield Caution(f"The standard errors and tests of {names} are undefined: {cause}. {remedy}.")
-    if kind == "cluster" and clusters < _ENOUGH_CLUSTERS:
-        spec = estimate.design.spec
-        remedy = (
-            "Treat them as a rough guide"
-            if spec.errors.clusters[1:] or spec.formula.instrumented or estimate.section(Resistance)
-            else "Use --errors cr2 or cr3"
+    single = np.flatnonzero(np.isnan(degrees_of_freedom(estimate, stderr)) & ~np.isnan(stderr))
+    unit = "cluster" if clusters else "row"
+    if len(single):
+        remedy = "They need several clusters in each group compared" if clusters else "Check it, or use --errors hc3"
+        yield Caution(
+            f"The tests and intervals of {listed([estimate.design.names[k] for k in single])} are undefined: each "
+            f"rests on a single {unit}, which the fit follows, so its standard error is far too small. {remedy}."
         )
+    elif clusters and estimate.covariance.kind != "cr3" and (share := estimate.covariance.dominant_share):
+        yield Caution(
+            f"One cluster has {share:.0%} of the leverage, so clustered errors tend to be too small, whatever the "
+            f"degrees of freedom. {_remedy(estimate, 'cr3')}."
+        )
+    is_one_way = len(estimate.design.spec.errors.clusters) == 1
+    enough = _ENOUGH_WITH_EFFECTIVE_DF if estimate.effective and is_one_way else _ENOUGH_CLUSTERS
+    if estimate.covariance.kind == "cluster" and clusters < enough:
         yield Caution(
             f"With only {counted(clusters, 'cluster')}, too few to trust, clustered errors tend to be too small, and "
-            f"p-values with them. {remedy}."
+            f"p-values with them. {_remedy(estimate, 'cr2 or cr3')}."
         )
     if estimate.df_model and estimate.squares.total and math.isnan(overall_f(estimate)):
         cause = "some combination of the coefficients has no variation to judge by"
         if clusters and estimate.df_model >= clusters:
             cause = f"{counted(clusters, 'cluster')} can test at most {clusters - 1:,} of the coefficients together"
         yield f"The overall F test is undefined: {cause}."
+    elif estimate.effective and estimate.df_model and estimate.squares.total and math.isnan(overall_degrees(estimate)):
+        yield f"The overall F test is undefined: some combination of the coefficients rests on a single {unit}."
+
+
+def _remedy(estimate: Estimate, kinds: str) -> str:
+    spec = estimate.design.spec
+    if spec.errors.clusters[1:] or spec.formula.instrumented or estimate.section(Resistance):
+        return "Treat them as a rough guide"
+    return f"Use --errors {kinds}"

@@ -10,7 +10,7 @@ from leastwise.estimators.descent.history import Descent
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference import coefficients, likelihood
 from leastwise.support.arrays import Floats
-from leastwise.support.distributions import f_tail, t_critical, t_tails
+from leastwise.support.distributions import f_tail, t_criticals, t_tails
 from leastwise.support.wording import Caution
 
 
@@ -97,13 +97,18 @@ class Result:
         return _frozen(np.divide(self.coef, self.stderr, out=np.full(len(self.coef), np.nan), where=defined))
 
     @cached_property
+    def df(self) -> Floats:
+        """The degrees of freedom of each `t`. With robust or clustered errors each has its own."""
+        return _frozen(coefficients.degrees_of_freedom(self.estimate, self.stderr))
+
+    @cached_property
     def p(self) -> Floats:
         """The two-sided p-value of each `t`."""
-        return _frozen(t_tails(self.t, self.df_tests))
+        return _frozen(t_tails(self.t, self.df))
 
     def conf_int(self, level: float | None = None) -> Floats:
         """A row for each coefficient: the interval's low and high ends."""
-        margin = t_critical(self.level if level is None else level, self.df_tests) * self.stderr
+        margin = t_criticals(self.level if level is None else level, self.df) * self.stderr
         return np.column_stack([self.coef - margin, self.coef + margin])
 
     # The fit as a whole
@@ -124,8 +129,8 @@ class Result:
         return self.estimate.df_model
 
     @property
-    def df_tests(self) -> int:
-        """The degrees of freedom of the t and F tests: fewer than `df_resid` with clustered errors."""
+    def df_tests(self) -> float:
+        """The tests' degrees of freedom, where they are not each test's own: with clusters, one fewer than those."""
         return self.estimate.df_tests
 
     @property
@@ -161,10 +166,15 @@ class Result:
         """F for the hypothesis that every slope is zero, by the errors in use."""
         return coefficients.overall_f(self.estimate)
 
+    @cached_property
+    def f_df(self) -> float:
+        """The degrees of freedom of the denominator of `f`."""
+        return self.df_tests if math.isnan(self.f) else coefficients.overall_degrees(self.estimate)
+
     @property
     def f_p(self) -> float:
         """The p-value of `f`."""
-        return f_tail(self.f, self.df_model, self.df_tests)
+        return f_tail(self.f, self.df_model, self.f_df)
 
     @property
     def loglik(self) -> float:

@@ -15,11 +15,14 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.clusters import clustered
+from leastwise.inference.effective import Sample, Sampler, of_rows
 from leastwise.inference.newey_west import newey_west
 from leastwise.moments.coordinates import Scores
 from leastwise.support.arrays import Floats
 
 FULL_LEVERAGE = 1 - 1e-11
+
+Found = tuple[Floats, Floats, list[Sample]]  # the meat, the coordinates of rows that are fitted exactly, and a sample
 
 
 def sandwich(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
@@ -43,26 +46,27 @@ def _of_all_scores(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance
     if errors.kind == "hac":
         return newey_west(estimate, rows, errors.lags)
     scores = estimate.scores()
-    found = rows.fold(partial(_squares, scores, estimate.rank, errors.kind), _merged, scores.precise)
+    sampler = Sampler(estimate) if estimate.design.spec.df == "effective" else None
+    found = rows.fold(partial(_squares, scores, estimate.rank, errors.kind, sampler), _merged, scores.precise)
     assert found
     factor = estimate.n / estimate.df_resid if errors.kind == "hc1" else 1
-    meat, exact_rows = found
+    meat, exact_rows, samples = found
     return Covariance(
         kind=errors.kind,
         description=errors.kind.upper(),
         df=estimate.df_resid,
         matrix=factor * meat,
         exact_rows=exact_rows,
+        effective=of_rows(estimate, Sample.joined(samples), errors.kind) if sampler else None,
     )
 
 
-def _merged(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-    return a[0] + b[0], np.vstack([a[1], b[1]])
+def _merged(a: Found, b: Found) -> Found:
+    return a[0] + b[0], np.vstack([a[1], b[1]]), a[2] + b[2]
 
 
-def _squares(scores: Scores, rank: int, kind: str, block: Block) -> tuple[Floats, Floats]:
-    """The meat, and the coordinates of the rows that are fitted exactly."""
-    products, exact_rows = np.zeros(()), []
+def _squares(scores: Scores, rank: int, kind: str, sampler: Sampler | None, block: Block) -> Found:
+    products, exact_rows, samples = np.zeros(()), [], []
     for chunk in scores(block):
         residuals, own = chunk.residuals, chunk._replace(coordinates=chunk.coordinates[:rank])
         leverage = own.leverage
@@ -78,4 +82,6 @@ def _squares(scores: Scores, rank: int, kind: str, block: Block) -> tuple[Floats
             residuals = residuals / (1 - leverage if kind == "hc3" else np.sqrt(1 - leverage))
         shares = chunk.coordinates * residuals
         products = products + shares @ shares.T
-    return products, np.vstack(exact_rows)
+        if sampler:
+            samples.append(sampler(block, chunk, leverage if chunk.own_leverage is None else None))
+    return products, np.vstack(exact_rows), samples

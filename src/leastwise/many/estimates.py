@@ -1,14 +1,13 @@
 """The numbers of many fits, as arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats, Integers, Mask
-from leastwise.support.distributions import t_critical, t_tails
+from leastwise.support.distributions import t_criticals, t_tails
 
 
 @dataclass
@@ -42,7 +41,12 @@ class Estimates:
         self.sigma[index], self.r2[index] = fit.sigma, fit.r2
         rows = [names.index(name) for name in fit.names] if fit.names != list(names) else slice(None)
         self.coef[rows, index], self.stderr[rows, index] = fit.coef, fit.stderr
-        self.df_tests[rows if len(self.df_tests) > 1 else 0, index] = fit.df_tests
+        if fit.estimate.effective and len(self.df_tests) < len(self.coef):
+            self.df_tests = self.df_tests.repeat(len(self.coef), axis=0)
+        if fit.estimate.effective:
+            self.df_tests[rows, index] = fit.df
+        else:
+            self.df_tests[:, index] = fit.df_tests
         self.put_cv_rmse(index, fit)
 
     def put_cv_rmse(self, index: int, fit: Fit) -> None:
@@ -66,11 +70,7 @@ class Estimates:
         """As in a fit's table, each terms × fits."""
         coef, stderr = self.coef, self.stderr
         t = np.divide(coef, stderr, out=np.full(coef.shape, np.nan), where=(stderr > 0) & self.is_testable)
-        margin = for_each_distinct(partial(t_critical, level), self.df_tests) * stderr
-        p = t_tails(t, self.df_tests)
-        return {"estimate": coef, "stderr": stderr, "t": t, "p": p, "low": coef - margin, "high": coef + margin}
-
-
-def for_each_distinct(function: Callable[[float], float], values: Floats) -> Floats:
-    distinct = np.unique(values)
-    return np.array(list(map(function, distinct.tolist())))[np.searchsorted(distinct, values)]
+        margin = t_criticals(level, self.df_tests) * stderr
+        p, df = t_tails(t, self.df_tests), np.where(np.isnan(stderr), np.nan, self.df_tests)
+        low, high = coef - margin, coef + margin
+        return {"estimate": coef, "stderr": stderr, "t": t, "p": p, "low": low, "high": high, "df": df}

@@ -13,7 +13,7 @@ from leastwise.design.profile import Profile
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.least_squares import solve
-from leastwise.many import kernel
+from leastwise.many import degrees, kernel
 from leastwise.many.counting import NoteCounts
 from leastwise.many.estimates import Estimates
 from leastwise.many.levels import Presence, categories, cells_of, narrowed, stand_in_baselines
@@ -93,6 +93,7 @@ class GroupFits:
     separate: dict[int, Fit | str] = field(default_factory=dict)  # made one by one; or why there is no fit
     batched: Batched | None = None  # for the other groups
     meat: Floats | None = None  # of their robust errors: groups × terms × terms, in the response's units
+    fourth_moments: Floats | None = None  # a row for each group, if the degrees of freedom are effective
 
     @classmethod
     def of_one(cls, fit: Fit) -> "GroupFits":
@@ -116,6 +117,9 @@ class GroupFits:
             kept, kind = self.design.columns[~np.isnan(self.estimates.coef[:, group])], design.spec.errors.kind
             matrix = np.ldexp(self.meat[group][np.ix_(kept, kept)], -2 * estimate.squares.power)
             covariance = Covariance(kind=kind, description=kind.upper(), df=estimate.df_resid, matrix=matrix)
+            if self.fourth_moments is not None:
+                effective = degrees.of_group(self.fourth_moments[group], self.meat.shape[1], kept, kind)
+                covariance = replace(covariance, effective=effective)
             estimate = replace(estimate, covariance=covariance)
         return with_skipped(as_fit(estimate, census, paths), int(records.array["skipped"][group]))
 

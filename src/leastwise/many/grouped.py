@@ -55,10 +55,10 @@ def _in_a_batch(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[
     responses, hard = [], []
     for batched in (Batched(design, records) for design in designs):
         is_classical = batched.design.spec.errors.kind == "classical"
-        estimates, is_hard, meat = (
-            (*batched.solve(), None) if is_classical else robust.solve_robustly(batched, labels, rows)
+        estimates, is_hard, *sums = (
+            (*batched.solve(), None, None) if is_classical else robust.solve_robustly(batched, labels, rows)
         )
-        responses.append(GroupFits(batched.design, estimates, {}, batched, meat))
+        responses.append(GroupFits(batched.design, estimates, {}, batched, *sums))
         hard.append(is_hard)
     if (any_hard := np.any(hard, axis=0)).any():
         _check_count(int(any_hard.sum()))

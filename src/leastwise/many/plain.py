@@ -14,7 +14,7 @@ from leastwise.output.record import with_nulls
 from leastwise.prediction.points import Point
 from leastwise.support import progress
 
-_TERM_KEYS = ("estimate", "stderr", "t", "p", "low", "high")
+_TERM_KEYS = ("estimate", "stderr", "t", "p", "low", "high", "df")
 
 
 def plain_cell(value: Any) -> Any:

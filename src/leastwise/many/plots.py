@@ -14,7 +14,6 @@ from leastwise.data.levels import literal_level
 from leastwise.data.options import ReadOptions
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
-from leastwise.many.estimates import for_each_distinct
 from leastwise.many.group_fits import GroupFits
 from leastwise.many.questions import Members
 from leastwise.many.separate import as_rows, some_rows
@@ -24,7 +23,7 @@ from leastwise.output.plots.figures import Panel, fit_panels
 from leastwise.output.plots.sample import Sample, draw_sample
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats, Integers
-from leastwise.support.distributions import t_critical
+from leastwise.support.distributions import t_criticals
 from leastwise.support.wording import percent, quoted, suggestion
 
 MOST_PANELS = 12
@@ -111,9 +110,7 @@ def path_plot(ax: Axes, fits: WindowFits, term: int, groups: dict[str, pl.Series
         rows = start + _outline(estimates.coef[term, start:stop])
         x = ends["time"][rows].to_numpy() if "time" in ends else rows - start + 1
         coef = estimates.coef[term, rows]
-        margin = (
-            for_each_distinct(partial(t_critical, design.spec.level), df_tests[rows]) * estimates.stderr[term, rows]
-        )
+        margin = t_criticals(design.spec.level, df_tests[rows]) * estimates.stderr[term, rows]
         ax.fill_between(
             x, coef - margin, coef + margin, color=colour, alpha=0.1 if len(series) > 1 else 0.2, linewidth=0
         )

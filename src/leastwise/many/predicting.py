@@ -13,14 +13,14 @@ from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.many import kernel
-from leastwise.many.estimates import for_each_distinct
+from leastwise.many.degrees import degrees_of
 from leastwise.many.group_fits import GroupFits
 from leastwise.many.levels import has_known_levels
 from leastwise.many.separate import as_rows, runs_of, some_rows
 from leastwise.prediction.predictor import Gaps, Interval, Predictor
 from leastwise.result import Fit
 from leastwise.support.arrays import Floats, Integers, Mask
-from leastwise.support.distributions import t_critical
+from leastwise.support.distributions import t_criticals
 from leastwise.support.wording import quoted
 
 if TYPE_CHECKING:
@@ -111,7 +111,12 @@ class GroupPredictor(Predictor):
             variances = noise * np.einsum("ri,ri->r", coordinates, coordinates)
         else:
             variances = np.einsum("ri,rij,rj->r", coordinates, grouped.meat[groups], coordinates)
-        critical = for_each_distinct(partial(t_critical, self.interval.level), grouped.estimates.df_tests[0, groups])
+        level, df_resid = self.interval.level, grouped.estimates.df_resid
+        critical = t_criticals(level, df_resid[groups].astype(float))
+        if grouped.fourth_moments is not None:
+            kind = grouped.design.spec.errors.kind
+            df = degrees_of(grouped.fourth_moments, groups, coordinates.T[:, :, None], kind, df_resid)[:, 0]
+            variances *= (t_criticals(level, df) / critical) ** 2
         return critical * np.sqrt(
             variances + (noise / self._weights(block) if self.interval.kind == "prediction" else 0)
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.design.block import Key
 from leastwise.many.counting import cautions_among
+from leastwise.many.degrees import moment_count
 from leastwise.many.estimates import Estimates
 from leastwise.many.group_fits import Batched, GroupFits
 from leastwise.many.kernel import Precision
@@ -43,6 +44,7 @@ def _response_content(grouped: GroupFits) -> dict[str, Any]:
         "design": saving.design_content(grouped.design),
         "estimates": plain_fields(grouped.estimates),
         "meat": plain(grouped.meat),
+        "fourth_moments": plain(grouped.fourth_moments),
         "separate": [
             {"group": group, "fit": fit if isinstance(fit, str) else saving.fit_content(fit)}
             for group, fit in grouped.separate.items()
@@ -77,6 +79,7 @@ def _records_from(content: dict[str, Any], count: int) -> Records:
 def _response_from(content: dict[str, Any], records: Records | None, count: int) -> GroupFits:
     design = saving.design_from(content["design"])
     meat = None if content["meat"] is None else typed(content["meat"], Floats)
+    fourth = None if content.get("fourth_moments") is None else typed(content["fourth_moments"], Floats)
     separate: dict[int, Fit | str] = {
         range(count)[saved["group"]]: printable(fit)
         if isinstance(fit := saved["fit"], str)
@@ -93,4 +96,6 @@ def _response_from(content: dict[str, Any], records: Records | None, count: int)
     is_complete = records.columns.keys() >= set(design.layout) if records else len(separate) == count
     if not is_complete or (meat is not None and meat.shape != (count, terms, terms)):
         raise ValueError("the design and the records disagree")
-    return GroupFits(design, blank, separate, Batched(design, records) if records else None, meat)
+    if fourth is not None and (meat is None or fourth.shape != (count, moment_count(terms, design.spec.errors.kind))):
+        raise ValueError("the design and the fourth moments disagree")
+    return GroupFits(design, blank, separate, Batched(design, records) if records else None, meat, fourth)

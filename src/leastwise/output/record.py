@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics import Diagnosis
@@ -35,13 +35,19 @@ _SCALARS = (
 
 def term_columns(fit: Result, level: float | None = None) -> dict[str, list[Any]]:
     low, high = fit.conf_int(level).T
-    numbers = {"estimate": fit.coef, "stderr": fit.stderr, "t": fit.t, "p": fit.p, "low": low, "high": high}
+    numbers = {
+        "estimate": fit.coef,
+        "stderr": fit.stderr,
+        "t": fit.t,
+        "p": fit.p,
+        "low": low,
+        "high": high,
+        "df": fit.df,
+    }
     return {"name": fit.names} | {key: values.tolist() for key, values in numbers.items()}
 
 
-class Coefficient(NamedTuple):
-    """A row of the coefficient table."""
-
+class _Fields(NamedTuple):
     name: str
     estimate: float
     stderr: float
@@ -49,6 +55,27 @@ class Coefficient(NamedTuple):
     p: float
     low: float
     high: float
+
+
+class Coefficient(_Fields):
+    """A row of the coefficient table. It unpacks to its seven fields, and `df` is an attribute besides."""
+
+    df: float = math.nan
+
+    def __new__(
+        cls,
+        name: str,
+        estimate: float,
+        stderr: float,
+        t: float,
+        p: float,
+        low: float,
+        high: float,
+        df: float = math.nan,
+    ) -> Self:
+        row = super().__new__(cls, name, estimate, stderr, t, p, low, high)
+        row.df = df
+        return row
 
 
 def coefficient(fit: Result, name: str) -> Coefficient:

@@ -107,6 +107,7 @@ def _hangs_together(estimate: Estimate) -> bool:
         and (squares.residual != 0 or not estimate.is_testable)
         and all(len(values) >= 2 for values in estimate.design.spec.learned.values())
         and (not covariance or covariance.matrix.shape == (rank, rank) == (len(estimate.system.basis.kept),) * 2)
+        and (not estimate.effective or estimate.effective.has_rank(rank))
         and all(each is None or each.shape[1:] == (rank,) for each in directions)
     )
 

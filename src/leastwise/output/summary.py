@@ -58,23 +58,30 @@ def _addends(fit: Result) -> list[str]:
 
 def coefficient_table(fit: Result, level: float | None = None, most: int | None = None) -> Table:
     digits, share = _digits_needed(fit), percent(fit.level if level is None else level)
+    shows_df = fit.estimate.effective is not None
+    header = ["term", "estimate", "std. error", "t", *["df"] * shows_df, "p", f"{share} low", f"{share} high"]
     rows = [
         [
             name,
             number(estimate, digits),
             number(stderr),
             number(t, 4),
+            *([_degrees(df)] if shows_df else []),
             p_value(p),
             number(low, digits),
             number(high, digits),
         ]
-        for name, estimate, stderr, t, p, low, high in zip(
+        for name, estimate, stderr, t, p, low, high, df in zip(
             *(c[:most] for c in term_columns(fit, level).values()), strict=True
         )
     ]
     if len(fit.coef) > len(rows):
-        rows.append([f"and {len(fit.coef) - len(rows):,} more", *[""] * 6])
-    return Table(["term", "estimate", "std. error", "t", "p", f"{share} low", f"{share} high"], rows)
+        rows.append([f"and {len(fit.coef) - len(rows):,} more", *[""] * (len(header) - 1)])
+    return Table(header, rows)
+
+
+def _degrees(df: float) -> str:
+    return f"{df:,.0f}" if df >= 100 else number(df, 3)
 
 
 def shown_coefficients(fit: Result) -> Table:
@@ -93,8 +100,8 @@ def statistics(fit: Result) -> list[tuple[str, str]]:
         adjusted = "" if math.isnan(fit.adj_r2) else f" (adjusted {number(fit.adj_r2)})"
         entries.append((f"R²{centring}", _defined(fit.r2, number(fit.r2) + adjusted)))
     if estimate.offers("errors") and fit.df_model:
-        test = f"{number(fit.f)} on {fit.df_model:,} and {fit.df_tests:,} df, p = {p_value(fit.f_p)}"
-        entries.append(("F", _defined(fit.f, test.replace("= <", "< "))))
+        test = f"{number(fit.f)} on {fit.df_model:,} and {_degrees(fit.f_df)} df, p = {p_value(fit.f_p)}"
+        entries.append(("F", _defined(fit.f_p, test.replace("= <", "< "))))
     if estimate.offers("likelihood"):
         criteria = f"{number(fit.loglik)} (AIC {number(fit.aic)}, BIC {number(fit.bic)})"
         entries.append(("Log-likelihood", _defined(fit.loglik, criteria)))
@@ -102,6 +109,8 @@ def statistics(fit: Result) -> list[tuple[str, str]]:
         entries.append(("Weights", fit.estimate.design.spec.weights))
     if fit.estimate.covariance:
         entries.append(("Standard errors", fit.estimate.covariance.description))
+    if estimate.effective:
+        entries.append(("Tests", "on effective df; --df conventional gives other tools' p-values"))
     entries += fit.estimate.statistics()
     if fit.digits is not None:
         entries.append(("Correct digits", f"{fit.digits} in every estimate" if fit.digits else "none guaranteed"))

@@ -20,7 +20,7 @@ from leastwise.estimators.estimate import Ability, Estimate
 from leastwise.moments.coordinates import Combinations
 from leastwise.prediction.back import BackTransform
 from leastwise.support.arrays import Floats, Mask
-from leastwise.support.distributions import t_critical
+from leastwise.support.distributions import t_critical, t_criticals
 from leastwise.support.wording import counted, listed, printable, quoted
 
 
@@ -183,7 +183,10 @@ class Predictor:
         if self.whiten:
             own = estimate.scaled_variance / self._weights(block) if self.interval.kind == "prediction" else None
             for chunk in self.design.chunks(block):
-                spread = np.sqrt(estimate.variances(self.whiten(chunk)) + (0 if own is None else own[chunk.rows]))
+                variances = estimate.variances(coordinates := self.whiten(chunk))
+                if estimate.effective:  # the mean's margin has its own t, and adds to the noise's in squares
+                    variances *= (t_criticals(self.interval.level, estimate.degrees(coordinates)) / self.critical) ** 2
+                spread = np.sqrt(variances + (0 if own is None else own[chunk.rows]))
                 margins[chunk.rows] = self.critical * np.ldexp(spread, estimate.squares.power)
         return np.array([predictions, predictions - margins, predictions + margins])
 

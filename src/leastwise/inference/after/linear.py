@@ -91,7 +91,9 @@ def as_lists(columns: dict[str, Floats]) -> dict[str, list[Any]]:
     return {name: values.tolist() for name, values in columns.items()}
 
 
-def undefined_notes(estimate: Estimate, noun: str, values: Floats, stderr: Floats) -> Iterator[str]:
+def undefined_notes(
+    estimate: Estimate, noun: str, values: Floats, stderr: Floats, df: Floats | None = None
+) -> Iterator[str]:
     """`noun` is such as "mean"."""
     if np.isnan(values).any():
         yield Caution(
@@ -102,3 +104,6 @@ def undefined_notes(estimate: Estimate, noun: str, values: Floats, stderr: Float
         yield Caution(f"The standard error of a {noun} needs {reason}")
     elif np.isnan(stderr[~np.isnan(values)]).any():
         yield Caution(f"The standard error of a {noun} is undefined where the residuals say nothing about it.")
+    if df is not None and np.isnan(df[~np.isnan(stderr)]).any():
+        unit = "cluster" if estimate.design.spec.errors.clusters else "row"
+        yield Caution(f"The test and interval of a {noun} are undefined where it rests on a single {unit}.")

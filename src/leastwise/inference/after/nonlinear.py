@@ -25,9 +25,10 @@ from leastwise.support.wording import quoted, suggestion
 def functions(estimate: Estimate, texts: Sequence[str], level: float) -> Answer:
     check_width(estimate.design)
     values, gradients = zip(*(_linearised(estimate, text) for text in texts), strict=True)
-    stderr = Combinations.of(estimate, np.array(gradients).T[None]).stderr
-    columns = {"name": list(texts)} | as_lists(inferred(estimate, np.array(values), stderr, level))
-    notes = undefined_notes(estimate, "combination", np.array(values), stderr)
+    found = Combinations.of(estimate, np.array(gradients).T[None])
+    stderr, df = found.stderr, found.degrees
+    columns = {"name": list(texts)} | as_lists(inferred(estimate, np.array(values), stderr, level, df) | {"df": df})
+    notes = undefined_notes(estimate, "combination", np.array(values), stderr, df)
     return Answer("combinations", "combination", list(texts), columns, tuple(notes))
 
 

@@ -18,7 +18,7 @@ from leastwise.prediction.grid import Settings, categories, grid, mean_of
 from leastwise.prediction.settings import check_free, held_notes, setting_text
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Floats
-from leastwise.support.distributions import t_critical
+from leastwise.support.distributions import t_criticals
 from leastwise.support.wording import percent, quoted
 
 _POINTS = 400
@@ -104,4 +104,4 @@ def _curve(estimate: Estimate, settings: Settings, level: float, is_trimmed: boo
         weight = math.exp(estimate.log_weights / estimate.n)
         is_far = (found.coordinates**2).sum(axis=0) * weight > 1
         values = values if is_far.all() else np.where(is_far, np.nan, values)
-    return values, t_critical(level, estimate.df_tests) * found.stderr
+    return values, t_criticals(level, found.degrees) * found.stderr
