@@ -93,7 +93,7 @@ def test_a_row_that_joins_two_sets_of_levels_has_leverage_one():
 )
 def test_comparisons_are_those_of_the_fits_with_dummies(small, large, options):
     def compared(*formulas, nested=None):
-        a, b = (lw.fit(each, firms(), weights="w", **options) for each in formulas)
+        a, b = (lw.fit(each, firms(), weights="w", df="conventional", **options) for each in formulas)
         return [float(value) for value in astuple(b.compare(a, nested)) if not isinstance(value, str)]
 
     wanted = compared(*map(with_categories, (small, large)), nested=(small, large) != ("y ~ x | year", "y ~ x | firm"))
@@ -103,7 +103,8 @@ def test_comparisons_are_those_of_the_fits_with_dummies(small, large, options):
 @pytest.mark.parametrize("errors", ["classical", "hc3"])
 def test_anova_has_the_regressors_rows(errors):
     formula = "y ~ x * d + poly(e, 2) | firm + year"
-    found, full = (lw.fit(each, firms(), errors=errors).anova() for each in (formula, with_categories(formula)))
+    fits = (lw.fit(each, firms(), errors=errors, df="conventional") for each in (formula, with_categories(formula)))
+    found, full = (fit.anova() for fit in fits)
     wanted = full.filter(pl.col("term").is_in(found["term"].to_list()))
     assert found.drop("term").to_numpy() == pytest.approx(wanted.drop("term").to_numpy(), rel=1e-9, nan_ok=True)
 

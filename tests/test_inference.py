@@ -38,7 +38,7 @@ def close(got, want, rtol=1e-9):
 @pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ a * g + b", "y ~ a + b - 1"])
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_agrees_with_statsmodels(errors, formula, weights):
-    fit = lw.fit(formula, DATA, weights=weights, errors=errors, level=0.9, **ERRORS[errors][0])
+    fit = lw.fit(formula, DATA, weights=weights, errors=errors, level=0.9, df="conventional", **ERRORS[errors][0])
     expected = smf.wls(formula, DATA, weights=DATA.w if weights else 1.0).fit(use_t=True, **ERRORS[errors][1])
     names = [name.replace("[", "[T.") for name in fit.names]
     close(fit.covariance, expected.cov_params().loc[names, names])
@@ -230,7 +230,7 @@ def test_scores_on_new_data(small_batches):
 def test_tables_escape_names():
     name = "<b>$x_1^|[%&\\"
     fit = lw.fit("y ~ .", {"y": DATA.y, name: DATA.a})
-    assert fit.table().columns == ["name", "estimate", "stderr", "t", "p", "low", "high"]
+    assert fit.table().columns == ["name", "estimate", "stderr", "t", "p", "low", "high", "df"]
     assert fit.table()["name"].to_list() == ["Intercept", name]
     assert r"| \<b\>\$x\_1\^\|\[%\&\\ |" in fit.to_markdown()
     assert r"\textless{}b\textgreater{}\$x\_1\textasciicircum{}\textbar{}{[}\%\&\textbackslash{} &" in fit.to_latex()
