@@ -17,6 +17,8 @@ SECTIONS = (
     "terms",
     "resistant",
     "findings",
+    "intervals",
+    "bootstrap",
     "descent",
     "cluster",
     "growth",
