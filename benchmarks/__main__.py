@@ -12,6 +12,7 @@ SECTIONS = (
     "files",
     "models",
     "panels",
+    "bootstrap",
     "penalties",
     "groups",
     "terms",

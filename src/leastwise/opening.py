@@ -12,6 +12,7 @@ from leastwise.design.rows import Rows
 from leastwise.design.spec import Errors, Spec, column_name, column_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator, all_settings, estimator_for
+from leastwise.inference.bootstrap import check_bootstrap
 from leastwise.pipeline import rereads, transforms_for
 from leastwise.support.checks import check_keywords
 
@@ -130,6 +131,7 @@ def _estimator(options: Mapping[str, Any], spec: Spec) -> Estimator:
     given = {name: value for name, value in options.items() if value is not None}
     settings = {name: value for name, value in given.items() if name not in FitOptions.__annotations__}
     estimator = estimator_for(given.get("method"), spec, settings)
+    check_bootstrap(spec, estimator)
     for transform in transforms_for(spec):
         transform.check(spec)
     return estimator

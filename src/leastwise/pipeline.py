@@ -18,6 +18,7 @@ from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.notes import data_notes, weight_notes
 from leastwise.estimators.problem import FirstPass, Problem, Transform
 from leastwise.estimators.registry import TRANSFORMS, transform_class
+from leastwise.inference.bootstrap import bootstrapped
 from leastwise.inference.reliability import error_notes
 from leastwise.inference.sandwich import sandwich
 from leastwise.inference.spread import spread_cautions
@@ -87,6 +88,8 @@ def _estimate(given: Problem, estimator: Estimator) -> tuple[Estimate, list[Caut
     estimate = problem.finish(estimator.estimate(problem))
     if spec.errors.kind != "classical" and estimate.offers("errors") and estimate.df_resid and estimate.rank:
         estimate = replace(estimate, covariance=sandwich(estimate, problem.rows, spec.errors))
+        if spec.bootstrap:
+            estimate = bootstrapped(estimate, problem)
     cautions = list(spread_cautions(estimate, problem.sample()))
     estimate = replace(estimate, settings=estimator.keywords(), own_scores=None)
     if spec.smearing:

@@ -10,6 +10,7 @@ from leastwise.data.options import ReadOptions
 from leastwise.data.source import Source, source
 from leastwise.design.new_data import rows_observed
 from leastwise.inference.after.answer import Answer
+from leastwise.inference.bootstrap import p_text
 from leastwise.output.answers import answer_frame, answer_notes, answer_records, answer_tables
 from leastwise.output.atomic import replacing
 from leastwise.prediction.settings import held
@@ -80,8 +81,11 @@ def _tests(given: Namespace, fit: Fit, rows: Any) -> Section:
         ]
         for t in tests
     ]
-    table = Table(["hypothesis", "difference", "std. error", "F", "df", "p"], cells)
-    return Section({"tests": list(map(asdict, tests))}, table.text())
+    header = ["hypothesis", "difference", "std. error", "F", "df", "p"]
+    if drawn := [p_text(t.p_bootstrap, fit.estimate.design.spec) for t in tests if t.p_bootstrap is not None]:
+        header, cells = [*header, "bootstrap p"], [[*row, p] for row, p in zip(cells, drawn, strict=True)]
+    records = [{key: value for key, value in asdict(t).items() if value is not None} for t in tests]
+    return Section({"tests": records}, Table(header, cells).text())
 
 
 def _tabled(ask: Callable[[Namespace, Fit, Any], list[Answer]], given: Namespace, fit: Fit, rows: Any) -> Section:

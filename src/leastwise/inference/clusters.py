@@ -23,7 +23,7 @@ from leastwise.inference.effective import Corrected, Sample, Sampler, Spectra
 from leastwise.moments.coordinates import Scores
 from leastwise.moments.keyed import KeyedSums, factorised
 from leastwise.support import limits
-from leastwise.support.arrays import Floats
+from leastwise.support.arrays import Floats, Integers
 from leastwise.support.hashing import combined
 from leastwise.support.memory import budget, check_budget
 from leastwise.support.wording import counted, listed, quoted
@@ -136,10 +136,7 @@ def _corrected(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     kind, scores, rank = errors.kind.upper(), estimate.scores(), estimate.rank
     if errors.clusters[1:]:
         raise LeastwiseError(f"{kind} is for one way of clustering. Choose one column, or use --errors cluster.")
-    _check_cluster_count(estimate, rows, errors.clusters[0])
-    found = rows.fold(partial(_cluster_moments, scores, errors.clusters[0]), _moments_added, scores.precise)
-    assert found
-    keys, totals = found.totals()
+    keys, totals = _moment_totals(estimate, scores, rows, errors.clusters[0], _UNCORRECTED)
     description = f"{kind}, {_description(errors.clusters, [len(keys)])}"
     is_effective = estimate.design.spec.df == "effective"
     traces = Corrected(estimate, errors.kind, math.isqrt(len(totals))) if is_effective else None
@@ -161,14 +158,26 @@ def _corrected(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     )
 
 
-def _check_cluster_count(estimate: Estimate, rows: Rows, name: str) -> None:
+def cluster_moments(estimate: Estimate, scores: Scores, rows: Rows, name: str, remedy: str) -> Floats:
+    """Each cluster's [QᵀQ Qᵀe], in the order of their keys. `remedy` is for when they would take too much memory."""
+    return np.concatenate(list(_in_batches(_moment_totals(estimate, scores, rows, name, remedy)[1])))
+
+
+def _moment_totals(estimate: Estimate, scores: Scores, rows: Rows, name: str, remedy: str) -> tuple[Integers, Floats]:
+    _check_cluster_count(estimate, rows, name, remedy)
+    found = rows.fold(partial(_cluster_moments, scores, name, remedy), partial(_moments_added, remedy), scores.precise)
+    assert found
+    return found.totals()
+
+
+def _check_cluster_count(estimate: Estimate, rows: Rows, name: str, remedy: str) -> None:
     """Where there may be too many clusters, a pass counts them before any moments are formed."""
     width = estimate.rank * (estimate.rank + 1)
     if _bytes(_COPIES * estimate.n, width) > budget():
         found = rows.fold(partial(_cluster_sizes, name), add, False)
         assert found
         count = len(found.totals()[0])
-        _check_peak(_COPIES * count, count, width, _UNCORRECTED)
+        _check_peak(_COPIES * count, count, width, remedy)
 
 
 def _cluster_sizes(name: str, block: Block) -> KeyedSums:
@@ -194,12 +203,12 @@ def _corrected_sums(spectra: Spectra, sums: Floats, kind: str) -> Floats:
     return np.einsum("gij,gj->gi", axes, along)
 
 
-def _moments_added(a: KeyedSums, b: KeyedSums) -> KeyedSums:
-    _check_room([a, b], 1, _UNCORRECTED)
+def _moments_added(remedy: str, a: KeyedSums, b: KeyedSums) -> KeyedSums:
+    _check_room([a, b], 1, remedy)
     return a + b
 
 
-def _cluster_moments(scores: Scores, name: str, block: Block) -> KeyedSums:
+def _cluster_moments(scores: Scores, name: str, remedy: str, block: Block) -> KeyedSums:
     total = KeyedSums()
     for chunk in scores(block):
         width = len(chunk.coordinates) * (len(chunk.coordinates) + 1)
@@ -210,5 +219,5 @@ def _cluster_moments(scores: Scores, name: str, block: Block) -> KeyedSums:
         for first in range(0, len(keys), step):
             products = [values[a:b, :-1].T @ values[a:b] for a, b in pairwise(starts[first : first + step + 1])]
             more = KeyedSums.of(keys[first : first + step], np.reshape(products, (-1, width)).T.copy())
-            total = _moments_added(total, more)
+            total = _moments_added(remedy, total, more)
     return total

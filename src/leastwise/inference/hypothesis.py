@@ -12,6 +12,7 @@ from leastwise.arithmetic import expansion
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
+from leastwise.inference.bootstrap import joint_p_value
 from leastwise.inference.equations import parse_equations
 from leastwise.moments.basis import AliasRule, find_basis, polished
 from leastwise.moments.moments import PRECISE_RADIUS, Moments
@@ -35,6 +36,7 @@ class HypothesisTest:
     estimate: float
     stderr: float
     t: float
+    p_bootstrap: float | None = None  # if the fit was bootstrapped
 
 
 class _Restriction(NamedTuple):
@@ -56,8 +58,8 @@ def wald_test(estimate: Estimate, hypothesis: str | Sequence[str]) -> Hypothesis
     exact = Fixed.of_sum(list(np.stack([each.row for each in restrictions], axis=1)), 300)
     along = exact[:, :-1].inner(system.orthonormal)
     mix = _orthonormaliser(along, text)
-    directions = (mix @ along).floats()
-    f = estimate.wald(directions, (mix @ exact[:, -1:]).floats()[:, 0])
+    directions, values = (mix @ along).floats(), (mix @ exact[:, -1:]).floats()[:, 0]
+    f = estimate.wald(directions, values)
 
     count, df = len(restrictions), estimate.joint_degrees(directions)
     value = stderr = t = math.nan
@@ -67,7 +69,8 @@ def wald_test(estimate: Estimate, hypothesis: str | Sequence[str]) -> Hypothesis
         if estimate.df_resid:
             stderr = math.sqrt(estimate.variances(along.floats().T)[0])
             stderr = stderr if math.isnan(stderr) else float(Fraction(stderr) * restrictions[0].size)
-    return HypothesisTest(text, f, f_tail(f, count, df), count, df, value, stderr, t)
+    p_bootstrap = joint_p_value(estimate, directions, values)
+    return HypothesisTest(text, f, f_tail(f, count, df), count, df, value, stderr, t, p_bootstrap)
 
 
 def _restrictions(estimate: Estimate, system: System, text: str) -> Iterator[_Restriction]:

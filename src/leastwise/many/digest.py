@@ -114,11 +114,15 @@ def fits_table(title: str, names: Sequence[str], shown: Sequence[tuple[str, Esti
         pairs = zip(estimates.coef[: len(across), index], estimates.stderr[:, index], strict=False)
         cells = (number(coef) + ("" if np.isnan(stderr) else f" ({number(stderr, 3)})") for coef, stderr in pairs)
         held_out = [] if estimates.cv_rmse is None else [number(estimates.cv_rmse[index])]
-        return [name, f"{estimates.n[index]:,}", *cells, number(estimates.r2[index], 3), *held_out]
+        drawn = [] if estimates.p_bootstrap is None else estimates.p_bootstrap[: len(across), index].tolist()
+        figures = [number(estimates.r2[index], 3), *held_out, *(number(p, 3) for p in drawn)]
+        return [name, f"{estimates.n[index]:,}", *cells, *figures]
 
     header = [title, "rows", *across, "R²"]
     if is_validated:
         header.append("held-out RMSE")
+    if any(estimates.p_bootstrap is not None for _, estimates, _ in shown):
+        header += [f"bootstrap p of {name}" for name in across]
     return _with_remainder(header, [row(*fit) for fit in shown], total)
 
 

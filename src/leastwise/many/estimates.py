@@ -23,6 +23,7 @@ class Estimates:
     stderr: Floats
     df_tests: Floats  # one row, or a row for each term
     cv_rmse: Floats | None = field(default=None, metadata={"saved": False})  # if the fits were cross-validated
+    p_bootstrap: Floats | None = field(default=None, metadata={"saved": False})  # a row for each term
 
     @classmethod
     def undefined(cls, terms: int, count: int) -> "Estimates":
@@ -47,9 +48,13 @@ class Estimates:
             self.df_tests[rows, index] = fit.df
         else:
             self.df_tests[:, index] = fit.df_tests
-        self.put_cv_rmse(index, fit)
+        self.put_resampled(index, fit, names)
 
-    def put_cv_rmse(self, index: int, fit: Fit) -> None:
+    def put_resampled(self, index: int, fit: Fit, names: Sequence[str]) -> None:
+        if fit.estimate.design.spec.bootstrap:
+            if self.p_bootstrap is None:
+                self.p_bootstrap = np.full(self.coef.shape, np.nan)
+            self.p_bootstrap[[names.index(name) for name in fit.names], index] = fit.p_bootstrap
         if validation := fit.estimate.record().get("cv"):
             if self.cv_rmse is None:
                 self.cv_rmse = np.full(len(self.n), np.nan)
@@ -73,4 +78,5 @@ class Estimates:
         margin = t_criticals(level, self.df_tests) * stderr
         p, df = t_tails(t, self.df_tests), np.where(np.isnan(stderr), np.nan, self.df_tests)
         low, high = coef - margin, coef + margin
-        return {"estimate": coef, "stderr": stderr, "t": t, "p": p, "low": low, "high": high, "df": df}
+        columns = {"estimate": coef, "stderr": stderr, "t": t, "p": p, "low": low, "high": high, "df": df}
+        return columns if self.p_bootstrap is None else columns | {"p_bootstrap": self.p_bootstrap}

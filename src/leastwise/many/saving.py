@@ -87,12 +87,14 @@ def _response_from(content: dict[str, Any], records: Records | None, count: int)
         for saved in content["separate"]
     }
     blank, terms = Estimates.undefined(len(design.names), count), len(design.layout) - 1
-    for name, values in vars(Estimates(**fields_from(content["estimates"], Estimates, "cv_rmse"))).items():
+    for name, values in vars(
+        Estimates(**fields_from(content["estimates"], Estimates, "cv_rmse", "p_bootstrap"))
+    ).items():
         if values is not None:
             np.copyto(getattr(blank, name), values, casting="no")  # or it does not fit
     for group, fit in separate.items():
         if isinstance(fit, Fit):
-            blank.put_cv_rmse(group, fit)
+            blank.put_resampled(group, fit, design.names)
     is_complete = records.columns.keys() >= set(design.layout) if records else len(separate) == count
     if not is_complete or (meat is not None and meat.shape != (count, terms, terms)):
         raise ValueError("the design and the records disagree")

@@ -55,6 +55,8 @@ def fit_windows(
     check_whole("number of rows in a window", window or 0, 1)
     if options.get("smearing"):
         raise LeastwiseError("Windows report no smeared mean. Leave out that option.")
+    if options.get("bootstrap"):
+        raise LeastwiseError("Windows report no bootstrap. Leave out that option, or fit one window with --where.")
     rows, estimator = open_rereadable(formula, data, options, by or ())
     held = hold(rows)
     designs, spans = rows.reader.designs(held.census), Spans.of(held, int(window), expanding)

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
 from leastwise.errors import LeastwiseError
+from leastwise.inference.bootstrap import coefficient_p_values
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.inference.result import Result
 from leastwise.prediction.points import Point
@@ -44,6 +45,8 @@ def term_columns(fit: Result, level: float | None = None) -> dict[str, list[Any]
         "high": high,
         "df": fit.df,
     }
+    if (p_bootstrap := coefficient_p_values(fit.estimate)) is not None:
+        numbers["p_bootstrap"] = p_bootstrap
     return {"name": fit.names} | {key: values.tolist() for key, values in numbers.items()}
 
 
@@ -81,7 +84,8 @@ class Coefficient(_Fields):
 def coefficient(fit: Result, name: str) -> Coefficient:
     if name not in (names := fit.names):
         raise LeastwiseError(f"The fit has no coefficient {quoted(name)}. {suggestion(str(name), names, 'names')}")
-    return Coefficient(*(column[names.index(name)] for column in term_columns(fit).values()))
+    columns = term_columns(fit)
+    return Coefficient(*(columns[key][names.index(name)] for key in Coefficient._fields))
 
 
 def all_notes(fit: Result, points: Sequence[Point]) -> list[str]:

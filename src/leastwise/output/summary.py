@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from leastwise.inference.bootstrap import p_text
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.inference.result import Result
 from leastwise.output.record import all_notes, term_columns
@@ -60,6 +61,8 @@ def coefficient_table(fit: Result, level: float | None = None, most: int | None 
     digits, share = _digits_needed(fit), percent(fit.level if level is None else level)
     shows_df = fit.estimate.effective is not None
     header = ["term", "estimate", "std. error", "t", *["df"] * shows_df, "p", f"{share} low", f"{share} high"]
+    columns = term_columns(fit, level)
+    p_bootstrap = columns.pop("p_bootstrap", None)
     rows = [
         [
             name,
@@ -71,10 +74,11 @@ def coefficient_table(fit: Result, level: float | None = None, most: int | None 
             number(low, digits),
             number(high, digits),
         ]
-        for name, estimate, stderr, t, p, low, high, df in zip(
-            *(c[:most] for c in term_columns(fit, level).values()), strict=True
-        )
+        for name, estimate, stderr, t, p, low, high, df in zip(*(c[:most] for c in columns.values()), strict=True)
     ]
+    if p_bootstrap is not None:
+        header.append("bootstrap p")
+        rows = [[*row, p_text(p, fit.estimate.design.spec)] for row, p in zip(rows, p_bootstrap, strict=False)]
     if len(fit.coef) > len(rows):
         rows.append([f"and {len(fit.coef) - len(rows):,} more", *[""] * (len(header) - 1)])
     return Table(header, rows)

@@ -2,7 +2,9 @@
 
 from typing import Any, Generic, Self, TypeVar, overload
 
+from leastwise.inference.bootstrap import coefficient_p_values
 from leastwise.inference.result import Result
+from leastwise.support.arrays import Floats
 
 Value = TypeVar("Value")
 
@@ -45,3 +47,10 @@ class Reported(Result):
     scale = Key[float]("For Huber's fit, the scale of the residuals.")
     n_downweighted = Key[int]("For Huber's fit, how many rows it weighs down.")
     downweighted = Key[list[dict[str, Any]]]("For Huber's fit, the rows that it weighs down most.")
+
+    @property
+    def p_bootstrap(self) -> Floats:
+        """With `bootstrap=`, each coefficient's p-value by the wild cluster bootstrap."""
+        if (p := coefficient_p_values(self.estimate)) is None:
+            raise AttributeError("This fit has no p_bootstrap. Fit it with cluster= and bootstrap=.")
+        return p

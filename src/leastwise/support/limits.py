@@ -37,6 +37,8 @@ SQL_LENGTH = 1_000_000
 
 ABSORBED_EFFECTS = 20
 CLUSTER_WAYS = 5
+BOOTSTRAP_DRAWS = 10_000_000
+SAVED_CLUSTER_SUMS = 1_000_000  # that a saved model keeps, for the bootstrap of later tests
 
 MEANS = 2_000  # rows in a table of marginal means
 CONTRASTS = 20_000
