@@ -34,8 +34,8 @@ def fit_rows(rows: Rows, estimator: Estimator) -> list[Fit]:
 
 
 def _checks_itself(spec: Spec) -> bool:
-    """Arrays go to the kernel where they lie, and so do most groups, which leaves no rows to sample."""
-    return spec.errors.kind == "classical" and not (spec.formula.is_positional or spec.by)
+    """Arrays go to the kernel where they lie, which leaves no rows to sample."""
+    return spec.errors.kind == "classical" and not spec.formula.is_positional
 
 
 def transforms_for(spec: Spec) -> list[Transform]:

@@ -17,7 +17,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimator import Estimator
 from leastwise.many.levels import narrowed
-from leastwise.pipeline import fit_rows
+from leastwise.pipeline import pose, solve
 from leastwise.result import Fit
 from leastwise.support.arrays import Integers
 from leastwise.support.wording import Caution, counted
@@ -99,7 +99,8 @@ def fit_separately(
     some = some_rows(block, rows)
     design = narrowed(design, some.origin.census)
     try:
-        return fit_rows(as_rows([some], design, paths), estimator)[0]
+        # With no sample of rows, since the fits of a batch have none, and the two routes must agree.
+        return solve(pose(as_rows([some], design, paths), estimator)[0], estimator)
     except LeastwiseError as refusal:
         reason, spec, errors = str(refusal), design.spec, design.spec.errors
 
