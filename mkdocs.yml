@@ -35,6 +35,7 @@ nav:
       - combining.md
   - Use the result:
       - inference.md
+      - cautions.md
       - after-the-fit.md
       - prediction.md
       - plots.md

@@ -26,7 +26,7 @@ ERRORS = {
     "classical": ({}, {}),
     **{f"hc{k}": ({}, {"cov_type": f"HC{k}"}) for k in range(4)},
     "cluster": ({"cluster": "firm"}, {"cov_type": "cluster", "cov_kwds": {"groups": DATA.firm}}),
-    "hac": ({"lags": 5, "df": "conventional"}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 5, "use_correction": True}}),
+    "hac": ({"lags": 5}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 5, "use_correction": True}}),
 }
 
 

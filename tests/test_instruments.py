@@ -91,8 +91,9 @@ def test_p_values_are_fixests():
     "options", [{"errors": "hc0"}, {"lags": 2}, {"cluster": ["firm", "year"]}, {"cluster": "firm"}]
 )
 def test_a_first_stage_is_tested_as_it_would_be_by_itself(options):
-    stage = lw.fit("y ~ x | d ~ z1 + z2", firms(), weights="w", df="conventional", **options).first_stage[0]
-    alone = lw.fit("d ~ x + z1 + z2", firms(), weights="w", df="conventional", **options).test("z1 = 0, z2 = 0")
+    options = options | {"df": "conventional"}
+    stage = lw.fit("y ~ x | d ~ z1 + z2", firms(), weights="w", **options).first_stage[0]
+    alone = lw.fit("d ~ x + z1 + z2", firms(), weights="w", **options).test("z1 = 0, z2 = 0")
     assert [stage["f"], stage["p"]] == pytest.approx([alone.f, alone.p], 1e-10, 0)
 
 

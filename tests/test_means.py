@@ -28,7 +28,8 @@ def table():
 
 @pytest.fixture(scope="module")
 def fit(tmp_path_factory):
-    lw.fit(FORMULA, table(), weights="w", errors="hc1").save(path := tmp_path_factory.mktemp("means") / "model.json")
+    path = tmp_path_factory.mktemp("means") / "model.json"
+    lw.fit(FORMULA, table(), weights="w", errors="hc1", df="conventional").save(path)
     return lw.load(path)
 
 

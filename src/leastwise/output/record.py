@@ -85,7 +85,7 @@ def coefficient(fit: Result, name: str) -> Coefficient:
     if name not in (names := fit.names):
         raise LeastwiseError(f"The fit has no coefficient {quoted(name)}. {suggestion(str(name), names, 'names')}")
     columns = term_columns(fit)
-    return Coefficient(*(columns[key][names.index(name)] for key in Coefficient._fields))
+    return Coefficient(*(columns[key][names.index(name)] for key in (*Coefficient._fields, "df")))
 
 
 def all_notes(fit: Result, points: Sequence[Point]) -> list[str]:

@@ -103,7 +103,7 @@ class Means:
     def means(self) -> Answer:
         estimate, found = self.estimate, Combinations.of(self.estimate, *self.grid)
         values, stderr = found.estimates, found.stderr
-        notes = list(undefined_notes(estimate, "mean", values, stderr))
+        notes = list(undefined_notes(estimate, "mean", values, stderr, found.degrees))
         if estimate.design.formula.absorbed:
             values = stderr = np.full(len(values), np.nan)
             notes = [Caution("With absorbed effects the means are undefined, and only their contrasts are known.")]
@@ -134,7 +134,7 @@ class Means:
                 columns["p"][tested], critical = self._adjusted(adjust, size, t, p, df[tested])
                 margins = critical * stderr[tested]
                 columns["low"][tested], columns["high"][tested] = values[tested] - margins, values[tested] + margins
-        notes = list(undefined_notes(self.estimate, "contrast", values, stderr))
+        notes = list(undefined_notes(self.estimate, "contrast", values, stderr, df))
         if max(self.sizes) > 2 and self.estimate.is_testable:
             notes.append(ADJUSTMENTS[adjust] + f", within each {':'.join(self.by)}" * bool(self.by) + ".")
         names = [f"{self.levels[a]} - {self.levels[b]}" for a, b in zip(first, second, strict=True)]

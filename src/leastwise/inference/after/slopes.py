@@ -62,7 +62,7 @@ def slopes(estimate: Estimate, rows: Rows, level: float, weighted: bool = False)
     sums[[0, -1]] = 0
     found = Combinations.of(estimate, sums[None] / count, offsets / count)
     values, stderr = found.estimates, found.stderr
-    notes = (*_notes(design, names, weighted), *undefined_notes(estimate, "slope", values, stderr))
+    notes = (*_notes(design, names, weighted), *undefined_notes(estimate, "slope", values, stderr, found.degrees))
     columns = {"name": names} | as_lists(inferred(estimate, values, stderr, level, found.degrees))
     return Answer("slopes", "average slope in", names, columns, notes)
 
