@@ -19,7 +19,6 @@ SECTIONS = (
     "resistant",
     "findings",
     "intervals",
-    "bootstrap",
     "descent",
     "cluster",
     "growth",
