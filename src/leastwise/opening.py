@@ -42,6 +42,7 @@ class FitOptions(MethodOptions, ReadOptions, total=False):
     where: str | None
     time: str | None
     unit: str | None
+    noise: str | None
     smearing: bool
 
 
@@ -82,6 +83,7 @@ def _describe(
     fields = _shared_fields(options, column_names(options.get("cluster"), "cluster"), options.get("folds"))
     fields |= {name: column_name(given.get(name), name) for name in ("weights", "where", "time", "unit")}
     fields |= {"by": column_names(by, "by"), "smearing": bool(options.get("smearing"))}
+    fields["noise"] = options.get("noise")
     syntaxes, opened, described = list(map(parse, formulas)), source(data, **reading), []
     for spec in (spec_for(syntax, opened, **fields) for syntax in syntaxes):
         estimator = _estimator(options, spec)

@@ -107,7 +107,8 @@ def _add_fit(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("many fits").add_argument
     add("--by", metavar="COLUMN", type=typed, action="append", help="make a fit for each level of this column")
-    add("--window", metavar="N", type=_count, help="make a fit for each run of N rows")
+    add("--window", metavar="N", type=_count_or_text, help="make a fit for each run of N rows, or a span such as 90d")
+    add("--min-rows", metavar="N", type=_count, help="the fewest usable rows that a window needs for a fit")
     add("--expanding", action="store_true", help="let the windows grow from N rows, keeping the first")
     add("-o", "--output", metavar="FILE", help="write the table of coefficients as .csv, .tsv, .parquet or .xlsx")
 
@@ -119,12 +120,14 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--lags", metavar="N", type=_count, help="lags for Newey-West errors")
     add("--df", choices=("effective", "conventional"), help="degrees of freedom with robust errors (default effective)")
     add("--bootstrap", metavar="N", type=_count, help="add p-values from N draws of the wild cluster bootstrap")
+    noises = ("independent", "ar1", "serial")
+    add("--noise", type=str.lower, choices=noises, help="how the noise runs through time, in the fit and its forecast")
     add("--smearing", action="store_true", help="for a response such as log(y), predict the mean of y as well")
     add("--diagnose", action="store_true", help="test the model's assumptions, and add the ANOVA table")
 
     add = parser.add_argument_group("method").add_argument
     add("--method", type=str.lower, choices=method_names(), default="exact", help="how to estimate (default exact)")
-    add("--folds", metavar="K", type=_folds, help="cross-validate in K folds, or in those that a column labels")
+    add("--folds", metavar="K", type=_count_or_text, help="cross-validate in K folds, or in those that a column labels")
     add("--seed", metavar="N", type=_count, help="for folds, descents and a plot's sample")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers read the files")
     _add_reading(parser)
@@ -210,6 +213,7 @@ def _conflict(given: Namespace) -> str | None:
         f"--errors {given.errors} needs --cluster COLUMN": given.errors in clustered and not given.cluster,
         "--cluster is for --errors cluster, cr2 or cr3": given.cluster and given.errors not in (None, *clustered),
         "--expanding needs --window N, the size of the first window": given.expanding and given.window is None,
+        "--min-rows is for --window": given.min_rows is not None and given.window is None,
         "--lags is for --errors hac": given.lags is not None and (given.errors not in (None, "hac") or given.cluster),
         "--diagnose needs --method exact or gd": given.diagnose and given.method == "sgd",
         "put the formula in quotes, so that it is one argument": any("~" not in each for each in given.more_formulas),
@@ -300,5 +304,5 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _folds(text: str) -> int | str:
+def _count_or_text(text: str) -> int | str:
     return int(text) if text.isdecimal() else typed(text)

@@ -14,10 +14,11 @@ from leastwise.support.checks import check_level, check_whole
 from leastwise.support.wording import listed, quoted
 
 ERROR_KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac")
+NOISE_KINDS = ("independent", "ar1", "serial")
 CLUSTERED = ("cluster", "cr2", "cr3")
 
 # What only some estimators can do.
-Feature = Literal["robust errors", "absorbed effects", "instruments", "folds"]
+Feature = Literal["robust errors", "absorbed effects", "instruments", "folds", "serial noise"]
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Spec:
     where: str | None = None  # the condition that a row must meet
     time: str | None = None  # the column that orders the rows
     unit: str | None = None  # and the one that tells whose series a row belongs to
+    noise: str | None = None  # one of NOISE_KINDS; by default independent in the fit, and serial in a forecast
     by: tuple[str, ...] = ()  # a fit for each combination of these columns
     folds: int | str | None = None  # how many, or the column that labels them
     seed: int | None = None
@@ -75,6 +77,8 @@ class Spec:
         check_whole("seed", self.seed, 0)
         if self.df not in ("effective", "conventional"):
             raise LeastwiseError(f"df must be 'effective' or 'conventional', not {quoted(self.df)}.")
+        if self.noise not in (None, *NOISE_KINDS):
+            raise LeastwiseError(f"The noise can be {listed(NOISE_KINDS)}, not {quoted(self.noise)}.")
         check_whole("number of bootstrap draws", self.bootstrap, 1)
         object.__setattr__(self, "bootstrap", self.bootstrap and int(self.bootstrap))
         if not isinstance(self.folds, str):
@@ -109,6 +113,8 @@ class Spec:
     def features(self) -> Iterator[Feature]:
         if self.errors.kind != "classical":
             yield "robust errors"
+        if self.noise in ("ar1", "serial"):
+            yield "serial noise"
         if self.formula.absorbed:
             yield "absorbed effects"
         if self.formula.instrumented:

@@ -125,7 +125,10 @@ def keywords_of(estimate: Estimate) -> dict[str, Any]:
     """Those of `lw.fit` that made it; None for a default."""
     spec = estimate.design.spec
     return {
-        **{name: getattr(spec, name) for name in ("weights", "where", "time", "unit", "folds", "seed", "bootstrap")},
+        **{
+            name: getattr(spec, name)
+            for name in ("weights", "where", "time", "unit", "noise", "folds", "seed", "bootstrap")
+        },
         "df": None if spec.df == "effective" else spec.df,
         "errors": None if spec.errors.kind in ("classical", "cluster") else spec.errors.kind,
         "cluster": list(spec.errors.clusters) or None,
