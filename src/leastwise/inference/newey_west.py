@@ -138,8 +138,7 @@ def _first_pass(estimate: Estimate, rows: Rows, lags: int | None) -> _Pass:
         windows, course = read(_fewest_lags(estimate.n) if lags is None else lags)
         if course:
             return _Pass(windows, course, estimate.n, lambda lags: read(lags)[0])
-    series = Series.joined(rows.fold(partial(_block_series, scores, spec.unit), add, scores.precise) or [])
-    series = series.take(series.order(by_time=True))
+    series = Series.joined(rows.fold(partial(_block_series, scores, spec), add, scores.precise) or []).in_order()
     if not (steps := series.steps()).all():
         raise repeated_time(spec, [])
     periods = len(series) / (len(series) - int(np.count_nonzero(series.continues)))
@@ -152,7 +151,7 @@ def _as_they_come(estimate: Estimate, scores: Scores, rows: Rows, lags: int) -> 
     """With no course if the rows are not in order of time. Forwards and backwards give the same errors."""
     time, variables = estimate.design.spec.time, estimate.design.variables
     dates = [] if time else [name for name, each in variables.items() if each.kind in ("date", "datetime")]
-    found = rows.fold(partial(_block_windows, scores, lags, dates), _merged, scores.precise)
+    found = rows.fold(partial(_block_windows, scores, estimate.design.spec, lags, dates), _merged, scores.precise)
     assert found
     windows, courses = found
     if time:
@@ -212,13 +211,10 @@ def _row_dots(a: Floats, b: Floats) -> Floats:
     return np.einsum("ij,ij->i", a, b)
 
 
-def _times(block: Block) -> Floats | None:
-    return None if block.origin.times is None else block.origin.times.parts[0][block.origin.kept]
-
-
-def _block_windows(whiten: Scores, lags: int, dates: list[str], block: Block) -> Found:
+def _block_windows(whiten: Scores, spec: Spec, lags: int, dates: list[str], block: Block) -> Found:
     windows = (_Windows.of(chunk.coordinates * chunk.residuals, lags) for chunk in whiten(block))
-    times = block.places.numbers.astype(float) if (times := _times(block)) is None else times
+    if (times := Series.of(block, spec, np.empty((0, len(block)))).times) is None:
+        times = block.places.numbers.astype(float)
     return reduce(_Windows.merge, windows), list(
         map(_Course.of, [times, *(block.origin.inputs[name] for name in dates)])
     )
@@ -228,6 +224,6 @@ def _merged(first: Found, second: Found) -> Found:
     return first[0].merge(second[0]), [a.merge(b) for a, b in zip(first[1], second[1], strict=True)]
 
 
-def _block_series(whiten: Scores, unit: str | None, block: Block) -> list[Series]:
+def _block_series(whiten: Scores, spec: Spec, block: Block) -> list[Series]:
     scores = np.hstack([chunk.coordinates * chunk.residuals for chunk in whiten(block)])
-    return [Series(block.groupings[unit].keys if unit else None, _times(block), scores)]
+    return [Series.of(block, spec, scores)]

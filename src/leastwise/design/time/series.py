@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from leastwise.design.block import Block
+from leastwise.design.spec import Spec
 from leastwise.support.arrays import Floats, Integers, Mask
 
 
@@ -13,6 +15,12 @@ class Series:
     units: Integers | None  # None for a single series
     times: Floats | None  # None if the rows are in order
     values: Floats  # a row for each column that is carried along
+
+    @classmethod
+    def of(cls, block: Block, spec: Spec, values: Floats) -> "Series":
+        """The unit and time of each of a block's rows. `values` has a column for each row."""
+        times = None if block.origin.times is None else block.origin.times.parts[0][block.origin.kept]
+        return cls(block.groupings[spec.unit].keys if spec.unit else None, times, values)
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -36,6 +44,10 @@ class Series:
         if self.units is None or (self.units[1:] >= self.units[:-1]).all():
             return slice(None)
         return np.argsort(self.units, kind="stable")
+
+    def in_order(self) -> "Series":
+        """Unit after unit, each in order of time. Rows of one time keep their order."""
+        return self.take(self.order(by_time=True))
 
     # The rest is for rows that are in such an order.
 
