@@ -19,6 +19,8 @@ from leastwise.estimators.notes import data_notes, weight_notes
 from leastwise.estimators.problem import FirstPass, Problem, Transform
 from leastwise.estimators.registry import TRANSFORMS, transform_class
 from leastwise.inference.bootstrap import bootstrapped
+from leastwise.inference.forecasting.fitting import with_state
+from leastwise.inference.forecasting.state import time_of
 from leastwise.inference.reliability import error_notes
 from leastwise.inference.sandwich import sandwich
 from leastwise.inference.spread import spread_cautions
@@ -29,7 +31,7 @@ from leastwise.support.wording import Caution, printable_note
 
 
 def fit_rows(rows: Rows, estimator: Estimator) -> list[Fit]:
-    rows = replace(rows, is_sampled=_checks_itself(rows.reader.spec))
+    rows = replace(rows, is_sampled=_checks_itself(rows.reader.spec), latest_by=time_of(rows.reader.spec))
     return [solve(problem, estimator) for problem in pose(rows, estimator)]
 
 
@@ -62,7 +64,8 @@ def pose(rows: Rows, estimator: Estimator, gathered: Tally | None = None) -> lis
     found = gathered or gather(rows, precise)
     check_rows(found.census)
     design, *others = rows.reader.designs(found.census)
-    first = FirstPass(design, found, replace(rows, expected=found.census.rows, is_sampled=False), gather, precise)
+    again = replace(rows, expected=found.census.rows, is_sampled=False, latest_by=None)
+    first = FirstPass(design, found, again, gather, precise)
     return [first, *(replace(first, design=other, sibling=first) for other in others)]
 
 
@@ -77,7 +80,11 @@ def _gather(estimator: Estimator, rows: Rows, precise: bool) -> Tally:
 
 def solve(given: Problem, estimator: Estimator) -> Fit:
     estimate, cautions = _estimate(given, estimator)
-    return as_fit(_validated(estimate, given, estimator), given.tally.census, given.rows.paths, cautions)
+    estimate, census = _validated(estimate, given, estimator), given.tally.census
+    if (latest := given.tally.latest) and (time := time_of(given.design.spec)):
+        is_exact = type(estimator) is LeastSquares or estimate.offers("diagnostics")
+        estimate = with_state(estimate, latest.pieces, time, census.kinds[time], is_exact)
+    return as_fit(estimate, census, given.rows.paths, cautions)
 
 
 def _estimate(given: Problem, estimator: Estimator) -> tuple[Estimate, list[Caution]]:

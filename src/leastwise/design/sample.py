@@ -43,7 +43,7 @@ class Sample:
         turns = np.arange(min(count, ROWS))
         rows = (turns * _stride(count) + int(start * count)) % count
         order = np.argsort(rows)
-        piece = _Piece(_bare(block, rows[order]), (order + start) / count)
+        piece = _Piece(bare(block, rows[order]), (order + start) / count)
         return cls((piece,), len(rows), len(rows) / count)
 
     def __add__(self, other: "Sample") -> "Sample":
@@ -77,7 +77,7 @@ def _stride(count: int) -> int:
     return stride
 
 
-def _bare(block: Block, rows: Integers) -> Block:
+def bare(block: Block, rows: Integers) -> Block:
     """Those rows, with nothing that would keep the rest of their batch in memory."""
     kept = block.origin.kept
     places = block.origin.places.take(rows if isinstance(kept, slice) else kept[rows])

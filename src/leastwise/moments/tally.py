@@ -17,6 +17,7 @@ from leastwise.design.block import Block, Columns
 from leastwise.design.census import Census
 from leastwise.design.rows import Reader, Rows
 from leastwise.design.sample import Sample
+from leastwise.design.time.latest import Latest
 from leastwise.design.width import FOR_MOMENTS
 from leastwise.moments.kernel import kernel_moments
 from leastwise.moments.moments import Moments
@@ -38,6 +39,7 @@ class Tally:
     summaries: Mapping[type, Any] = field(default_factory=dict)  # whatever else stages gather, by its class
     is_rounded: bool = False  # the moments are the wide route's first, with about 14 digits
     sample: Sample | None = None
+    latest: Latest | None = None
 
     def summary(self, cls: type[Summary]) -> Summary | None:
         return self.summaries.get(cls)
@@ -61,11 +63,17 @@ def survey(
     rows.reader.check(Census())
     if rows.is_sampled:
         summarise = partial(_with_sample, summarise)
+    if rows.latest_by:
+        summarise = partial(_with_latest, summarise, rows.latest_by)
     return rows.fold(summarise, partial(merge_tallies, rows.reader), precise, survey=True, in_place=in_place) or Tally()
 
 
 def _with_sample(summarise: Callable[[Block], Tally], block: Block) -> Tally:
     return replace(summarise(block), sample=Sample.of(block) if len(block) else None)
+
+
+def _with_latest(summarise: Callable[[Block], Tally], time: str, block: Block) -> Tally:
+    return replace(summarise(block), latest=Latest.of(block, time))
 
 
 def census_only(rows: Rows) -> Tally:
@@ -90,7 +98,8 @@ def merge_tallies(reader: Reader, a: Tally, b: Tally) -> Tally:
     if a.moments and b.moments:
         FOR_MOMENTS.check_uncoded(len({*a.moments.keys, *b.moments.keys}))
     summaries = {cls: merged([a.summary(cls), b.summary(cls)], add) for cls in {*a.summaries, *b.summaries}}
-    return Tally(census, merged([a.moments, b.moments], add), summaries, sample=merged([a.sample, b.sample], add))
+    sample, latest = merged([a.sample, b.sample], add), merged([a.latest, b.latest], add)
+    return Tally(census, merged([a.moments, b.moments], add), summaries, sample=sample, latest=latest)
 
 
 def tally_in_place(reader: ArrayReader, part: Matrices, exact: bool = True) -> tuple[int, Tally] | None:

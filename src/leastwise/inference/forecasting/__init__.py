@@ -1,0 +1,1 @@
+"""The model of noise through time that is behind a forecast."""
