@@ -21,8 +21,9 @@ def fit(
     data: Any,
     *,
     by: By = None,
-    window: int | None = None,
+    window: int | str | None = None,
     expanding: bool = False,
+    min_rows: int | None = None,
     **options: Any,
 ) -> Any: ...
 def fit(
@@ -30,8 +31,9 @@ def fit(
     data: Any,
     *,
     by: By = None,
-    window: int | None = None,
+    window: int | str | None = None,
     expanding: bool = False,
+    min_rows: int | None = None,
     **options: Any,
 ) -> Any:
     """Fit a formula to a path, glob, folder, frame, cursor, dict of columns or iterable of batches.
@@ -44,7 +46,7 @@ def fit(
     - `method`: an estimator such as `lw.Lasso()`, or its name with its settings as keywords.
     - `folds`: how many folds to cross-validate in, or the column that labels them.
     - `where`: a condition that the rows must meet, such as "year >= 2000".
-    - `time`, `unit`: the columns that order the rows, for `lag`, `diff` and Newey–West errors.
+    - `time`, `unit`: the columns that order the rows, for lags, windows, folds and Newey–West errors.
     - `level`: of the intervals (0.95).
 
     With several responses, as in "cbind(a, b) ~ x", the result is a `Fits`. With `by` it is that of `fit_by`, and
@@ -53,9 +55,11 @@ def fit(
     if window is not None:
         from leastwise.many.windows import rolling
 
-        return rolling(formula, data, window, by=by, expanding=expanding, **options)
+        return rolling(formula, data, window, by=by, expanding=expanding, min_rows=min_rows, **options)
     if expanding:
         raise LeastwiseError("expanding= needs window=, the size of the first window.")
+    if min_rows is not None:
+        raise LeastwiseError("min_rows= needs window=, since it is the fewest rows that a window is fitted from.")
     if by is not None:
         from leastwise.many.fits import fit_by
 

@@ -15,6 +15,7 @@ from leastwise.many.levels import categories, count_rebased, stand_in_baselines
 from leastwise.many.predicting import predict_rows
 from leastwise.many.records import record_type
 from leastwise.many.separate import fit_separately
+from leastwise.many.spans import Spans
 from leastwise.prediction.predictor import Predictor
 from leastwise.support import limits, progress
 from leastwise.support.arrays import Floats, Integers, Mask
@@ -23,34 +24,6 @@ from leastwise.support.wording import Caution, counted
 
 _BYTES_OF_SUMS = 1 << 27  # for each thread; a longer window is then summed a few more times
 _WORK_A_CALL = 1 << 28  # products
-
-
-@dataclass(frozen=True)
-class Spans:
-    """Where each full window lies."""
-
-    groups: Integers
-    ends: Integers  # its last row, in the roster
-    starts: Integers  # these three count only the usable rows
-    stops: Integers
-    following: Integers  # the next row of its group; −1 if there is none, or it cannot be used
-
-    @classmethod
-    def of(cls, held: HeldRows, size: int, expanding: bool) -> "Spans":
-        lengths, is_used = np.diff(held.edges), held.roster.is_used
-        if size > (longest := int(lengths.max())):
-            whose = "the largest group has" if held.labels else "the data has"
-            raise LeastwiseError(
-                f"No window is full: each takes {size:,} rows, and {whose} {longest:,}. Use a smaller one."
-            )
-        counts = np.maximum(lengths - size + 1, 0)
-        groups = np.repeat(np.arange(len(counts)), counts)
-        ends = np.arange(len(groups)) + np.repeat(held.edges[1:] - np.cumsum(counts), counts)
-        before = np.append(0, np.cumsum(is_used))
-        can_follow = np.append(is_used, False)
-        can_follow[held.edges] = False
-        starts, stops = before[held.edges[groups] if expanding else ends - (size - 1)], before[ends + 1]
-        return cls(groups, ends, starts, stops, np.where(can_follow[ends + 1], stops, -1))
 
 
 @dataclass(frozen=True)
@@ -66,7 +39,7 @@ class WindowFits:
     rebased: int  # windows that lack a category's baseline
 
 
-def slide(held: HeldRows, spans: Spans, design: Design, estimator: Estimator) -> WindowFits:
+def slide(held: HeldRows, spans: Spans, design: Design, estimator: Estimator, min_rows: int) -> WindowFits:
     count, block, baselines = len(spans.ends), held.block, _baselines(held, spans, design)
     offset = 0.0 if block.origin.offset is None else block.origin.offset
     if kernel.can_solve(design.spec, estimator):
@@ -75,9 +48,14 @@ def slide(held: HeldRows, spans: Spans, design: Design, estimator: Estimator) ->
     else:
         estimates, predictions = Estimates.undefined(len(design.names), count), np.full(count, np.nan)
         estimates.n[:] = spans.stops - spans.starts
-        is_hard = estimates.n > 0
+        is_hard = np.ones(count, bool)
+    has_fit = estimates.n >= min_rows
+    is_hard &= has_fit
+    short = np.flatnonzero(~has_fit)
+    estimates.coef[:, short] = estimates.stderr[:, short] = estimates.sigma[short] = estimates.r2[short] = np.nan
+    predictions[short] = np.nan
     _check_work(estimates.n[is_hard])
-    has_fit, reasons, cautions = estimates.n > 0, list[str](), NoteCounts()
+    reasons, cautions = list[str](), NoteCounts()
     for done, window in enumerate(hard := np.flatnonzero(is_hard).tolist()):
         progress.report("Fitting windows", done, len(hard))
         fit = fit_separately(block, np.arange(spans.starts[window], spans.stops[window]), design, estimator)

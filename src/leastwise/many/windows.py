@@ -1,7 +1,7 @@
 """Fits in windows that move along the rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.data.levels import literal_level
+from leastwise.design.spec import column_name, column_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
 from leastwise.many import digest
@@ -17,7 +18,8 @@ from leastwise.many.frames import free_name, write_table
 from leastwise.many.held import HeldRows, hold
 from leastwise.many.opening import open_rereadable
 from leastwise.many.plain import notes_record, plain_row, term_records
-from leastwise.many.sliding import Spans, WindowFits, slide
+from leastwise.many.sliding import WindowFits, slide
+from leastwise.many.spans import Duration, RowCount, Spans, is_tied, length_of
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.support.checks import check_whole
@@ -27,58 +29,79 @@ from leastwise.support.wording import counted, for_terminal, listed, number, pri
 def rolling(
     formula: str,
     data: Any,
-    window: int,
+    window: int | str,
     *,
     by: str | Sequence[str] | None = None,
     expanding: bool = False,
+    min_rows: int | None = None,
     **options: Unpack[FitOptions],
 ) -> pl.DataFrame:
     """Fit a formula to every `window` consecutive rows, and return a polars frame with a row for each window.
 
-    Rows are in the order of the column `time`, if that is given, and windows stay within the groups of `by`. With
-    `expanding`, each window starts at the first row. The data and the other keywords are those of `fit`.
+    Rows are in the order of the column `time`, if that is given, and `window` may then be a span, such as "90d" or
+    "6mo". Windows stay within the groups of `by` and within each `unit`. With `expanding`, each starts at the first
+    row. One with fewer than `min_rows` usable rows has no fit; the default is half of a usual window's rows.
+    The data and the other keywords are those of `fit`.
     `Windows.table` describes the columns, and `fit_windows` gives the notes and the plot too.
     """
-    return fit_windows(formula, data, window, by=by, expanding=expanding, **options).table()
+    return fit_windows(formula, data, window, by=by, expanding=expanding, min_rows=min_rows, **options).table()
 
 
 def fit_windows(
     formula: str,
     data: Any,
-    window: int,
+    window: int | str,
     *,
     by: str | Sequence[str] | None = None,
     expanding: bool = False,
+    min_rows: int | None = None,
     **options: Unpack[FitOptions],
 ) -> "Windows":
     """As `rolling`, with the result as `Windows`."""
-    check_whole("number of rows in a window", window or 0, 1)
+    time, unit = (column_name(options.get(name), name) for name in ("time", "unit"))
+    length = length_of(window, time)
+    check_whole("least number of rows in a window", min_rows, 1)
+    if isinstance(length, RowCount) and not expanding and (min_rows or 0) > length.size:
+        raise LeastwiseError(f"A window of {length} never has {min_rows:,}. Lower --min-rows, or use a longer window.")
     if options.get("smearing"):
         raise LeastwiseError("Windows report no smeared mean. Leave out that option.")
     if options.get("bootstrap"):
         raise LeastwiseError("Windows report no bootstrap. Leave out that option, or fit one window with --where.")
-    rows, estimator = open_rereadable(formula, data, options, by or ())
+    rows, estimator = open_rereadable(formula, data, options, [*column_names(by, "by"), *column_names(unit, "unit")])
     held = hold(rows)
-    designs, spans = rows.reader.designs(held.census), Spans.of(held, int(window), expanding)
-    fits = tuple(slide(held, spans, design, estimator) for design in designs)
-    notes = (*data_notes(designs[0], held.census), *_order_notes(held, designs[0].spec.time, window))
-    places = _places(held, spans, designs[0].spec.time)
+    designs, spans = rows.reader.designs(held.census), Spans.of(held, *length.bounds(held, time), expanding)
+    least = int(min_rows or _least_rows(length, spans, len(designs[0].names)))
+    fits = tuple(slide(held, spans, design, estimator, least) for design in designs)
+    notes = (*data_notes(designs[0], held.census), *_order_notes(held, spans, time, length))
     return Windows(
-        int(window), bool(expanding), *places, fits, estimator.keywords(), tuple(map(printable_note, notes)), rows.paths
+        window if isinstance(window, str) else int(window),
+        bool(expanding),
+        least,
+        *_places(held, spans, time),
+        fits,
+        estimator.keywords(),
+        tuple(map(printable_note, notes)),
+        rows.paths,
     )
 
 
-def _order_notes(held: HeldRows, time: str | None, size: int) -> Iterator[str]:
-    if short := int((np.diff(held.edges) < size).sum()):
-        yield f"Left out {counted(short, 'group')} with fewer than {size:,} rows, too few for a full window."
-    if time:
-        is_tied = np.all([part[1:] == part[:-1] for part in held.roster.times], axis=0)
-        is_tied[held.edges[1:-1] - 1] = False
-        if ties := int(is_tied.sum()):
-            yield (
-                f"In {counted(ties, 'row')}, {time} is the same as in the row before, so these keep the order of "
-                "the data. If it holds several series, tell them apart with --by."
-            )
+def _least_rows(length: RowCount | Duration, spans: Spans, terms: int) -> int:
+    """Nobody chose how many rows a span holds, so it must also have one to spare."""
+    half = (spans.usual_rows + 1) // 2
+    return half if isinstance(length, RowCount) else max(half, terms + 1)
+
+
+def _order_notes(held: HeldRows, spans: Spans, time: str | None, length: RowCount | Duration) -> Iterator[str]:
+    if short := len(held.edges) - 1 - np.count_nonzero(np.bincount(spans.groups)):
+        if isinstance(length, RowCount):
+            yield f"Left out {counted(short, 'group')} with fewer than {length}, too few for a full window."
+        else:
+            yield f"Left out {counted(short, 'group')} of less than {length}, too short for a full window."
+    if time and isinstance(length, RowCount) and (ties := int(is_tied(held).sum())):
+        yield (
+            f"In {counted(ties, 'row')}, {time} is the same as in the row before, so these keep the order of "
+            "the data. If it holds several series, tell them apart with --unit or --by."
+        )
 
 
 def _places(held: HeldRows, spans: Spans, time: str | None) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
@@ -107,8 +130,9 @@ def _times(held: HeldRows, name: str) -> pl.Series:
 class Windows:
     """The fit of each full window, by group and then in order. What is undefined is NaN, and `notes` counts it."""
 
-    window: int
+    window: int | str
     expanding: bool
+    min_rows: int
     _groups: dict[str, pl.Series]
     _ends: dict[str, pl.Series]
     _responses: tuple[WindowFits, ...]  # one for each response
@@ -144,12 +168,19 @@ class Windows:
         own = [
             [
                 *fits.cautions.sentences(len(self), "window", self._title),
-                *digest.undefined_notes(fits.estimates, "window", self._title, fits.has_fit),
+                *self._undefined_notes(fits),
                 *digest.baseline_note(fits.rebased, "window"),
             ]
             for fits in self._responses
         ]
         return [*self._notes, *digest.for_each_response([fits.design for fits in self._responses], own)]
+
+    def _undefined_notes(self, fits: WindowFits) -> Iterator[str]:
+        sizes = fits.estimates.n
+        enough = np.where(sizes >= self.min_rows, sizes, 0)
+        yield from digest.undefined_notes(replace(fits.estimates, n=enough), "window", self._title, fits.has_fit)
+        if (enough < sizes).any():
+            yield f"A window needs {self.min_rows:,} usable rows for a fit. --min-rows (min_rows= in Python) sets that."
 
     def _title(self, window: int) -> str:
         end = (
@@ -217,7 +248,7 @@ class Windows:
 
     def _digest(self) -> digest.Digest:
         spec, tables = self._responses[0].design.spec, []
-        extent = f"{counted(len(self), 'window')} of {counted(self.window, 'row')}{' or more' * self.expanding}"
+        extent = f"{counted(len(self), 'window')} of {length_of(self.window, spec.time)}{' or more' * self.expanding}"
         extent += f", by {listed(spec.by)}" * bool(spec.by) + f", in the order of {spec.time}" * bool(spec.time)
         lines = digest.heading([fits.design for fits in self._responses], extent, self._settings)
         for fits in self._responses[: digest.RESPONSES_SHOWN]:
