@@ -1,4 +1,4 @@
-"""Which fold each row is in: by a column, by its cluster, or at random.
+"""Which fold each row is in: by a column, by its cluster or unit, by its time, or at random.
 
 Random folds depend only on the seed and on a row's number among the usable rows. Each run of K rows is dealt to the
 K folds in an order of its own, so the folds are of one size and follow no period.
@@ -19,13 +19,15 @@ from leastwise.design.block import Block
 from leastwise.design.rows import ReaderWrapper, Rows
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.folds.scheme import kept_whole, scheme_of
 from leastwise.support import limits
-from leastwise.support.arrays import Integers
+from leastwise.support.arrays import Array, Integers
 from leastwise.support.hashing import scrambled
 from leastwise.support.wording import counted, quoted
 
 FOLD = "\0fold"  # among a block's groupings, where no column has this name
 DEFAULT_FOLDS = 10
+_TIME = "\0time"
 _ORDERS = 1024  # in which a run of rows can be dealt
 
 
@@ -34,8 +36,8 @@ class FoldAssignment:
 
     count = 1  # of the folds, or a guess at it
 
-    def assign(self, origin: str, rows: range, keys: Mapping[str, Integers]) -> Integers:
-        """The folds of some usable rows, given their numbers and the keys of their groupings.
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Array]) -> Integers:
+        """The folds of some usable rows, given their numbers, and the keys of their groupings with their times.
 
         On Dask, the numbers start afresh in each part, which `origin` names.
         """
@@ -61,8 +63,7 @@ class _Labelling(ReaderWrapper):
             numbers = range(counter.rows_read, counter.rows_read + len(block))
             counter.rows_read = numbers.stop
             if numbers:
-                keys = {name: grouping.keys for name, grouping in block.groupings.items()}
-                folds = self.assignment.assign(block.origin.places.origin, numbers, keys)
+                folds = self.assignment.assign(block.origin.places.origin, numbers, _keys(block))
                 block = replace(block, groupings={**block.groupings, FOLD: Grouping(folds, folds)})
             yield block
 
@@ -73,21 +74,32 @@ class ByColumn(FoldAssignment):
     def __init__(self, column: str) -> None:
         self.column = column
 
-    def assign(self, origin: str, rows: range, keys: Mapping[str, Integers]) -> Integers:
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Array]) -> Integers:
         return keys[self.column]
 
 
 class ByCluster(FoldAssignment):
     """Lists the clusters in a pass of its own, so that even a few of them are shared out evenly."""
 
-    def __init__(self, rows: Rows, count: int, seed: int) -> None:
-        self.count, self.column = count, rows.reader.spec.errors.clusters[0]
-        found = rows.fold(partial(_clusters_in, self.column), _joined_clusters, False) or [np.zeros(0, int)]
-        self.clusters = np.unique(np.concatenate(found))
+    def __init__(self, rows: Rows, column: str, count: int, seed: int) -> None:
+        self.count, self.column, self.clusters = count, column, _distinct(rows, column)
         self.folds = (np.random.default_rng(seed).permutation(len(self.clusters)) % count).astype(np.int16)
 
-    def assign(self, origin: str, rows: range, keys: Mapping[str, Integers]) -> Integers:
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Array]) -> Integers:
         return self.folds[np.searchsorted(self.clusters, keys[self.column])]
+
+
+class ByTime(FoldAssignment):
+    """Fold 0 is the earlier half of the times, and is never held out, so that no fold is predicted from few rows."""
+
+    def __init__(self, rows: Rows, count: int, least: int) -> None:
+        times = _distinct(rows, _TIME)
+        later = min(max(len(times) // 2, least), max(len(times) - 1, 0))
+        count = min(count, later)
+        self.count, self.starts = count + 1, times[len(times) - later + np.arange(count) * later // max(count, 1)]
+
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Array]) -> Integers:
+        return np.searchsorted(self.starts, keys[_TIME], "right").astype(np.int16)
 
 
 class ByRow(FoldAssignment):
@@ -100,7 +112,7 @@ class ByRow(FoldAssignment):
             heights = rows.fold(_height_of, _added_heights, False) or {}
             self.starts = dict(zip(heights, accumulate(heights.values(), initial=0), strict=False))
 
-    def assign(self, origin: str, rows: range, keys: Mapping[str, Integers]) -> Integers:
+    def assign(self, origin: str, rows: range, keys: Mapping[str, Array]) -> Integers:
         run, skipped = divmod(self.starts.get(origin, 0) + rows.start, self.count)
         runs = np.arange(run, run + (skipped + len(rows)) // self.count + 1, dtype=np.uint64)
         return self.orders[scrambled(runs + self.salt) % _ORDERS].ravel()[skipped : skipped + len(rows)]
@@ -111,7 +123,12 @@ def assignment_for(rows: Rows) -> FoldAssignment:
     if isinstance(spec.folds, str):
         return ByColumn(spec.folds)
     check_most_folds(count := spec.folds or DEFAULT_FOLDS)
-    return (ByCluster if spec.errors.clusters else ByRow)(rows, count, spec.seed or 0)
+    if (scheme := scheme_of(spec)) == "forward":
+        check_most_folds(count + 1)
+        return ByTime(rows, count, spec.folds or 2)
+    if column := kept_whole(spec, scheme):
+        return ByCluster(rows, column, count, spec.seed or 0)
+    return ByRow(rows, count, spec.seed or 0)
 
 
 def check_most_folds(count: int) -> None:
@@ -123,14 +140,17 @@ def check_most_folds(count: int) -> None:
 
 
 def check_least_folds(spec: Spec, count: int) -> None:
-    """Unless their number was asked for, there may be as few folds as there are rows or clusters."""
+    """Unless their number was asked for, there may be as few folds as there are rows, clusters or times."""
     if isinstance(spec.folds, str):
         if count < 2:
             raise LeastwiseError(
                 f"{quoted(spec.folds)} has one value in the rows used, so it makes one fold. Give at least two."
             )
     elif count < (wanted := spec.folds or 2):
-        found = counted(count, "cluster" if spec.errors.clusters else "usable row")
+        if (scheme := scheme_of(spec)) == "forward":
+            found = f"{counted(count, 'time')} after its first"
+        else:
+            found = counted(count, "unit" if scheme == "units" else "cluster" if spec.errors.clusters else "usable row")
         remedy = "Use fewer folds" if count > 1 else "Cross-validation needs at least two"
         raise LeastwiseError(f"The data has {found}, too few for {wanted:,} folds. {remedy}.")
 
@@ -143,11 +163,22 @@ def _added_heights(a: dict[str, int], b: dict[str, int]) -> dict[str, int]:
     return a | {origin: a.get(origin, 0) + height for origin, height in b.items()}
 
 
-def _clusters_in(column: str, block: Block) -> list[Integers]:
-    return [np.unique(block.groupings[column].keys)]
+def _keys(block: Block) -> dict[str, Array]:
+    keys = {name: grouping.keys for name, grouping in block.groupings.items()}
+    return keys | {_TIME: block.origin.times.parts[0][block.origin.kept]} if block.origin.times else keys
 
 
-def _joined_clusters(a: list[Integers], b: list[Integers]) -> list[Integers]:
+def _distinct(rows: Rows, column: str) -> Array:
+    """In order, from a pass of its own."""
+    found = rows.fold(partial(_distinct_in, column), _joined_distinct, False) or [np.zeros(0, int)]
+    return np.unique(np.concatenate(found))
+
+
+def _distinct_in(column: str, block: Block) -> list[Array]:
+    return [np.unique(_keys(block)[column])]
+
+
+def _joined_distinct(a: list[Array], b: list[Array]) -> list[Array]:
     """Later lists wait until they outweigh the first, which keeps the work linear."""
     both = a + b
     return [np.unique(np.concatenate(both))] if sum(map(len, both)) > 2 * len(both[0]) else both

@@ -1,8 +1,9 @@
-"""The held-out error of least squares, from each fold's moments: a training set is the whole less one fold."""
+"""The held-out error of least squares, from each fold's moments: a training set is a sum of other folds."""
 
 import math
 from collections.abc import Iterator
 from functools import reduce
+from itertools import accumulate
 from operator import add
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.estimators.folds.assignment import check_least_folds
 from leastwise.estimators.folds.gathering import Gathered
+from leastwise.estimators.folds.scheme import held_out_count, scheme_of
 from leastwise.estimators.folds.section import Validation
 from leastwise.estimators.least_squares import precise_enough, solve
 from leastwise.estimators.problem import Problem
@@ -21,21 +23,27 @@ _LARGEST_CANCELLATION = 2.0**10
 
 
 def validate_from_moments(problem: Problem) -> Validation:
-    check_least_folds(problem.design.spec, count := len(problem.tally.summaries[Gathered].moments))
+    spec = problem.design.spec
+    check_least_folds(spec, count := held_out_count(spec, len(problem.tally.summaries[Gathered].moments)))
     problem = precise_enough(problem)
     design, whole = problem.design, problem.system
-    square, lacking = 0.0, np.zeros(len(design.names), bool)
+    square, weights, lacking = 0.0, [], np.zeros(len(design.names), bool)
     for training, fold in split_moments(problem):
         coefficients = solve(System(design, training)).coefficients
         lacking |= np.isnan(coefficients[0]) & np.isin(design.columns, whole.basis.kept)
         square += _square_over(fold, whole, coefficients)
-    rmse = math.ldexp(math.sqrt(square) / whole.moments.norms[0], whole.response_power - int(whole.moments.scale[0]))
-    return Validation(rmse, count, tuple(name for name, lacks in zip(design.names, lacking, strict=True) if lacks))
+        weights.append(math.ldexp(fold.floats[0, 0], 2 * int(fold.scale[0] - whole.moments.scale[0])))
+    rmse = math.ldexp(math.sqrt(square / math.fsum(weights)), whole.response_power - int(whole.moments.scale[0]))
+    names = tuple(name for name, lacks in zip(design.names, lacking, strict=True) if lacks)
+    return Validation(rmse, count, names, scheme=scheme_of(spec))
 
 
 def split_moments(problem: Problem) -> Iterator[tuple[Moments, Moments]]:
     total, by_fold = problem.system.moments, problem.tally.summaries[Gathered].moments
     folds = [by_fold[key].select(problem.design.layout) for key in sorted(by_fold)]
+    if scheme_of(problem.design.spec) == "forward":
+        yield from zip(accumulate(folds[:-1]), folds[1:], strict=True)
+        return
     for fold in folds:
         training = total - fold
         # A fold's error bound stays behind when it is subtracted, and would swamp a column that it dominates.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import add
+from operator import add, eq, lt, ne
 
 import numpy as np
 
@@ -17,20 +17,24 @@ from leastwise.design.spec import Errors, Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.folds.assignment import FOLD, assignment_for, check_least_folds, check_most_folds
+from leastwise.estimators.folds.scheme import scheme_of
 from leastwise.estimators.folds.section import Validation
-from leastwise.support.arrays import Floats
+from leastwise.support.arrays import Floats, Integers, Mask
 
 
 def validate_by_refitting(rows: Rows, whole: Estimate, fit: Callable[[Rows], Estimate]) -> Validation:
     design = whole.design
     labelled = assignment_for(rows).labelled(rows)
     folds = sorted(labelled.fold(_folds_in, _joined_folds, False) or ())
+    if (scheme := scheme_of(design.spec)) == "forward":
+        folds = folds[1:]
+    trains = lt if scheme == "forward" else ne
     check_least_folds(design.spec, len(folds))
     plain = replace(design, spec=replace(design.spec, folds=None, errors=Errors(), smearing=False, bootstrap=None))
     labelled = replace(labelled, reader=_WithDesign(labelled.reader, plain))
     errors, lacking = HeldOutErrors(), np.zeros(len(whole.coef), bool)
     for fold in folds:
-        training, held_out = (labelled.mapped(partial(_side, fold, inside), None) for inside in (False, True))
+        training, held_out = (labelled.mapped(partial(_side, fold, relation), None) for relation in (trains, eq))
         try:
             estimate = fit(training)
         except LeastwiseError as error:
@@ -39,7 +43,7 @@ def validate_by_refitting(rows: Rows, whole: Estimate, fit: Callable[[Rows], Est
         if not whole.df_absorbed:  # with effects, the rows that need such a column go unpredicted
             lacking |= np.isnan(estimate.coef) & ~np.isnan(whole.coef)
     names = tuple(name for name, lacks in zip(design.names, lacking, strict=True) if lacks)
-    return Validation(errors.rmse, len(folds), names, errors.unpredicted)
+    return Validation(errors.rmse, len(folds), names, errors.unpredicted, scheme=scheme)
 
 
 @dataclass(frozen=True)
@@ -95,9 +99,9 @@ def _joined_folds(a: set[int], b: set[int]) -> set[int]:
     return both
 
 
-def _side(fold: int, inside: bool, block: Block, precise: bool) -> Iterator[Block]:
-    """The rows inside or outside a fold, with a census that counts only them."""
-    if len(rows := np.flatnonzero((block.groupings[FOLD].keys == fold) == inside)):
+def _side(fold: int, relation: Callable[[Integers, int], Mask], block: Block, precise: bool) -> Iterator[Block]:
+    """The rows whose fold has this relation to the one given, with a census that counts only them."""
+    if len(rows := np.flatnonzero(relation(block.groupings[FOLD].keys, fold))):
         some = block.take(rows)
         yield replace(some, origin=replace(some.origin, census=Census(len(rows)), ledger=None))
 

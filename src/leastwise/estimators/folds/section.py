@@ -7,6 +7,7 @@ from typing import Any
 
 from leastwise.design.spec import Spec
 from leastwise.estimators.estimate import Estimate, Section
+from leastwise.estimators.folds.scheme import Scheme, kept_whole
 from leastwise.support.wording import counted, listed, number
 
 
@@ -21,6 +22,7 @@ class Validation(Section):
     lacking: tuple[str, ...] = ()  # the columns that some training set could not estimate
     unpredicted: int = 0  # rows whose absorbed effects their training set does not determine
     within: bool = False  # the rows were what the effects of the whole data leave
+    scheme: Scheme = "plain"
 
     @property
     def title(self) -> str:
@@ -29,12 +31,17 @@ class Validation(Section):
     def description(self, spec: Spec) -> str:
         if isinstance(spec.folds, str):
             return f"{self.folds:,} folds by {spec.folds}"
-        whole = f" that keep each {spec.errors.clusters[0]} whole" if spec.errors.clusters else ""
+        if self.scheme == "forward":
+            return f"{self.folds:,} folds forward in {spec.time}, each predicted from the earlier rows"
+        whole = f" that keep each {column} whole" if (column := kept_whole(spec, self.scheme)) else ""
         return f"{self.folds:,} random folds{whole}, seed {spec.seed or 0}"
 
     def notes(self, estimate: Estimate) -> Iterator[str]:
         spec = estimate.design.spec
-        if not isinstance(spec.folds, str) and (others := spec.errors.clusters[1:]):
+        if self.scheme == "forward":
+            if spec.seed is not None:
+                yield "The folds go forward in time, so the seed does not change them."
+        elif not isinstance(spec.folds, str) and (others := spec.errors.clusters[1:]):
             yield f"The folds keep each {spec.errors.clusters[0]} whole, but not each {listed(others)}."
         if self.lacking:
             yield (

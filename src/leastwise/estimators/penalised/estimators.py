@@ -134,7 +134,8 @@ class Penalised(Estimator):
         )
         sections: tuple[Section, ...] = (penalty,)
         if curve:
-            sections += (Validation(float(curve.rmse[chosen]), curve.folds, within=bool(design.formula.absorbed)),)
+            within = bool(design.formula.absorbed)
+            sections += (Validation(float(curve.rmse[chosen]), curve.folds, within=within, scheme=folds.scheme),)
         return Estimate(
             design=design,
             coefficients=coefficients,

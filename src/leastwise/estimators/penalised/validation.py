@@ -1,4 +1,4 @@
-"""Cross-validation: each training set is the whole less one fold, and is scaled by itself."""
+"""Cross-validation: each training set is the other folds, or the earlier ones, and is scaled by itself."""
 
 import math
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.estimators.folds.from_moments import split_moments
 from leastwise.estimators.folds.gathering import Gathered, members
+from leastwise.estimators.folds.scheme import held_out_count, scheme_of
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention
 from leastwise.estimators.penalised.samples import InMemory, Sample, Summed
@@ -18,23 +19,24 @@ class Folds:
     """A problem's rows, whole and split."""
 
     def __init__(self, problem: Problem) -> None:
-        gathered = problem.tally.summary(Gathered)
+        gathered, spec = problem.tally.summary(Gathered), problem.design.spec
+        self.scheme = scheme_of(spec)
         self.whole: Sample
         if gathered and gathered.held:
             blocks, folds = zip(*gathered.held, strict=True)
-            self.whole, self._members = InMemory.of(problem.design, blocks), members(np.concatenate(folds))
-            self.count = len(self._members)
+            self.whole, self._folds = InMemory.of(problem.design, blocks), np.concatenate(folds)
+            self.count = held_out_count(spec, len(members(self._folds)))
         else:
             self.whole, self._problem = Summed.of(problem.system.moments), problem
-            self.count = len(gathered.moments) if gathered else 1
+            self.count = held_out_count(spec, len(gathered.moments)) if gathered else 1
 
     def splits(self) -> Iterator[tuple[Sample, Sample]]:
         """Each training set, with the fold that it lacks."""
         whole = self.whole
         if isinstance(whole, InMemory):
-            for rows in self._members.values():
-                held_out = np.isin(np.arange(whole.rows), rows)
-                yield whole.take(~held_out), whole.take(held_out)
+            for fold in np.unique(self._folds)[-self.count :]:
+                training = self._folds < fold if self.scheme == "forward" else self._folds != fold
+                yield whole.take(training), whole.take(self._folds == fold)
         else:
             for training, fold in split_moments(self._problem):
                 yield Summed(training, whole.powers), Summed(fold, whole.powers)
