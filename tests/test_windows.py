@@ -89,7 +89,7 @@ def test_short_and_degenerate_windows(seed, size, formula):
 def test_an_empty_window_does_not_end_the_run():
     """r-tidyfinance PR 230. A row with a gap, or of no weight, keeps its place."""
     data = {"x": range(9), "y": [1, 3, 2, None, None, 5, 4, 8, 6], "w": [1, 1, 1, 1, 1, 0, 1, 1, 1]}
-    windows = lw.fit_windows("y ~ x", data, 3, weights="w")
+    windows = lw.fit_windows("y ~ x", data, 3, weights="w", min_rows=1)
     frame = windows.table()
     assert frame["n"].to_list() == [3, 2, 1, 0, 1, 2, 3]
     assert_array_equal(frame["x"], [0.5, -1, np.nan, np.nan, np.nan, 4, 1])

@@ -92,7 +92,7 @@ def _least_rows(length: RowCount | Duration, spans: Spans, terms: int) -> int:
 
 
 def _order_notes(held: HeldRows, spans: Spans, time: str | None, length: RowCount | Duration) -> Iterator[str]:
-    if short := len(held.edges) - 1 - np.count_nonzero(np.bincount(spans.groups)):
+    if short := len(held.edges) - 1 - int(np.count_nonzero(np.bincount(spans.groups))):
         if isinstance(length, RowCount):
             yield f"Left out {counted(short, 'group')} with fewer than {length}, too few for a full window."
         else:
