@@ -125,3 +125,24 @@ def test_what_cannot_be_tested_is_undefined(formula, y):
 def test_other_data_is_refused(other):
     with pytest.raises(lw.LeastwiseError, match="not the data"):
         lw.fit("y ~ a", table(0)).diagnose(other)
+
+
+@pytest.mark.parametrize("order", ["t", "unit", "a"])
+@pytest.mark.parametrize("units", [1, 20])
+def test_durbin_watson_follows_time_and_unit(order, units):
+    data = table(0).assign(unit=np.arange(300) // (300 // units), t=np.arange(300) % (300 // units))
+    data["y"] += 3 * data.noise.rolling(4, min_periods=1).sum()
+    residuals = smf.ols("y ~ a", data).fit().resid
+    expected = (residuals.groupby(data.unit).diff() ** 2).sum() / (residuals**2).sum()
+    data = data.sort_values(order, kind="stable")
+    fit = lw.fit("y ~ a", data, time="t", unit="unit" if units > 1 else None)
+    found = fit.diagnose(data[k : k + 37] for k in range(0, 300, 37))
+    assert found.durbin_watson == pytest.approx(expected, rel=1e-11)
+    assert "autocorrelation" in [finding.kind for finding in found.findings]
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ a + b + C(unit)"])
+def test_short_series_of_independent_noise_are_not_called_correlated(formula):
+    data = table(1, 600).assign(unit=np.arange(600) // 3, t=np.arange(600) % 3)
+    found = lw.fit(formula, data, time="t", unit="unit").diagnose(data)
+    assert "autocorrelation" not in [finding.kind for finding in found.findings]

@@ -97,6 +97,88 @@ def test_two_rows_for_one_unit_and_time_are_refused():
         lw.fit("y ~ lag(x)", pd.concat([panel(0), panel(0)[:1]]), time="year", unit="firm")
 
 
+@given(st.integers(0, 999), st.sampled_from(["firm", "year", "x"]), st.integers(3, 60))
+def test_leads_and_ranges_match_on_unit_and_time(seed, order, size):
+    table = panel(seed).sort_values(order, kind="stable")
+    known = table.set_index(["firm", "year"]).x
+    for name, steps in zip("abc", (-2, -1, 1), strict=True):
+        table[name] = known.reindex(list(zip(table.firm, table.year - 2 * steps, strict=True))).to_numpy()
+    batches = (table[k : k + size] for k in range(0, len(table), size))
+    fit, expected = lw.fit("y ~ lag(x, -2:1)", batches, time="year", unit="firm"), lw.fit("y ~ a + b + x + c", table)
+    assert list(fit.names[1:]) == ["lead(x, 2)", "lead(x)", "x", "lag(x)"]
+    np.testing.assert_allclose(fit.coef, expected.coef, rtol=1e-11)
+    np.testing.assert_allclose(fit.predict(table), expected.predict(table), rtol=1e-9, atol=1e-13)
+
+
+def test_a_saved_model_leads_rows_as_they_come(tmp_path, small_batches):
+    table = panel(0).dropna()
+    lw.fit("y ~ lead(log(x), 2:1)", table).save(tmp_path / "model.json")
+    table = table.assign(a=np.log(table.x.shift(-2)), b=np.log(table.x.shift(-1)))
+    expected = lw.fit("y ~ a + b", table).predict(table)
+    np.testing.assert_allclose(lw.load(tmp_path / "model.json").predict(table), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("term", "words"),
+    [("log(lag(x, 1:2))", "only be a term"), ("diff(x, 0)", "from 1 to"), ("lag(x, -9000:9000)", "limit of 10,000")],
+)
+def test_steps_that_cannot_be_taken_are_refused(term, words):
+    with pytest.raises(lw.LeastwiseError, match=words):
+        lw.fit(f"y ~ {term}", panel(0))
+
+
+@pytest.mark.parametrize(("effects", "cluster"), [(" | year", None), ("", "firm")])
+def test_a_panel_needs_its_time_and_unit(effects, cluster):
+    with pytest.raises(lw.LeastwiseError, match=r"--time.*--unit"):
+        lw.fit("diff(y) ~ diff(x)" + effects, panel(0), cluster=cluster)
+    with pytest.raises(lw.LeastwiseError, match="--unit"):
+        lw.fit("diff(y) ~ diff(x)" + effects, panel(0), cluster=cluster, time="year")
+
+
+CALENDARS = {
+    "quarter ends": lambda period, shift: pd.Timestamp("2019-12-31") + pd.offsets.MonthEnd(3 * period + shift),
+    "fiscal years": lambda period, shift: pd.Timestamp("1999-12-25") + pd.Timedelta(weeks=52 * period + 13 * shift),
+    "weeks": lambda period, shift: pd.Timestamp("2020-01-06") + pd.Timedelta(days=7 * period + shift),
+    "hours": lambda period, shift: pd.Timestamp("2020-01-06") + pd.Timedelta(minutes=60 * period + 20 * shift),
+}
+
+
+def dated(calendar):
+    table = by_hand(panel(3))
+    shifts = table.firm.map({"u0": 1, "u1": 0, "u2": 0, "u3": 2})
+    return table.assign(day=list(map(CALENDARS[calendar], (table.year - 1990) // 2, shifts)))
+
+
+@pytest.mark.parametrize("calendar", CALENDARS)
+@pytest.mark.parametrize("order", ["firm", "day", "x"])
+def test_dates_step_within_each_units_calendar(calendar, order):
+    table = dated(calendar).sort_values(order, kind="stable")
+    fit = lw.fit(FORMULA, [table[k : k + 4] for k in range(0, len(table), 4)], time="day", unit="firm")
+    expected = lw.fit("dy ~ a + b", table)
+    np.testing.assert_allclose(fit.predict(table), expected.predict(table), rtol=1e-9)
+    assert not any("absent" in note for note in fit.notes)
+
+
+def test_a_panel_of_working_days_passes_over_weekends():
+    table = by_hand(panel(3))
+    table["day"] = pd.bdate_range("2024-01-01", periods=15).delete(6)[(table.year - 1990) // 2]
+    fit = lw.fit(FORMULA, table, time="day", unit="firm")
+    np.testing.assert_allclose(fit.coef, lw.fit("dy ~ a + b", table).coef, rtol=1e-11)
+
+
+@pytest.mark.parametrize("time", ["year", None])
+def test_lags_follow_a_unit_from_group_to_group(time):
+    table = pd.DataFrame([(u, t) for u in range(6) for t in range(4)], columns=["firm", "year"])
+    table["x"], table["y"] = np.random.default_rng(0).normal(size=(2, 24))
+    table["a"] = table.groupby("firm").x.shift()
+    fits = lw.fit("y ~ lag(x)", table, by="year", time=time, unit="firm")
+    np.testing.assert_allclose(fits[2].coef, lw.fit("y ~ a", table[table.year == 2]).coef, rtol=1e-10)
+    # Here each country numbers its own firms.
+    table = table.assign(country=table.firm // 3, firm=table.firm % 3)
+    fits = lw.fit("y ~ lag(x)", table, by="country", time=time, unit="firm")
+    np.testing.assert_allclose(fits[1].coef, lw.fit("y ~ a", table[table.country == 1]).coef, rtol=1e-10)
+
+
 def test_newey_west_follows_the_time_or_refuses():
     table = (
         panel(1, units=1, periods=80).dropna().assign(day=lambda d: pd.Timestamp("2020") + pd.to_timedelta(d.year, "D"))

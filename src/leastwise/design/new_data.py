@@ -66,6 +66,7 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, fitted: bool 
         raise LeastwiseError("This needs the response as well. Give the data as a pair: (X, y).")
     is_array_fit = design.formula.is_positional  # whose clusters and folds were not columns
     spec = design.spec if fitted and not is_array_fit else _for_new_rows(design.spec, weighted)
+    reread = reread or (fitted and bool(spec.time))  # rows that prove to be out of order are read again
     return _table_rows(design, spec, data, options, reread=reread, lenient=not fitted)
 
 

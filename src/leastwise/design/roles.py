@@ -19,6 +19,7 @@ from leastwise.design.formula.terms import Formula, expand
 from leastwise.design.functions.conditions import compared_by_value
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
+from leastwise.support.wording import listed, printable
 
 
 def spec_for(syntax: Syntax, data: Source, **fields: Any) -> Spec:
@@ -35,9 +36,21 @@ def spec_for(syntax: Syntax, data: Source, **fields: Any) -> Spec:
     reserved = [*(names_in(spec.weighting) if spec.weighting else ()), *spec.groupings]
     dot = data.parts.ask_first(partial(_dot_columns, syntax, reserved)) if syntax.has_dot else ()
     spec = replace(spec, formula=expand(syntax, dot))
+    if Roles(spec).lags:
+        _check_order_is_known(spec)
+        spec = replace(spec, unit_step=None, unit_spans_groups=None if spec.by and spec.unit else False)
     if compared := [name for expression in Roles(spec).expressions for name in compared_by_value(expression)]:
         spec = replace(spec, value_labels=data.parts.ask_first(partial(_value_labels, syntax.names, compared)))
     return spec
+
+
+def _check_order_is_known(spec: Spec) -> None:
+    if spec.panel_hints and not spec.time:
+        raise LeastwiseError(
+            f"The rows are grouped by {printable(listed(spec.panel_hints))}, as in a panel, so the row above may not "
+            "be the one that a lag or a difference needs. Name the column of times with --time, and the one that tells "
+            "whose series a row is in with --unit (time= and unit= in Python). A single series needs only --time."
+        )
 
 
 def _value_labels(names: Sequence[str], compared: list[str], part: Part) -> dict[str, dict[str, float]]:

@@ -69,6 +69,9 @@ class Spec:
     weights_are_a_column: bool = True  # and not an expression
     knows_pi: bool = True  # false if a column has that name
     step: int | None = None  # of a time that counts in whole numbers
+    # None while these two are unsettled. Models saved without them have the defaults.
+    unit_step: float | None = 0.0  # of a panel's dates; with 0, they step to the previous one in the table
+    unit_spans_groups: bool | None = False  # so that a lag may come from another group
     learned: dict[str, tuple[float, ...]] = field(default_factory=dict)  # knots and the like, by term
     value_labels: dict[str, dict[str, float]] = field(default_factory=dict)  # the codes that conditions compare
 
@@ -97,6 +100,17 @@ class Spec:
     def units(self) -> tuple[str, ...]:
         """The columns that tell one time series from another."""
         return tuple(dict.fromkeys([*self.by, *filter(None, [self.unit])]))
+
+    @property
+    def panel_hints(self) -> tuple[str, ...]:
+        """The columns of effects and clusters, which suggest that the rows are several series."""
+        absorbed = (name for effect in self.formula.absorbed for name in effect)
+        return tuple(dict.fromkeys([*absorbed, *self.errors.clusters]))
+
+    @property
+    def lag_units(self) -> tuple[str, ...]:
+        """The columns that a row shares with the one that gives its lag."""
+        return (self.unit,) if self.unit and self.unit_spans_groups else self.units
 
     @cached_property
     def condition(self) -> Expression | None:

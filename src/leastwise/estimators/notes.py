@@ -39,8 +39,8 @@ def row_notes(census: Census, predictors: Collection[str] = ()) -> Iterator[str]
         worst = sorted(census.missing.items(), key=lambda item: -item[1])
         by_column = listed([f"{count:,} in {name}" for name, count in worst])
         sentence = f"Skipped {counted(census.skipped, 'row')} with a missing value: {by_column}."
-        # A series' first rows have no lag, which says nothing about them.
-        gaps = [(name, count) for name, count in worst if not name.startswith("lag(")]
+        # A series' first rows have no lag and its last no lead, which says nothing about them.
+        gaps = [(name, count) for name, count in worst if not name.startswith(("lag(", "lead("))]
         total = census.skipped + census.rows
         if gaps and min(census.skipped, sum(count for _, count in gaps)) / total >= _MANY_SKIPPED:
             share = census.skipped / total
@@ -116,8 +116,11 @@ def _terms(spec: Spec) -> Iterator[str]:
     has_lags = any(lags_in(expression) for expression in [*spec.formula.expressions, spec.condition] if expression)
     if has_lags and not spec.time:
         yield "Lags take the rows in the order of the data. If that is not their order in time, give --time."
-    if (spec.time or spec.unit) and not (has_lags or spec.errors.kind == "hac" or spec.by):
-        yield "--time and --unit change no estimate here: they order the rows for lags, windows and Newey–West errors."
+    if has_lags and spec.panel_hints and not spec.units:
+        yield (
+            f"Lags take all the rows as one series, whatever their {listed(spec.panel_hints)}. "
+            "If there are several series, give --unit."
+        )
 
 
 def alias_notes(design: Design, aliased: Integers, reasons_for: Callable[[Integers], list[str]]) -> Iterator[str]:

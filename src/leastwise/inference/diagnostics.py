@@ -2,14 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from operator import add
 
 import numpy as np
 
+from leastwise.design.block import Block
 from leastwise.design.rows import Rows
+from leastwise.design.time.series import Series
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.anova import AnovaRow, anova
 from leastwise.inference.findings import Evidence, Finding, Test, findings
 from leastwise.inference.influence import check_fitted_rows
+from leastwise.inference.neighbours import Neighbours, Pairs
 from leastwise.inference.residual_sums import InfluentialRow, ResidualSummer, ResidualSums
 from leastwise.moments.projection import involved_columns, project
 from leastwise.support.arrays import Floats
@@ -86,7 +91,7 @@ class Diagnosis:
         return [table for table in tables if table.rows]
 
     def sentences(self) -> list[str]:
-        if math.isnan(self.durbin_watson) and not self.findings:
+        if math.isnan(self.durbin_watson) and math.isnan(self.skewness) and not self.findings:
             return ["There are no residuals to judge the model's assumptions by."]
         weakly = f" With {self.n} rows, only a gross departure would show." * (self.n < _FEW_ROWS)
         return list(map(str, self.findings)) or [
@@ -96,10 +101,14 @@ class Diagnosis:
 
 def diagnose(estimate: Estimate, rows: Rows) -> Diagnosis:
     summer = ResidualSummer(estimate)
-    sums = rows.fold(summer, ResidualSums.merge, summer.measure.precise)
+    sums, neighbours = rows.fold(partial(_block_sums, summer), _merged, summer.measure.precise) or (None, None)
     check_fitted_rows(estimate, int(sums.powers[0]) if sums else 0, sums.powers[2] * summer.unit**2 if sums else 0)
     assert sums
-    evidence = _evidence(estimate, sums) if estimate.is_testable else Evidence()
+    assert neighbours
+    if not neighbours.is_in_order:
+        held = rows.fold(partial(_block_series, summer), add, summer.measure.precise) or []
+        neighbours = Neighbours.of(Series.joined(held).in_order())
+    evidence = _evidence(estimate, sums, neighbours.pairs) if estimate.is_testable else Evidence()
     vif = _inflation(estimate)
     left_out = estimate.unscaled(summer.unit * math.sqrt(sums.left_out / estimate.n))
     return Diagnosis(
@@ -125,7 +134,23 @@ def diagnose(estimate: Estimate, rows: Rows) -> Diagnosis:
     )
 
 
-def _evidence(estimate: Estimate, sums: ResidualSums) -> Evidence:
+Found = tuple[ResidualSums, Neighbours]
+
+
+def _block_sums(summer: ResidualSummer, block: Block) -> Found:
+    sums, series = summer(block)
+    return sums, Neighbours.of(series)
+
+
+def _merged(first: Found, second: Found) -> Found:
+    return first[0].merge(second[0]), first[1].merge(second[1])
+
+
+def _block_series(summer: ResidualSummer, block: Block) -> list[Series]:
+    return [summer(block)[1]]
+
+
+def _evidence(estimate: Estimate, sums: ResidualSums, pairs: Pairs) -> Evidence:
     """Curvature and an outlier are each tested as further columns: powers of the fit, and a dummy for one row."""
     along, own, targets = np.split(sums.curves, [estimate.rank, estimate.rank + 2], axis=1)
     row = sums.extreme
@@ -157,7 +182,9 @@ def _evidence(estimate: Estimate, sums: ResidualSums) -> Evidence:
         normality=Test(jarque_bera, chi_square_tail(jarque_bera, 2)),
         skewness=skewness,
         kurtosis=kurtosis,
-        durbin_watson=float(sums.steps / sums.powers[2]),
+        durbin_watson=pairs.durbin_watson(float(sums.powers[2])),
+        correlation=pairs.correlation(float(sums.powers[2])),
+        pairs=pairs,
     )
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from leastwise.design.formula.expressions import spelt
 from leastwise.estimators.estimate import Estimate
+from leastwise.inference.neighbours import Pairs
 from leastwise.inference.residual_sums import ResidualSums
 from leastwise.support.distributions import f_tail
 from leastwise.support.wording import counted, listed, printable
@@ -60,6 +61,8 @@ class Evidence(NamedTuple):
     skewness: float = math.nan
     kurtosis: float = math.nan
     durbin_watson: float = math.nan
+    correlation: float = math.nan  # of neighbours
+    pairs: Pairs = Pairs(0, 0, 0, 0)
 
 
 def findings(estimate: Estimate, evidence: Evidence, sums: ResidualSums, vif: dict[str, float]) -> Iterator[Finding]:
@@ -85,7 +88,7 @@ def findings(estimate: Estimate, evidence: Evidence, sums: ResidualSums, vif: di
             "it, or fit with --method huber or --method quantile, which resist such rows.",
         )
     yield from _spread(estimate, evidence.spread)
-    yield from _neighbours(estimate, evidence.durbin_watson, sums.same_cluster, curve)
+    yield from _neighbours(estimate, evidence, curve)
     yield from _shape(estimate, evidence)
     yield from _columns(estimate, vif)
     yield from _rows(estimate, sums, is_curved)
@@ -119,19 +122,21 @@ def _spread(estimate: Estimate, spread: Test) -> Iterator[Finding]:
         )
 
 
-def _neighbours(estimate: Estimate, durbin_watson: float, same_cluster: int, curve: float) -> Iterator[Finding]:
+def _neighbours(estimate: Estimate, evidence: Evidence, curve: float) -> Iterator[Finding]:
     """`curve` is the share that curvature explains, which in sorted rows makes neighbours alike by as much."""
-    correlation, errors = 1 - durbin_watson / 2, estimate.design.spec.errors
-    if abs(correlation) > max(_SIZEABLE_CORRELATION, 3.1 / math.sqrt(estimate.n)) and not 0 < correlation < 1.2 * curve:
+    spec, correlation, pairs = estimate.design.spec, evidence.correlation, evidence.pairs
+    errors, by_chance = spec.errors, 3.1 / math.sqrt(pairs.number + 1)
+    if abs(correlation) > max(_SIZEABLE_CORRELATION, by_chance) and not 0 < correlation < 1.2 * curve:
         remedy = "the standard errors are unreliable: try --errors hac for a time series, or cluster for groups"
-        if errors.kind == "hac" or 2 * same_cluster >= estimate.n:
+        if errors.kind in ("hac", "driscoll-kraay") or 2 * pairs.same_cluster > pairs.number:
             remedy = "the errors in use allow for that, and a missing trend or group term may explain it"
         elif errors.clusters:
             remedy = "they are in different clusters, so the errors in use do not allow for that: try --errors hac"
+        order = f" in the order of {spec.time}" * bool(spec.time) + f" within each {spec.unit}" * bool(spec.unit)
         yield Finding(
             "autocorrelation",
-            f"Neighbouring rows' residuals are correlated (about {correlation:.2f}, Durbin–Watson "
-            f"{durbin_watson:.2f}); {remedy}.",
+            f"Neighbouring rows' residuals are correlated{printable(order)} (about {correlation:.2f}, Durbin–Watson "
+            f"{evidence.durbin_watson:.2f}); {remedy}.",
         )
 
 

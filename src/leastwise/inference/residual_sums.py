@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Block
+from leastwise.design.time.series import Series
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.influence import Measurer, RowMeasures
 from leastwise.inference.sandwich import FULL_LEVERAGE
@@ -49,9 +50,6 @@ class ResidualSums(NamedTuple):
     """Residuals are weighted, and scaled to a mean square of 1."""
 
     powers: Floats  # sums of their 0th to 4th powers
-    first: float
-    last: float
-    steps: float  # sum of squared differences between neighbours
     spread: Floats  # cross-products of [1, the unweighted coordinates, residual²]
     curves: Floats  # cross-products of [fitted², fitted³] with [coordinates, fitted², fitted³, residual]
     left_out: float  # sum of squared leave-one-out residuals
@@ -59,14 +57,10 @@ class ResidualSums(NamedTuple):
     fitted_exactly: str  # the place of the first row with leverage 1
     influential: tuple[InfluentialRow, ...]
     extreme: Extreme
-    same_cluster: int  # how many neighbours share a cluster
 
     def merge(self, other: "ResidualSums") -> "ResidualSums":
         return ResidualSums(
             self.powers + other.powers,
-            self.first,
-            other.last,
-            self.steps + (other.first - self.last) ** 2 + other.steps,
             self.spread + other.spread,
             self.curves + other.curves,
             self.left_out + other.left_out,
@@ -74,7 +68,6 @@ class ResidualSums(NamedTuple):
             self.fitted_exactly or other.fitted_exactly,
             tuple(sorted(self.influential + other.influential, key=lambda row: -row.cooks)[:INFLUENTIAL_ROWS]),
             max(self.extreme, other.extreme, key=lambda row: abs(row.standardised)),
-            self.same_cluster + other.same_cluster,
         )
 
 
@@ -83,15 +76,22 @@ class ResidualSummer:
         estimate.require("diagnostics", "Diagnosis")
         system = estimate.system
         self.measure = Measurer(estimate, estimate.scores())
-        self.clusters = estimate.design.spec.errors.clusters
+        self.spec = estimate.design.spec
         self.unit = np.sqrt(estimate.squares.residual / estimate.n) or 1.0
         self.root_weight = np.ldexp(system.moments.norms[0], system.moments.scale[0])  # of all the rows together
         # The fitted values, centred and scaled. Their powers span what the raw ones' do, without cancelling.
         along = Fixed.of(system.deviation[None], 200).inner(system.moments.gram).inner(system.orthonormal).floats()[0]
         self.fitted = along / (np.linalg.norm(along) or 1.0)
 
-    def __call__(self, block: Block) -> ResidualSums:
-        return reduce(ResidualSums.merge, (self._sums(block, measures) for measures in self.measure(block)))
+    def __call__(self, block: Block) -> tuple[ResidualSums, Series]:
+        """The series has the residuals, and under them each clustering's keys."""
+        sums, residuals = [], []
+        for measures in self.measure(block):
+            sums.append(self._sums(block, measures))
+            residuals.append(measures.chunk.residuals / self.unit)
+        clusters = [block.groupings[name].keys for name in self.spec.errors.clusters if name in block.groupings]
+        values = np.array([np.concatenate(residuals), *clusters])
+        return reduce(ResidualSums.merge, sums), Series.of(block, self.spec, values)
 
     def _sums(self, block: Block, measures: RowMeasures) -> ResidualSums:
         chunk, places = measures.chunk, block.places.take(measures.chunk.rows)
@@ -120,12 +120,8 @@ class ResidualSummer:
         ]
         standardised = np.nan_to_num(measures.standardised)
         highest, far = int(measures.leverage.argmax()), int(np.abs(standardised).argmax())
-        clusters = [block.groupings[name].keys[chunk.rows] for name in self.clusters if name in block.groupings]
         return ResidualSums(
             np.array([len(ones), residuals.sum(), squares.sum(), squares @ residuals, squares @ squares]),
-            float(residuals[0]),
-            float(residuals[-1]),
-            float((np.diff(residuals) ** 2).sum()),
             spread @ spread.T,
             np.hstack([curves @ chunk.coordinates.T, curves @ curves.T, (curves @ residuals)[:, None]]),
             left_out,
@@ -133,5 +129,4 @@ class ResidualSummer:
             places.name(highest) if measures.leverage[highest] > FULL_LEVERAGE else "",
             tuple(sorted(influential, key=lambda row: -row.cooks)),
             Extreme(standardised[far], places.name(far), residuals[far], chunk.coordinates[:, far], curves[0, far]),
-            int(np.logical_or.reduce([keys[1:] == keys[:-1] for keys in clusters]).sum()),
         )

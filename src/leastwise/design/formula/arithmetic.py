@@ -15,8 +15,9 @@ from leastwise.design.formula.expressions import Call, Chain, Expression, Name, 
 from leastwise.support import limits
 from leastwise.support.wording import quoted
 
+LAG_FUNCTIONS = ("lag", "lead", "diff")
 _SIGNS = {"and": ("&", "&&"), "or": ("|", "||"), "not": ("!",), "in": ("%in%",)}  # R's, beside the words
-_OTHER_FUNCTIONS = ("I", "C", "poly", *tree.SPLINES, "cut", "offset", "lag", "diff", "pmin", "pmax")
+_OTHER_FUNCTIONS = ("I", "C", "poly", *tree.SPLINES, "cut", "offset", *LAG_FUNCTIONS, "pmin", "pmax")
 
 
 def parse_expression(text: str, subject: str, knows_pi: bool = True) -> Expression:
@@ -35,6 +36,7 @@ class ExpressionParser(Cursor):
         super().__init__(text, subject)
         self.names: dict[str, None] = {}
         self.knows_pi, self.has_pi = knows_pi, False
+        self.steps_in_ranges = 0
 
     def word(self, word: str) -> bool:
         if is_next := self.token.is_symbol(*_SIGNS[word]) or self.token.is_word(word):
@@ -128,8 +130,10 @@ class ExpressionParser(Cursor):
             value = Call(function, self.column())
         elif self.calls("pmin", "pmax"):
             value = self.extreme(function)
-        elif self.calls("lag", "diff"):
-            value = self.lag(function)
+        elif self.calls(*LAG_FUNCTIONS):
+            start, (value, *others) = self.token, self.lags(function)
+            if others:
+                raise self.fault("A range makes several columns, so it can only be a term. Give one step.", start)
         else:
             return self.column()
         self.close()
@@ -143,21 +147,27 @@ class ExpressionParser(Cursor):
             raise self.expected(f"',' and another value, as in {function}(x, 0)")
         return Shorthand(f"{function}({', '.join(map(spelt, operands))})", _linked(function, operands))
 
-    def lag(self, function: str) -> Expression:
-        start, inside, steps = self.token, self.condition(), 1
+    def lags(self, function: str) -> list[Expression]:
+        start, inside, steps = self.token, self.condition(), range(1, 2)
         if self.take(","):
             self.keyword("k", "n", "lag")
-            steps = self.whole_number(limits.LAGS)
+            steps = self.steps(1 if function == "diff" else -limits.LAGS)
         if call := next(tree.calls_in(inside, (*tree.LEARNED, *tree.CALENDAR, "is.na")), None):
             raise self.fault(f"{function}() cannot hold {call.function}(). Lag a column or its arithmetic.", start)
         if len(list(tree.walk(inside))) > limits.LAGGED_PARTS:
             raise self.fault(
                 f"{function}() holds more than the limit of {limits.LAGGED_PARTS} parts. Simplify it.", start
             )
-        earlier, text = tree.lagged(inside, steps), f"{function}({spelt(inside)}{f', {steps}' * (steps > 1)})"
-        if function == "diff":
-            return Shorthand(text, Chain(Call("", inside), (("-", Call("", earlier)),)))
-        return earlier if isinstance(earlier, Name) else Shorthand(text, earlier)
+        return [_shifted(function, inside, each) for each in steps]
+
+    def steps(self, least: int) -> range:
+        """One number, or a range such as 0:3."""
+        start, first = self.token, self.whole_number(limits.LAGS, least)
+        last = self.whole_number(limits.LAGS, least) if self.take(":") else first
+        self.steps_in_ranges += abs(last - first)
+        if self.steps_in_ranges > limits.LAGS:
+            raise self.fault(f"The ranges pass the limit of {limits.LAGS:,} lags. Use fewer.", start)
+        return range(first, last + 1) if first <= last else range(first, last - 1, -1)
 
     def column(self) -> Name:
         if self.token.kind not in ("name", "backticks"):
@@ -172,6 +182,15 @@ class ExpressionParser(Cursor):
             )
         self.names[token.text] = None
         return Name(token.text)
+
+
+def _shifted(function: str, inside: Expression, steps: int) -> Expression:
+    steps = -steps if function == "lead" else steps
+    earlier = tree.lagged(inside, steps)
+    if function == "diff":
+        text = f"diff({spelt(inside)}{f', {steps}' * (steps > 1)})"
+        return Shorthand(text, Chain(Call("", inside), (("-", Call("", earlier)),)))
+    return earlier if isinstance(earlier, Name) else Shorthand(tree.lag_text(spelt(inside), steps), earlier)
 
 
 def _linked(operator: str, operands: list[Expression]) -> Expression:

@@ -61,10 +61,11 @@ class Cursor:
         if not self.take(bracket):
             raise self.expected(f"'{bracket}'")
 
-    def whole_number(self, most: int) -> int:
-        if self.token.kind != "number" or float(self.token.text) not in range(1, most + 1):
-            raise self.fault(f"The formula needs a whole number from 1 to {most} here.")
-        return int(float(self.advance().text))
+    def whole_number(self, most: int, least: int = 1) -> int:
+        sign = -1 if least < 0 and self.take("-") else 1
+        if self.token.kind != "number" or sign * float(self.token.text) not in range(least, most + 1):
+            raise self.fault(f"The formula needs a whole number from {least} to {most} here.")
+        return sign * int(float(self.advance().text))
 
     def calls(self, *functions: str) -> bool:
         """Takes `function(` if that is what comes next."""

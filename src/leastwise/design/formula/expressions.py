@@ -14,7 +14,7 @@ COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 class Lag(NamedTuple):
     column: str
-    steps: int
+    steps: int  # negative for a lead
 
 
 @dataclass(frozen=True)
@@ -134,12 +134,17 @@ def is_condition(expression: Expression) -> bool:
     return isinstance(expression, Call) and expression.function in ("not", "is.na")
 
 
+def lag_text(inside: str, steps: int) -> str:
+    function = "lead" if steps < 0 else "lag"
+    return f"{function}({inside})" if abs(steps) == 1 else f"{function}({inside}, {abs(steps)})"
+
+
 def lagged(expression: Expression, steps: int) -> Expression:
     """The same expression, of each column's value that many steps earlier."""
     match expression:
         case Name(name, lag):
             lag = Lag(lag.column, lag.steps + steps) if lag else Lag(name, steps)
-            return Name(f"lag({lag.column}{f', {lag.steps}' * (lag.steps > 1)})", lag)
+            return Name(lag_text(lag.column, lag.steps), lag) if lag.steps else Name(lag.column)
         case Call(function, argument):
             return Call(function, lagged(argument, steps))
         case Chain(first, rest):

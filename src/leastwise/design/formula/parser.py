@@ -6,12 +6,15 @@ sum     = ["+" | "-"] star {("+" | "-") star}
 star    = within {("*" | "/") within}
 within  = colon {"%in%" colon}
 colon   = power {":" power}
-power   = ("(" sum ")" | "." | "0" | "1" | factor) ["^" number]
+power   = ("(" sum ")" | "." | "0" | "1" | range | factor) ["^" number]
+range   = ("lag" | "lead" | "diff") "(" condition "," number ":" number ")"
 """
 
 from collections.abc import Callable, Sequence
 
 from leastwise.design.formula import syntax as tree
+from leastwise.design.formula.arithmetic import LAG_FUNCTIONS
+from leastwise.design.formula.expressions import names_in, spelt
 from leastwise.design.formula.factors import FactorParser
 from leastwise.design.formula.tokens import Token
 from leastwise.errors import LeastwiseError
@@ -126,4 +129,14 @@ class _Parser(FactorParser):
                 remedy = "Arithmetic goes inside I(), and a column named by a number in backticks."
                 raise self.fault(f"Only 0 and 1 can stand as terms. {remedy}", number)
             return tree.Constant(float(number.text) == 1, number.place)
-        return self.factor()
+        return self.lag_range() or self.factor()
+
+    def lag_range(self) -> tree.Terms | None:
+        """lag(x, 1:2) is (lag(x) + lag(x, 2)). Anything else is left unread."""
+        start, position = self.token, self.position
+        values = self.lags(start.text) if self.calls(*LAG_FUNCTIONS) else []
+        if len(values) < 2 or not any(names_in(values[0])):
+            self.position = position
+            return None
+        self.close()
+        return tree.Combination(tuple(("+", start.place, tree.Factor(spelt(value), value)) for value in values))

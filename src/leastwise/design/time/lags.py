@@ -1,7 +1,7 @@
-"""Adds the columns that lag() and diff() need, matching rows on unit and time.
+"""Adds the columns that lag(), lead() and diff() need, matching rows on unit and time.
 
 A survey finds the step and whether each unit's times rise. If they do, a pass carries only each unit's last few rows
-from batch to batch. If not, the lagged columns alone are held in memory and sorted.
+from batch to batch. If not, or for a lead, the lagged columns alone are held in memory and sorted.
 """
 
 from collections import Counter
@@ -20,9 +20,10 @@ from leastwise.data.typed import TypedBatch
 from leastwise.design.formula.expressions import Lag
 from leastwise.design.spec import Spec
 from leastwise.design.time.series import Series, earlier
-from leastwise.design.time.timeline import Timeline, repeated_time
+from leastwise.design.time.timeline import RepeatedTimeError, Timeline, repeated_time
+from leastwise.design.time.unit_calendars import Gaps
 from leastwise.errors import LeastwiseError
-from leastwise.support.arrays import Floats, Integers
+from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.hashing import combined
 from leastwise.support.wording import printable
 
@@ -34,6 +35,7 @@ class _Stretch(NamedTuple):
 
     edges: Series
     rises: bool
+    gaps: Gaps
     timeline: Timeline
     rounding: Floats
     has_tails: bool  # some value needs a second double
@@ -41,7 +43,7 @@ class _Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Lags:
-    spec: Spec
+    spec: Spec  # after a survey, with what that settled
     wanted: Mapping[str, Lag]  # by the name of the column to add
     timeline: Timeline = field(default_factory=Timeline)
     rounding: Mapping[str, float] = field(default_factory=dict)  # of each source, over all the rows
@@ -56,9 +58,11 @@ class Lags:
 
     @property
     def reach(self) -> int:
-        return max(lag.steps for lag in self.wanted.values())
+        return max(abs(lag.steps) for lag in self.wanted.values())
 
     def surveyed(self, parts: Parts[Any], batches: Batches, kind: Kind | None) -> "Lags":
+        if self.spec.unit_spans_groups is None:
+            return self._spanning_or_not(parts, batches, kind)
         found = parts.fold(partial(self._survey, batches), add) or []
         if not found:
             return self
@@ -72,28 +76,41 @@ class Lags:
         lags = replace(
             self, rounding=dict(zip(self.sources, whole.rounding.tolist(), strict=True)), depth=1 + whole.has_tails
         )
-        if not whole.rises:
+        if not whole.rises or any(lag.steps < 0 for lag in self.wanted.values()):
             return lags._sorted(parts, batches, kind)
         starts = {origin: replace(each, values=each.values[:: 3 - lags.depth]) for origin, each in edges.items()}
-        return replace(lags, starts=starts)._on(whole.timeline, kind)
+        return replace(lags, starts=starts)._on(whole.timeline, whole.gaps, kind)
 
-    def _on(self, timeline: Timeline, kind: Kind | None) -> "Lags":
-        timeline = timeline.settled(kind, self.spec.step)
-        return replace(self, timeline=timeline, notes=tuple(timeline.notes(self.spec.time or "", kind)))
+    def _spanning_or_not(self, parts: Parts[Any], batches: Batches, kind: Kind | None) -> "Lags":
+        """A unit is followed from group to group, unless each group seems to have its own units of the same names."""
+        across, within = (replace(self, spec=replace(self.spec, unit_spans_groups=each)) for each in (True, False))
+        if not self.spec.time:
+            stretches = [stretch for _, stretch in parts.fold(partial(within._survey, batches), add) or []]
+            has_series = bool(stretches) and reduce(within._merged, stretches).edges.continues.any()
+            return (within if has_series else across).surveyed(parts, batches, kind)
+        try:
+            return across.surveyed(parts, batches, kind)
+        except RepeatedTimeError:
+            return within.surveyed(parts, batches, kind)
+
+    def _on(self, timeline: Timeline, gaps: Gaps, kind: Kind | None) -> "Lags":
+        unit_step = gaps.usual() if self.spec.unit_step is None else self.spec.unit_step
+        timeline = timeline.settled(kind, self.spec.step, unit_step)
+        spec = replace(self.spec, step=timeline.step or None, unit_step=timeline.unit_step)
+        return replace(self, spec=spec, timeline=timeline, notes=tuple(timeline.notes(spec.time or "", kind)))
 
     def _sorted(self, parts: Parts[Any], batches: Batches, kind: Kind | None) -> "Lags":
         found = parts.fold(partial(self._gather, batches), add) or []
         together = Series.joined([series for _, series in found])
         ordered = together.take(order := together.order(by_time=True))
-        assert ordered.times is not None
-        if len(ties := np.flatnonzero(ordered.continues & (np.diff(ordered.times) == 0))):
+        if ordered.times is not None and len(ties := np.flatnonzero(ordered.continues & (np.diff(ordered.times) == 0))):
             starts = np.cumsum([0, *(len(each) for each, _ in found)])
             twins = np.asarray(order)[ties[0] : ties[0] + 2]
             owners = np.searchsorted(starts, twins, "right") - 1
             raise repeated_time(
                 self.spec, [found[k][0].name(row - starts[k]) for k, row in zip(owners, twins, strict=True)]
             )
-        lags = self._on(Timeline.of(ordered.times, keeps_times=True), kind)
+        lags = self._on(Timeline.of(ordered.times, keeps_times=True), _gaps(ordered, ordered.continues), kind)
         counts = Counter[str]()
         for each, _ in found:
             counts[each.origin] += len(each)
@@ -127,7 +144,7 @@ class Lags:
     def _series(self, batch: TypedBatch) -> tuple[Integers | slice, Series]:
         """Of the rows that have a unit and a time."""
         times = batch.numbers[self.spec.time].parts[0] if self.spec.time else None
-        groupings = [batch.groupings[name] for name in self.spec.units]
+        groupings = [batch.groupings[name] for name in self.spec.lag_units]
         units = combined([grouping.keys for grouping, _ in groupings]) if groupings else None
         values = np.zeros((len(self.sources), self.depth, len(batch.places)))
         for value, source in zip(values, self.sources, strict=True):
@@ -140,7 +157,7 @@ class Lags:
 
     def _earlier(self, ordered: Series, order: Integers | slice) -> Floats:
         """Lag × double × row, with the rows back as they were before `order`."""
-        positions = ordered.positions(self.timeline.periods(ordered.times), self.reach)
+        positions = ordered.positions(self.timeline.periods_within_units(ordered), self.reach)
         values = dict(zip(self.sources, np.split(ordered.values, len(self.sources)), strict=True))
         found = np.empty((len(self.wanted), self.depth, len(ordered)))
         for row, lag in zip(found, self.wanted.values(), strict=True):
@@ -155,6 +172,7 @@ class Lags:
             latest = _Stretch(
                 ordered.edges(self.reach),
                 bool((ordered.steps() > 0).all()),
+                _gaps(ordered, ordered.continues),
                 Timeline.of(series.times, keeps_times=series.units is not None),
                 np.array([column.rounding for column in columns]),
                 any(len(column.parts) > 1 for column in columns),
@@ -163,12 +181,17 @@ class Lags:
         return [(origin, stretch)] if stretch else []
 
     def _merged(self, first: _Stretch, second: _Stretch) -> _Stretch:
-        together = Series.joined([first.edges, second.edges])
-        ordered = together.take(together.order())
+        ordered, resumes = first.edges.followed_by(second.edges)
         return _Stretch(
             ordered.edges(self.reach),
             first.rises and second.rises and bool((ordered.steps() > 0).all()),
+            first.gaps + _gaps(ordered, resumes) + second.gaps,
             first.timeline + second.timeline,
             np.maximum(first.rounding, second.rounding),
             first.has_tails or second.has_tails,
         )
+
+
+def _gaps(ordered: Series, pairs: Mask) -> Gaps:
+    """A single series has no other calendar than the table's."""
+    return Gaps() if ordered.units is None or ordered.times is None else Gaps.of(np.diff(ordered.times)[pairs])

@@ -49,6 +49,13 @@ class Series:
         """Unit after unit, each in order of time. Rows of one time keep their order."""
         return self.take(self.order(by_time=True))
 
+    def followed_by(self, later: "Series") -> tuple["Series", Mask]:
+        """Both, with each unit's rows together, and for each row but the first whether its unit resumes there."""
+        together = Series.joined([self, later])
+        ordered = together.take(order := together.order())
+        is_later = (np.arange(len(together)) >= len(self))[order]
+        return ordered, ordered.continues & is_later[1:] & ~is_later[:-1]
+
     # The rest is for rows that are in such an order.
 
     @cached_property
@@ -90,6 +97,8 @@ class Series:
 
 def earlier(values: Floats, positions: Integers | None, steps: int) -> Floats:
     """For each row, the values of the row `steps` places before it, or NaN if there is none."""
+    if steps < 0:
+        return earlier(values[:, ::-1], None if positions is None else -positions[::-1], -steps)[:, ::-1]
     found = np.empty(values.shape)
     found[:, :steps] = np.nan
     found[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]

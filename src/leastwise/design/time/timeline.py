@@ -1,4 +1,7 @@
-"""One step of time: whole numbers step by their greatest common difference, and dates to the next in the table."""
+"""One step of time: whole numbers step by their greatest common difference, and dates to the next in the table.
+
+In a panel that keeps to a step, dates count by each unit's own calendar.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,11 +12,15 @@ import numpy as np
 from leastwise.data.columns import Kind
 from leastwise.design.design import Variable, value_text
 from leastwise.design.spec import Spec
+from leastwise.design.time.cadence import SECONDS
+from leastwise.design.time.series import Series
+from leastwise.design.time.unit_calendars import steps_apart
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import printable
 
 _LONG_WEEKEND = 4
+_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,8 @@ class Timeline:
     widest: tuple[float, float] = (0.0, 0.0)  # the gap, and the time before it
     has_weekends: bool = False  # if they count days
     times: Floats | None = None  # the different ones, in order
+    unit_step: float = 0.0  # the usual time from a unit's row to its next, if `step` does not serve
+    has_closures: bool = True  # such steps are short enough to pass over nights and weekends
 
     @classmethod
     def of(cls, times: Floats | None, keeps_times: bool) -> "Timeline":
@@ -60,9 +69,20 @@ class Timeline:
             self.has_weekends or later.has_weekends,
         )
 
-    def settled(self, kind: Kind | None, step: int | None) -> "Timeline":
+    def settled(self, kind: Kind | None, step: int | None, unit_step: float = 0.0) -> "Timeline":
         """`step` is that of an earlier fit, which new rows keep even if they skip periods."""
-        return replace(self, step=step or (None if kind != "number" or self.step is None else self.step or 1))
+        if step := step or (None if kind != "number" or self.step is None else self.step or 1):
+            return replace(self, step=step)
+        has_closures = unit_step * SECONDS.get(kind or "", 0) <= _LONG_WEEKEND * _DAY
+        return replace(self, step=None, unit_step=unit_step, has_closures=has_closures)
+
+    def periods_within_units(self, ordered: Series) -> Floats | None:
+        """Only the differences within a unit have a meaning."""
+        periods = self.periods(ordered.times)
+        if not self.unit_step or periods is None or ordered.times is None or not len(ordered):
+            return periods
+        steps = steps_apart(np.diff(ordered.times) / self.unit_step, np.diff(periods), self.has_closures)
+        return np.append(0, np.where(ordered.continues, steps, 1).cumsum())
 
     def periods(self, times: Floats | None) -> Floats | None:
         """None if the rows of the one series are its periods."""
@@ -75,7 +95,12 @@ class Timeline:
         is_working_week = kind == "date" and self.narrowest == 1 and gap <= _LONG_WEEKEND and not self.has_weekends
         if self.step and self.step > 1:
             yield f"A lag is a step of {self.step:,} in {name}."
-        elif not self.step and gap > 1.9 * self.narrowest and not is_working_week:
+        elif (
+            not self.step
+            and self.has_closures
+            and gap > 1.9 * (self.unit_step or self.narrowest)
+            and not is_working_week
+        ):
             first, second = (value_text(Variable(kind or "number"), time) for time in (before, before + gap))
             yield (
                 f"A lag steps to the previous {name} in the table, but one seems absent between {first} and {second}. "
@@ -83,8 +108,12 @@ class Timeline:
             )
 
 
+class RepeatedTimeError(LeastwiseError):
+    """Two rows of one series have the same time."""
+
+
 def repeated_time(spec: Spec, places: list[str]) -> LeastwiseError:
-    same = " and ".join(map(printable, [*spec.units, spec.time]))
+    same = " and ".join(map(printable, dict.fromkeys([*spec.lag_units, spec.time])))
     remedy = "Remove one, or merge them" if spec.unit else "If the rows are of several series, name those with --unit"
     where = f", on {' and '.join(places)}" if places else ""
-    return LeastwiseError(f"Two rows have the same {same}{where}, so neither is the earlier. {remedy}.")
+    return RepeatedTimeError(f"Two rows have the same {same}{where}, so neither is the earlier. {remedy}.")
