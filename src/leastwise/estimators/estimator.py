@@ -51,6 +51,11 @@ class Estimator(ABC):
         for feature in spec.features():
             if reason := self.refuses.get(feature):
                 raise LeastwiseError(f"{self.title} cannot be used with {feature}: {reason}")
+        if "serial noise" in spec.features() and self.name != "exact":
+            raise LeastwiseError(
+                f"{self.title} cannot be used with serial noise: the noise is estimated by the likelihood of exact "
+                "least squares. Use --method exact, or leave out --noise."
+            )
 
     def keywords(self) -> dict[str, Any]:
         """Those of `fit` that make this estimator, but for defaults."""

@@ -20,6 +20,7 @@ SOLVERS = {
 TRANSFORMS = {
     "absorbed effects": ("effects.transform", "Absorbing"),
     "instruments": ("instruments.transform", "Instrumenting"),
+    "serial noise": ("noise.transform", "Whitening"),
 }
 
 DEFINED: dict[str, Any] = {}  # each estimator that has a name enters itself here

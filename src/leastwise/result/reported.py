@@ -39,6 +39,8 @@ class Reported(Result):
     sargan = Key[float]("With instruments, χ² for the hypothesis that they agree with each other.")
     sargan_p = Key[float]("With instruments, the p-value of `sargan`.")
 
+    noise = Key[dict[str, Any]]("With serial noise, its `kind`, and for ar1 its `rho`.")
+
     penalty = Key[dict[str, Any]]("With a penalty, its `alpha`, `l1_ratio` and `rule`, and the `nonzero` slopes.")
     cv = Key[dict[str, Any]]("With cross-validation, the held-out `rmse` and the number of `folds`.")
 

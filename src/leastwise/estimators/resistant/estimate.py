@@ -23,6 +23,7 @@ _GAUSSIAN: tuple[Ability, ...] = ("prediction intervals", "diagnostics", "likeli
 _REFUSED: Mapping[Feature, str] = {
     "absorbed effects": "taking out each level's mean is right only for squared errors. Write C(name) instead.",
     "instruments": "a first stage's fitted values remove the bias only for squared errors. Use --method exact.",
+    "serial noise": "filtering the rows would spread each outlier to its neighbours. Use --errors hac or --cluster.",
 }
 
 
