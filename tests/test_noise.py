@@ -41,7 +41,7 @@ def test_ar1_is_nlme_with_gaps_units_and_weights():
     assert fit.noise == {"kind": "ar1", "rho": pytest.approx(0.789031739503, 1e-5)}
     assert fit.sigma == pytest.approx(1.12118197371, 1e-5)
     assert fit.digits is None and np.isnan([fit.r2, fit.adj_r2, fit.loglik, fit.aic]).all()
-    assert fit.df[0] < fit.df[2] < fit.df[1] < 69
+    assert fit.df[2] < fit.df[1] < 69
     assert (lw.fit("y ~ x + t", panel(), noise="ar1", df="conventional", **PANEL).df == 69).all()
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.sample import WIDEST, bare
 from leastwise.design.spec import Spec
+from leastwise.design.time.cadence import SECONDS
+from leastwise.design.time.latest import times_of
 from leastwise.design.time.series import Series
 from leastwise.support.arrays import Integers
 from leastwise.support.hashing import scrambled
@@ -24,16 +26,9 @@ class Neighbours:
     @classmethod
     def of(cls, spec: Spec, block: Block) -> "Neighbours | None":
         """None unless the fit has a time, and leaves its noise to the default."""
-        origin, predictors = block.origin, list(spec.formula.predictors)
         if spec.noise or not len(block) or block.columns.width > WIDEST:
             return None
-        if origin.times:
-            times = origin.times.parts[0][origin.kept]
-        elif len(predictors) == 1 and origin.census.kinds.get(predictors[0]) in ("date", "datetime"):
-            if predictors[0] not in origin.inputs:
-                return None
-            times = origin.inputs[predictors[0]]
-        else:
+        if not (time := spec.time or _lone_date(spec, block)) or (times := times_of(block, time)) is None:
             return None
         units = scrambled(block.groupings[spec.unit].keys.astype(np.uint64)).view(np.int64) if spec.unit else None
         series = Series(units, times, np.empty((0, len(block))))
@@ -49,6 +44,11 @@ class Neighbours:
                 blocks.append(block if len(own) == len(block) else block.take(own))
             start += len(block)
         return Neighbours(tuple(blocks), series.take(rows))
+
+
+def _lone_date(spec: Spec, block: Block) -> str | None:
+    names = spec.formula.predictors
+    return names[0] if len(names) == 1 and block.origin.census.kinds.get(names[0]) in SECONDS else None
 
 
 def _first(series: Series) -> Integers:

@@ -13,6 +13,7 @@ from leastwise.design.block import Block, Columns, Origin
 from leastwise.design.census import Census
 from leastwise.design.design import Design
 from leastwise.design.rows import ReaderWrapper, Rows
+from leastwise.design.time.latest import times_of
 from leastwise.design.time.series import Series
 from leastwise.design.time.timeline import repeated_time
 from leastwise.errors import LeastwiseError
@@ -110,7 +111,7 @@ def _pieces(scores: Scores, time: str | None, block: Block) -> list[_Piece]:
     if time:
         if not len(block):
             return []
-        times = origin.times.parts[0][rows] if origin.times else origin.inputs[time]
+        times = times_of(block, time)
     elif origin.unused is not None and len(origin.unused):
         rows = np.append(rows, origin.unused)
         values = np.pad(values, [(0, 0), (0, len(origin.unused))], constant_values=np.nan)[:, np.argsort(rows)]
