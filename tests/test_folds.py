@@ -255,3 +255,53 @@ def test_a_total_of_several_files_is_found(tmp_path, options):
     pl.concat([table[60:], table.sum()]).write_csv(tmp_path / "2.csv")
     with pytest.raises(lw.LeastwiseError, match="total"):
         lw.fit("y ~ a + b", [tmp_path / "1.csv", tmp_path / "2.csv"], **options)
+
+
+TIMED = TABLE.with_columns(t=np.random.default_rng(1).permutation(120) // 3)
+
+
+@pytest.mark.parametrize("method", [*METHODS, Refitted()], ids=repr)
+@pytest.mark.parametrize(("terms", "unit"), [("a + b + c", None), ("a + b + c | g", "g")])
+def test_folds_go_forward_in_time(method, terms, unit):
+    options, square = {"method": method, "weights": "w"}, 0
+    for start in (20, 25, 30, 35):
+        later = TIMED.filter(pl.col("t").is_between(start, start + 4))
+        earlier = lw.fit(f"y ~ {terms}", TIMED.filter(pl.col("t") < start), **options)
+        square += (later["w"] * (later["y"] - earlier.predict(later)) ** 2).sum()
+    fit = lw.fit(f"y ~ {terms}", TIMED, time="t", unit=unit, folds=4, **options)
+    assert fit.cv["rmse"] == pytest.approx(np.sqrt(square / TIMED.filter(pl.col("t") >= 20)["w"].sum()), rel=1e-9)
+    assert "4 folds forward in t" in fit.summary()
+
+
+def test_held_rows_go_forward_in_time_too():
+    wide = pl.DataFrame(np.random.default_rng(0).normal(size=(12, 20))).rename({"column_0": "y"})
+    method, formula = lw.Ridge(0.3), "y ~ " + " + ".join(wide.columns[1:])
+    errors = [wide["y"][k] - lw.fit(formula, wide[:k], method=method).predict(wide[k])[0] for k in range(6, 12)]
+    fit = lw.fit(formula, wide.with_row_index("t").reverse(), method=method, time="t", folds=6)
+    assert fit.cv["rmse"] == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=1e-9)
+
+
+@pytest.mark.parametrize("method", [None, lw.Lasso(), Refitted()], ids=repr)
+def test_folds_deal_whole_units_unless_a_column_decides(method):
+    options = {"method": method, "time": "t", "unit": "g"}
+    fit = lw.fit("y ~ a + b", TIMED, folds=3, **options)
+    assert fit.cv == pytest.approx(lw.fit("y ~ a + b", TIMED, folds="g", method=method).cv, rel=1e-12)
+    assert "keep each g whole" in fit.summary()
+    by_column = lw.fit("y ~ a + b", TIMED, folds="fold", **options)
+    assert by_column.cv == lw.fit("y ~ a + b", TIMED, folds="fold", method=method).cv
+
+
+def test_forward_folds_are_the_same_on_dask_and_once_saved(tmp_path):
+    fit = lw.fit("y ~ a", TIMED, time="t", folds=4)
+    parts = dask.dataframe.from_pandas(TIMED.to_pandas(), 3)
+    assert lw.fit("y ~ a", parts, time="t", folds=4).cv == pytest.approx(fit.cv, rel=1e-13)
+    fit.save(tmp_path / "model.json")
+    assert "forward in t" in lw.load(tmp_path / "model.json").summary()
+
+
+@pytest.mark.parametrize(
+    ("options", "found"), [({"time": "fold"}, "3 times after its first"), ({"unit": "g"}, "3 units")]
+)
+def test_too_few_times_or_units_are_named(options, found):
+    with pytest.raises(lw.LeastwiseError, match=found):
+        lw.fit("y ~ a", TIMED, folds=4, **options)

@@ -174,3 +174,73 @@ def test_the_limit_on_passes(monkeypatch):
     monkeypatch.setattr("leastwise.support.limits.WINDOW_ROWS", 100)
     with pytest.raises(lw.LeastwiseError, match="21 windows would each need a pass"):
         lw.rolling("y ~ x", series(), 10, errors="hc1")
+
+
+def test_windows_stay_within_each_unit():
+    data = series(60).with_columns(pl.col("k").replace("c", None))
+    windows = lw.fit_windows("y ~ x + lag(x)", data, 8, time="t", unit="k")
+    assert_frame_equal(windows.table(), lw.rolling("y ~ x + lag(x)", data, 8, time="t", by="k"))
+    assert set(windows.table()["k"]) == {"a", "b"}
+
+
+@pytest.mark.parametrize(
+    ("span", "tick"), [("90d", "1d"), ("8w", "1d"), ("36h", "30m"), ("1q", "1d"), ("2mo", "1d"), ("1y", "5d")]
+)
+def test_a_span_holds_the_rows_that_polars_finds(span, tick):
+    ticks = pl.datetime_range(dt.datetime(2019, 1, 1), dt.datetime(2030, 1, 1), tick, eager=True)[:300]
+    ticks = ticks.filter(ticks.dt.day() < 28).cast(pl.Datetime if "h" in span else pl.Date)
+    data = series(500).with_columns(t=ticks.sample(500, with_replacement=True, seed=0))
+    ours = lw.rolling("y ~ x", data, span, time="t", unit="k", min_rows=3)
+    slope = pl.cov("x", "y") / pl.var("x")
+    theirs = data.sort("t").rolling("t", period=span, group_by="k").agg(rows=pl.len(), slope=slope)
+    both = ours.join(theirs.unique(["k", "t"]), ["k", "t"], validate="1:1")
+    assert len(both) == len(ours) > 100
+    assert_array_equal(both["n"], both["rows"])
+    assert_allclose(both["x"], both["slope"], 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("times", "span"),
+    [
+        (pl.date_range(dt.date(2019, 2, 1), dt.date(2021, 7, 1), "1mo", eager=True), "6 months"),
+        (pl.date_range(dt.date(2019, 2, 1), dt.date(2021, 7, 1), "1mo", eager=True).dt.month_end(), "2q"),
+        (pl.date_range(dt.date(2019, 1, 1), dt.date(2019, 1, 30), eager=True), "6d"),
+        (np.arange(30) / 10, "0.6t"),
+        (1990 + np.arange(30), "6t"),
+    ],
+)
+@pytest.mark.parametrize("expanding", [False, True])
+def test_a_span_of_even_times_is_so_many_rows(times, span, expanding):
+    data, options = series().with_columns(t=times), {"time": "t", "expanding": expanding}
+    assert_frame_equal(lw.rolling("y ~ x", data, span, **options), lw.rolling("y ~ x", data, 6, **options))
+
+
+@pytest.mark.parametrize("options", [{}, {"method": lw.Ridge(0.1)}], ids=["kernel", "one by one"])
+def test_a_window_needs_half_of_its_rows(options):
+    data = series(40).with_columns(pl.when(pl.col("t") >= 18).then("y"))
+    windows = lw.fit_windows("y ~ x", data, 20, **options)
+    frame = windows.table()
+    assert frame["n"][:9].to_list() == list(range(2, 11))
+    for name in ("x", "sigma", "r2", "prediction"):
+        assert frame[name][:9].is_nan().to_list() == [True] * 8 + [False]
+    assert windows.n_undefined == 8
+    assert any(note.startswith("In 8 of 21 windows") for note in windows.notes)
+    assert any("needs 10 usable rows" in note for note in windows.notes)
+    assert lw.fit("y ~ x", data, window=20, min_rows=3, **options)["x"].is_nan().sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("window", "options", "message"),
+    [
+        ("90d", {}, "--time"),
+        ("90d", {"time": "t"}, "as in 90t"),
+        ("3m", {"time": "t"}, "s, min, h, d, w, mo"),
+        ("0d", {"time": "t"}, "positive"),
+        ("1.5mo", {"time": "t"}, "whole number of months"),
+        ("31t", {"time": "t"}, "No window is full"),
+        (5, {"min_rows": 6}, "Lower --min-rows"),
+    ],
+)
+def test_a_window_that_cannot_be_is_refused(window, options, message):
+    with pytest.raises(lw.LeastwiseError, match=message):
+        lw.rolling("y ~ x", series(), window, **options)

@@ -28,8 +28,3 @@ def kept_whole(spec: Spec, scheme: Scheme) -> str | None:
 def held_out_count(spec: Spec, parts: int) -> int:
     """Forward in time, the first part is only trained on."""
     return parts - 1 if scheme_of(spec) == "forward" else parts
-
-
-def needs_listing(spec: Spec) -> bool:
-    """Whether the units or the times are listed in a pass before the first."""
-    return scheme_of(spec) != "plain"
