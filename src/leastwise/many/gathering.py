@@ -19,6 +19,7 @@ from leastwise.design.rows import Reader, Rows
 from leastwise.design.spec import Spec
 from leastwise.many.labels import Labels, joined_cells
 from leastwise.many.records import Records
+from leastwise.many.series import SeriesRows
 from leastwise.moments.keyed import HashTable, first_rows, joint_keys
 from leastwise.support.arrays import Integers, Mask
 
@@ -30,6 +31,7 @@ class _Gathered:
     groups: HashTable = field(default_factory=HashTable)
     cells: list[dict[str, pl.Series]] = field(default_factory=list)  # those that name the groups, in pieces
     records: Records = field(default_factory=Records)
+    series: SeriesRows = field(default_factory=SeriesRows)
 
     def add_groups(self, keys: Integers, cells: Mapping[str, pl.Series]) -> Integers:
         """The number of each row's group."""
@@ -49,7 +51,9 @@ class _Gathered:
 
         self.ledger = merged([self.ledger, block.origin.ledger], add)
         if len(block):
-            self.records.add_rows(block, *codes(block.groupings), spec.formula.predictors)
+            groups, count = codes(block.groupings)
+            self.records.add_rows(block, groups, count, spec.formula.predictors)
+            self.series.add(block, groups, spec)
         rows, is_skipped = unused_rows(block)
         if len(rows):
             unused = {name: block.origin.groupings[name].take(rows) for name in spec.by}
@@ -63,7 +67,7 @@ def unused_rows(block: Block) -> tuple[Integers, Mask]:
     return rows, np.full(len(rows), True) if weights is None else weights[rows] != 0
 
 
-def gather_records(rows: Rows) -> tuple[Census, Labels, Records]:
+def gather_records(rows: Rows) -> tuple[Census, Labels, Records, SeriesRows]:
     gather, merge = partial(_of_parts, rows.reader), partial(_merged, rows.reader)
     # The parts that this process reads go into one table, since merging costs as much as there are groups.
     found = rows.parts.fold(gather, merge) if isinstance(rows.parts, DaskParts) else gather(*rows.parts)
@@ -73,7 +77,9 @@ def gather_records(rows: Rows) -> tuple[Census, Labels, Records]:
     check_rows(found.census)
     labels, order = Labels.in_order(found.all_cells(), found.census.from_text)
     found.records.settle(order)
-    return found.census, labels, found.records
+    series = SeriesRows()
+    series.add_others(found.series, np.argsort(order).astype(np.int32))
+    return found.census, labels, found.records, series
 
 
 def _of_parts(reader: Reader, *parts: Any) -> _Gathered:
@@ -93,4 +99,5 @@ def _merged(reader: Reader, *both: _Gathered) -> _Gathered:
     for each in (each for each in both if len(each.groups)):
         codes = total.add_groups(each.groups.keys, each.all_cells())
         total.records.add_records(each.records, codes, len(total.groups))
+        total.series.add_others(each.series, codes)
     return total

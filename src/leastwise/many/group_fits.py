@@ -13,12 +13,14 @@ from leastwise.design.profile import Profile
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.least_squares import solve
+from leastwise.inference.forecasting.fitting import attached
 from leastwise.many import degrees, kernel
 from leastwise.many.counting import NoteCounts
 from leastwise.many.estimates import Estimates
 from leastwise.many.levels import Presence, categories, cells_of, narrowed, stand_in_baselines
 from leastwise.many.records import Records
 from leastwise.many.separate import NO_ROWS, with_skipped
+from leastwise.many.series import GroupSeries
 from leastwise.moments.system import System
 from leastwise.pipeline import as_fit
 from leastwise.result import Fit
@@ -74,6 +76,9 @@ class Batched:
         in_shares(lambda start, stop: locate(*given, order[start:stop], out), range(len(order)), width**2)
         return out[:, :-2], out[:, -2], out[:, -1]
 
+    def design_of(self, group: int) -> Design:
+        return narrowed(self.design, self.census(group))
+
     def census(self, group: int) -> Census:
         known, record = categories(self.design), self.records.array[group]
         levels = {
@@ -94,6 +99,7 @@ class GroupFits:
     batched: Batched | None = None  # for the other groups
     meat: Floats | None = None  # of their robust errors: groups × terms × terms, in the response's units
     fourth_moments: Floats | None = None  # a row for each group, if the degrees of freedom are effective
+    series: GroupSeries | None = None  # the states of the batched groups, if they are time series
 
     @classmethod
     def of_one(cls, fit: Fit) -> "GroupFits":
@@ -121,6 +127,8 @@ class GroupFits:
                 effective = degrees.of_group(self.fourth_moments[group], self.meat.shape[1], kept, kind)
                 covariance = replace(covariance, effective=effective)
             estimate = replace(estimate, covariance=covariance)
+        if self.series:
+            estimate = attached(estimate, self.series.of(group))
         return with_skipped(as_fit(estimate, census, paths), int(records.array["skipped"][group]))
 
     @cached_property
@@ -131,7 +139,7 @@ class GroupFits:
 
     @cached_property
     def example(self) -> Fit:
-        fit = self.member(int(self.has_fit.argmax()))
+        fit = replace(self, series=None).member(int(self.has_fit.argmax()))
         if isinstance(fit, str):
             raise LeastwiseError(f"No group has a fit of {printable(self.design.response)}. For the first: {fit}")
         return fit

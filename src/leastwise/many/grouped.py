@@ -19,6 +19,7 @@ from leastwise.many.group_fits import Batched, GroupFits
 from leastwise.many.held import HeldRows, hold
 from leastwise.many.labels import Labels
 from leastwise.many.separate import fit_separately, with_skipped
+from leastwise.many.series import group_series
 from leastwise.result import Fit
 from leastwise.support import limits, progress
 from leastwise.support.arrays import Mask
@@ -48,7 +49,7 @@ def _separately(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[
 
 
 def _in_a_batch(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[GroupFits]]:
-    census, labels, records = gather_records(rows)
+    census, labels, records, series_rows = gather_records(rows)
     designs, rows = rows.reader.designs(census), replace(rows, expected=census.rows)
     # A cell of an interaction may have no rows in any group.
     records.make_room(len(labels), {key: kernel.Precision() for design in designs for key in design.layout}, ())
@@ -58,7 +59,8 @@ def _in_a_batch(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[
         estimates, is_hard, *sums = (
             (*batched.solve(), None, None) if is_classical else robust.solve_robustly(batched, labels, rows)
         )
-        responses.append(GroupFits(batched.design, estimates, {}, batched, *sums))
+        series = group_series(batched.design, census, series_rows, estimates.coef, batched.design_of)
+        responses.append(replace(GroupFits(batched.design, estimates, {}, batched, *sums), series=series))
         hard.append(is_hard)
     if (any_hard := np.any(hard, axis=0)).any():
         _check_count(int(any_hard.sum()))
@@ -92,5 +94,7 @@ def _one_by_one(
     )
     for done, group in enumerate(groups := np.flatnonzero(chosen)):
         progress.report("Fitting groups", done, len(groups))
-        fit = fit_separately(held.block, np.arange(used[group], used[group + 1]), design, estimator, paths)
+        fit = fit_separately(
+            held.block, np.arange(used[group], used[group + 1]), design, estimator, paths, keeps_state=True
+        )
         yield fit if isinstance(fit, str) else with_skipped(fit, int(skipped[group + 1] - skipped[group]))

@@ -11,6 +11,7 @@ from leastwise.many.estimates import Estimates
 from leastwise.many.group_fits import Batched, GroupFits
 from leastwise.many.kernel import Precision
 from leastwise.many.records import Records, record_type
+from leastwise.many.series import GroupSeries, GroupStates
 from leastwise.output import saving
 from leastwise.output.plain import fields_from, plain, plain_fields, typed
 from leastwise.result import Fit
@@ -45,6 +46,7 @@ def _response_content(grouped: GroupFits) -> dict[str, Any]:
         "estimates": plain_fields(grouped.estimates),
         "meat": plain(grouped.meat),
         "fourth_moments": plain(grouped.fourth_moments),
+        "series": grouped.series and plain(grouped.series.settled()),
         "separate": [
             {"group": group, "fit": fit if isinstance(fit, str) else saving.fit_content(fit)}
             for group, fit in grouped.separate.items()
@@ -100,4 +102,8 @@ def _response_from(content: dict[str, Any], records: Records | None, count: int)
         raise ValueError("the design and the records disagree")
     if fourth is not None and (meat is None or fourth.shape != (count, moment_count(terms, design.spec.errors.kind))):
         raise ValueError("the design and the fourth moments disagree")
-    return GroupFits(design, blank, separate, Batched(design, records) if records else None, meat, fourth)
+    states = None if content.get("series") is None else typed(content["series"], GroupStates)
+    if states and not (states.cohorts.shape == states.places.shape == (count,)):
+        raise ValueError("the groups and their states disagree")
+    batched = Batched(design, records) if records else None
+    return GroupFits(design, blank, separate, batched, meat, fourth, states and GroupSeries(states))

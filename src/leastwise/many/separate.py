@@ -16,6 +16,7 @@ from leastwise.design.spec import Errors, Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimator import Estimator
+from leastwise.inference.forecasting.state import time_of
 from leastwise.many.levels import narrowed
 from leastwise.pipeline import pose, solve
 from leastwise.result import Fit
@@ -91,7 +92,12 @@ def _with_one_response(block: Block, design: Design) -> Block:
 
 
 def fit_separately(
-    block: Block, rows: Integers, design: Design, estimator: Estimator, paths: tuple[str, ...] = ()
+    block: Block,
+    rows: Integers,
+    design: Design,
+    estimator: Estimator,
+    paths: tuple[str, ...] = (),
+    keeps_state: bool = False,
 ) -> Fit | str:
     """The fit of some of a block's rows, or the reason why they have none."""
     if not len(rows):
@@ -100,12 +106,15 @@ def fit_separately(
     design = narrowed(design, some.origin.census)
     try:
         # With no sample of rows, since the fits of a batch have none, and the two routes must agree.
-        return solve(pose(as_rows([some], design, paths), estimator)[0], estimator)
+        own = replace(as_rows([some], design, paths), latest_by=time_of(design.spec) if keeps_state else None)
+        return solve(pose(own, estimator)[0], estimator)
     except LeastwiseError as refusal:
         reason, spec, errors = str(refusal), design.spec, design.spec.errors
 
     def without(**options: Any) -> Fit | str:
-        return fit_separately(block, rows, replace(design, spec=replace(spec, **options)), estimator, paths)
+        return fit_separately(
+            block, rows, replace(design, spec=replace(spec, **options)), estimator, paths, keeps_state
+        )
 
     # Too few rows or clusters for these folds or errors need not cost the estimates.
     if spec.folds is not None and not estimator.validates(spec) and (errors.clusters or errors.kind == "classical"):

@@ -19,7 +19,7 @@ static inline void add_multiple(double *restrict to, const double *restrict from
 }
 
 /* `row` has room for one row of the state. */
-static void filter_one(const Arrays *a, Sizes n, size_t model, double *restrict row) {
+static inline __attribute__((always_inline)) void filter_one(const Arrays *a, Sizes n, size_t model, double *restrict row) {
     const double *settings = (const double *)a->models.buf + 5 * model;
     const double rho = settings[0], white = settings[1], serial = settings[2], drift = settings[4];
     const double *gaps = a->gaps.buf, *noise = a->noise.buf, *rates = a->rates.buf;
@@ -52,6 +52,19 @@ static void filter_one(const Arrays *a, Sizes n, size_t model, double *restrict 
     ((double *)a->log_variances.buf)[model] = log_variance;
 }
 
+static void filter_all(const Arrays *a, Sizes n, double *row) {
+    for (size_t model = 0; model < n.models; model++) filter_one(a, n, model, row);
+}
+
+#if defined(__x86_64__)
+__attribute__((target("avx2"))) static void filter_all_avx2(const Arrays *a, Sizes n, double *row) {
+    for (size_t model = 0; model < n.models; model++) filter_one(a, n, model, row);
+}
+#define FILTER_ALL (vector_level() >= AVX2 ? filter_all_avx2 : filter_all)
+#else
+#define FILTER_ALL filter_all
+#endif
+
 static int measure(const Arrays *a, Sizes *n) {
     n->models = doubles(&a->log_variances), n->times = doubles(&a->gaps), n->states = 1 + doubles(&a->rates);
     if (!n->models || !n->times || !(n->columns = doubles(&a->columns) / n->times)) return 0;
@@ -65,7 +78,7 @@ static int measure(const Arrays *a, Sizes *n) {
 
 static PyObject *run(PyObject *module, PyObject *args) {
     Arrays a;
-    Sizes n;
+    Sizes n = {0};
     if (!PyArg_ParseTuple(args, "y*y*y*y*y*y*w*w*w*w*", &a.models, &a.gaps, &a.noise, &a.seasons, &a.rates, &a.columns,
                           &a.states, &a.products, &a.squares, &a.log_variances))
         return NULL;
@@ -75,7 +88,7 @@ static PyObject *run(PyObject *module, PyObject *args) {
                        : row     ? Py_BuildValue("")
                                  : PyErr_NoMemory();
     Py_BEGIN_ALLOW_THREADS
-    for (size_t model = 0; row && model < n.models; model++) filter_one(&a, n, model, row);
+    if (row) FILTER_ALL(&a, n, row);
     Py_END_ALLOW_THREADS
     PyMem_Free(row);
     Py_buffer *held[] = {&a.models,  &a.gaps,   &a.noise,    &a.seasons, &a.rates,

@@ -19,10 +19,14 @@ from leastwise.support.arrays import Floats, Integers
 
 _CYCLES = {"month": 365.25, "quarter": 365.25, "weekday": 7.0, "hour": 1.0}  # in days
 _FEWEST_DF = 5
+FEWEST_ROWS = _FEWEST_DF + 1
 _MOST_REGRESSORS = 64  # the filter costs their square at every time
 _LONGEST = 1 << 20  # steps, gaps included
 _STEP_FROM = 24  # latest times
 _DEPENDENT = 1e-13
+
+TOO_SHORT = NoSeriesState("the series is too short to tell")
+REPEATED = NoSeriesState("the times repeat")
 
 
 class History(NamedTuple):
@@ -91,12 +95,12 @@ def states_of(
 ) -> SeriesState | NoSeriesState:
     """Of series that differ only in their responses, which are the columns given. With `rho` the noise is AR(1)."""
     times, columns, weights, units = history
+    if len(times) < FEWEST_ROWS:
+        return TOO_SHORT
     if (units != units[0]).any():
         return NoSeriesState("the rows are of several units")
     if not np.diff(times).all():
-        return NoSeriesState("the times repeat")
-    if len(times) <= _FEWEST_DF:
-        return NoSeriesState("the series is too short to tell")
+        return REPEATED
     clock = times + (design.variables[time].utc_offset if time in design.variables else 0.0)
     if not (step := step_of(clock[-_STEP_FROM:], kind)) or (gaps := _gaps(clock, step, kind)) is None:
         return NoSeriesState("the times keep to no regular step")
@@ -115,7 +119,7 @@ def states_of(
     centred = (columns[regressors].T - centres) * root
     basis = _orthonormalising(centred)
     if (df := len(times) - basis.shape[1]) < _FEWEST_DF:
-        return NoSeriesState("the series is too short to tell")
+        return TOO_SHORT
 
     origin = responses[-1] * has_constant
     unit = np.abs(responses - origin).max(axis=0)

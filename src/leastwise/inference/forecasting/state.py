@@ -46,8 +46,6 @@ class SeriesState(Section):
         observations; and their degrees of freedom. NaN where the fit leaves them undefined.
         """
         design, fitted = estimate.design, estimate.predict(future)
-        if future.origin.offset is not None:
-            fitted = fitted - future.origin.offset
         columns, steps = layout_values(design, future), np.asarray(steps)
         weights = np.ones(len(future)) if future.weights is None else future.weights / self.usual_weight
         if design.spec.weights and future.weights is None:
