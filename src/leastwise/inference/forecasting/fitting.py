@@ -72,9 +72,15 @@ def attached(estimate: Estimate, state: SeriesState | NoSeriesState) -> Estimate
     if isinstance(state, SeriesState):
         if estimate.squares.perfect or not estimate.df_resid:
             return estimate.with_section(NoSeriesState("the fit leaves no noise to model"))
-        if (variable := design.variables.get(state.time)) and variable.step not in (None, state.step):
-            # A group may step otherwise than the whole table.
-            design = replace(design, variables=design.variables | {state.time: variable._replace(step=state.step)})
+        # A group may step and end otherwise than the whole table.
+        variables, others = (
+            {
+                name: v._replace(step=state.step, high=state.last) if name == state.time else v
+                for name, v in role.items()
+            }
+            for role in (design.variables, design.others)
+        )
+        design = replace(design, variables=variables, others=others)
     return estimate.with_section(state, design=design)
 
 
