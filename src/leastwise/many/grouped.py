@@ -94,7 +94,5 @@ def _one_by_one(
     )
     for done, group in enumerate(groups := np.flatnonzero(chosen)):
         progress.report("Fitting groups", done, len(groups))
-        fit = fit_separately(
-            held.block, np.arange(used[group], used[group + 1]), design, estimator, paths, keeps_state=True
-        )
+        fit = fit_separately(held.block, np.arange(used[group], used[group + 1]), design, estimator, paths, True)
         yield fit if isinstance(fit, str) else with_skipped(fit, int(skipped[group + 1] - skipped[group]))
