@@ -117,7 +117,7 @@ def series(times):
 def test_dates_go_on_at_their_own_step(step, tmp_path):
     times = pd.date_range("2019-01-01", periods=60, freq=step)
     rows = series(times[:45]).drop(index=[38]).sample(frac=1, random_state=0)
-    lw.fit("y ~ t", [rows[:20], rows[10:]]).save(tmp_path / "model.json")
+    lw.fit("y ~ t", [rows[:20], rows[20:]], noise="independent").save(tmp_path / "model.json")
     fit = lw.load(tmp_path / "model.json")
     found = fit.forecast(15)
     assert list(pd.to_datetime(found["time"].to_list())) == list(times[45:])
@@ -128,14 +128,14 @@ def test_the_30th_survives_february_and_a_clock_keeps_its_zone():
     fit = lw.fit("y ~ t", series([dt.date(2020, month, 30) for month in range(5, 13)]))
     assert [time.day for time in fit.forecast(3)["time"]] == [30, 28, 30]
     times = pd.date_range("2021-06-01", periods=130, freq="h", tz="Asia/Kolkata")
-    fit = lw.fit("y ~ t + hour(t)", series(times[:100]))
+    fit = lw.fit("y ~ t + hour(t)", series(times[:100]), noise="independent")
     assert_allclose(fit.forecast(30)["estimate"], fit.predict({"t": times[100:]}), 1e-12)
 
 
 def test_a_seasonal_forecast_from_the_command(run, tmp_path):
     series(pd.date_range("2015-01-01", periods=48, freq="MS")).to_csv(data := tmp_path / "sales.csv", index=False)
     words = ("fit", data, "log(y) ~ t + month(t)", "--forecast", "2", "--at", "t=2019-02-01", "--json")
-    found = json.loads(run(*words, "--plot", tmp_path / "sales.svg").stdout)
+    found = json.loads(run(*words, "--noise", "independent", "--plot", tmp_path / "sales.svg").stdout)
     second, point = found["forecast"][1], found["predictions"][0]
     assert second["time"] == "2019-02-01"
     assert [second["low"], second["y_median"]] == pytest.approx([point["low"], np.exp(point["estimate"])])
@@ -145,8 +145,8 @@ def test_a_seasonal_forecast_from_the_command(run, tmp_path):
 @pytest.mark.parametrize(
     ("formula", "times", "message"),
     [
-        ("y ~ t + lag(y)", range(9), "time alone"),
-        ("y ~ lag(t)", range(9), "time alone"),
+        ("y ~ t + lag(y)", range(9), "future values of 't'.*--time"),
+        ("y ~ 1", range(9), "no time to continue"),
         ("y ~ t", [1, 2, 4, 8, 16, 32], "no regular step"),
     ],
 )

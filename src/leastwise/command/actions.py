@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib import import_module
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import leastwise as lw
+from leastwise.command.answers import Section, answers, section_frame, spelling
 from leastwise.command.arguments import typed
 from leastwise.command.terminal import long_work
 from leastwise.data.options import ReadOptions
@@ -37,9 +38,9 @@ def perform(given: Namespace, words: Sequence[str]) -> None:
 
 
 def _fit(given: Namespace, command: str) -> None:
-    rereads = given.diagnose or given.plot or given.report or given.slopes
+    rereads = given.diagnose or given.plot or given.report or given.slopes or given.backtest
     data = lw.source(given.data, reread=bool(rereads), **_read_options(given))
-    readings = [name for name in given.invert if isinstance(name, str)]
+    readings = [name for name in (given.forecast, *given.invert) if isinstance(name, str)]
     _check_outputs([given.save, given.plot, given.report, given.output, given.table], (*data.paths, *readings))
     _check_names(given)
     names = FitOptions.__annotations__.keys() - ReadOptions.__annotations__.keys()
@@ -58,9 +59,10 @@ def _fit(given: Namespace, command: str) -> None:
         points = _points(given, fit)
         with _summary_if_refused(given, fit), long_work():
             diagnosis = fit.diagnose(data) if given.diagnose else None
-            shown = _shown(given, fit, points, diagnosis, data)
+            found = answers(given, fit, data)
+            shown = _shown(given, fit, points, diagnosis, found)
         with long_work():
-            _write_files(given, fit, points, data, command)
+            _write_files(given, fit, points, found, data, command)
         print(shown)
 
 
@@ -74,7 +76,9 @@ def _summary_if_refused(given: Namespace, fit: "Fit") -> Iterator[None]:
         raise
 
 
-def _write_files(given: Namespace, fit: "Fit", points: list["Point"], data: "Source", command: str) -> None:
+def _write_files(
+    given: Namespace, fit: "Fit", points: list["Point"], found: list[Section], data: "Source", command: str
+) -> None:
     if given.save:
         fit.save(given.save)
     if given.output:
@@ -82,26 +86,22 @@ def _write_files(given: Namespace, fit: "Fit", points: list["Point"], data: "Sou
     if given.table:
         lw.table(fit, stars=given.stars).save(given.table)
     if given.plot and not given.effect:
-        steps = given.forecast or 0
-        fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, forecast=steps, seed=given.seed or 0)
+        ahead: Any = next((section_frame(each) for each in found if "forecast" in each.record), 0)
+        fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, forecast=ahead, seed=given.seed or 0)
     if given.report:
         fit.report(data, given.report, at=points, seed=given.seed or 0, command=command)
 
 
 def _points(given: Namespace, fit: "Fit") -> list["Point"]:
-    from leastwise.command.answers import spelling
-
     return [fit.at(point, **spelling(given)) for point in given.at]
 
 
 def _shown(
-    given: Namespace, fit: "Fit", points: list["Point"], diagnosis: "Diagnosis | None", data: "Source | None"
+    given: Namespace, fit: "Fit", points: list["Point"], diagnosis: "Diagnosis | None", found: list[Section]
 ) -> str:
-    from leastwise.command.answers import answers
     from leastwise.output.record import with_nulls
     from leastwise.output.summary import summary_text
 
-    found = answers(given, fit, data)
     notes = list(dict.fromkeys(note for answer in found for note in answer.notes))
     if not given.json:
         return summary_text(fit, points, diagnosis, [answer.text for answer in found], notes)
@@ -135,7 +135,7 @@ def _show(given: Namespace) -> None:
     elif given.sql or given.excel:
         print(model.to_excel_formula() if given.excel else model.to_sql(None if given.sql == "any" else given.sql))
     else:
-        print(_shown(given, model, _points(given, model), None, None))
+        print(_shown(given, model, _points(given, model), None, answers(given, model, None)))
 
 
 def _score(given: Namespace) -> None:

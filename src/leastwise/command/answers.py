@@ -32,11 +32,12 @@ class Section(NamedTuple):
     table: Answer | None = None  # for --output
 
 
-Question = Callable[[Fit, Any], Section]  # takes the fit, and the rows for --slopes or --diagnose
+Question = Callable[[Fit, Any], Section]  # takes the fit, and the rows for --slopes, --backtest or --diagnose
 
 
 def questions(given: Namespace) -> list[Question]:
-    tables = {"means": _means, "slopes": _slopes, "combine": _combine, "invert": _invert, "forecast": _forecast}
+    tables = {"means": _means, "slopes": _slopes, "combine": _combine, "invert": _invert}
+    tables |= {"forecast": _forecast, "backtest": _backtest}
     asked: list[Question] = [partial(_tests, given)] if given.test else []
     return asked + [partial(_tabled, ask, given) for name, ask in tables.items() if getattr(given, name) not in _UNSET]
 
@@ -127,7 +128,12 @@ def _invert(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
 def _forecast(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
     from leastwise.inference.after.forecast import forecast
 
-    return [forecast(fit.estimate, given.forecast, _held(given, fit), fit.level)]
+    return [forecast(fit.estimate, given.forecast, _held(given, fit), fit.level, _file_options(given))]
+
+
+def _backtest(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
+    steps = len(_forecast(given, fit, rows)[0].labels) if isinstance(given.forecast, str) else given.forecast
+    return [fit._backtest(rows, steps, fit.level, {})]
 
 
 def _held(given: Namespace, fit: Fit) -> dict[str, Any]:
@@ -145,7 +151,8 @@ def _file_options(given: Namespace) -> ReadOptions:
 
 
 def files_read(given: Namespace, data: Source | None) -> tuple[str, ...]:
-    others = (path for name in (given.slopes, *given.invert) if isinstance(name, str) for path in source(name).paths)
+    names = (given.slopes, given.forecast, *given.invert)
+    others = (path for name in names if isinstance(name, str) for path in source(name).paths)
     return (*(data.paths if data else [given.model]), *others)
 
 

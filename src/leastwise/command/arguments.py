@@ -12,7 +12,7 @@ from leastwise.estimators.registry import estimator_class, method_names
 
 _DATA = "a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file; a folder or quoted glob of them; or - for standard input"
 _TABLES = ("means", "slopes", "combine", "invert", "forecast")
-QUESTIONS = ("at", "test", "effect", *_TABLES)  # what can be asked of one fit
+QUESTIONS = ("at", "test", "effect", "backtest", *_TABLES)  # what can be asked of one fit
 _FOR_ONE_FORMULA = (*QUESTIONS, "by", "window", "diagnose", "save", "plot", "report", "output")
 
 _MODEL = "a model saved by 'fit --save'"
@@ -156,9 +156,13 @@ def _add_questions(parser: ArgumentParser, has_data: bool = True) -> None:
     readings = "find the x for a reading, for replicates such as 0.51,0.49, or for each in a file"
     add("--invert", metavar="Y", type=_readings, action="append", default=[], help=readings)
     add("--sample", metavar="COLUMN", type=typed, help="average the readings in a file that share this label")
-    add("--forecast", metavar="N", type=_count, help="predict the next N times, for a model of time alone")
+    add("--forecast", metavar="N|FILE", type=_count_or_file, help="predict the next N times, or a file's future rows")
+    if has_data:
+        add("--backtest", action="store_true", help="score forecasts from earlier origins against the last season")
+    else:
+        parser.set_defaults(backtest=False)
     add("--effect", metavar="NAME", type=typed, help='make --plot the effect of one predictor, as "x" or "x | g"')
-    add("--hold", metavar="NAME=VALUE,...", type=_point, help="fix other inputs for --means, --effect or --invert")
+    add("--hold", metavar="NAME=VALUE,...", type=_point, help="fix inputs of --means, --effect, --invert, --forecast")
 
 
 def _add_show(parser: ArgumentParser) -> None:
@@ -213,6 +217,7 @@ def _conflict(given: Namespace) -> str | None:
         f"--errors {given.errors} needs --cluster COLUMN": given.errors in clustered and not given.cluster,
         "--cluster is for --errors cluster, cr2 or cr3": given.cluster and given.errors not in (None, *clustered),
         "--expanding needs --window N, the size of the first window": given.expanding and given.window is None,
+        "--backtest is for one series; choose a group with --where, not --by": given.backtest and given.by,
         "--min-rows is for --window": given.min_rows is not None and given.window is None,
         "--lags is for --errors hac": given.lags is not None and (given.errors not in (None, "hac") or given.cluster),
         "--diagnose needs --method exact or gd": given.diagnose and given.method == "sgd",
@@ -302,6 +307,10 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"it must be a whole number, 0 or more, not {text!r}")
     return int(text)
+
+
+def _count_or_file(text: str) -> int | str:
+    return _count(text) if re.fullmatch(r"[-+.\d]*", text) else text
 
 
 def _count_or_text(text: str) -> int | str:

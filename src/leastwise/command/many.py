@@ -95,7 +95,9 @@ def _replies(given: Namespace, members: Members, data: Source | None, most: int 
     asked, diagnoses = questions(given), data and given.diagnose
     if diagnoses:
         asked.append(_diagnosis)
-    rows = SplitRows(members, rows_asked_about(given, data), {}) if given.slopes or diagnoses else None
+    rows = (
+        SplitRows(members, rows_asked_about(given, data), {}) if given.slopes or given.backtest or diagnoses else None
+    )
 
     def put(question: Question, member: int, fit: "lw.Fit") -> Section:
         return question(fit, rows and rows.of(member, fit))
@@ -143,7 +145,9 @@ def _windows(given: Namespace, data: Source, keywords: dict[str, Any], command: 
         ["save", "table", "diagnose", *QUESTIONS],
         "cannot be used with --window. --output writes each window's estimates",
     )
-    windows = lw.fit_windows(given.formula, data, given.window, by=given.by, expanding=given.expanding, **keywords)
+    windows = lw.fit_windows(
+        given.formula, data, given.window, by=given.by, expanding=given.expanding, min_rows=given.min_rows, **keywords
+    )
     if given.output:
         windows.save_table(given.output)
     if given.plot:

@@ -46,6 +46,7 @@ class TypedBatch:
     dialect: Dialect | None  # of delimited text, with the decimal mark that its numbers were read by
     ranges: dict[str, Range] = field(default_factory=dict)  # of some of the numbers; NaN if one is missing
     ledger: Ledger | None = None  # of the rows that are data, unless totals are kept
+    zones: dict[str, str] = field(default_factory=dict)  # of the times whose type names one
 
     def split(self, size: int) -> Iterator["TypedBatch"]:
         """Into batches of at most `size` rows. The first keeps the account of what was left out."""
@@ -205,6 +206,7 @@ class Converter:
             labels=labels,
             groupings={name: as_grouping(name, batch.column(name), missing) for name in wanted.groupings},
             clocks={name: _clock(name, quantities[name]) for name in wanted.as_clocks if name in quantities},
+            zones={name: zone for name in quantities if (zone := getattr(batch.column(name).dtype, "time_zone", None))},
             places=places,
             not_data=not_data,
             left_out=left_out,

@@ -22,8 +22,9 @@ from leastwise.design.profile import profiles
 from leastwise.design.roles import Roles
 from leastwise.design.screening import refuse_infinite, usable_rows
 from leastwise.design.suspect_levels import suspect_codes
+from leastwise.design.time.recent import Recent
 from leastwise.design.width import Capacity
-from leastwise.support.arrays import Floats, Mask
+from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.wording import quoted
 
 Ranges = dict[str, tuple[float, float]]
@@ -38,6 +39,7 @@ class Assembler:
     doubles: int
     survey: bool
     known_levels: Mapping[str, tuple[str, ...]] | None  # if given, rows that the model cannot take are left out
+    until: tuple[str, float] | None = None  # a column, and its last value that passes the filter
 
     def chosen(self, batch: TypedBatch) -> Evaluator:
         """The rows that pass the filter and have some weight, whatever they lack."""
@@ -69,6 +71,7 @@ class Assembler:
             filtered=int(np.count_nonzero(filtered)),
             named=self._named(batch),
             unpredictable=reasons,
+            recent=self._recent(batch, kept) if self.survey else {},
         )
         unused = ~reduce(np.logical_or, (missing.get(name or "", False) for name in (*spec.by, spec.time)), ignored)
         unused[kept] = False
@@ -93,16 +96,23 @@ class Assembler:
             rows.value(spec.weighting)  # which says why
         if census.rows < len(batch.places):
             ranges = {name: extremes(rows.columns[name].parts[0]) for name in ranges}
-        return self._filled(origin, rows, ranges, labels)
+        return self._filled(origin, rows, ranges, labels, batch.zones)
 
-    def _filled(self, origin: Origin, rows: Evaluator, ranges: Ranges, every_label: Mapping[str, Labels]) -> Block:
+    def _filled(
+        self,
+        origin: Origin,
+        rows: Evaluator,
+        ranges: Ranges,
+        every_label: Mapping[str, Labels],
+        zones: Mapping[str, str],
+    ) -> Block:
         formula, kept = self.roles.formula, origin.kept
         labels = {name: column.take(kept).used() for name, column in every_label.items()}
         numbers = {name: rows.columns[name] for name in ranges}
         census = replace(
             origin.census,
             ranges=ranges,
-            profiles=profiles(self.roles.spec.formula, numbers, rows.clocks, self.kinds) if self.survey else {},
+            profiles=profiles(self.roles.spec, numbers, rows.clocks, self.kinds, zones) if self.survey else {},
             codes=suspect_codes(numbers, ranges) if self.survey else {},
             levels={name: frozenset(column.levels) for name, column in labels.items()},
             declared={name: column.declared for name, column in every_label.items() if column.declared is not None},
@@ -139,6 +149,21 @@ class Assembler:
             groupings={name: grouping.take(kept) for name, grouping in origin.groupings.items()},
         )
 
+    def _recent(self, batch: TypedBatch, kept: Integers | slice) -> dict[str, Recent]:
+        spec, reaches = self.roles.spec, dict[str, int]()
+        for lag in self.roles.lags.values():
+            if lag.steps > reaches.get(lag.column, 0) and lag.column in batch.numbers:
+                reaches[lag.column] = lag.steps
+        if not reaches or spec.units:
+            return {}
+        times = batch.numbers[spec.time].parts[0] if spec.time else np.zeros(len(batch.places))
+        is_fitted, rows = np.zeros(len(times), bool), np.isfinite(times) & ~batch.not_data
+        is_fitted[kept] = True
+        return {
+            name: Recent(reach, times[rows], is_fitted[rows], batch.numbers[name].parts[0][rows]).thinned()
+            for name, reach in reaches.items()
+        }
+
     def _evaluator(self, batch: TypedBatch) -> Evaluator:
         return Evaluator(
             columns=batch.numbers,
@@ -154,7 +179,11 @@ class Assembler:
 
     def _truth(self, rows: Evaluator) -> Floats | None:
         condition = self.roles.spec.condition
-        return None if condition is None else np.abs(np.sign(rows.value(condition).parts[0]))
+        truth = None if condition is None else np.abs(np.sign(rows.value(condition).parts[0]))
+        if self.until:
+            name, last = self.until
+            return np.where(rows.columns[name].parts[0] > last, 0.0, 1.0 if truth is None else truth)
+        return truth
 
     def _weights(self, rows: Evaluator) -> Floats | None:
         weighting = self.roles.spec.weighting

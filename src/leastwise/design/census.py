@@ -8,12 +8,13 @@ from leastwise.data.columns import Kind
 from leastwise.data.places import LeftOut
 from leastwise.design.missing_codes import Tails
 from leastwise.design.profile import Profile
+from leastwise.design.time.recent import Recent
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import counted, listed, printable, quoted
 
 _NOTES_KEPT = 12
 
-Summary = TypeVar("Summary", Profile, Tails)
+Summary = TypeVar("Summary", Profile, Recent, Tails)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Census:
     named: dict[tuple[str, str], bool] = field(default_factory=dict)  # whether a level that the filter names occurs
     unpredictable: dict[str, int] = field(default_factory=dict)  # new rows that the model cannot take, by reason
     profiles: dict[str, Profile] = field(default_factory=dict)
+    recent: dict[str, Recent] = field(default_factory=dict)  # of the lagged columns of one series
 
     def range_of(self, name: str) -> tuple[float | None, float | None]:
         return self.ranges.get(name, (None, None))
@@ -68,6 +70,7 @@ class Census:
             if other.unpredictable
             else self.unpredictable,
             _merged(self.profiles, other.profiles),
+            _merged(self.recent, other.recent),
         )
 
 

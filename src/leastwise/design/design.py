@@ -15,7 +15,7 @@ from leastwise.design.formula.expressions import Call, Chain, Name, Number
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula, label_of
 from leastwise.design.spec import Spec
-from leastwise.design.time.cadence import Step
+from leastwise.design.time.cadence import Step, zone_offsets
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.wording import quoted, suggestion
@@ -32,8 +32,15 @@ class Variable(NamedTuple):
     levels: tuple[str, ...] = ()  # if it is used as a category
     local_days: bool = False  # midnight in any zone is that day, as in a model saved in format 1
     mean: float | None = None
-    step: Step | None = None  # if the model depends on it alone, and its values keep to one
+    step: Step | None = None  # if it is the model's time, and its values keep to one
     utc_offset: float = 0.0  # of its last time, in seconds, if the model reads its clock
+    zone: str = ""  # its name, if the column's type has one
+    repeats: bool | None = None  # whether rows share a time; None in a model saved before format 3
+    recent: tuple[float, ...] = ()  # if it is lagged: its values in the periods up to the last that was fitted
+
+    def offsets(self, times: Floats) -> Floats:
+        """How many seconds its clock is ahead of UTC at each time."""
+        return zone_offsets(self.zone, times) if self.zone else np.full(len(times), self.utc_offset)
 
 
 def value_text(variable: Variable, value: float) -> str:
@@ -69,7 +76,7 @@ class Design:
     names: tuple[str, ...]
     layout: tuple[Key, ...]  # ONE, the regressors in order, the response. ONE is there even with no intercept.
     variables: dict[str, Variable]  # the columns that a prediction needs
-    others: dict[str, Variable] = field(default_factory=dict)  # those of the response and the instruments
+    others: dict[str, Variable] = field(default_factory=dict)  # the response's, instruments', time and lagged
     instruments: dict[Key, str] = field(default_factory=dict)  # their columns, with their names
 
     @property

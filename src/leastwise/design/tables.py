@@ -49,6 +49,7 @@ class TableReader:
     lags_given: bool = False
     whole_rows: bool = False
     lenient: bool = False  # leaves out, and counts, new rows that the model cannot take
+    until: tuple[str, float] | None = None  # a time, and its last value to fit
     # What `rows` finds out
     schema: Schema = field(default_factory=dict)
     totals: tuple[Places, ...] = ()
@@ -109,7 +110,8 @@ class TableReader:
             seen = census.levels.get(name, frozenset())
             levels = [*in_order(seen - {MISSING_LEVEL}, census.declared.get(name, ())), *seen & {MISSING_LEVEL}]
             kind, profile = census.kinds.get(name, "category"), census.profiles.get(name)
-            return Variable(kind, *census.range_of(name), tuple(levels), **(profile.settled(kind) if profile else {}))
+            settled = profile.settled(kind, bool(self.spec.by)) if profile else {}
+            return Variable(kind, *census.range_of(name), tuple(levels), **settled)
 
         variables = {name: variable(name) for name in self.spec.formula.predictors}
         categories = [factor.column for factor in formula.factors if factor.categorical and factor.column]
@@ -120,6 +122,11 @@ class TableReader:
             for name in self.roles.response_columns
             if name not in others
         }
+        if self.spec.time and self.spec.time not in variables:
+            others[self.spec.time] = variable(self.spec.time)
+        for name, recent in census.recent.items():
+            role = variables if name in variables else others
+            role[name] = role.get(name, Variable(census.kinds[name]))._replace(recent=recent.settled(self.spec.step))
         return coded_designs(self.spec, variables, others, self.capacity)
 
     def blocks(self, part: Part, precise: bool, survey: bool) -> Iterator[Block]:
@@ -153,7 +160,7 @@ class TableReader:
 
     def _assembler(self, doubles: int, learned: Learned, survey: bool) -> Assembler:
         known = self.levels if self.lenient else None
-        return Assembler(self.roles, self._kinds, learned, self.capacity, doubles, survey, known)
+        return Assembler(self.roles, self._kinds, learned, self.capacity, doubles, survey, known, self.until)
 
 
 def read_once(readers: list[TableReader], data: Source, file: IO[bytes]) -> list[Rows]:

@@ -15,7 +15,21 @@ if TYPE_CHECKING:
     import polars as pl
 
 _MOST_ROWS = 1000
-_LABELS = ("level", "name", "within", "sample", "line", "reading", "replicates", "bounded", "time", "df")
+_LABELS = (
+    "level",
+    "name",
+    "within",
+    "sample",
+    "line",
+    "reading",
+    "replicates",
+    "bounded",
+    "time",
+    "df",
+    "origins",
+    "steps",
+    "n",
+)
 
 
 def answer_tables(answers: Sequence[Answer], level: float) -> list[Table]:

@@ -109,12 +109,19 @@ def weights_at(design: Design, settings: Settings) -> Floats | None:
     return evaluator(design, settings).value(weighting).parts[0]
 
 
+def clock_of(name: str) -> str:
+    """The key of a setting that gives a time's clock, where that is known from more than its zone."""
+    return f"{name}\0clock"
+
+
 def evaluator(design: Design, settings: Settings) -> Evaluator:
     known = design.others | design.variables
     count = max([1, *map(np.size, settings.values())])
     numbers, labels = {}, {}
     for name, setting in settings.items():
         values = np.broadcast_to(setting, count)
+        if values.dtype.kind == "M":
+            continue
         if values.dtype.kind == "f":
             numbers[name] = values.copy()
             continue
@@ -123,9 +130,7 @@ def evaluator(design: Design, settings: Settings) -> Evaluator:
         if known[name].low is not None:
             numbers[name] = np.array([_number(level, known[name]) for level in labels[name].levels])[codes]
     clocks = {
-        name: np.floor(np.clip(values * SECONDS[known[name].kind] + known[name].utc_offset, -1e15, 1e15)).astype(
-            "M8[s]"
-        )
+        name: np.broadcast_to(settings.get(clock_of(name), _clock(known[name], values)), count)
         for name, values in numbers.items()
         if name in known and known[name].kind in SECONDS
     }
@@ -140,6 +145,12 @@ def evaluator(design: Design, settings: Settings) -> Evaluator:
         doubles=PRECISE_DOUBLES,
         strict=False,
     )
+
+
+def _clock(variable: Variable, values: Floats) -> Array:
+    seconds = values * SECONDS[variable.kind]
+    offsets = variable.offsets(seconds) if variable.kind == "datetime" else 0
+    return np.floor(np.clip(seconds + offsets, -1e15, 1e15)).astype("M8[s]")
 
 
 def _number(level: str, variable: Variable) -> float:

@@ -128,6 +128,9 @@ class Predictor:
             with np.errstate(all="ignore"):
                 result[:, block.origin.kept] = self._complete_rows(block)
         result[np.isinf(result)] = np.nan
+        return self.with_own_units(result)
+
+    def with_own_units(self, result: Floats) -> Floats:
         if self.back:
             means = [self.back.mean(result[0], self.estimate.smearing)] if self.estimate.smearing else []
             result = np.vstack([result, self.back(result), *means])

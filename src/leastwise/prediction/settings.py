@@ -7,7 +7,7 @@ from typing import Any
 from leastwise.data.options import ReadOptions
 from leastwise.design.block import Block
 from leastwise.design.design import Design, Variable, value_text
-from leastwise.design.formula.expressions import Name, names_in
+from leastwise.design.formula.expressions import Call, Name, lags_in, names_in
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula
 from leastwise.design.new_data import rows_to_predict
@@ -34,12 +34,20 @@ def input_named(design: Design, text: object, more: Iterable[str] = ()) -> str:
 
 
 def input_blocks(
-    design: Design, names: Iterable[str], data: Any, options: ReadOptions, label: str | None = None
+    design: Design,
+    names: Iterable[str],
+    data: Any,
+    options: ReadOptions,
+    label: str | None = None,
+    with_clocks: bool = False,
 ) -> Iterator[Block]:
     """Blocks whose origins have just these inputs. A column `label` arrives as a grouping."""
     known, levels = design.others | design.variables, categories(design)
     variables = {name: known.get(name, Variable("number")) for name in names}
     terms = [(Factor(name, Name(name), categorical=name in levels),) for name in variables]
+    if with_clocks:  # a term that reads the clock makes the reader keep it
+        times = (name for name, variable in variables.items() if variable.kind == "datetime")
+        terms += [(Factor(f"hour({name})", Call("hour", Name(name))),) for name in times]
     formula = Formula(design.formula.text, (), design.formula.responses, terms, True)
     reading = replace(design, spec=Spec(formula, by=(label,) if label else ()), variables=variables, others={})
     for block in rows_to_predict(reading, data, options).blocks():
@@ -48,12 +56,15 @@ def input_blocks(
 
 
 def held(design: Design, hold: Mapping[str, Any] | None, options: ReadOptions, weighted: bool) -> dict[str, Any]:
-    """As settings. With `weighted`, they may give a new observation's weight too."""
+    """As settings. With `weighted`, they may give a new observation's weight, or a lagged column."""
     if not isinstance(hold, Mapping | None):
         raise LeastwiseError(f"hold is a dict of values by column, not {type(hold).__name__}.")
     if not hold:
         return {}
-    more = weight_inputs(design) if weighted else ()
+    factors = (*design.formula.factors, *design.formula.offsets)
+    lagged = {lag.column for factor in factors for lag in lags_in(factor.expression).values()}
+    lagged -= set(names_in(design.formula.response.expression))
+    more = [*weight_inputs(design), *sorted(lagged)] if weighted else ()
     row = {input_named(design, name, more): [value] for name, value in hold.items()}
     origin = next(input_blocks(design, row, row, options)).origin
     if origin.census.missing:

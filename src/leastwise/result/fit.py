@@ -161,7 +161,7 @@ class Fit(Predictions, Questions, Reported):
         ax: Any = None,
         *,
         at: At = (),
-        forecast: int = 0,
+        forecast: "int | pl.DataFrame" = 0,
         seed: int = 0,
         **options: Unpack[ReadOptions],
     ) -> Any:
@@ -209,7 +209,7 @@ class Fit(Predictions, Questions, Reported):
         *,
         at: At = (),
         diagnose: bool = False,
-        forecast: int = 0,
+        forecast: "int | pl.DataFrame" = 0,
         seed: int = 0,
         **options: Unpack[ReadOptions],
     ) -> None:

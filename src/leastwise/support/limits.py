@@ -45,6 +45,8 @@ CONTRASTS = 20_000
 READINGS = 1_000_000  # to invert at once
 CALIBRATIONS = 1_000  # different settings of the other predictors among them
 FORECAST = 100_000
+LAGGED_FORECAST = 2_000  # steps through a response's own lags
+BACKTEST_ORIGINS = 12
 PLOTTED_LEVELS = 60
 
 SEPARATE_FITS = 200_000  # groups that are fitted one by one

@@ -20,6 +20,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.descent.batch import GradientDescent
 from leastwise.estimators.descent.textbook import largest_stable_rate
 from leastwise.estimators.penalised.estimate import Penalty
+from leastwise.inference.after.horizon import time_column
 from leastwise.inference.influence import check_fitted_rows
 from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
@@ -35,19 +36,21 @@ from leastwise.support.wording import quoted
 _PANEL_INCHES = (5.2, 4.1)
 
 
-def fit_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: int = 0) -> list[Panel]:
-    """The picture of the fit, and any that its kind adds."""
+def fit_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: Any = 0) -> list[Panel]:
+    """The picture of the fit, and any that its kind adds. `forecast` is a number of steps, or a forecast's frame."""
     design, panels = fit.estimate.design, _main_panels(fit, sample, at, forecast)
     if design.formula.absorbed and events.event_terms(design):
         panels = [*events.event_panels(fit, None), *panels]
     return panels + (path.path_panels(fit) if fit.estimate.section(Penalty) else [])
 
 
-def _main_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: int) -> list[Panel]:
+def _main_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: Any) -> list[Panel]:
     axis, group = axis_and_group(fit.estimate.design)
     few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= limits.PLOTTED_LEVELS
-    if forecast or (few_levels and through_time.is_seasonal(fit.estimate.design, sample)):
-        return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, forecast=forecast)]
+    if (ahead := through_time.forecast_columns(fit, forecast)) and axis != time_column(fit.estimate.design):
+        return [partial(through_time.series_plot, fit=fit, sample=sample, ahead=ahead)]
+    if ahead or (few_levels and through_time.is_seasonal(fit.estimate.design, sample)):
+        return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, ahead=ahead)]
     if few_levels and (axis or group):
         return [partial(fitted.line_plot if axis else fitted.levels_plot, fit=fit, sample=sample, at=at)]
     return [

@@ -12,6 +12,7 @@ from leastwise.design.design import Design
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
+from leastwise.inference.after.horizon import time_column
 from leastwise.inference.influence import Measurer
 from leastwise.prediction.predictor import Predictor
 from leastwise.support.arrays import Array, Integers
@@ -81,6 +82,8 @@ def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, bloc
     columns = {"lot": _lots(places, seed), "line": places.numbers, "observed": block.observed}
     if axis:
         columns["x"] = block.origin.inputs[axis]
+    if (time := time_column(design)) in block.origin.inputs:
+        columns["time"] = block.origin.inputs[time or ""]
     if group:
         design.check_levels(block)
         labels, known = block.origin.labels[group], {level: k for k, level in enumerate(design.variables[group].levels)}

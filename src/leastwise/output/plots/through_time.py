@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,16 +12,25 @@ from matplotlib.axes import Axes
 
 from leastwise.design.design import Design
 from leastwise.design.formula.expressions import CALENDAR, calls_in
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.resistant.estimate import least_squares_beside
-from leastwise.inference.after.forecast import future, predicted
+from leastwise.inference.after.forecast import forecast
+from leastwise.inference.after.horizon import time_column, time_variable
 from leastwise.inference.result import Result
 from leastwise.output.plots import scales, style
-from leastwise.output.plots.fitted import mark_predictions
+from leastwise.output.plots.fitted import Entries, mark_predictions
 from leastwise.output.plots.sample import Sample, axis_and_group
+from leastwise.prediction.grid import Settings, grid, weights_at
 from leastwise.prediction.points import Point
+from leastwise.prediction.predictor import Interval, Predictor
+from leastwise.support.arrays import Floats
 from leastwise.support.wording import percent
 
 _REGULAR = 0.8  # the share of changes of level that must go to that level's usual successor
+_DRAWN = ("time", "estimate", "low", "high")
+
+Columns = dict[str, list[Any]]
 
 
 def is_seasonal(design: Design, sample: Sample) -> bool:
@@ -39,9 +49,37 @@ def is_seasonal(design: Design, sample: Sample) -> bool:
     return bool(changes.max(axis=1).sum() - count >= _REGULAR * (changes.sum() - count))
 
 
-def time_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point], forecast: int) -> None:
+def forecast_columns(fit: Result, wanted: Any) -> Columns:
+    """From a number of steps, or from the frame that a forecast gave. Empty if none is wanted."""
+    is_frame = hasattr(wanted, "columns")
+    if not (is_frame or wanted):
+        return {}
+    if not time_variable(fit.estimate.design):
+        raise LeastwiseError("A forecast is drawn against its time. Name that with --time (time= in Python).")
+    if not is_frame:
+        return forecast(fit.estimate, wanted, {}, fit.level).columns
+    if not set(_DRAWN) <= set(wanted.columns):
+        raise LeastwiseError("forecast= is a number of steps, or the frame that fit.forecast() returns.")
+    return {name: list(wanted[name]) for name in _DRAWN}
+
+
+def series_plot(ax: Axes, fit: Result, sample: Sample, ahead: Columns) -> None:
+    """For a model of more than time, whose fitted values are known only at the rows."""
+    design, order = fit.estimate.design, np.argsort(sample["time"])
+    time, variable = time_column(design), time_variable(design)
+    assert time
+    assert variable
+    places = scales.placed(variable, sample["time"][order])
+    dots = style.points(ax, places, sample["observed"][order], total=sample.total)
+    (line,) = ax.plot(places, sample["fitted"][order], color=style.BLACK, linewidth=1.3)
+    entries = [(dots, "observed"), (line, "fitted"), *_forecast_curve(ax, fit, ahead)]
+    scales.number_ticks(ax, variable)
+    style.label(ax, f"{design.response} against {time}", time, design.response, sample.caption)
+    style.legend(ax, entries)
+
+
+def time_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point], ahead: Columns) -> None:
     design = fit.estimate.design
-    name, ahead = future(design, forecast) if forecast else (None, None)
     axis, group = axis_and_group(design)
     assert axis
     variable = design.variables[axis]
@@ -50,27 +88,43 @@ def time_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point], foreca
     if group:
         settings[group] = np.array(design.variables[group].levels, object)[sample["group"][rows]]
     dots = style.points(ax, scales.placed(variable, sample["x"]), sample["observed"], total=sample.total)
-    entries = [(dots, "observed"), *_curve(ax, fit, axis, settings, "fitted", style.BLACK, style.BLUE)]
+    places, values = scales.placed(variable, x), _predicted(fit.estimate, settings, fit.level)
+    entries = [(dots, "observed"), *_curve(ax, fit, places, values, "fitted", style.BLACK, style.BLUE)]
     if plain := least_squares_beside(fit.estimate):
-        line = predicted(plain, settings, "confidence", fit.level)["estimate"]
-        entries += [(ax.plot(scales.placed(variable, x), line, ":", color=style.VERMILION)[0], "least squares")]
-    if name:
-        entries += _curve(ax, fit, axis, {axis: ahead}, "forecast", style.VERMILION, style.VERMILION)[:1]
+        line = _predicted(plain, settings, fit.level)[0]
+        entries += [(ax.plot(places, line, ":", color=style.VERMILION)[0], "least squares")]
+    if ahead:
+        entries += _forecast_curve(ax, fit, ahead)[:1]
     entries += mark_predictions(ax, at, [scales.placed(variable, point.values[axis]) for point in at])
     scales.number_ticks(ax, variable)
     style.label(ax, f"{design.response} against {axis}", axis, design.response, sample.caption)
     style.legend(ax, entries)
 
 
-def _curve(
-    ax: Axes, fit: Result, axis: str, settings: dict[str, Any], label: str, ink: str, tint: str
-) -> list[tuple[Any, str]]:
-    found = predicted(fit.estimate, settings, "prediction", fit.level)
-    places = scales.placed(fit.estimate.design.variables[axis], settings[axis])
+def _predicted(estimate: Estimate, settings: Settings, level: float) -> Floats:
+    block = grid(estimate, settings).block(estimate.design, weights_at(estimate.design, settings))
+    return Predictor(estimate, Interval("prediction", level))(block)
+
+
+def _forecast_curve(ax: Axes, fit: Result, ahead: Columns) -> Entries:
+    places = np.array([_place(time) for time in ahead["time"]])
+    order, values = np.argsort(places), np.array([ahead[name] for name in _DRAWN[1:]], float)
+    return _curve(ax, fit, places[order], values[:, order], "forecast", style.VERMILION, style.VERMILION)
+
+
+def _place(time: Any) -> Any:
+    """The axis is in UTC."""
+    if isinstance(time, dt.datetime) and time.tzinfo:
+        time = time.astimezone(dt.UTC).replace(tzinfo=None)
+    return np.datetime64(time, "us") if isinstance(time, dt.date) else time
+
+
+def _curve(ax: Axes, fit: Result, places: Any, values: Floats, label: str, ink: str, tint: str) -> Entries:
+    estimates, lows, highs = values
     is_short = len(places) < 4  # a band needs some length to be seen
-    (line,) = ax.plot(places, found["estimate"], "o-" if is_short else "-", color=ink, linewidth=1.3)
-    entries: list[tuple[Any, str]] = [(line, label)]
-    if not np.isnan(found["low"]).all():
-        band = ax.fill_between(places, found["low"], found["high"], color=tint, alpha=0.18, linewidth=6 * is_short)
+    (line,) = ax.plot(places, estimates, "o-" if is_short else "-", color=ink, linewidth=1.3)
+    entries: Entries = [(line, label)]
+    if not np.isnan(lows).all():
+        band = ax.fill_between(places, lows, highs, color=tint, alpha=0.18, linewidth=6 * is_short)
         entries.append((band, f"{percent(fit.level)} prediction"))
     return entries
