@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
 
 import leastwise as lw
 from leastwise.inference.forecasting import kalman
@@ -97,7 +98,7 @@ def test_a_long_series_gives_one_state_in_any_order_and_starts_where_it_is():
         ("y ~ date", range(6), {}, "too short"),
         ("y ~ date", [*range(30), 7], {}, "repeat"),
         ("y ~ date + lag(y)", range(30), {"time": "date"}, "own lags"),
-        ("y ~ date + price", range(30), {}, "--time"),
+        ("y ~ w + price", range(30), {}, "--time"),
         ("y ~ date", range(30), {"method": "quantile"}, "mean"),
     ],
 )
@@ -154,3 +155,37 @@ def test_too_large_a_fit_by_group_keeps_no_rows_and_says_so(monkeypatch):
     if not fits._responses[0].batched:
         pytest.skip("needs the kernel")
     assert "too large" in why_no_state(fits["a"].estimate)
+
+
+@pytest.mark.filterwarnings("ignore:.*undefined")
+@pytest.mark.parametrize(
+    ("formula", "options"), [("log(y + 999) ~ date + month(date)", {}), ("y ~ 1", {"time": "date"})]
+)
+def test_groups_forecast_together_as_each_does_alone(formula, options):
+    each, stacked = stores()
+    found = lw.fit_by(formula, stacked, "store", **options).forecast(14, level=0.8)
+    for name, data in each.items():
+        alone = lw.fit(formula, data, **options).forecast(14, level=0.8)
+        assert_frame_equal(found.filter(store=name).drop("store"), alone, rel_tol=1e-8)
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_each_group_takes_its_own_future_rows(from_file, tmp_path):
+    each, stacked = stores()
+    future = pl.DataFrame({"store": list("abab"), "date": months([40, 40, 41, 42]), "price": [1.0, 2, 3, 4]})
+    future.write_csv(path := tmp_path / "future.csv")
+    fits = lw.fit_by("y ~ date + price", stacked.filter(pl.col("store") < "c"), "store")
+    found = fits.forecast(path if from_file else future)
+    for name in "ab":
+        fit = lw.fit("y ~ date + price", each[name])
+        assert fit.estimate.section(SeriesState)
+        assert_frame_equal(
+            found.filter(store=name).drop("store"), fit.forecast(future.filter(store=name)), rel_tol=1e-8
+        )
+
+
+def test_with_ar1_noise_the_last_residual_decays():
+    data = monthly(range(60))
+    fit = lw.fit(SEASONAL, data, noise="ar1")
+    rho, future = fit.to_dict()["noise"]["rho"], pl.DataFrame({"date": months(range(60, 74))})
+    assert_allclose(ahead(fit)[0], fit.predict(future) + fit.residuals(data)[-1] * rho ** np.arange(1, 15), rtol=1e-7)

@@ -20,7 +20,7 @@ from leastwise.estimators.problem import FirstPass, Problem, Transform
 from leastwise.estimators.registry import TRANSFORMS, transform_class
 from leastwise.inference.bootstrap import bootstrapped
 from leastwise.inference.forecasting.fitting import with_state
-from leastwise.inference.forecasting.state import time_of
+from leastwise.inference.forecasting.state import may_have_state
 from leastwise.inference.reliability import error_notes
 from leastwise.inference.sandwich import sandwich
 from leastwise.inference.spread import spread_cautions
@@ -31,7 +31,7 @@ from leastwise.support.wording import Caution, printable_note
 
 
 def fit_rows(rows: Rows, estimator: Estimator) -> list[Fit]:
-    rows = replace(rows, is_sampled=_checks_itself(rows.reader.spec), latest_by=time_of(rows.reader.spec))
+    rows = replace(rows, is_sampled=_checks_itself(rows.reader.spec), keeps_latest=may_have_state(rows.reader.spec))
     return [solve(problem, estimator) for problem in pose(rows, estimator)]
 
 
@@ -64,7 +64,7 @@ def pose(rows: Rows, estimator: Estimator, gathered: Tally | None = None) -> lis
     found = gathered or gather(rows, precise)
     check_rows(found.census)
     design, *others = rows.reader.designs(found.census)
-    again = replace(rows, expected=found.census.rows, is_sampled=False, latest_by=None)
+    again = replace(rows, expected=found.census.rows, is_sampled=False, keeps_latest=False)
     first = FirstPass(design, found, again, gather, precise)
     return [first, *(replace(first, design=other, sibling=first) for other in others)]
 
@@ -81,9 +81,9 @@ def _gather(estimator: Estimator, rows: Rows, precise: bool) -> Tally:
 def solve(given: Problem, estimator: Estimator) -> Fit:
     estimate, cautions = _estimate(given, estimator)
     estimate, census = _validated(estimate, given, estimator), given.tally.census
-    if (latest := given.tally.latest) and (time := time_of(given.design.spec)):
+    if latest := given.tally.latest:
         is_exact = type(estimator) is LeastSquares or estimate.offers("diagnostics")
-        estimate = with_state(estimate, latest.pieces, time, census.kinds[time], is_exact)
+        estimate = with_state(estimate, latest.pieces, is_exact)
     return as_fit(estimate, census, given.rows.paths, cautions)
 
 

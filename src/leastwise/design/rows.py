@@ -39,7 +39,7 @@ class Rows:
     paths: tuple[str, ...] = ()  # of the files read, which no output may replace
     expected: int | None = None  # how many usable rows the first pass found
     is_sampled: bool = False  # a first pass also keeps a `Sample`
-    latest_by: str | None = None  # and the `Latest` rows by this column
+    keeps_latest: bool = False  # and the `Latest` rows in time
 
     def blocks(self, precise: bool = True) -> Iterator[Block]:
         for part in self.parts:

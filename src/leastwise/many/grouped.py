@@ -59,7 +59,7 @@ def _in_a_batch(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[
         estimates, is_hard, *sums = (
             (*batched.solve(), None, None) if is_classical else robust.solve_robustly(batched, labels, rows)
         )
-        series = group_series(batched.design, census, series_rows, estimates.coef, batched.design_of)
+        series = group_series(batched.design, series_rows, estimates.coef, batched.design_of)
         responses.append(replace(GroupFits(batched.design, estimates, {}, batched, *sums), series=series))
         hard.append(is_hard)
     if (any_hard := np.any(hard, axis=0)).any():

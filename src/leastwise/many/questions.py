@@ -1,8 +1,9 @@
 """Puts any question that one fit answers to each of many."""
 
+import numbers
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import add
@@ -75,12 +76,21 @@ class Members:
         question: Callable[[int, Fit], Reply],
         notes_of: Callable[[Reply], Sequence[str]] = lambda reply: (),
         most: int | None = None,
+        alike: Callable[[int, Fit, Reply], Mapping[int, Reply]] = lambda member, fit, reply: {},
     ) -> "Replies[Reply]":
-        """Until `most` fits have answered. A refusal becomes a caution, unless every fit refuses."""
+        """Until `most` fits have answered. A refusal becomes a caution, unless every fit refuses.
+
+        From one fit's reply, `alike` may give those of later members, which share its notes and are not asked.
+        """
+        shared = dict[int, tuple[Reply, list[str]]]()
         answers, notes, refusals, asked = dict[int, Reply](), NoteCounts(), list[str](), 0
         while asked < len(self) and len(answers) != most:
             progress.report("Asking each fit", asked, len(self))
             member, asked = asked, asked + 1
+            if member in shared:
+                answers[member], own = shared.pop(member)
+                notes.add(member, own)
+                continue
             group, grouped = self.locate(member)
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", UserWarning)
@@ -93,7 +103,9 @@ class Members:
                     own = [Caution(f"No answer. {refusal}")]
                     if grouped.has_fit[group] or member == len(self) - 1:
                         refusals.append(f"For {self.title(member)}: {refusal}")
-            notes.add(member, map(printable_note, [*own, *(Caution(each.message) for each in caught)]))
+            notes.add(member, own := list(map(printable_note, [*own, *(Caution(each.message) for each in caught)])))
+            if member in answers and not isinstance(fit, str):
+                shared |= {later: (reply, own) for later, reply in alike(member, fit, answers[member]).items()}
         if not answers:
             raise LeastwiseError(f"No fit has an answer. {refusals[0]}")
         return Replies(self, answers, list(notes.sentences(asked, "fit", self.title)))
@@ -177,6 +189,33 @@ def scores(members: Members, data: Any, options: ReadOptions) -> "Replies[dict[s
     return Replies(members, answers, notes)
 
 
+def forecasts(
+    members: Members, future: Any, hold: Mapping[str, Any] | None, level: float | None, options: ReadOptions
+) -> "Replies[pl.DataFrame]":
+    from leastwise.many.forecasts import future_rows_by_group, of_cohort
+
+    count = len(members.responses)
+
+    def alike(member: int, fit: Fit, frame: "pl.DataFrame") -> dict[int, "pl.DataFrame"]:
+        group, grouped = members.locate(member)
+        frames = of_cohort(grouped, group, fit, frame, fit._held(hold, True), fit._level(level))
+        return {later * count + member % count: each for later, each in frames.items()}
+
+    if isinstance(future, numbers.Number | None):
+        return members.ask(lambda _, fit: fit.forecast(future, hold=hold, level=level), alike=alike)
+    data = source(future, reread=True, **options)
+    tables = members.labels and future_rows_by_group(members.labels, members.responses[0].design, data)
+
+    def at_rows(member: int, fit: Fit) -> "pl.DataFrame":
+        if not isinstance(tables, dict):
+            return fit.forecast(data, hold=hold, level=level)
+        if member // count not in tables:
+            raise LeastwiseError("The future rows have none of this group.")
+        return fit.forecast(tables[member // count], hold=hold, level=level, **options)
+
+    return members.ask(at_rows)
+
+
 def as_frame(answer: Any) -> "pl.DataFrame":
     """A record becomes a row of its single values, with its sentences joined."""
     import polars as pl
@@ -239,13 +278,23 @@ class GroupQuestions:
     contrasts = _of_each(Fit.contrasts)
     combine = _of_each(Fit.combine)
     invert = _of_each(Fit.invert)
-    forecast = _of_each(Fit.forecast)
     effects = _of_each(Fit.effects)
     path = _of_each(Fit.path)
     cv_curve = _of_each(Fit.cv_curve)
     slopes = _of_each(Fit.slopes, reads_rows=True)
     diagnose = _of_each(Fit.diagnose, reads_rows=True)
     influence = _of_each(Fit.influence, reads_rows=True)
+
+    def forecast(
+        self,
+        steps: Any,
+        *,
+        hold: Mapping[str, Any] | None = None,
+        level: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> "pl.DataFrame":
+        """`Fit.forecast` for each fit, as one frame. Future rows that name their group are for that group alone."""
+        return _warned(forecasts(self._members, steps, hold, level, options))
 
     def score(self, data: Any, **options: Unpack[ReadOptions]) -> "pl.DataFrame":
         """`Fit.score` for each fit, on the rows of its group, as one frame."""

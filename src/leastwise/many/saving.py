@@ -103,7 +103,7 @@ def _response_from(content: dict[str, Any], records: Records | None, count: int)
     if fourth is not None and (meat is None or fourth.shape != (count, moment_count(terms, design.spec.errors.kind))):
         raise ValueError("the design and the fourth moments disagree")
     states = None if content.get("series") is None else typed(content["series"], GroupStates)
-    if states and not (states.cohorts.shape == states.places.shape == (count,)):
+    if states and states.cohorts.shape != (count,):
         raise ValueError("the groups and their states disagree")
     batched = Batched(design, records) if records else None
     return GroupFits(design, blank, separate, batched, meat, fourth, states and GroupSeries(states))

@@ -16,7 +16,7 @@ from leastwise.design.spec import Errors, Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimator import Estimator
-from leastwise.inference.forecasting.state import time_of
+from leastwise.inference.forecasting.state import may_have_state
 from leastwise.many.levels import narrowed
 from leastwise.pipeline import pose, solve
 from leastwise.result import Fit
@@ -106,7 +106,7 @@ def fit_separately(
     design = narrowed(design, some.origin.census)
     try:
         # With no sample of rows, since the fits of a batch have none, and the two routes must agree.
-        own = replace(as_rows([some], design, paths), latest_by=time_of(design.spec) if keeps_state else None)
+        own = replace(as_rows([some], design, paths), keeps_latest=keeps_state and may_have_state(design.spec))
         return solve(pose(own, estimator)[0], estimator)
     except LeastwiseError as refusal:
         reason, spec, errors = str(refusal), design.spec, design.spec.errors

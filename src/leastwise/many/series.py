@@ -2,22 +2,31 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from leastwise.data.columns import Kind
 from leastwise.data.places import Places
 from leastwise.design.block import Block, Origin
 from leastwise.design.census import Census
 from leastwise.design.design import Design
+from leastwise.design.profile import time_of
 from leastwise.design.spec import Spec
 from leastwise.design.time.latest import ROWS, TimedRows, times_of
-from leastwise.inference.forecasting.fitting import FEWEST_ROWS, REPEATED, TOO_SHORT, History, can_refit, states_of
-from leastwise.inference.forecasting.state import NoSeriesState, SeriesState, layout_values, time_of
+from leastwise.inference.forecasting.fitting import FEWEST_ROWS, History, can_refit, states_of
+from leastwise.inference.forecasting.state import (
+    REPEATED,
+    TOO_SHORT,
+    NoSeriesState,
+    SeriesState,
+    has_regular_time,
+    layout_values,
+    may_have_state,
+)
+from leastwise.many.separate import runs_of
 from leastwise.support.arrays import Floats, Integers
 
 State = SeriesState | NoSeriesState
@@ -41,7 +50,8 @@ class SeriesRows:
     is_dropped: bool = False
 
     def add(self, block: Block, codes: Integers, spec: Spec) -> None:
-        if not (time := time_of(spec)) or (times := times_of(block, time)) is None:
+        time = time_of(spec, block.origin.census.kinds) if may_have_state(spec) else None
+        if not time or (times := times_of(block, time)) is None:
             return
         self.is_dropped |= not spec.time and _is_continuous(block.origin.census, time, times)
         origin = Origin(census=Census(), places=Places.of_rows("", 0, 0), kept=slice(None))
@@ -73,17 +83,15 @@ class GroupStates:
     """Groups with the same times, predictors and weights form a cohort, which goes through one filter."""
 
     cohorts: Integers  # each group's
-    places: Integers  # and its place in that
     states: list[SeriesState | None]  # by cohort, if they are worked out
     reasons: list[str | None]  # or why there are none
 
     def of_cohort(self, cohort: int) -> State:
         return self.states[cohort] or NoSeriesState(self.reasons[cohort] or "")
 
-    def members(self) -> Iterator[tuple[int, Integers]]:
-        order = np.lexsort([self.places, self.cohorts])
-        cohorts, starts = np.unique(self.cohorts[order], return_index=True)
-        return zip(cohorts.tolist(), np.split(order, starts[1:]), strict=True)
+    @cached_property
+    def members(self) -> dict[int, Integers]:
+        return dict(runs_of(self.cohorts))
 
 
 class GroupSeries:
@@ -95,11 +103,16 @@ class GroupSeries:
     def __reduce__(self) -> tuple[Any, ...]:
         return GroupSeries, (self.settled(),)  # so that no rows leave the process
 
-    def of(self, group: int) -> State:
+    def cohort_of(self, group: int) -> tuple[State, Integers]:
+        """Its states, and its groups in their order."""
         source = self._source
         known = source if isinstance(source, GroupStates) else source.known
-        state = source.of_cohort(int(known.cohorts[group]))
-        return state.of_series(int(known.places[group])) if isinstance(state, SeriesState) else state
+        cohort = int(known.cohorts[group])
+        return source.of_cohort(cohort), known.members[cohort]
+
+    def of(self, group: int) -> State:
+        state, groups = self.cohort_of(group)
+        return state.of_series(int(groups.searchsorted(group))) if isinstance(state, SeriesState) else state
 
     def settled(self) -> GroupStates:
         """Works out every state, and lets the rows go."""
@@ -114,8 +127,6 @@ class GroupSeries:
 class PendingStates:
     design: Design
     rows: SeriesRows
-    time: str
-    kind: Kind
     coef: Floats  # terms × groups
     design_of: Callable[[int], Design]  # with one group's levels
 
@@ -144,8 +155,8 @@ class PendingStates:
     @cached_property
     def known(self) -> GroupStates:
         """The first two cohorts are of the groups that are too short, and of those whose times repeat."""
-        cohorts, places = np.zeros((2, self.coef.shape[1]), int)
-        too_large = GroupStates(cohorts, places, [None], [_TOO_LARGE.reason])
+        cohorts = np.zeros(self.coef.shape[1], int)
+        too_large = GroupStates(cohorts.copy(), [None], [_TOO_LARGE.reason])
         if self.rows.is_dropped:
             return too_large
         edges, alike = self._sorted[1], defaultdict(list)
@@ -158,20 +169,16 @@ class PendingStates:
                 alike[hashlib.sha256(rows[:, :-1].tobytes()).digest() if is_whole else group].append(group)
         members = [groups[k : k + _COHORT] for groups in alike.values() for k in range(0, len(groups), _COHORT)]
         if len(members) > _MOST_COHORTS:
-            return replace(too_large, cohorts=places)
+            return too_large
         for cohort, groups in enumerate(members, 2):
-            cohorts[groups], places[groups] = cohort, range(len(groups))
+            cohorts[groups] = cohort
         unknown = [None] * len(members)
-        return GroupStates(cohorts, places, [None, None, *unknown], [TOO_SHORT.reason, REPEATED.reason, *unknown])
-
-    @cached_property
-    def _members(self) -> dict[int, Integers]:
-        return dict(self.known.members())
+        return GroupStates(cohorts, [None, None, *unknown], [TOO_SHORT.reason, REPEATED.reason, *unknown])
 
     def of_cohort(self, cohort: int) -> State:
         known = self.known
         if not (known.states[cohort] or known.reasons[cohort]):
-            if isinstance(state := self._filtered(self._members[cohort]), SeriesState):
+            if isinstance(state := self._filtered(known.members[cohort]), SeriesState):
                 known.states[cohort] = state
             else:
                 known.reasons[cohort] = state.reason
@@ -185,13 +192,13 @@ class PendingStates:
         if corrects_fit := not can_refit(design, edges[first + 1] - edges[first]):
             responses -= columns[:, self.design.columns] @ np.nan_to_num(self.coef[:, groups])
         history = History(times, columns.T[self.design.positions(design.layout)], weights, units)
-        return states_of(design, history, responses, self.time, self.kind, corrects_fit)
+        return states_of(design, history, responses, corrects_fit)
 
 
 def group_series(
-    design: Design, census: Census, rows: SeriesRows, coef: Floats, design_of: Callable[[int], Design]
+    design: Design, rows: SeriesRows, coef: Floats, design_of: Callable[[int], Design]
 ) -> GroupSeries | None:
     """None if the groups are no time series."""
-    if not (rows.rows and (time := time_of(design.spec)) and (design.spec.time or design.variables[time].step)):
+    if not (rows.rows and has_regular_time(design)):
         return None
-    return GroupSeries(PendingStates(design, rows, time, census.kinds[time], coef, design_of))
+    return GroupSeries(PendingStates(design, rows, coef, design_of))

@@ -17,6 +17,7 @@ from leastwise.design.block import Block, Columns
 from leastwise.design.census import Census
 from leastwise.design.rows import Reader, Rows
 from leastwise.design.sample import Sample
+from leastwise.design.spec import Spec
 from leastwise.design.time.latest import Latest
 from leastwise.design.width import FOR_MOMENTS
 from leastwise.moments.kernel import kernel_moments
@@ -63,8 +64,8 @@ def survey(
     rows.reader.check(Census())
     if rows.is_sampled:
         summarise = partial(_with_sample, summarise)
-    if rows.latest_by:
-        summarise = partial(_with_latest, summarise, rows.latest_by)
+    if rows.keeps_latest:
+        summarise = partial(_with_latest, summarise, rows.reader.spec)
     return rows.fold(summarise, partial(merge_tallies, rows.reader), precise, survey=True, in_place=in_place) or Tally()
 
 
@@ -72,8 +73,8 @@ def _with_sample(summarise: Callable[[Block], Tally], block: Block) -> Tally:
     return replace(summarise(block), sample=Sample.of(block) if len(block) else None)
 
 
-def _with_latest(summarise: Callable[[Block], Tally], time: str, block: Block) -> Tally:
-    return replace(summarise(block), latest=Latest.of(block, time))
+def _with_latest(summarise: Callable[[Block], Tally], spec: Spec, block: Block) -> Tally:
+    return replace(summarise(block), latest=Latest.of(block, spec))
 
 
 def census_only(rows: Rows) -> Tally:

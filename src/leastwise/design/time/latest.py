@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.block import Block
+from leastwise.design.profile import time_of
 from leastwise.design.sample import bare
+from leastwise.design.spec import Spec
 from leastwise.support.arrays import Floats, Integers
 
 ROWS = 2048
@@ -27,10 +29,10 @@ class TimedRows(NamedTuple):
         return self if len(rows) == len(self.times) else TimedRows(self.block.take(rows), self.times[rows])
 
 
-def times_of(block: Block, time: str) -> Floats | None:
-    """None if the column is a category."""
+def times_of(block: Block, time: str | None) -> Floats | None:
+    """None if there is no such column, or it is a category."""
     origin = block.origin
-    return origin.times.parts[0][origin.kept] if origin.times else origin.inputs.get(time)
+    return origin.times.parts[0][origin.kept] if origin.times else origin.inputs.get(time or "")
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ class Latest:
     pieces: tuple[TimedRows, ...]
 
     @classmethod
-    def of(cls, block: Block, time: str) -> "Latest | None":
-        if not len(block) or (times := times_of(block, time)) is None:
+    def of(cls, block: Block, spec: Spec) -> "Latest | None":
+        if not len(block) or (times := times_of(block, time_of(spec, block.origin.census.kinds))) is None:
             return None
         rows = _latest(times)
         return cls((TimedRows(bare(block, rows), times[rows]),))

@@ -6,15 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.data.columns import Kind
-from leastwise.design.design import Design
+from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import Call, Name
-from leastwise.design.time.cadence import SECONDS, Step, step_of
+from leastwise.design.profile import Profile
+from leastwise.design.time.cadence import SECONDS
 from leastwise.design.time.latest import ROWS, TimedRows
 from leastwise.estimators.estimate import Estimate
+from leastwise.inference.after.horizon import next_times, time_column, time_variable
 from leastwise.inference.forecasting.averaging import ar1_model, averaged, serial_models
 from leastwise.inference.forecasting.kalman import Schedule
-from leastwise.inference.forecasting.state import NoSeriesState, SeriesState, layout_values, seasons_of
+from leastwise.inference.forecasting.state import (
+    IRREGULAR,
+    REPEATED,
+    TOO_SHORT,
+    NoSeriesState,
+    SeriesState,
+    has_regular_time,
+    layout_values,
+    seasons_of,
+)
 from leastwise.support.arrays import Floats, Integers
 
 _CYCLES = {"month": 365.25, "quarter": 365.25, "weekday": 7.0, "hour": 1.0}  # in days
@@ -24,9 +34,6 @@ _MOST_REGRESSORS = 64  # the filter costs their square at every time
 _LONGEST = 1 << 20  # steps, gaps included
 _STEP_FROM = 24  # latest times
 _DEPENDENT = 1e-13
-
-TOO_SHORT = NoSeriesState("the series is too short to tell")
-REPEATED = NoSeriesState("the times repeat")
 
 
 class History(NamedTuple):
@@ -49,10 +56,10 @@ class History(NamedTuple):
         )
 
 
-def with_state(estimate: Estimate, pieces: Sequence[TimedRows], time: str, kind: Kind, is_exact: bool) -> Estimate:
+def with_state(estimate: Estimate, pieces: Sequence[TimedRows], is_exact: bool) -> Estimate:
     """`is_exact` says that the solver is least squares, whose coefficients the filter can estimate afresh."""
     design = estimate.design
-    if not (design.spec.time or design.variables[time].step):
+    if not has_regular_time(design):
         return estimate
     if estimate.target != "mean":
         return estimate.with_section(NoSeriesState("this method does not fit a mean"))
@@ -63,7 +70,7 @@ def with_state(estimate: Estimate, pieces: Sequence[TimedRows], time: str, kind:
         residuals = np.concatenate([estimate.residuals(piece.block) for piece in pieces])
         responses = residuals[np.argsort(np.concatenate([piece.times for piece in pieces]), kind="stable")[-ROWS:]]
     rho = estimate.record().get("noise", {}).get("rho")
-    state = states_of(design, history, responses[:, None], time, kind, corrects_fit, rho)
+    state = states_of(design, history, responses[:, None], corrects_fit, rho)
     return attached(estimate, state.of_series(0) if isinstance(state, SeriesState) else state)
 
 
@@ -94,8 +101,6 @@ def states_of(
     design: Design,
     history: History,
     responses: Floats,
-    time: str,
-    kind: Kind,
     corrects_fit: bool = False,
     rho: float | None = None,
 ) -> SeriesState | NoSeriesState:
@@ -107,9 +112,13 @@ def states_of(
         return NoSeriesState("the rows are of several units")
     if not np.diff(times).all():
         return REPEATED
-    clock = times + (design.variables[time].utc_offset if time in design.variables else 0.0)
-    if not (step := step_of(clock[-_STEP_FROM:], kind)) or (gaps := _gaps(clock, step, kind)) is None:
-        return NoSeriesState("the times keep to no regular step")
+    time, variable = time_column(design), time_variable(design)
+    assert time
+    assert variable
+    latest = Profile(len(times), 0.0, tuple(times[-_STEP_FROM:]), (times[-1], variable.utc_offset), variable.zone)
+    step = latest.settled(kind := variable.kind)["step"]
+    if not step or (gaps := _gaps(times, variable._replace(step=step, high=times[0]))) is None:
+        return IRREGULAR
 
     terms = _seasonal_terms(design) if rho is None else []
     seasons, days = [places for places, _ in terms], np.ptp(times) / gaps.sum() * SECONDS.get(kind, 0) / 86_400
@@ -164,12 +173,15 @@ def _seasonal_terms(design: Design) -> list[tuple[list[int], float]]:
     return found
 
 
-def _gaps(times: Floats, step: Step, kind: Kind) -> Floats | None:
-    """The steps from each time to the next, after a first 0. None if two times fall in one step."""
-    length = (step.after(times[0], kind, _STEP_FROM)[-1] - times[0]) / _STEP_FROM
+def _gaps(times: Floats, variable: Variable) -> Floats | None:
+    """The steps from each time to the next, after a first 0. None if two times fall in one step.
+
+    `variable` ends at the first of the times.
+    """
+    length = (next_times(variable, _STEP_FROM)[-1] - times[0]) / _STEP_FROM
     if not (count := 1.2 * np.ptp(times) / length + 2) <= _LONGEST:
         return None
-    calendar = np.append(times[0], step.after(times[0], kind, int(count)))
+    calendar = np.append(times[0], next_times(variable, int(count)))
     gaps = np.rint(np.diff(np.interp(times, calendar, np.arange(len(calendar)))))
     return np.append(0.0, gaps) if gaps.all() else None
 

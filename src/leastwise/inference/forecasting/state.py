@@ -10,6 +10,7 @@ from leastwise.design.formula.expressions import lags_in, names_in
 from leastwise.design.spec import Spec
 from leastwise.design.time.cadence import Step
 from leastwise.estimators.estimate import Estimate, Section
+from leastwise.inference.after.horizon import time_column, time_variable
 from leastwise.inference.forecasting.kalman import accumulated
 from leastwise.support.arrays import Floats, Integers
 
@@ -77,6 +78,11 @@ class NoSeriesState(Section):
     reason: str
 
 
+TOO_SHORT = NoSeriesState("the series is too short to tell")
+REPEATED = NoSeriesState("the times repeat")
+IRREGULAR = NoSeriesState("the times keep to no regular step")
+
+
 def layout_values(design: Design, block: Block) -> Floats:
     """A row for each column of the layout."""
     return block.columns.dense_parts(design.layout, design.positions(block.columns.all_keys), doubles=1)[0]
@@ -103,20 +109,27 @@ def excluded(spec: Spec) -> str | None:
     }
     if any(name in lagged for response in formula.responses for name in names_in(response.expression)):
         return "the response's own lags carry its past"
-    if not spec.time and (lagged or len(formula.predictors) != 1):
-        return "the fit has no time. Name its column with --time (time= in Python)"
     return None
 
 
-def time_of(spec: Spec) -> str | None:
-    """The column along which a fit may be one time series."""
-    if spec.formula.is_positional or excluded(spec):
-        return None
-    return spec.time or spec.formula.predictors[0]
+def may_have_state(spec: Spec) -> bool:
+    return not (spec.formula.is_positional or excluded(spec))
 
 
 def why_no_state(estimate: Estimate) -> str:
     """The rest of the sentence "The noise is taken to be independent, because ...", with no full stop."""
     if section := estimate.section(NoSeriesState):
         return section.reason
-    return excluded(estimate.design.spec) or "the model keeps no state of its series. Fit it again from its rows"
+    if reason := excluded(estimate.design.spec):
+        return reason
+    if not time_column(estimate.design):
+        return "the fit has no time. Name its column with --time (time= in Python)"
+    if not has_regular_time(estimate.design):
+        return IRREGULAR.reason
+    return "the model keeps no state of its series. Fit it again from its rows"
+
+
+def has_regular_time(design: Design) -> bool:
+    """A column that is named as the time may be regular in each group, though not in the whole table."""
+    variable = time_variable(design)
+    return bool(variable and (design.spec.time or variable.step))
