@@ -37,6 +37,7 @@ nav:
       - inference.md
       - cautions.md
       - after-the-fit.md
+      - forecasts.md
       - prediction.md
       - plots.md
       - tables.md

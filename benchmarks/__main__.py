@@ -19,6 +19,7 @@ SECTIONS = (
     "resistant",
     "findings",
     "intervals",
+    "forecasts",
     "descent",
     "cluster",
     "growth",

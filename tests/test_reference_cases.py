@@ -13,6 +13,7 @@ FILES = sorted(
         *CASES.glob("0.2/*.json"),
         *CASES.glob("0.3/reading.json"),
         *CASES.glob("0.3/combined.json"),
+        *CASES.glob("0.3/time.json"),
         *CASES.glob("0.3/inference.json"),
         *CASES.glob("0.3/conventional-*.json"),
     ]
