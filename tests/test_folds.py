@@ -305,3 +305,9 @@ def test_forward_folds_are_the_same_on_dask_and_once_saved(tmp_path):
 def test_too_few_times_or_units_are_named(options, found):
     with pytest.raises(lw.LeastwiseError, match=found):
         lw.fit("y ~ a", TIMED, folds=4, **options)
+
+
+@pytest.mark.parametrize("options", [{"time": "t", "folds": 4}, {"unit": "g", "method": "lasso"}])
+def test_a_stream_takes_folds_by_time_or_unit(options):
+    streamed = lw.fit("y ~ a", iter([TIMED[:50], TIMED[50:]]), **options)
+    assert streamed.cv == pytest.approx(lw.fit("y ~ a", TIMED, **options).cv, rel=1e-12)

@@ -159,3 +159,8 @@ def test_a_plot_draws_the_numbers_of_the_table(terms, future):
     ax = fit.plot(PAST, Figure().add_subplot(), forecast=future if isinstance(future, int) else table)
     assert_allclose(ax.lines[-1].get_ydata(), table["estimate"])
     assert set(ax.collections[-1].get_paths()[0].vertices[:, 1]) == {*table["low"], *table["high"]}
+
+
+def test_zoned_months_keep_their_day_and_hour():
+    times = pd.date_range("2021-03-01", periods=63, freq="MS", tz="Europe/Berlin")
+    assert lw.fit("y ~ t", sales(times[:60])).forecast(3)["time"].to_list() == list(times[60:])

@@ -197,3 +197,9 @@ def test_newey_west_stays_within_each_unit():
     expected = smf.ols("y ~ x", table).fit(cov_type="hac-panel", cov_kwds=settings)
     fit = lw.fit("y ~ x", table.sort_values("x"), lags=2, time="year", unit="firm")
     np.testing.assert_allclose(fit.stderr, expected.bse, rtol=1e-12)
+
+
+def test_a_saved_model_keeps_its_units_step(tmp_path):
+    lw.fit("y ~ lag(x)", dated("weeks"), time="day", unit="firm").save(tmp_path / "model.json")
+    fortnights = {"firm": ["a"] * 3, "day": pd.date_range("2021-01-04", periods=3, freq="14D"), "x": [1.0, 2, 3]}
+    assert np.isnan(lw.load(tmp_path / "model.json").predict(fortnights)).all()

@@ -13,6 +13,7 @@ from leastwise.estimators.folds.assignment import assignment_for
 from leastwise.estimators.folds.from_moments import validate_from_moments
 from leastwise.estimators.folds.gathering import gather as gather_folds
 from leastwise.estimators.folds.refitting import validate_by_refitting
+from leastwise.estimators.folds.scheme import scheme_of
 from leastwise.estimators.folds.section import Validation
 from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.notes import data_notes, weight_notes
@@ -48,7 +49,8 @@ def transforms_for(spec: Spec) -> list[Transform]:
 def rereads(spec: Spec, estimator: Estimator) -> bool:
     """Whether a stream must be kept for a second pass."""
     has_stages = transforms_for(spec) or spec.errors.kind != "classical" or spec.smearing
-    return bool(estimator.rereads or has_stages or _refits(spec, estimator))
+    lists_folds = (spec.folds is not None or estimator.validates(spec)) and scheme_of(spec) != "plain"
+    return bool(estimator.rereads or has_stages or lists_folds or _refits(spec, estimator))
 
 
 def _refits(spec: Spec, estimator: Estimator) -> bool:

@@ -67,7 +67,7 @@ class TableReader:
             reader = replace(reader, totals=reader._converter.knowing_totals(data.parts).totals)
         if lags:
             lags = lags.surveyed(data.parts, reader._batches, reader._kinds.get(self.spec.time or ""))
-            reader = replace(reader, lags=lags, spec=replace(self.spec, step=lags.timeline.step or None))
+            reader = replace(reader, lags=lags, spec=lags.spec)
         if calls:
             reader = replace(reader, spec=replace(reader.spec, learned=learn(calls, data.parts, reader._chosen, {})))
         return Rows(data.parts, reader, data.repeatable, data.paths)
