@@ -145,3 +145,27 @@ def test_intervals_for_a_trend_allow_for_the_doubt_about_the_noise(noise):
 def test_refusals(formula, options, reason):
     with pytest.raises(lw.LeastwiseError, match=reason):
         lw.fit(formula, panel(), noise="ar1", **PANEL | options)
+
+
+def is_cautioned(formula, data, **options):
+    return any(
+        "serially correlated" in each and "--noise" in each for each in lw.fit(formula, data, **options).cautions
+    )
+
+
+def test_serial_residuals_are_cautioned_in_any_order_and_in_a_stream():
+    data = series(np.random.default_rng(0), 9000, 0.4).sample(fraction=1, shuffle=True, seed=0)
+    assert is_cautioned("y ~ x", data.iter_slices(1000), time="t")
+    assert is_cautioned("y ~ t", data.with_columns(pl.col("t").cast(pl.Date)))
+    assert not is_cautioned("y ~ x", data)
+    assert not is_cautioned("y ~ x", data, time="t", noise="independent")
+    units = data.with_columns(u=pl.col("t") // 30, t=pl.col("t") % 30)
+    assert is_cautioned("y ~ x", units.iter_slices(3000), time="t", unit="u")
+    assert is_cautioned("y ~ x | u", units, time="t", unit="u")
+    assert is_cautioned("y ~ x", units, time="t", unit="u", method="huber")
+    assert not is_cautioned("y ~ x", units, time="t")
+
+
+def test_independent_noise_is_seldom_cautioned():
+    random = np.random.default_rng(0)
+    assert sum(is_cautioned("y ~ t", series(random, 50, 0), time="t") for _ in range(150)) <= 5

@@ -24,6 +24,7 @@ from leastwise.inference.forecasting.fitting import with_state
 from leastwise.inference.forecasting.state import may_have_state
 from leastwise.inference.reliability import error_notes
 from leastwise.inference.sandwich import sandwich
+from leastwise.inference.serial import serial_cautions
 from leastwise.inference.spread import spread_cautions
 from leastwise.moments.tally import Tally, tally
 from leastwise.prediction.back import smearing_errors
@@ -101,6 +102,7 @@ def _estimate(given: Problem, estimator: Estimator) -> tuple[Estimate, list[Caut
             estimate = bootstrapped(estimate, problem)
     cautions = list(spread_cautions(estimate, problem.sample()))
     estimate = replace(estimate, settings=estimator.keywords(), own_scores=None)
+    cautions += serial_cautions(estimate, given.tally.neighbours)
     if spec.smearing:
         estimate = replace(estimate, smearing=smearing_errors(estimate, given.rows))
     return estimate, cautions

@@ -38,7 +38,7 @@ class Rows:
     repeatable: bool = True
     paths: tuple[str, ...] = ()  # of the files read, which no output may replace
     expected: int | None = None  # how many usable rows the first pass found
-    is_sampled: bool = False  # a first pass also keeps a `Sample`
+    is_sampled: bool = False  # a first pass also keeps a `Sample`, and any `Neighbours` in time
     keeps_latest: bool = False  # and the `Latest` rows in time
 
     def blocks(self, precise: bool = True) -> Iterator[Block]:

@@ -19,6 +19,7 @@ from leastwise.design.rows import Reader, Rows
 from leastwise.design.sample import Sample
 from leastwise.design.spec import Spec
 from leastwise.design.time.latest import Latest
+from leastwise.design.time.neighbours import Neighbours
 from leastwise.design.width import FOR_MOMENTS
 from leastwise.moments.kernel import kernel_moments
 from leastwise.moments.moments import Moments
@@ -40,6 +41,7 @@ class Tally:
     summaries: Mapping[type, Any] = field(default_factory=dict)  # whatever else stages gather, by its class
     is_rounded: bool = False  # the moments are the wide route's first, with about 14 digits
     sample: Sample | None = None
+    neighbours: Neighbours | None = None
     latest: Latest | None = None
 
     def summary(self, cls: type[Summary]) -> Summary | None:
@@ -63,14 +65,15 @@ def survey(
     """A first pass, with an estimator's own way to summarise a block, which may have no rows."""
     rows.reader.check(Census())
     if rows.is_sampled:
-        summarise = partial(_with_sample, summarise)
+        summarise = partial(_with_sample, summarise, rows.reader.spec)
     if rows.keeps_latest:
         summarise = partial(_with_latest, summarise, rows.reader.spec)
     return rows.fold(summarise, partial(merge_tallies, rows.reader), precise, survey=True, in_place=in_place) or Tally()
 
 
-def _with_sample(summarise: Callable[[Block], Tally], block: Block) -> Tally:
-    return replace(summarise(block), sample=Sample.of(block) if len(block) else None)
+def _with_sample(summarise: Callable[[Block], Tally], spec: Spec, block: Block) -> Tally:
+    sample = Sample.of(block) if len(block) else None
+    return replace(summarise(block), sample=sample, neighbours=Neighbours.of(spec, block))
 
 
 def _with_latest(summarise: Callable[[Block], Tally], spec: Spec, block: Block) -> Tally:
@@ -100,7 +103,8 @@ def merge_tallies(reader: Reader, a: Tally, b: Tally) -> Tally:
         FOR_MOMENTS.check_uncoded(len({*a.moments.keys, *b.moments.keys}))
     summaries = {cls: merged([a.summary(cls), b.summary(cls)], add) for cls in {*a.summaries, *b.summaries}}
     sample, latest = merged([a.sample, b.sample], add), merged([a.latest, b.latest], add)
-    return Tally(census, merged([a.moments, b.moments], add), summaries, sample=sample, latest=latest)
+    moments, neighbours = merged([a.moments, b.moments], add), merged([a.neighbours, b.neighbours], add)
+    return Tally(census, moments, summaries, sample=sample, neighbours=neighbours, latest=latest)
 
 
 def tally_in_place(reader: ArrayReader, part: Matrices, exact: bool = True) -> tuple[int, Tally] | None:
