@@ -132,7 +132,7 @@ def test_cautions_for_a_season_seen_once_and_for_repeated_times(recwarn):
 @pytest.mark.parametrize("terms", ["t + month(t) + price", "lag(log(y)) + lag(price)"])
 def test_a_backtest_equals_fresh_fits_of_the_earlier_rows(terms):
     rows, formula = MONTHLY[:45], f"log(y) ~ {terms}"
-    model, repeated = lw.fit(formula, rows, time="t").backtest(rows).rows(named=True)
+    model, repeated = lw.backtest(lw.fit(formula, rows, time="t"), rows).rows(named=True)
     counts = range(24 + ("lag" in terms), 34)
     made = [lw.fit(formula, rows[:n], time="t").forecast(rows[n : n + 12]).to_pandas() for n in counts]
     made, truth = pd.concat(made), np.concatenate([rows.y[n : n + 12] for n in counts])

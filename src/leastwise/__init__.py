@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from leastwise.api import fit_xy as fit_xy
     from leastwise.api import load as load
     from leastwise.arithmetic.kernel import kernel_name as kernel_name
+    from leastwise.backtesting import backtest as backtest
     from leastwise.data.source import source as source
     from leastwise.result import Fit as Fit
     from leastwise.tabulation import table as table
@@ -23,6 +24,7 @@ _HOMES = {
     "Accumulator": "accumulator",
     "Fit": "result",
     "Fits": "many.fits",
+    "backtest": "backtesting",
     "fit": "api",
     "fit_by": "many.fits",
     "fit_each": "api",

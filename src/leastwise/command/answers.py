@@ -132,8 +132,10 @@ def _forecast(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
 
 
 def _backtest(given: Namespace, fit: Fit, rows: Any) -> list[Answer]:
+    from leastwise.backtesting import backtest_answer
+
     steps = len(_forecast(given, fit, rows)[0].labels) if isinstance(given.forecast, str) else given.forecast
-    return [fit._backtest(rows, steps, fit.level, {})]
+    return [backtest_answer(fit, rows, steps, fit.level, {})]
 
 
 def _held(given: Namespace, fit: Fit) -> dict[str, Any]:

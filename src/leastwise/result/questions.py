@@ -1,14 +1,12 @@
 """The methods of a fit that read an answer off it. Their modules load when they are called."""
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.after.answer import Answer
 from leastwise.output.answers import answer_frame, warn_of
 from leastwise.output.record import Coefficient
 from leastwise.support.checks import check_level
@@ -131,23 +129,6 @@ class Questions:
         return answer_frame(
             warn_of(forecast(self.estimate, steps, self._held(hold, True), self._level(level), options))
         )
-
-    def backtest(
-        self, data: Any, steps: int | None = None, *, level: float | None = None, **options: Unpack[ReadOptions]
-    ) -> "pl.DataFrame":
-        """The error and coverage of forecasts from earlier origins in `data`, and of repeating the last season.
-
-        Each origin is fitted afresh, and forecasts `steps` ahead: by default a season.
-        """
-        return answer_frame(warn_of(self._backtest(data, steps, self._level(level), options)))
-
-    def _backtest(self, data: Any, steps: int | None, level: float, options: ReadOptions) -> Answer:
-        from leastwise.inference.after.backtest import backtest
-
-        # The pipeline imports this class, so it is loaded by name, as the registry loads its stages.
-        fit_rows = import_module("leastwise.pipeline").fit_rows
-        rows = rows_observed(self.estimate.design, data, options, reread=True)
-        return backtest(self.estimate, rows, steps, level, lambda *given: fit_rows(*given)[0].estimate)
 
     def plot_effect(
         self, name: str, by: str | None = None, ax: Any = None, *, hold: Hold = None, level: float | None = None

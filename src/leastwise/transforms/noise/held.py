@@ -34,7 +34,7 @@ class _Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldSeries:
     series: Ordered  # the coordinates, then the residual
     ones: Floats  # the scaled and weighted column of ones, in the same order
     order: Integers  # where each row stood among the fitted rows
@@ -43,8 +43,8 @@ class Held:
     step: str
 
     @classmethod
-    def of(cls, problem: Problem, plain: Estimate) -> "Held":
-        spec, time, scores = problem.design.spec, time_of(problem.design), plain.scores()
+    def of(cls, problem: Problem, plain: Estimate) -> "HeldSeries":
+        spec, time, scores = problem.design.spec, _time_column(problem.design), plain.scores()
         _check_size(plain)
         pieces = problem.rows.fold(partial(_pieces, scores, time), add, scores.precise, empty_blocks=True) or []
         series = Series.joined([piece.series for piece in pieces]) if time else _numbered(pieces)
@@ -80,7 +80,7 @@ class _BlockReader(ReaderWrapper):
         yield part
 
 
-def time_of(design: Design) -> str | None:
+def _time_column(design: Design) -> str | None:
     """--time, or else the model's one date column."""
     dates = [name for name, each in design.variables.items() if each.kind in ("date", "datetime") and not each.levels]
     return design.spec.time or (dates[0] if len(dates) == 1 else None)

@@ -25,7 +25,7 @@ from leastwise.moments.moments import PRECISE_RADIUS, Moments
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally
 from leastwise.support.arrays import Floats
-from leastwise.transforms.noise.held import Held
+from leastwise.transforms.noise.held import HeldSeries
 from leastwise.transforms.noise.likelihood import Choice, first_order, serial
 from leastwise.transforms.noise.process import Ordered
 from leastwise.transforms.noise.section import SerialNoise
@@ -42,7 +42,7 @@ class Whitening(Transform):
         problem = precise_enough(problem)
         plain = solve(problem.system)
         _check_noise_shows(plain)
-        held = Held.of(problem, plain)
+        held = HeldSeries.of(problem, plain)
         choice = (first_order if problem.design.spec.noise == "ar1" else serial)(held.series)
         values = Ordered(np.vstack([held.series.values, held.ones]), held.series.gaps).whitened(choice.best.process)[0]
         shares = _shares(plain.system)
