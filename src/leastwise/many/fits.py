@@ -63,7 +63,7 @@ def fit_by(formula: str, data: Any, by: str | Sequence[str], **options: Unpack[F
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fits(GroupQuestions, Mapping[Any, Fit]):
-    """Fits by group, by response or by both, in the order of the levels. It is immutable and holds no rows.
+    """Fits by group, by response or by both, in the order of the levels. It is immutable.
 
     `fits[key]` is a whole `Fit`. A key is the group's value, or a tuple of them; with several responses, the
     response's name comes last. A group that could not be fitted is in `failures` and the tables, but is not a key.
