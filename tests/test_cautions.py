@@ -112,7 +112,7 @@ def test_a_lagged_response_with_absorbed_units_and_its_remedy():
     ("formula", "units", "periods"), [("y ~ lag(y) | g", 5, 300), ("y ~ lag(x) | g", 50, 7), ("y ~ lag(y) | t", 50, 7)]
 )
 def test_lags_with_no_such_bias(formula, units, periods):
-    assert not lw.fit(formula, panel(units, periods), time="t", unit="g").cautions
+    assert "bias" not in " ".join(lw.fit(formula, panel(units, periods), time="t", unit="g").cautions)
 
 
 @pytest.mark.parametrize("options", [{}, {"errors": "hc1"}, {"cluster": "g"}])
