@@ -114,10 +114,10 @@ def _add_fit(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("inference").add_argument
     add("--level", type=_level, default=0.95, help="level of the intervals (default 0.95)")
-    kinds = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac")
+    kinds = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac", "driscoll-kraay")
     add("--errors", type=str.lower, choices=kinds, help="kind of standard errors (default classical)")
     add("--cluster", metavar="COLUMN", type=typed, action="append", help="cluster the errors; repeat it for several")
-    add("--lags", metavar="N", type=_count, help="lags for Newey-West errors")
+    add("--lags", metavar="N", type=_count, help="lags for Newey-West or Driscoll-Kraay errors")
     add("--df", choices=("effective", "conventional"), help="degrees of freedom with robust errors (default effective)")
     add("--bootstrap", metavar="N", type=_count, help="add p-values from N draws of the wild cluster bootstrap")
     noises = ("independent", "ar1", "serial")
@@ -212,6 +212,7 @@ def _add_reading(parser: ArgumentParser) -> None:
 def _conflict(given: Namespace) -> str | None:
     outputs = [realpath(path) for path in (given.save, given.plot, given.report, given.output, given.table) if path]
     clustered = ("cluster", "cr2", "cr3")
+    takes_lags = given.errors in (None, "hac", "driscoll-kraay") and not given.cluster
     conflicts = {
         "DATA comes first, then FORMULA": "~" in given.data[1:] and "~" not in given.formula and exists(given.formula),
         f"--errors {given.errors} needs --cluster COLUMN": given.errors in clustered and not given.cluster,
@@ -219,7 +220,7 @@ def _conflict(given: Namespace) -> str | None:
         "--expanding needs --window N, the size of the first window": given.expanding and given.window is None,
         "--backtest is for one series; choose a group with --where, not --by": given.backtest and given.by,
         "--min-rows is for --window": given.min_rows is not None and given.window is None,
-        "--lags is for --errors hac": given.lags is not None and (given.errors not in (None, "hac") or given.cluster),
+        "--lags is for --errors hac or driscoll-kraay": given.lags is not None and not takes_lags,
         "--diagnose needs --method exact or gd": given.diagnose and given.method == "sgd",
         "put the formula in quotes, so that it is one argument": any("~" not in each for each in given.more_formulas),
         f"{_given(given, _FOR_ONE_FORMULA)} is for one formula": given.more_formulas
