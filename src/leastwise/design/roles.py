@@ -27,13 +27,15 @@ def spec_for(syntax: Syntax, data: Source, **fields: Any) -> Spec:
     weights, expression = fields.get("weights"), None
     with suppress(LeastwiseError):
         expression = parse_expression(weights, "weight") if weights else None
-    spec = Spec(Formula(syntax.text, (), {}, (), True, syntax.absorbed), **fields)  # its terms come last
+    spec = Spec(
+        Formula(syntax.text, (), {}, (), True, syntax.absorbed, slopes=syntax.slopes), **fields
+    )  # terms come last
     if syntax.has_pi or "pi" in f"{weights} {spec.where}" or not isinstance(expression, Name | None):
         header = header_of(data, syntax.names)
         is_column = expression is None or folded(weights or "") in map(folded, header)
         spec = replace(spec, weights_are_a_column=is_column, knows_pi="pi" not in header)
         syntax = parse(syntax.text, spec.knows_pi)
-    reserved = [*(names_in(spec.weighting) if spec.weighting else ()), *spec.groupings]
+    reserved = [*(names_in(spec.weighting) if spec.weighting else ()), *spec.groupings, *spec.formula.slope_columns]
     dot = data.parts.ask_first(partial(_dot_columns, syntax, reserved)) if syntax.has_dot else ()
     spec = replace(spec, formula=expand(syntax, dot))
     if Roles(spec).lags:
@@ -109,7 +111,8 @@ class Roles:
         """The columns in which a gap keeps a row out. A new row needs no weight to be predicted."""
         weights = names_in(self.spec.weighting) if self.spec.weighting and self.with_response else ()
         times = [self.spec.time] if self.spec.time else []
-        return dict.fromkeys([*self.response_columns, *self.formula.predictors, *weights, *times])
+        formula = self.formula
+        return dict.fromkeys([*self.response_columns, *formula.predictors, *formula.slope_columns, *weights, *times])
 
     @cached_property
     def wanted(self) -> Wanted:
@@ -121,6 +124,7 @@ class Roles:
             use for each in numeric if each for use in _uses(each, "any" if each == self.spec.condition else "number")
         ]
         uses += [(self.spec.time, "number")] if self.spec.time else []
+        uses += [(name, "number") for name in self.formula.slope_columns]
         uses += [(factor.label, "any") for factor in stored if not factor.categorical]
         uses += [(self.spec.condition.name, "any")] if isinstance(self.spec.condition, Name) else []
         lags = {} if self.lags_given else self.lags

@@ -13,7 +13,7 @@ from leastwise.support import limits
 from leastwise.support.checks import check_level, check_whole
 from leastwise.support.wording import listed, quoted
 
-ERROR_KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac")
+ERROR_KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac", "driscoll-kraay")
 NOISE_KINDS = ("independent", "ar1", "serial")
 CLUSTERED = ("cluster", "cr2", "cr3")
 
@@ -39,8 +39,10 @@ class Errors:
             raise LeastwiseError(
                 "--errors cluster, cr2 or cr3 and --cluster COLUMN go together (errors= and cluster= in Python)."
             )
-        if lags is not None and kind != "hac":
-            raise LeastwiseError("Lags are for Newey–West errors. Add --errors hac, or drop --lags.")
+        if lags is not None and kind not in ("hac", "driscoll-kraay"):
+            raise LeastwiseError(
+                "Lags are for Newey–West and Driscoll–Kraay errors. Add --errors hac or driscoll-kraay, or drop --lags."
+            )
         check_whole("number of lags", lags, 0)
         if (lags or 0) > limits.LAGS:
             raise LeastwiseError(f"The limit is {limits.LAGS:,} lags. Use fewer.")

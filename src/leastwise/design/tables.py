@@ -115,7 +115,8 @@ class TableReader:
 
         variables = {name: variable(name) for name in self.spec.formula.predictors}
         categories = [factor.column for factor in formula.factors if factor.categorical and factor.column]
-        others = {name: variable(name) for name in (*formula.predictors, *categories) if name not in variables}
+        read = (*formula.predictors, *categories, *formula.slope_columns)
+        others = {name: variable(name) for name in read if name not in variables}
         others |= {
             # A response's range is kept only to show how its dates were read.
             name: variable(name) if census.kinds[name] in ("date", "datetime") else Variable(census.kinds[name])

@@ -40,7 +40,7 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
         raise LeastwiseError(f"A point is a dict of values by column, not {type(at).__name__}.")
     variables, given = estimate.design.variables, {folded(str(name)) for name in at}
     absorbed = [name for effect in estimate.design.formula.absorbed for name in effect]
-    needed = list(dict.fromkeys([*variables, *absorbed]))
+    needed = list(dict.fromkeys([*variables, *absorbed, *estimate.design.formula.slope_columns]))
     weighting = estimate.design.spec.weighting
     known = [*needed, *(names_in(weighting) if weighting else ())]
     for name in at:

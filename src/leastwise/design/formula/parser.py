@@ -1,7 +1,7 @@
 """The grammar of a formula, by recursive descent.
 
 formula = (factor | "cbind(" factor {"," factor} ")") "~" sum ["|" effect {"+" effect}] ["|" sum "~" sum]
-effect  = column {("^" | ":") column}
+effect  = column {("^" | ":") column} ["[" column {"," column} "]"]
 sum     = ["+" | "-"] star {("+" | "-") star}
 star    = within {("*" | "/") within}
 within  = colon {"%in%" colon}
@@ -39,7 +39,7 @@ class _Parser(FactorParser):
         responses = self.responses()
         if not (tilde := self.take("~")):
             raise self.expected("'~' (arithmetic on the response goes inside I(), and several responses in cbind())")
-        terms, absorbed, instrumented, instruments = self.sum(), tuple[tuple[str, ...], ...](), None, None
+        terms, absorbed, instrumented, instruments = self.sum(), dict[tuple[str, ...], tuple[str, ...]](), None, None
         if self.token.is_symbol("|") and not self.starts_instruments():
             absorbed = self.effects()
         if self.token.is_symbol("|") and self.starts_instruments():
@@ -52,7 +52,16 @@ class _Parser(FactorParser):
             raise self.expected("an operator such as '+'")
         texts = {factor: f"{text} {self.text[tilde.place :]}" for factor, text in responses.items()}
         return tree.Syntax(
-            self.text, texts, terms, absorbed, instrumented, instruments, tuple(self.names), self.has_dot, self.has_pi
+            text=self.text,
+            responses=texts,
+            terms=terms,
+            absorbed=tuple(absorbed),
+            slopes=tuple(absorbed.values()),
+            instrumented=instrumented,
+            instruments=instruments,
+            names=tuple(self.names),
+            has_dot=self.has_dot,
+            has_pi=self.has_pi,
         )
 
     def responses(self) -> dict[tree.Factor, str]:
@@ -74,14 +83,30 @@ class _Parser(FactorParser):
         ends = (token for token in self.tokens[self.position + 1 :] if token.is_symbol("|", "~"))
         return next(ends, self.token).is_symbol("~")
 
-    def effects(self) -> tuple[tuple[str, ...], ...]:
-        effects: dict[frozenset[str], tuple[str, ...]] = {}
+    def effects(self) -> dict[tuple[str, ...], tuple[str, ...]]:
+        """Each with the columns of its slopes. An effect that is named twice is one."""
+        as_first_typed: dict[frozenset[str], tuple[str, ...]] = {}
+        effects: dict[tuple[str, ...], tuple[str, ...]] = {}
         while self.take("+" if effects else "|"):
             columns = [self.column().name]
             while self.take("^", ":"):
                 columns.append(self.column().name)
-            effects.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
-        return tuple(effects.values())
+            effect = as_first_typed.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
+            effects[effect] = tuple(dict.fromkeys([*effects.get(effect, ()), *self.slopes()]))
+        return effects
+
+    def slopes(self) -> list[str]:
+        if not self.take("["):
+            return []
+        if self.token.is_symbol("["):
+            raise self.fault("A slope is absorbed together with its effect. Write single brackets, as in unit[t].")
+        names: list[str] = []
+        while not names or self.take(","):
+            if self.ahead.is_symbol("(", "^", "*"):
+                raise self.fault("A slope is on a column as it is. Add this one to the data, as in unit[t, t2].")
+            names.append(self.column().name)
+        self.close("]")
+        return names
 
     def combination(
         self, operators: Sequence[str], operand: Callable[[], tree.Terms], sign: Token | None = None

@@ -75,6 +75,7 @@ class Syntax:
     responses: dict[Factor, str]  # each with the formula for it alone
     terms: Terms
     absorbed: tuple[tuple[str, ...], ...]  # for each effect, the columns whose combinations are its levels
+    slopes: tuple[tuple[str, ...], ...]  # and those on which each level has a slope of its own
     instrumented: Terms | None
     instruments: Terms | None
     names: tuple[str, ...]  # every column named, in order

@@ -34,6 +34,7 @@ class Formula:
     instruments: tuple[Term, ...] = ()
     offsets: tuple[Factor, ...] = ()  # terms whose coefficient is 1
     nestings: tuple[Term, ...] = ()  # the factors on both sides of each '/'
+    slopes: tuple[tuple[str, ...], ...] = ()  # for each absorbed effect, the columns on which its levels have slopes
 
     @property
     def response(self) -> Factor:
@@ -54,6 +55,10 @@ class Formula:
         """The columns that the regressors and offsets are made from."""
         factors = (*self.factors, *self.offsets)
         return tuple(dict.fromkeys(name for factor in factors for name in names_in(factor.expression)))
+
+    @property
+    def slope_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for names in self.slopes for name in names))
 
     @property
     def expressions(self) -> list[Expression]:
@@ -122,6 +127,7 @@ def expand(syntax: Syntax, dot: Sequence[str] = ()) -> Formula:
         tuple(term for term in instruments if term not in terms),
         offsets,
         tuple(expander.as_terms(expander.nestings)),
+        syntax.slopes,
     )
 
 
