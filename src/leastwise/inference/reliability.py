@@ -27,6 +27,9 @@ def error_notes(estimate: Estimate) -> Iterator[str]:
         if clusters:
             cause = "the model fits the total of each cluster that bears on them, which leaves no variation to judge by"
             remedy = "They need several clusters in each group compared"
+        if estimate.covariance.kind == "driscoll-kraay":
+            cause = "the model fits the total of each period that bears on them, which leaves no variation to judge by"
+            remedy = "Use --cluster on the unit"
         if estimate.covariance.flat_directions is not None:
             cause = "every row that bears on them is weighed down, so a range of estimates has the same loss"
             remedy = "Merge rare levels, or use a larger --k"

@@ -15,6 +15,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.clusters import clustered
+from leastwise.inference.driscoll_kraay import driscoll_kraay
 from leastwise.inference.effective import Sample, Sampler, of_rows
 from leastwise.inference.newey_west import newey_west
 from leastwise.moments.coordinates import Scores
@@ -45,6 +46,8 @@ def _of_all_scores(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance
         return clustered(estimate, rows, errors)
     if errors.kind == "hac":
         return newey_west(estimate, rows, errors.lags)
+    if errors.kind == "driscoll-kraay":
+        return driscoll_kraay(estimate, rows, errors.lags)
     scores = estimate.scores()
     sampler = Sampler(estimate) if estimate.design.spec.df == "effective" else None
     found = rows.fold(partial(_squares, scores, estimate.rank, errors.kind, sampler), _merged, scores.precise)

@@ -85,6 +85,8 @@ def heading(designs: Sequence[Design], extent: str, settings: Mapping[str, Any])
         parts.append(f"weights {spec.weights}")
     if spec.errors.clusters:
         parts.append(f"errors clustered by {listed(spec.errors.clusters)}")
+    elif spec.errors.kind == "driscoll-kraay":
+        parts.append("Driscoll–Kraay errors")
     elif spec.errors.kind != "classical":
         parts.append(f"{spec.errors.kind.upper()} errors")
     return [printable(model), printable("; ".join(parts))]

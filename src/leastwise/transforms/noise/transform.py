@@ -69,8 +69,9 @@ def _refusal(spec: Spec) -> str | None:
             "instruments: it mixes each row with earlier ones, whose noise a valid instrument may depend on. Use "
             "--errors hac or --cluster in place of --noise."
         )
-    if spec.errors.kind == "hac":
-        return "Newey–West errors: they allow for the correlation that it takes out. Choose one of the two."
+    if spec.errors.kind in ("hac", "driscoll-kraay"):
+        name = "Newey–West" if spec.errors.kind == "hac" else "Driscoll–Kraay"
+        return f"{name} errors: they allow for the correlation that it takes out. Choose one of the two."
     if spec.bootstrap:
         return "the bootstrap: its draws do not estimate the noise again. Use --errors cr2 in place of --bootstrap."
     return None
