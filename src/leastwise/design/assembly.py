@@ -17,6 +17,7 @@ from leastwise.design.formula.expressions import SPLINES, calls_in, names_in
 from leastwise.design.functions.conditions import levels_named
 from leastwise.design.functions.derived_levels import derived_labels, with_missing_level
 from leastwise.design.functions.evaluation import Evaluator
+from leastwise.design.groupings import with_derived_groupings
 from leastwise.design.interactions import term_columns
 from leastwise.design.profile import profiles
 from leastwise.design.roles import Roles
@@ -50,6 +51,7 @@ class Assembler:
 
     def block(self, batch: TypedBatch) -> Block:
         spec, every_row = self.roles.spec, self._evaluator(batch)
+        batch = with_derived_groupings(spec, batch, every_row)
         # A column's extremes are needed anyway, and show at no further cost whether it is all finite.
         needed = (name for name in self.roles.needed if name in batch.numbers)
         ranges = {name: batch.ranges.get(name) or extremes(batch.numbers[name].parts[0]) for name in needed}
@@ -213,7 +215,11 @@ class Assembler:
             if factor.categorical and (name := factor.column or "") not in self.roles.needed:
                 inputs = (missing.get(each, False) for each in names_in(factor.expression))
                 missing[name] = (labels[name].codes < 0) & ~reduce(np.logical_or, inputs, np.zeros(1, bool))
-        return missing | {name: ungrouped for name, (_, ungrouped) in batch.groupings.items() if name not in missing}
+        for name, (_, ungrouped) in batch.groupings.items():  # a gap counts once, under the column that has it
+            parts = self.roles.spec.derivations.get(name, ())
+            inputs = (missing.get(each, False) for part in parts for each in names_in(part.expression))
+            missing.setdefault(name, ungrouped & ~reduce(np.logical_or, inputs, np.zeros(1, bool)))
+        return missing
 
     def _named(self, batch: TypedBatch) -> dict[tuple[str, str], bool]:
         condition = self.roles.spec.condition

@@ -8,12 +8,13 @@ from typing import Any
 
 from leastwise.data.batch import Part
 from leastwise.data.header import folded, locate
-from leastwise.data.schema import Wanted
+from leastwise.data.schema import Wanted, settle
 from leastwise.data.source import Source
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.arithmetic import parse_expression
+from leastwise.design.formula.exogeneity import check_exogeneity
 from leastwise.design.formula.expressions import Call, Chain, Expression, Lag, Name, lags_in, names_in
-from leastwise.design.formula.parser import parse
+from leastwise.design.formula.parser import parse, parse_groups
 from leastwise.design.formula.syntax import Factor, Syntax
 from leastwise.design.formula.terms import Formula, expand
 from leastwise.design.functions.conditions import compared_by_value
@@ -27,23 +28,46 @@ def spec_for(syntax: Syntax, data: Source, **fields: Any) -> Spec:
     weights, expression = fields.get("weights"), None
     with suppress(LeastwiseError):
         expression = parse_expression(weights, "weight") if weights else None
-    spec = Spec(
-        Formula(syntax.text, (), {}, (), True, syntax.absorbed, slopes=syntax.slopes), **fields
-    )  # terms come last
+    spec = Spec(_without_terms(syntax), **fields)
     if syntax.has_pi or "pi" in f"{weights} {spec.where}" or not isinstance(expression, Name | None):
         header = header_of(data, syntax.names)
         is_column = expression is None or folded(weights or "") in map(folded, header)
         spec = replace(spec, weights_are_a_column=is_column, knows_pi="pi" not in header)
         syntax = parse(syntax.text, spec.knows_pi)
-    reserved = [*(names_in(spec.weighting) if spec.weighting else ()), *spec.groupings, *spec.formula.slope_columns]
+    spec = replace(spec, formula=_without_terms(syntax), derived=_derived(syntax, spec, data))
+    reserved = [*spec.groupings, *spec.grouping_inputs, *spec.formula.slope_columns]
+    reserved += names_in(spec.weighting) if spec.weighting else ()
     dot = data.parts.ask_first(partial(_dot_columns, syntax, reserved)) if syntax.has_dot else ()
     spec = replace(spec, formula=expand(syntax, dot))
+    check_exogeneity(spec.formula, syntax.typed, partial(_has_powers, data))
     if Roles(spec).lags:
         _check_order_is_known(spec)
         spec = replace(spec, unit_step=None, unit_spans_groups=None if spec.by and spec.unit else False)
     if compared := [name for expression in Roles(spec).expressions for name in compared_by_value(expression)]:
         spec = replace(spec, value_labels=data.parts.ask_first(partial(_value_labels, syntax.names, compared)))
     return spec
+
+
+def _without_terms(syntax: Syntax) -> Formula:
+    """The terms come last, since '.' stands for the columns that have no other role."""
+    bare = Formula(syntax.text, (), {}, (), True)
+    return replace(bare, absorbed=syntax.absorbed, slopes=syntax.slopes, derived_effects=syntax.derived_effects)
+
+
+def _derived(syntax: Syntax, spec: Spec, data: Source) -> tuple[str, ...]:
+    """The effects and clusters to work out. A column that has the very name wins."""
+    names = [factor.label for factor in syntax.derived_effects]
+    for cluster in spec.errors.clusters:
+        with suppress(LeastwiseError):  # what cannot be parsed can only be a column
+            if parse_groups(cluster, spec.knows_pi) != (Factor(cluster, Name(cluster)),):
+                names.append(cluster)
+    header = set(map(folded, header_of(data, list(syntax.names[:1])))) if names else set()
+    return tuple(name for name in dict.fromkeys(names) if folded(name) not in header)
+
+
+def _has_powers(data: Source, name: str) -> bool:
+    column = settle(data, Wanted((name,)))[name]
+    return column.kind == "number" and column.levels_seen > 2
 
 
 def _check_order_is_known(spec: Spec) -> None:
@@ -100,7 +124,8 @@ class Roles:
     @cached_property
     def expressions(self) -> list[Expression]:
         factors = (*self.responses, *self.formula.factors, *self.formula.offsets)
-        return [*(factor.expression for factor in factors), *filter(None, [self.spec.weighting, self.spec.condition])]
+        others = (*self.spec.grouping_expressions, self.spec.weighting, self.spec.condition)
+        return [*(factor.expression for factor in factors), *filter(None, others)]
 
     @cached_property
     def lags(self) -> dict[str, Lag]:
@@ -111,8 +136,8 @@ class Roles:
         """The columns in which a gap keeps a row out. A new row needs no weight to be predicted."""
         weights = names_in(self.spec.weighting) if self.spec.weighting and self.with_response else ()
         times = [self.spec.time] if self.spec.time else []
-        formula = self.formula
-        return dict.fromkeys([*self.response_columns, *formula.predictors, *formula.slope_columns, *weights, *times])
+        of_groups = (*self.formula.slope_columns, *self.spec.grouping_inputs)
+        return dict.fromkeys([*self.response_columns, *self.formula.predictors, *of_groups, *weights, *times])
 
     @cached_property
     def wanted(self) -> Wanted:

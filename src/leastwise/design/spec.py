@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from leastwise.design.formula.arithmetic import parse_expression
-from leastwise.design.formula.expressions import Expression, Name
+from leastwise.design.formula.expressions import Expression, Name, names_in
+from leastwise.design.formula.parser import parse_groups
+from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
@@ -70,6 +72,7 @@ class Spec:
     # What the data settled
     weights_are_a_column: bool = True  # and not an expression
     knows_pi: bool = True  # false if a column has that name
+    derived: tuple[str, ...] = ()  # the effects and clusters that are worked out, since no column has their name
     step: int | None = None  # of a time that counts in whole numbers
     # None while these two are unsettled. Models saved without them have the defaults.
     unit_step: float | None = 0.0  # of a panel's dates; with 0, they step to the previous one in the table
@@ -94,9 +97,28 @@ class Spec:
     @property
     def groupings(self) -> tuple[str, ...]:
         """The columns that sort rows into groups, for whatever purpose."""
-        absorbed = (name for effect in self.formula.absorbed for name in effect)
         folds = [self.folds] if isinstance(self.folds, str) else []
-        return tuple(dict.fromkeys([*absorbed, *self.errors.clusters, *self.units, *folds]))
+        stored = (part.label for name in self.panel_hints for part in self.parts_of(name) if part.is_stored)
+        return tuple(dict.fromkeys([*stored, *self.units, *folds]))
+
+    @cached_property
+    def derivations(self) -> dict[str, tuple[Factor, ...]]:
+        """For each effect or cluster that is worked out, the factors whose combinations are its groups."""
+        effects = {factor.label: (factor,) for factor in self.formula.derived_effects}
+        names = (name for name in self.panel_hints if name in self.derived)
+        return {name: effects.get(name) or parse_groups(name, self.knows_pi) for name in names}
+
+    def parts_of(self, grouping: str) -> tuple[Factor, ...]:
+        return self.derivations.get(grouping) or (Factor(grouping, Name(grouping)),)
+
+    @property
+    def grouping_expressions(self) -> list[Expression]:
+        return [part.expression for parts in self.derivations.values() for part in parts if not part.is_stored]
+
+    @property
+    def grouping_inputs(self) -> list[str]:
+        """The columns that those expressions use."""
+        return [name for expression in self.grouping_expressions for name in names_in(expression)]
 
     @property
     def units(self) -> tuple[str, ...]:

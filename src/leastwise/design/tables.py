@@ -115,7 +115,7 @@ class TableReader:
 
         variables = {name: variable(name) for name in self.spec.formula.predictors}
         categories = [factor.column for factor in formula.factors if factor.categorical and factor.column]
-        read = (*formula.predictors, *categories, *formula.slope_columns)
+        read = (*formula.predictors, *categories, *formula.slope_columns, *self.spec.grouping_inputs)
         others = {name: variable(name) for name in read if name not in variables}
         others |= {
             # A response's range is kept only to show how its dates were read.

@@ -40,7 +40,9 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
         raise LeastwiseError(f"A point is a dict of values by column, not {type(at).__name__}.")
     variables, given = estimate.design.variables, {folded(str(name)) for name in at}
     absorbed = [name for effect in estimate.design.formula.absorbed for name in effect]
-    needed = list(dict.fromkeys([*variables, *absorbed, *estimate.design.formula.slope_columns]))
+    parts = (part for name in absorbed for part in estimate.design.spec.parts_of(name))
+    of_effects = [name for part in parts for name in names_in(part.expression)]
+    needed = list(dict.fromkeys([*variables, *of_effects, *estimate.design.formula.slope_columns]))
     weighting = estimate.design.spec.weighting
     known = [*needed, *(names_in(weighting) if weighting else ())]
     for name in at:

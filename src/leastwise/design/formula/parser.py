@@ -1,7 +1,8 @@
 """The grammar of a formula, by recursive descent.
 
 formula = (factor | "cbind(" factor {"," factor} ")") "~" sum ["|" effect {"+" effect}] ["|" sum "~" sum]
-effect  = column {("^" | ":") column} ["[" column {"," column} "]"]
+effect  = groups ["[" column {"," column} "]"]
+groups  = factor {("^" | ":") factor}
 sum     = ["+" | "-"] star {("+" | "-") star}
 star    = within {("*" | "/") within}
 within  = colon {"%in%" colon}
@@ -14,7 +15,7 @@ from collections.abc import Callable, Sequence
 
 from leastwise.design.formula import syntax as tree
 from leastwise.design.formula.arithmetic import LAG_FUNCTIONS
-from leastwise.design.formula.expressions import names_in, spelt
+from leastwise.design.formula.expressions import Call, Name, names_in, spelt
 from leastwise.design.formula.factors import FactorParser
 from leastwise.design.formula.tokens import Token
 from leastwise.errors import LeastwiseError
@@ -30,8 +31,21 @@ def parse(formula: str, knows_pi: bool = True) -> tree.Syntax:
     return _Parser(formula, "formula", knows_pi).formula()
 
 
+def parse_groups(text: str, knows_pi: bool = True) -> tuple[tree.Factor, ...]:
+    """Clusters, written as an effect is."""
+    parser = _Parser(text, "cluster", knows_pi)
+    factors = parser.groups()
+    if parser.token.kind != "end":
+        raise parser.expected("'^'")
+    return factors
+
+
 class _Parser(FactorParser):
-    has_dot = False
+    def __init__(self, text: str, subject: str, knows_pi: bool) -> None:
+        super().__init__(text, subject, knows_pi)
+        self.has_dot = False
+        self.typed: dict[tree.Factor, str] = {}
+        self.derived_effects: dict[tree.Factor, None] = {}
 
     def formula(self) -> tree.Syntax:
         if self.token.is_symbol("~") or not any(token.is_symbol("~") for token in self.tokens):
@@ -40,8 +54,10 @@ class _Parser(FactorParser):
         if not (tilde := self.take("~")):
             raise self.expected("'~' (arithmetic on the response goes inside I(), and several responses in cbind())")
         terms, absorbed, instrumented, instruments = self.sum(), dict[tuple[str, ...], tuple[str, ...]](), None, None
+        bar = self.token
         if self.token.is_symbol("|") and not self.starts_instruments():
             absorbed = self.effects()
+        typed = tree.Typed(self.text[: tilde.place].strip(), self.text_since(bar), self.typed)
         if self.token.is_symbol("|") and self.starts_instruments():
             self.advance()
             instrumented = self.sum()
@@ -57,12 +73,17 @@ class _Parser(FactorParser):
             terms=terms,
             absorbed=tuple(absorbed),
             slopes=tuple(absorbed.values()),
+            derived_effects=tuple(self.derived_effects),
             instrumented=instrumented,
             instruments=instruments,
             names=tuple(self.names),
+            typed=typed,
             has_dot=self.has_dot,
             has_pi=self.has_pi,
         )
+
+    def text_since(self, start: Token) -> str:
+        return self.text[start.place : self.token.place].strip()
 
     def responses(self) -> dict[tree.Factor, str]:
         """Each with its text."""
@@ -73,7 +94,7 @@ class _Parser(FactorParser):
                 raise self.fault("The response must be one column of numbers, not poly(), C() or the like.", start)
             if response in responses:
                 raise self.fault("This response is given twice. Remove one.", start)
-            responses[response] = self.text[start.place : self.token.place].strip()
+            responses[response] = self.text_since(start)
         if several:
             self.close()
         return responses
@@ -88,12 +109,34 @@ class _Parser(FactorParser):
         as_first_typed: dict[frozenset[str], tuple[str, ...]] = {}
         effects: dict[tuple[str, ...], tuple[str, ...]] = {}
         while self.take("+" if effects else "|"):
-            columns = [self.column().name]
-            while self.take("^", ":"):
-                columns.append(self.column().name)
-            effect = as_first_typed.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
+            factors = self.groups()
+            self.derived_effects |= {factor: None for factor in factors if not factor.is_stored}
+            columns = tuple(factor.label for factor in factors)
+            effect = as_first_typed.setdefault(frozenset(columns), columns)
             effects[effect] = tuple(dict.fromkeys([*effects.get(effect, ()), *self.slopes()]))
         return effects
+
+    def groups(self) -> tuple[tree.Factor, ...]:
+        factors = [self.group()]
+        while self.take("^", ":"):
+            factors.append(self.group())
+        return tuple(dict.fromkeys(factors))
+
+    def group(self) -> tree.Factor:
+        """It is a category whatever it holds, so C() changes nothing and is left out of its label."""
+        if not self.ahead.is_symbol("("):
+            column = self.column()
+            return tree.Factor(column.name, column)
+        start, factor = self.token, self.factor()
+        if factor != tree.Factor(factor.label, factor.expression, categorical=factor.categorical) or factor.width > 1:
+            raise self.fault(
+                "An effect or a cluster is one value for each row, such as firm, year(date) or I(x > 3), with no "
+                "options. Write this among the regressors.",
+                start,
+            )
+        inside = factor.expression
+        is_whole = isinstance(inside, Name) or (isinstance(inside, Call) and inside.function.isidentifier())
+        return tree.Factor(spelt(inside) if is_whole else factor.label, inside)
 
     def slopes(self) -> list[str]:
         if not self.take("["):
@@ -154,7 +197,11 @@ class _Parser(FactorParser):
                 remedy = "Arithmetic goes inside I(), and a column named by a number in backticks."
                 raise self.fault(f"Only 0 and 1 can stand as terms. {remedy}", number)
             return tree.Constant(float(number.text) == 1, number.place)
-        return self.lag_range() or self.factor()
+        if lags := self.lag_range():
+            return lags
+        start, factor = self.token, self.factor()
+        self.typed[factor] = self.text_since(start)
+        return factor
 
     def lag_range(self) -> tree.Terms | None:
         """lag(x, 1:2) is (lag(x) + lag(x, 2)). Anything else is left unread."""

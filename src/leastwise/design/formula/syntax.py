@@ -68,6 +68,15 @@ Terms = Factor | Constant | Dot | Combination | Crossing
 
 
 @dataclass(frozen=True)
+class Typed:
+    """Pieces of a formula's text, from which to write another."""
+
+    response: str
+    effects: str  # with their '|'
+    factors: dict[Factor, str]
+
+
+@dataclass(frozen=True)
 class Syntax:
     """response ~ terms | absorbed | instrumented ~ instruments"""
 
@@ -76,8 +85,10 @@ class Syntax:
     terms: Terms
     absorbed: tuple[tuple[str, ...], ...]  # for each effect, the columns whose combinations are its levels
     slopes: tuple[tuple[str, ...], ...]  # and those on which each level has a slope of its own
+    derived_effects: tuple[Factor, ...]  # those of their columns that are worked out, each named by its label
     instrumented: Terms | None
     instruments: Terms | None
     names: tuple[str, ...]  # every column named, in order
+    typed: Typed
     has_dot: bool
     has_pi: bool = False  # taken for 3.14..., which is wrong if the data has a column of that name

@@ -35,6 +35,7 @@ class Formula:
     offsets: tuple[Factor, ...] = ()  # terms whose coefficient is 1
     nestings: tuple[Term, ...] = ()  # the factors on both sides of each '/'
     slopes: tuple[tuple[str, ...], ...] = ()  # for each absorbed effect, the columns on which its levels have slopes
+    derived_effects: tuple[Factor, ...] = ()  # those of the effects' columns that are worked out, by their labels
 
     @property
     def response(self) -> Factor:
@@ -107,11 +108,9 @@ def expand(syntax: Syntax, dot: Sequence[str] = ()) -> Formula:
     for response in syntax.responses:
         if (response,) in (*terms, *instrumented, *instruments):
             raise LeastwiseError(f"{quoted(response.label)} is on both sides of '~'. Remove it from the right.")
-    if twice := [term for term in instrumented if term in (*terms, *instruments)]:
-        raise LeastwiseError(
-            f"{quoted(label_of(twice[0]))} is instrumented, so it cannot also be an ordinary regressor or an "
-            "instrument. Write it once, between the last '|' and '~'."
-        )
+    for term in [term for term in instrumented if _is_control(term, terms, instrumented, instruments)]:
+        instrumented.remove(term)
+        terms = sorted(dict.fromkeys([*terms, term]), key=len)
     if syntax.instrumented is not None and not instrumented:
         raise LeastwiseError("The formula has instruments but nothing to instrument. Write 'y ~ x | d ~ z'.")
     if not (terms or instrumented or expander.intercept or syntax.absorbed):
@@ -128,7 +127,14 @@ def expand(syntax: Syntax, dot: Sequence[str] = ()) -> Formula:
         offsets,
         tuple(expander.as_terms(expander.nestings)),
         syntax.slopes,
+        syntax.derived_effects,
     )
+
+
+def _is_control(term: Term, regressors: list[Term], instrumented: list[Term], instruments: list[Term]) -> bool:
+    """As g is in `d*g ~ z*g`, where only the crossing put it among the instrumented terms."""
+    is_crossed = all(any(set(term) < set(other) for other in side) for side in (instrumented, instruments))
+    return is_crossed and (term in regressors or term in instruments)
 
 
 def label_of(term: Term) -> str:

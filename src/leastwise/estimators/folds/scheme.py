@@ -14,7 +14,8 @@ def scheme_of(spec: Spec) -> Scheme:
     unit = None if spec.unit in spec.by else spec.unit  # a group of one unit is a single series
     wholes = {*spec.errors.clusters[:1], *filter(None, [unit])} - set(spec.by)
     # A unit that is held out whole has no estimate of its effect.
-    can_deal = bool(wholes) and not any(wholes.intersection(effect) for effect in spec.formula.absorbed)
+    crossings = [{part.label for part in spec.parts_of(whole)} for whole in wholes]
+    can_deal = bool(wholes) and not any(each <= set(effect) for each in crossings for effect in spec.formula.absorbed)
     if can_deal:
         return "plain" if spec.errors.clusters else "units"
     return "forward" if spec.time else "plain"
