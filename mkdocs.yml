@@ -28,6 +28,7 @@ nav:
       - data.md
       - formulas.md
       - panels.md
+      - event-studies.md
       - penalties.md
       - resistant.md
       - groups.md

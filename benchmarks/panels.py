@@ -18,7 +18,8 @@ YEARS = 10
 WORKERS_A_FIRM = 23
 SLOPES = "y ~ x0 + x1 + x2 + x3 + x4"
 
-FIXEST = """library(fixest); a <- commandArgs(TRUE); setFixest_nthreads(as.integer(a[3])); setFixest_notes(FALSE)
+FIXEST = """library(fixest); sunab <- fixest:::sunab
+a <- commandArgs(TRUE); setFixest_nthreads(as.integer(a[3])); setFixest_notes(FALSE)
 d <- data.table::fread(a[1], data.table = FALSE); times <- c()
 while (length(times) < 6 && sum(times) < 3) { Sys.sleep(0.2)
   times <- c(times, system.time(fit <- feols(as.formula(a[2]), d, cluster = ~worker))[[3]]) }
@@ -82,10 +83,24 @@ def growth(folder):
         row(f"{workers * YEARS:,}", f"{workers:,}", duration(seconds), duration(whole), f"{peak:,.0f} MB")
 
 
+def staggered(folder):
+    """Six cohorts, and a seventh of the workers never treated."""
+    start = pl.col("worker").mod(7).replace_strict(range(7), [3, 4, 5, 6, 7, 8, 9999])
+    data = panel(100_000).select("worker", "year", y=pl.col("y") + (pl.col("year") >= start), start=start)
+    data.write_csv(path := folder / "staggered.csv")
+    formula = "y ~ sunab(start, year) | worker + year"
+    seconds, (fit, _) = best(lambda: ours(formula, data))
+    theirs, coef = fixest(formula, path)
+    agreed = min(-np.log10(np.abs(coef / [event["estimate"] for event in fit.events] - 1).max() + 1e-16), 15)
+    header("Model", "leastwise", "fixest")
+    row("sunab, 6 cohorts", duration(seconds), f"{duration(theirs)} ({times(theirs / seconds)}), {agreed:.0f} digits")
+
+
 PARTS = {
     "random": lambda folder: peers(folder, False, "worker", "worker + firm", "worker + firm + year"),
     "ring": lambda folder: peers(folder, True, "worker + firm"),
     "growth": growth,
+    "staggered": staggered,
 }
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ from leastwise.estimators.notes import data_notes, weight_notes
 from leastwise.estimators.problem import FirstPass, Problem, Transform
 from leastwise.estimators.registry import TRANSFORMS, transform_class
 from leastwise.inference.bootstrap import bootstrapped
+from leastwise.inference.events.identification import with_trends_checked
+from leastwise.inference.events.staggered import is_staggered, with_events
 from leastwise.inference.forecasting.fitting import with_state
 from leastwise.inference.forecasting.state import may_have_state
 from leastwise.inference.reliability import error_notes
@@ -49,7 +51,7 @@ def transforms_for(spec: Spec) -> list[Transform]:
 
 def rereads(spec: Spec, estimator: Estimator) -> bool:
     """Whether a stream must be kept for a second pass."""
-    has_stages = transforms_for(spec) or spec.errors.kind != "classical" or spec.smearing
+    has_stages = transforms_for(spec) or spec.errors.kind != "classical" or spec.smearing or is_staggered(spec)
     lists_folds = (spec.folds is not None or estimator.validates(spec)) and scheme_of(spec) != "plain"
     return bool(estimator.rereads or has_stages or lists_folds or _refits(spec, estimator))
 
@@ -83,6 +85,7 @@ def _gather(estimator: Estimator, rows: Rows, precise: bool) -> Tally:
 
 def solve(given: Problem, estimator: Estimator) -> Fit:
     estimate, cautions = _estimate(given, estimator)
+    estimate = with_trends_checked(with_events(estimate, given.rows))
     estimate, census = _validated(estimate, given, estimator), given.tally.census
     if latest := given.tally.latest:
         is_exact = type(estimator) is LeastSquares or estimate.offers("diagnostics")

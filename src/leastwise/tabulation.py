@@ -8,7 +8,9 @@ from itertools import combinations
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.folds.section import Validation
+from leastwise.inference.events.staggered import Events
 from leastwise.output.side_by_side import Figure, Row, SideBySide
+from leastwise.output.summary import shown_columns
 from leastwise.result import Fit
 from leastwise.support.checks import check_level, check_whole
 from leastwise.support.wording import listed, printable, quoted, suggestion
@@ -53,7 +55,7 @@ def table(
         return labels.get(name, name)
 
     dropped = set(_columns_named(fits, drop))
-    names = dict.fromkeys(name for fit in fits for name in fit.names) if keep is None else _columns_named(fits, keep)
+    names = dict.fromkeys(name for fit in fits for name in _names(fit)) if keep is None else _columns_named(fits, keep)
     shown = [name for name in names if name not in dropped]
     columns = [_figures(fit, rounding, levels) for fit in fits]
     estimates = [
@@ -94,12 +96,15 @@ class _Rounding:
 
 
 def _figures(fit: Fit, rounded: _Rounding, levels: Sequence[float]) -> dict[str, tuple[Figure | str, Figure | str]]:
+    columns = shown_columns(fit)
     return {
         name: (rounded(value, "*" * sum(p < level for level in levels)) or "aliased", rounded(stderr))
-        for name, value, stderr, p in zip(
-            fit.names, fit.coef.tolist(), fit.stderr.tolist(), fit.p.tolist(), strict=True
-        )
+        for name, value, stderr, p in zip(*(columns[key] for key in ("name", "estimate", "stderr", "p")), strict=True)
     }
+
+
+def _names(fit: Fit) -> list[str]:
+    return shown_columns(fit)["name"]
 
 
 def _several(names: str | Iterable[str]) -> list[str]:
@@ -109,10 +114,14 @@ def _several(names: str | Iterable[str]) -> list[str]:
 def _columns_named(fits: Sequence[Fit], names: str | Sequence[str]) -> dict[str, None]:
     """A term stands for all its columns."""
     known: dict[str, list[str]] = {}
-    for design in (fit.estimate.design for fit in fits) if names else ():
-        for term in design.terms:
-            known.setdefault(term.label, []).extend(map(design.name_at, term.positions))
-        known = {name: [name] for name in design.names} | known
+    for fit in fits if names else ():
+        design, events = fit.estimate.design, fit.estimate.section(Events)
+        for number, term in enumerate(design.terms):
+            if events and number == events.term:
+                known.setdefault(term.label, []).extend(events.names)
+            else:
+                known.setdefault(term.label, []).extend(map(design.name_at, term.positions))
+        known = {name: [name] for name in _names(fit)} | known
     for name in _several(names):
         if name not in known:
             raise LeastwiseError(f"No fit has a term {quoted(name)}. {suggestion(name, known, 'terms')}")
@@ -124,7 +133,7 @@ def _effects(fit: Fit) -> list[str]:
 
 
 def _labels(fits: Sequence[Fit], rename: Mapping[str, str]) -> dict[str, str]:
-    known = {name for fit in fits for name in (*fit.names, fit.estimate.design.response, *_effects(fit))}
+    known = {name for fit in fits for name in (*_names(fit), fit.estimate.design.response, *_effects(fit))}
     for name in rename:
         if name not in known:
             raise LeastwiseError(
@@ -133,7 +142,8 @@ def _labels(fits: Sequence[Fit], rename: Mapping[str, str]) -> dict[str, str]:
     return {name: str(label) for name, label in rename.items()}
 
 
-_MEASURES = ("N", "R²", "Within R²", "Held-out RMSE", "Held-out within")
+_PRETREND = "Earlier periods, p"
+_MEASURES = ("N", "R²", "Within R²", "Held-out RMSE", "Held-out within", _PRETREND)
 _LAST_ROWS = ("Method", "Instrumented", "Weights", "Standard errors", "Clusters", *_MEASURES)
 
 
@@ -160,6 +170,8 @@ def _facts(fit: Fit, label: Callable[[str], str], rounded: _Rounding) -> Iterato
     for name, share in (("R²", fit.r2), ("Within R²", fit.r2_within if estimate.df_absorbed else math.nan)):
         if math.isfinite(share):
             yield name, Figure(share, f"{share:z.3f}")
+    if (events := estimate.section(Events)) and math.isfinite(p := events.pretrend.p):
+        yield _PRETREND, Figure(p, f"{p:.3f}")
     if validation := estimate.section(Validation):
         yield validation.title, rounded(validation.rmse) or "undefined"
 

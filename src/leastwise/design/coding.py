@@ -9,9 +9,10 @@ from itertools import product
 from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, Key, response_key
 from leastwise.design.design import Design, Variable, levels_of
-from leastwise.design.formula.expressions import Name, spelt
+from leastwise.design.formula.expressions import Name, adoption_in, spelt
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula
+from leastwise.design.functions.cohorts import Cell, cell_levels
 from leastwise.design.spec import Spec
 from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
@@ -47,13 +48,16 @@ def coded_designs(
 
 def _coded_columns(formula: Formula, variables: Mapping[str, Variable], capacity: Capacity) -> dict[Key, str]:
     _check_nestings(formula, variables)
+    _check_adoption(formula)
     columns: dict[Key, str] = {}
     needs_constant = not (formula.intercept or formula.absorbed)
     containing: dict[Factor, set[int]] = defaultdict(set)
     for number, term in enumerate(formula.terms):
         choices: list[list[tuple[str, int | str]]] = []
         for factor in term:
-            if levels := levels_of(factor, variables):
+            if adoption_in(factor.expression):
+                choices.append([(f"{factor.label}[{level}]", level) for level in _cells(factor, variables)])
+            elif levels := levels_of(factor, variables):
                 # The baseline is dropped if an earlier term covers the rest of this one. With no intercept, the
                 # first category keeps all its levels, to stand in for the constant.
                 others = [containing[other] for other in term if other != factor]
@@ -86,6 +90,21 @@ def _check_nestings(formula: Formula, variables: Mapping[str, Variable]) -> None
                 f"Outside I(), '/' nests terms within a category, but {quoted(factors[0].label)} is a number. To "
                 "divide, write I(a/b). To nest, write C(a)/b."
             )
+
+
+def _check_adoption(formula: Formula) -> None:
+    uses = [k for k, term in enumerate(formula.terms) if any(adoption_in(factor.expression) for factor in term)]
+    if uses and (uses[1:] or formula.terms[uses[0]][1:]):
+        raise LeastwiseError(
+            "sunab() must be a term by itself, and appear once. For its effects in each group, use --by (lw.fit_by)."
+        )
+
+
+def _cells(factor: Factor, variables: Mapping[str, Variable]) -> tuple[str, ...]:
+    cells = cell_levels(levels_of(factor, variables))
+    if not any(Cell.of(level).period >= 0 for level in cells):
+        raise LeastwiseError(f"No treated row of {quoted(factor.label)} is left to fit. Check the gaps in those rows.")
+    return cells
 
 
 def _baseline_first(factor: Factor, levels: tuple[str, ...]) -> tuple[str, ...]:

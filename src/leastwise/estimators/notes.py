@@ -1,13 +1,14 @@
 """The sentences that tell a user what was done with their data, and what could not be known."""
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from leastwise.data.levels import look_alikes
 from leastwise.design.census import Census, absent_levels
 from leastwise.design.design import Design, Variable, value_text
-from leastwise.design.formula.expressions import lags_in
+from leastwise.design.formula.expressions import adoption_in, lags_in, names_in, operands
 from leastwise.design.missing_codes import code_text
 from leastwise.design.spec import Spec
 from leastwise.moments.projection import involved_columns, project
@@ -22,7 +23,14 @@ _UNITS = {"date": "days", "datetime": "seconds"}
 
 
 def data_notes(design: Design, census: Census) -> tuple[str, ...]:
+    starts = _starts(design.spec)  # in which a code such as 9999 means never treated
+    census = replace(census, codes={name: tails for name, tails in census.codes.items() if name not in starts})
     return (*census.notes, *row_notes(census, design.variables), *_columns(design), *_terms(design.spec))
+
+
+def _starts(spec: Spec) -> set[str]:
+    calls = () if spec.formula.is_positional else (adoption_in(factor.expression) for factor in spec.formula.factors)
+    return {name for call in calls if call for name in names_in(operands(call.argument)[1])}
 
 
 def weight_notes(spec: Spec) -> tuple[str, ...]:
@@ -91,7 +99,8 @@ def _columns(design: Design) -> Iterator[str]:
         if len(variable.levels) == 1:
             yield f"{name} has only one level in the rows used, {variable.levels[0]}, so it tells no rows apart."
         if len(variable.levels) >= _MANY_LEVELS and any(
-            [factor.column for factor in term] == [name] for term in design.formula.terms
+            [factor.column for factor in term] == [name] and not adoption_in(term[0].expression)
+            for term in design.formula.terms
         ):
             yield (
                 f"{name} has {len(variable.levels):,} levels. If their estimates are of no interest, absorb them, "
@@ -107,7 +116,7 @@ def _terms(spec: Spec) -> Iterator[str]:
         shown = [number(value) for value in values]
         if term.startswith("scale"):
             yield f"{term} subtracts {shown[0]} and divides by {shown[1]}{whose}."
-        elif not term.startswith("cut"):
+        elif not term.startswith(("cut", "sunab")):
             yield f"{term} has knots at {listed(shown)}{whose}."
     if spec.formula.is_positional:
         return

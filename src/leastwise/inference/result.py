@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.estimators.descent.history import Descent
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference import coefficients, likelihood
+from leastwise.inference.events.identification import identified
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail, t_criticals, t_tails
 from leastwise.support.wording import Caution
@@ -72,8 +73,8 @@ class Result:
 
     @cached_property
     def coef(self) -> Floats:
-        """The estimates; NaN for an aliased column."""
-        return _frozen(self.estimate.coef)
+        """The estimates; NaN for an aliased column, and for an event study's effect that is not identified."""
+        return _frozen(identified(self.estimate, self.estimate.coef))
 
     @property
     def digits(self) -> int | None:
@@ -83,7 +84,7 @@ class Result:
     @cached_property
     def stderr(self) -> Floats:
         """The standard errors of the estimates."""
-        return _frozen(coefficients.standard_errors(self.estimate))
+        return _frozen(identified(self.estimate, coefficients.standard_errors(self.estimate)))
 
     @cached_property
     def covariance(self) -> Floats:

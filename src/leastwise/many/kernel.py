@@ -12,6 +12,7 @@ from leastwise.design.design import Design
 from leastwise.design.spec import Spec
 from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.least_squares import LeastSquares
+from leastwise.inference.events.staggered import is_staggered
 from leastwise.many.estimates import Estimates
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.kernel import TAIL_ERROR
@@ -51,7 +52,8 @@ def is_available() -> bool:
 
 
 def can_solve(spec: Spec, estimator: Estimator) -> bool:
-    is_plain = type(estimator) is LeastSquares and spec.folds is None and not (spec.smearing or transforms_for(spec))
+    has_stages = spec.smearing or transforms_for(spec) or is_staggered(spec)
+    is_plain = type(estimator) is LeastSquares and spec.folds is None and not has_stages
     return is_available() and is_plain and spec.errors.kind in ("classical", *LEVERAGE_POWERS)
 
 

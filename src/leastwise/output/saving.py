@@ -18,6 +18,7 @@ from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import INFERENCE, Estimate, Section
 from leastwise.estimators.registry import stage_classes
+from leastwise.inference.events import staggered  # noqa: F401 (it defines its sections)
 from leastwise.inference.forecasting import state  # noqa: F401 (it defines its sections)
 from leastwise.inference.result import Result
 from leastwise.moments.moments import Moments

@@ -5,11 +5,15 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from rich.cells import cell_len
 
+from leastwise.design.design import TermColumns
 from leastwise.inference.bootstrap import p_text
 from leastwise.inference.diagnostics import Diagnosis
+from leastwise.inference.events.identification import Unidentified
+from leastwise.inference.events.staggered import Events
 from leastwise.inference.result import Result
 from leastwise.output.record import all_notes, term_columns
 from leastwise.prediction.points import Point
@@ -41,7 +45,10 @@ def _wrapped_equation(fit: Result) -> str:
 
 
 def _addends(fit: Result) -> list[str]:
-    terms = [(value, name) for value, name in zip(fit.coef.tolist(), fit.names, strict=True) if not math.isnan(value)]
+    design, studies = fit.estimate.design, _event_studies(fit)
+    unlisted = {design.name_at(position) for term in studies for position in term.positions}
+    pairs = zip(fit.coef.tolist(), fit.names, strict=True)
+    terms = [(value, name) for value, name in pairs if not math.isnan(value) and name not in unlisted]
     if fit.estimate.selects_terms:
         terms = [term for k, term in enumerate(terms) if term[0] or k < fit.estimate.design.intercept]
     digits, pieces = _digits_needed(fit), []
@@ -52,16 +59,33 @@ def _addends(fit: Result) -> list[str]:
         )
     if len(terms) > len(pieces):
         pieces.append(f"+ {len(terms) - len(pieces):,} more terms")
-    formula = fit.estimate.design.formula
+    pieces += [f"{'+ ' * bool(pieces or k)}effect of {term.label}" for k, term in enumerate(studies)]
+    formula = design.formula
     pieces += [f"{'+ ' * bool(pieces or k)}effect of {':'.join(effect)}" for k, effect in enumerate(formula.absorbed)]
     return list(map(printable, [f"{fit.estimate.design.response} =", *(pieces or ["0"])]))
+
+
+def _event_studies(fit: Result) -> list[TermColumns]:
+    """The terms whose coefficients the equation does not list."""
+    sections = (each for each in fit.estimate.sections if isinstance(each, Events | Unidentified))
+    return [fit.estimate.design.terms[term] for term in sorted({section.term for section in sections})]
+
+
+def shown_columns(fit: Result, level: float | None = None) -> dict[str, list[Any]]:
+    """The coefficients, with the periods and the overall effect in place of the cells of sunab()."""
+    columns, design = term_columns(fit, level), fit.estimate.design
+    if events := fit.estimate.section(Events):
+        cells = [position - (not design.intercept) for position in design.terms[events.term].positions]
+        means = events.columns(fit.estimate, level)
+        return {key: [*values[: cells[0]], *means[key], *values[cells[-1] + 1 :]] for key, values in columns.items()}
+    return columns
 
 
 def coefficient_table(fit: Result, level: float | None = None, most: int | None = None) -> Table:
     digits, share = _digits_needed(fit), percent(fit.level if level is None else level)
     shows_df = fit.estimate.effective is not None
     header = ["term", "estimate", "std. error", "t", *["df"] * shows_df, "p", f"{share} low", f"{share} high"]
-    columns = term_columns(fit, level)
+    columns = shown_columns(fit, level)
     p_bootstrap = columns.pop("p_bootstrap", None)
     rows = [
         [
@@ -79,8 +103,8 @@ def coefficient_table(fit: Result, level: float | None = None, most: int | None 
     if p_bootstrap is not None:
         header.append("bootstrap p")
         rows = [[*row, p_text(p, fit.estimate.design.spec)] for row, p in zip(rows, p_bootstrap, strict=False)]
-    if len(fit.coef) > len(rows):
-        rows.append([f"and {len(fit.coef) - len(rows):,} more", *[""] * (len(header) - 1)])
+    if more := len(columns["name"]) - len(rows):
+        rows.append([f"and {more:,} more", *[""] * (len(header) - 1)])
     return Table(header, rows)
 
 

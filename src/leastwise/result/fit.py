@@ -13,6 +13,7 @@ from leastwise.inference.diagnostics import Diagnosis
 from leastwise.output import record, summary
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.plots.sample import draw_sample
+from leastwise.result.events import EventKeys
 from leastwise.result.predictions import At, Predictions
 from leastwise.result.questions import Questions
 from leastwise.result.reported import Reported
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Predictions, Questions, Reported):
+class Fit(Predictions, Questions, Reported, EventKeys):
     """A fitted model. It is immutable and holds no rows, so a method that needs them takes the data again.
 
     What is undefined is NaN, and `notes` says why. `n_skipped` counts the rows left out for a missing value.

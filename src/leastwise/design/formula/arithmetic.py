@@ -17,7 +17,7 @@ from leastwise.support.wording import quoted
 
 LAG_FUNCTIONS = ("lag", "lead", "diff")
 _SIGNS = {"and": ("&", "&&"), "or": ("|", "||"), "not": ("!",), "in": ("%in%",)}  # R's, beside the words
-_OTHER_FUNCTIONS = ("I", "C", "poly", *tree.SPLINES, "cut", "offset", *LAG_FUNCTIONS, "pmin", "pmax")
+_OTHER_FUNCTIONS = ("I", "C", "poly", *tree.SPLINES, "cut", "sunab", "offset", *LAG_FUNCTIONS, "pmin", "pmax")
 
 
 def parse_expression(text: str, subject: str, knows_pi: bool = True) -> Expression:

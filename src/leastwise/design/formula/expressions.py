@@ -8,7 +8,8 @@ FUNCTIONS = ("log", "log10", "log2", "log1p", "exp", "sqrt", "abs", "sin", "cos"
 SEASONS = ("month", "quarter", "weekday", "hour")
 CALENDAR = (*SEASONS, "year")
 SPLINES = ("ns", "bs")
-LEARNED = (*SPLINES, "cut", "scale")  # these depend on all the rows, so the fit saves what it found
+LEARNED = (*SPLINES, "cut", "scale", "sunab")  # these depend on all the rows, so the fit saves what it found
+REFERENCE_LEVEL = "reference"  # of sunab(): the controls, and the period before each start
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -118,8 +119,13 @@ def calls_in(expression: Expression, functions: tuple[str, ...]) -> Iterator[Cal
     return (part for part in walk(expression) if isinstance(part, Call) and part.function in functions)
 
 
+def adoption_in(expression: Expression) -> Call | None:
+    """The call of sunab(), whose argument is the time less the start."""
+    return next(calls_in(expression, ("sunab",)), None)
+
+
 def settings_of(call: Call, learned: Mapping[str, tuple[float, ...]]) -> tuple[float, ...]:
-    """Knots or breaks with their ends, or a mean and a standard deviation."""
+    """Knots or breaks with their ends, a mean and a standard deviation, or cohorts."""
     if call.knots and call.knots.given is not None and call.knots.ends:
         return (call.knots.ends[0], *call.knots.given, call.knots.ends[1])
     return learned[spelt(call)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.arithmetic import ExpressionParser
 from leastwise.design.formula.cursor import TRUTHS
-from leastwise.design.formula.expressions import Call, Chain, Knots, Name, names_in, spelt
+from leastwise.design.formula.expressions import Call, Chain, Knots, Name, Shorthand, names_in, spelt
 from leastwise.design.formula.syntax import Factor
 from leastwise.support import limits
 
@@ -34,6 +34,8 @@ class FactorParser(ExpressionParser):
             factor = self.spline(function)
         elif self.calls("cut"):
             factor = self.cut()
+        elif self.calls("sunab"):
+            factor = self.adoption()
         elif self.calls("offset"):
             inside = self.condition()
             factor = Factor(f"offset({spelt(inside)})", Call("", inside), is_offset=True)
@@ -60,6 +62,17 @@ class FactorParser(ExpressionParser):
                 raise self.fault("poly() gives the plain powers, so its only option is raw=TRUE. Remove this.")
             self.advance()
         return Factor(f"poly({spelt(base)}, {degree})", base, degree=degree)
+
+    def adoption(self) -> Factor:
+        start = self.arithmetic()
+        if not self.take(","):
+            raise self.expected("',' and the time, as in sunab(start, year)")
+        time = self.arithmetic()
+        if self.token.is_symbol(","):
+            raise self.fault("sunab() takes only the start and the time; its reference period is -1. Remove this.")
+        label = f"sunab({spelt(start)}, {spelt(time)})"
+        since = Shorthand(label, Call("sunab", Chain(time, (("-", start),))))
+        return Factor(label, since, categorical=True, baseline=tree.REFERENCE_LEVEL)
 
     def category(self) -> Factor:
         if self.calls("cut"):

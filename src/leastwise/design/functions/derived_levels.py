@@ -1,4 +1,4 @@
-"""Categories that are worked out: seasons, intervals, and C() of an expression."""
+"""Categories that are worked out: seasons, intervals, cohorts' periods, and C() of an expression."""
 
 from itertools import pairwise
 
@@ -6,14 +6,17 @@ import numpy as np
 
 from leastwise.data.columns import Labels
 from leastwise.data.levels import level_of
-from leastwise.design.formula.expressions import Call, Expression, Knots, is_condition, settings_of
+from leastwise.design.formula.expressions import Call, Expression, Knots, adoption_in, is_condition, settings_of
 from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.design.functions import seasons
+from leastwise.design.functions.cohorts import Cohorts
 from leastwise.design.functions.evaluation import Evaluator
 from leastwise.support.arrays import Floats
 
 
 def derived_labels(expression: Expression, rows: Evaluator) -> Labels:
+    if call := adoption_in(expression):
+        return Cohorts.from_settings(settings_of(call, rows.learned)).labels(call, rows)
     match expression:
         case Call("cut", inside, knots) if knots:
             return _intervals(rows.value(inside).parts[0], settings_of(expression, rows.learned), knots)

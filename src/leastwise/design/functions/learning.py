@@ -1,4 +1,4 @@
-"""A pass before the fit, for terms that depend on all the rows: knots, breaks, and the mean and spread to scale by.
+"""A pass before the fit, for terms that depend on all the rows: knots, breaks, cohorts, and what to scale by.
 
 As in R, every row that has the term's own inputs counts, even one that another column's gap keeps out of the fit.
 """
@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.data.parts import Parts, merged
-from leastwise.design.formula.expressions import LEARNED, SPLINES, Call, Expression, calls_in, spelt
+from leastwise.design.formula.expressions import LEARNED, SPLINES, Call, Expression, calls_in, operands, spelt
+from leastwise.design.functions.cohorts import Cohorts
 from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.functions.quantiles import Sample, quantiles
 from leastwise.errors import LeastwiseError
@@ -32,10 +33,24 @@ def learn(calls: list[Call], parts: Parts[Any], chosen: Chosen, learned: Learned
     while waiting := [call for call in calls if spelt(call) not in learned]:
         ready = [call for call in waiting if set(waiting).isdisjoint(calls_in(call.argument, LEARNED))]
         batches = partial(chosen, learned)
+        if adoption := next((call for call in ready if call.function == "sunab"), None):
+            cohorts = _fold(parts, batches, partial(Cohorts.of, adoption), Cohorts.merge)
+            learned = learned | {spelt(adoption): _checked(adoption, cohorts).settings}
+            continue
         seen = _fold(parts, batches, partial(_summaries, ready), _merged_summaries) or [_NOTHING] * len(ready)
         for call, summary in zip(ready, seen, strict=True):
             learned = learned | {spelt(call): _settings(call, summary, partial(_fold_values, parts, batches, call))}
     return learned
+
+
+def _checked(call: Call, cohorts: Cohorts | None) -> Cohorts:
+    if cohorts is None or not len(cohorts.adopters):
+        time, start = (printable(spelt(each)) for each in operands(call.argument))
+        raise LeastwiseError(
+            f"sunab() finds no cohort with rows both before and from its start. {start} must be the {time} at which a "
+            f"unit is first treated, and {time} the time itself, not the time since then."
+        )
+    return cohorts
 
 
 class _Summary(NamedTuple):

@@ -14,7 +14,9 @@ from matplotlib.lines import Line2D
 from leastwise.data.levels import level_of, value_of
 from leastwise.design.design import Design
 from leastwise.design.formula.syntax import Factor
+from leastwise.design.functions.cohorts import REFERENCE_PERIOD
 from leastwise.errors import LeastwiseError
+from leastwise.inference.events.staggered import Events
 from leastwise.inference.result import Result
 from leastwise.output.plots import style
 from leastwise.support.arrays import Floats
@@ -51,7 +53,13 @@ def event_panels(fit: Result, term: str | None) -> list[Callable[[Axes], None]]:
             f"{quoted(design.terms[crowded[0]].label)} has more coefficients for each period than the "
             f"{len(style.COLOURS)} that a plot can show. Merge some levels, or read them from fit.table()."
         )
-    return [partial(_event_plot, fit=fit, number=k, series=series[k]) for k in chosen]
+    events = fit.estimate.section(Events)
+    return [
+        partial(_staggered_plot, fit=fit, events=events)
+        if events and k == events.term
+        else partial(_event_plot, fit=fit, number=k, series=series[k])
+        for k in chosen
+    ]
 
 
 def event_terms(design: Design) -> list[int]:
@@ -74,12 +82,37 @@ def _series(design: Design, number: int) -> list[dict[str, int]]:
     return list(series.values())
 
 
+def _staggered_plot(ax: Axes, fit: Result, events: Events) -> None:
+    columns, x, colour = events.columns(fit.estimate), np.array(events.periods), style.COLOURS[0]
+    _placed(ax, tuple(map(level_of, sorted([*events.periods, REFERENCE_PERIOD]))))
+    estimates, high = (np.array(columns[key][:-1]) for key in ("estimate", "high"))
+    ax.errorbar(x, estimates, high - estimates, fmt=style.MARKERS[0], color=colour, capsize=3 * (len(x) < 40))
+    ax.plot([REFERENCE_PERIOD], [0], style.MARKERS[0], color=colour, mfc="white")
+    ax.axhline(0, color=style.GREY, linewidth=1, zorder=1)
+    title = "By period" + f", {percent(fit.level)} intervals" * fit.estimate.offers("errors")
+    style.label(ax, title, "periods since the start", f"effect, in {fit.estimate.design.response}")
+    style.legend(ax, [_reference_key(), *_mark_undefined(ax, x[np.isnan(estimates)].tolist())])
+
+
+def _reference_key() -> tuple[Line2D, str]:
+    return Line2D([], [], marker="o", linestyle="", color=style.GREY, mfc="white"), "reference"
+
+
+def _mark_undefined(ax: Axes, x: list[float]) -> list[tuple[Line2D, str]]:
+    """Along the foot of the plot, where a mark cannot be read as an effect. Returns any entry for the legend."""
+    if not x:
+        return []
+    (marks,) = ax.plot(x, [0.04] * len(x), "x", color=style.GREY, transform=ax.get_xaxis_transform())
+    return [(marks, "not identified")]
+
+
 def _event_plot(ax: Axes, fit: Result, number: int, series: list[dict[str, int]]) -> None:
     design = fit.estimate.design
     periods, margins = _periods(design, number), fit.conf_int()[:, 1] - fit.coef
     levels = design.levels_of(periods)
     x = _placed(ax, levels)
-    series = [each for each in series if not np.isnan(fit.coef[list(each.values())]).all()]
+    series = [each for each in series if not np.isnan(fit.estimate.coef[list(each.values())]).all()] or series
+    undefined = list[float]()
     gap, entries, has_reference = float(np.diff(np.sort(x)).min(initial=np.ptp(x) or 1)), [], False
     for k, numbers in enumerate(series):
         at, colour = x + gap * 0.5 * ((k + 0.5) / len(series) - 0.5), style.COLOURS[k]
@@ -89,6 +122,7 @@ def _event_plot(ax: Axes, fit: Result, number: int, series: list[dict[str, int]]
         )
         reference = _reference(periods, levels, numbers, estimates)
         has_reference |= bool(reference)
+        undefined += np.delete(at, reference)[np.isnan(np.delete(estimates, reference))].tolist()
         marks = ax.errorbar(at, estimates, errors, fmt=style.MARKERS[k], color=colour, capsize=3 * (len(x) < 40))
         ax.plot(at[reference], [0] * len(reference), style.MARKERS[k], color=colour, mfc="white")
         level, first = next(iter(numbers.items()))
@@ -97,13 +131,12 @@ def _event_plot(ax: Axes, fit: Result, number: int, series: list[dict[str, int]]
     title = f"By {periods.column}" + f", {percent(fit.level)} intervals" * fit.estimate.offers("errors")
     subject = f" of {entries[0][1]}" if len(entries) == 1 and entries[0][1] else ""
     style.label(ax, title, periods.column or "", f"coefficient{subject}, in {design.response}")
-    hollow = Line2D([], [], marker="o", linestyle="", color=style.GREY, mfc="white"), "reference"
-    if shown := [*entries * (len(entries) > 1), *[hollow] * has_reference]:
+    if shown := [*entries * (len(entries) > 1), *[_reference_key()] * has_reference, *_mark_undefined(ax, undefined)]:
         style.legend(ax, shown)
 
 
 def _reference(periods: Factor, levels: tuple[str, ...], numbers: dict[str, int], estimates: Floats) -> list[int]:
-    """The period that the others are measured from, if there is one. Any other that has no estimate is left blank."""
+    """The period that the others are measured from, if there is one."""
     lacking = np.flatnonzero(np.isnan(estimates)).tolist()
     if periods.baseline is not None:
         return [k for k in lacking if levels[k] == level_of(periods.baseline)]

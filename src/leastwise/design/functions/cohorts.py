@@ -1,0 +1,106 @@
+"""The cells of sunab(start, time). A cohort is the rows that share a start, and a cell is one period of a cohort."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from leastwise.data.columns import Labels
+from leastwise.design.formula.expressions import REFERENCE_LEVEL, Call, operands
+from leastwise.support.arrays import Floats, Mask
+
+if TYPE_CHECKING:
+    from leastwise.design.functions.evaluation import Evaluator
+
+REFERENCE_PERIOD = -1
+_DECIMALS = 9  # of a period, so that 2.1 − 1.1 is 1
+
+
+class Cell(NamedTuple):
+    period: float  # since the start
+    start: float
+
+    @classmethod
+    def of(cls, level: str) -> "Cell":
+        return cls(*map(float, level.split(":")))
+
+    @property
+    def time(self) -> float:
+        return round(self.start + self.period, _DECIMALS)
+
+    @property
+    def level(self) -> str:
+        return f"{self.period:z.15g}:{self.start:z.15g}"
+
+
+class Cohorts(NamedTuple):
+    """Each start, in order, with the first and the last time of its rows."""
+
+    starts: Floats
+    firsts: Floats
+    lasts: Floats
+
+    @classmethod
+    def of(cls, call: Call, rows: "Evaluator") -> "Cohorts":
+        times, starts, is_known = _inputs(call, rows)
+        return cls(starts[is_known], times[is_known], times[is_known])._reduced()
+
+    @classmethod
+    def from_settings(cls, settings: tuple[float, ...]) -> "Cohorts":
+        return cls(*np.reshape(settings, (3, -1)))
+
+    @property
+    def settings(self) -> tuple[float, ...]:
+        return tuple(np.concatenate(self).tolist())
+
+    def merge(self, other: "Cohorts") -> "Cohorts":
+        return Cohorts(*map(np.append, self, other))._reduced()
+
+    def _reduced(self) -> "Cohorts":
+        starts = np.unique(self.starts)
+        codes, firsts, lasts = np.searchsorted(starts, self.starts), *np.outer([np.inf, -np.inf], np.ones(len(starts)))
+        np.minimum.at(firsts, codes, self.firsts)
+        np.maximum.at(lasts, codes, self.lasts)
+        return Cohorts(starts, firsts, lasts)
+
+    def are_controls(self, starts: Floats) -> Mask:
+        """A start is outside the data's times, or its cohort is seen only before it."""
+        is_outside = (starts < self.firsts.min(initial=np.inf)) | (starts > self.lasts.max(initial=-np.inf))
+        return is_outside | np.isin(starts, self.starts[self.lasts < self.starts])
+
+    @property
+    def controls(self) -> Floats:
+        return self.starts[self.are_controls(self.starts)]
+
+    @property
+    def always_treated(self) -> Floats:
+        return self.starts[~self.are_controls(self.starts) & (self.firsts >= self.starts)]
+
+    @property
+    def adopters(self) -> Floats:
+        return self.starts[~self.are_controls(self.starts) & (self.firsts < self.starts)]
+
+    def labels(self, call: Call, rows: "Evaluator") -> Labels:
+        """Controls share the level of the reference period. The always treated have none, so they are left out."""
+        times, starts, is_known = _inputs(call, rows)
+        with np.errstate(all="ignore"):
+            periods = np.round(times - starts, _DECIMALS)
+        is_known &= ~np.isin(starts, self.always_treated)
+        has_cell = is_known & ~self.are_controls(starts) & (periods != REFERENCE_PERIOD)
+        periods, starts = periods[has_cell], starts[has_cell]
+        each_period, each_start = np.unique(periods), np.unique(starts)
+        pairs = np.searchsorted(each_period, periods) * len(each_start) + np.searchsorted(each_start, starts)
+        found, codes = np.unique(pairs), np.where(is_known, 0, -1)
+        codes[has_cell] = np.searchsorted(found, pairs) + 1
+        cells = map(Cell, each_period[found // len(each_start)], each_start[found % len(each_start)])
+        return Labels(codes, (REFERENCE_LEVEL, *(cell.level for cell in cells)))
+
+
+def cell_levels(levels: Iterable[str]) -> tuple[str, ...]:
+    """By period and then by start, without the reference."""
+    return tuple(sorted(set(levels) - {REFERENCE_LEVEL}, key=Cell.of))
+
+
+def _inputs(call: Call, rows: "Evaluator") -> tuple[Floats, Floats, Mask]:
+    times, starts = (rows.value(each).parts[0] for each in operands(call.argument))
+    return times, starts, np.isfinite(times) & np.isfinite(starts)

@@ -1,0 +1,1 @@
+"""Event studies: staggered adoption, and effects that the data does not identify."""
