@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from leastwise.data.columns import Labels
-from leastwise.design.formula.expressions import REFERENCE_LEVEL, Call, operands
+from leastwise.design.formula.expressions import REFERENCE_LEVEL, Call, Chain, Expression, Number, operands
 from leastwise.support.arrays import Floats, Mask
 
 if TYPE_CHECKING:
@@ -94,6 +94,20 @@ class Cohorts(NamedTuple):
         codes[has_cell] = np.searchsorted(found, pairs) + 1
         cells = map(Cell, each_period[found // len(each_start)], each_start[found % len(each_start)])
         return Labels(codes, (REFERENCE_LEVEL, *(cell.level for cell in cells)))
+
+    def condition(self, call: Call, level: str) -> Expression:
+        """That a row has this level, for a language that has no labels."""
+        time, start = operands(call.argument)
+        if level != REFERENCE_LEVEL:
+            cell = Cell.of(level)
+            return Chain(_compared(start, "==", cell.start), (("and", _compared(time, "==", cell.time)),))
+        controls = [_compared(start, "<", self.firsts.min()), _compared(start, ">", self.lasts.max())]
+        controls += [_compared(start, "==", each) for each in self.controls]
+        return Chain(_compared(call.argument, "==", REFERENCE_PERIOD), tuple(("or", each) for each in controls))
+
+
+def _compared(expression: Expression, sign: str, value: float) -> Expression:
+    return Chain(expression, ((sign, Number(repr(float(value)))),))
 
 
 def cell_levels(levels: Iterable[str]) -> tuple[str, ...]:

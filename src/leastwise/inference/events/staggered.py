@@ -177,8 +177,9 @@ def _unidentified(design: Design, term: int) -> str:
     opening = f"Effects of {design.terms[term].label} are not identified, and are left undefined"
     if len(cohorts.controls):
         return (
-            f"{opening}. Each cohort needs rows in the period before its start, each {time} needs untreated rows, and "
-            "no other term may stand for the treatment. Leave out such cohorts or times with --where, or that term."
+            f"{opening}. Each cohort needs rows at its start less 1, so {time} must count in steps of 1, as year(date) "
+            f"does. Each {time} needs untreated rows, and no other term may stand for the treatment. Leave out cohorts "
+            "or times that fall short with --where."
         )
     remedy = f"Units that are never treated need a {start} outside the data's times, such as 9999, rather than a gap."
     if len(cohorts.adopters) > 1:

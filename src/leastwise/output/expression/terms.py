@@ -29,7 +29,7 @@ from leastwise.design.formula.expressions import (
 )
 from leastwise.design.formula.syntax import MISSING_LEVEL, Factor
 from leastwise.design.functions import seasons, splines
-from leastwise.design.functions.cohorts import Cell
+from leastwise.design.functions.cohorts import Cohorts
 from leastwise.design.functions.conditions import code_of, literal_number
 from leastwise.design.functions.derived_levels import interval_names
 from leastwise.errors import LeastwiseError
@@ -121,8 +121,8 @@ class Translator:
         if isinstance(expression, Name) and not expression.lag:
             return self.language.has_level(expression.name, level)
         if call := tree.adoption_in(expression):
-            cell, (time, start) = Cell.of(level), map(self.plain, tree.operands(call.argument))
-            return self.language.both([f"{start} = {number(cell.start)}", f"{time} = {number(cell.time)}"])
+            cohorts = Cohorts.from_settings(settings_of(call, self.design.spec.learned))
+            return f"{self.plain(cohorts.condition(call, level))} = 1"
         if isinstance(expression, Call) and expression.knots:
             breaks, x = settings_of(expression, self.design.spec.learned), self.plain(expression.argument)
             k = interval_names(breaks, expression.knots).index(level)
