@@ -113,13 +113,15 @@ def test_sql_predicts_the_cells():
     assert np.ravel(found) == approx(fit.predict(data))
 
 
-def test_outputs_show_periods_and_not_cells():
+def test_outputs_show_periods_and_not_cells(tmp_path):
     fit = lw.fit(MODEL, data := panel(), cluster="u")
     for text in (fit.summary(), str(lw.table(fit)), str(lw.table(fit, keep="sunab(start, t)"))):
         assert "period -6" in text and "ATT" in text and "Earlier periods" in text and "[0:3]" not in text
     ax = fit.plot_events(ax=Figure().add_subplot())
     assert ax.containers[0][0].get_ydata().tolist() == [event["estimate"] for event in fit.events]
     assert fit.plot(data, ax=Figure().add_subplot()).get_xlabel() == "periods since the start"
+    fit.report(data, tmp_path / "report.html")
+    assert f"treated units is {fit.att['estimate']:.4g} higher" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("term", ["C(since, baseline=-1)", "sunab(start, t)"])

@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.design.design import Design, Variable
-from leastwise.design.formula.expressions import Call, Name, is_condition, names_in
+from leastwise.design.formula.expressions import Call, Name, adoption_in, is_condition, names_in
 from leastwise.design.formula.terms import Term, label_of
 from leastwise.estimators.folds.section import Validation
+from leastwise.inference.events.staggered import Events
 from leastwise.inference.result import Result
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import counted, listed, number, percent, printable
@@ -50,7 +51,9 @@ class Meanings:
     def lead(self) -> list[str]:
         """The main finding, and how well the model fits."""
         clear = self._sorted[0]
-        if clear:
+        if events := self.fit.estimate.section(Events):
+            finding = self._adoption(events)
+        elif clear:
             finding = self._sentence(clear[0])
         elif self.design.formula.terms:
             finding = f"No predictor shows a clear association with {self.design.response}."
@@ -62,7 +65,8 @@ class Meanings:
 
     def others(self) -> list[str]:
         clear, unclear, dropped = self._sorted
-        sentences = list(map(self._sentence, clear[1:_MOST_SENTENCES]))
+        first = 0 if self.fit.estimate.section(Events) else 1  # the lead has the other
+        sentences = list(map(self._sentence, clear[first:_MOST_SENTENCES]))
         if rest := clear[_MOST_SENTENCES:]:
             sentences.append(f"The table also has {listed([effect.label for effect in rest])}.")
         if unclear and clear:
@@ -114,7 +118,7 @@ class Meanings:
         )
         instrumented = formula.terms[len(formula.terms) - formula.instrumented :]
         groups: tuple[list[Effect], list[Effect], list[Effect]] = [], [], []
-        for effect in self._effects:
+        for effect in (each for each in self._effects if not adoption_in(each.terms[0][0].expression)):
             least_p = np.nan_to_num(fit.p[effect.indices], nan=1).min(initial=1) * len(effect.indices)  # Bonferroni
             is_curve = len(effect.terms) > 1 or effect.terms[0][0].width > 1  # whose columns mean little one by one
             is_unclear = fit.estimate.is_testable and least_p > 1 - fit.level and not is_curve
@@ -180,12 +184,21 @@ class Meanings:
             case Call("scale", Name(column)):
                 name, step = column, "one standard deviation higher"
         value, (low, high) = size * self.fit.coef[index], size * self._intervals[index]
-        interval = (
-            f" ({percent(self.fit.level)} interval {self._size(low, 3)} to {self._size(high, 3)})" if low < high else ""
-        )
         average = " on average" * (self.fit.estimate.target == "mean")
         opening = f"Where {name} is {step}" if not is_condition(factor.expression) else f"Where {name[2:-1]}"
-        return f"{opening}, {self._subject} is {self._change(value)}{average}{interval}"
+        return f"{opening}, {self._subject} is {self._change(value)}{average}{self._interval(low, high)}"
+
+    def _interval(self, low: float, high: float) -> str:
+        if not low < high:
+            return ""
+        return f" ({percent(self.fit.level)} interval {self._size(low, 3)} to {self._size(high, 3)})"
+
+    def _adoption(self, events: Events) -> str:
+        value, low, high = (events.columns(self.fit.estimate)[key][-1] for key in ("estimate", "low", "high"))
+        if math.isnan(value):
+            return "The overall effect of the treatment is not identified."
+        change = f"{self._change(value)}{self._interval(low, high)}"
+        return f"From their start on, and against the controls, {self._subject} of treated units is {change}."
 
     def _levels(self, effect: Effect) -> str:
         factor, shift = effect.terms[0][0], not self.design.intercept
