@@ -109,7 +109,16 @@ def _is_within(small: Estimate, large: Estimate) -> bool:
             covered.update(small.design.name_at(position) for position in term.positions)
     effects += [_columns(term) for term in large.design.formula.terms if all(factor.categorical for factor in term)]
     has_effects = all(_is_among(set(effect), effects) for effect in small.design.formula.absorbed)
-    return has_effects and set(small.design.names) <= covered
+    return has_effects and _has_slopes_of(small, large) and set(small.design.names) <= covered
+
+
+def _has_slopes_of(small: Estimate, large: Estimate) -> bool:
+    """Whether each absorbed slope of the small fit is in the large one, for the same levels or finer ones."""
+    wanted, held = (
+        [(set(effect), name) for effect, names in zip(formula.absorbed, formula.slopes, strict=False) for name in names]
+        for formula in (small.design.formula, large.design.formula)
+    )
+    return all(any(name == other and effect <= finer for finer, other in held) for effect, name in wanted)
 
 
 def _columns(term: Iterable[Factor]) -> Set[str | None]:

@@ -78,6 +78,30 @@ INLINE int subtract_loop(const Py_buffer *views) {
     return 1;
 }
 
+/* high, low (none if empty), slopes, codes, times */
+INLINE int subtract_trend_loop(const Py_buffer *views) {
+    const Py_ssize_t width = views[0].shape[0], rows = size(&views[3]), levels = views[2].shape[0];
+    const double *slopes = views[2].buf, *times = views[4].buf;
+    const int32_t *codes = views[3].buf;
+    if (views[0].shape[1] != rows || (views[1].len && size(&views[1]) != width * rows) ||
+        size(&views[2]) != levels * width || size(&views[4]) != rows || !are_below(codes, rows, levels))
+        return 0;
+    const Py_ssize_t across = views[0].strides[0] / 8, down = views[0].strides[1] / 8;
+    double *high = views[0].buf, *low = views[1].len ? views[1].buf : NULL;
+    for (Py_ssize_t i = 0; i < rows; i++)
+        for (Py_ssize_t j = 0; j < width; j++) {
+            double *out = high + i * down + j * across;
+            const double slope = -slopes[codes[i] * width + j];
+            if (low) {
+                double total[2] = {*out, low[j * rows + i]};
+                const double *time = times + i;
+                ADD_WIDE(double, total, 1, slope, time);
+                *out = total[0], low[j * rows + i] = total[1];
+            } else *out += slope * times[i];
+        }
+    return 1;
+}
+
 INLINE int32_t root_of(int32_t *parents, int32_t level) {
     while (parents[level] != level) level = parents[level] = parents[parents[level]];
     return level;
@@ -180,6 +204,7 @@ INLINE int through_loop(const Py_buffer *views) {
 
 BIND(accumulate, "Disd")
 BIND(subtract, "Sdi")
+BIND(subtract_trend, "SDdid")
 BIND(join, "Iiii")
 BIND(compress, "IIDIiid")
 BIND(through, "iidddD")
@@ -187,6 +212,7 @@ BIND(through, "iidddD")
 static PyMethodDef methods[] = {
     {"accumulate", accumulate, METH_VARARGS, "Adds rows to their levels' totals, which have two doubles."},
     {"subtract", subtract, METH_VARARGS, "Takes the values of their levels from rows."},
+    {"subtract_trend", subtract_trend, METH_VARARGS, "Takes the slopes of their levels times their times from rows."},
     {"join", join, METH_VARARGS, "Gives linked levels one label."},
     {"compress", compress, METH_VARARGS, "Makes a sparse matrix from its entries."},
     {"through", through, METH_VARARGS, "Multiplies by a sparse matrix, inverse weights and its transpose."},

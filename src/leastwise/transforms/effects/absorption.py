@@ -22,8 +22,9 @@ from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
 from leastwise.support.threads import on_threads, thread_count
 from leastwise.transforms.effects.graph import Graph
-from leastwise.transforms.effects.loops import SUM_ERROR, accumulate, subtract
+from leastwise.transforms.effects.loops import SUM_ERROR, accumulate, subtract, subtract_trend
 from leastwise.transforms.effects.solver import Solver, weighted_norms
+from leastwise.transforms.effects.trends import TrendSolver, weighted
 from leastwise.transforms.effects.within import Stage
 
 _CACHED_CELLS = 1 << 17
@@ -32,8 +33,9 @@ _LARGEST_POWER = 850  # of a level's sum, whose low part must be a double too
 
 
 def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[Moments, Stage]:
-    """`sums` are each effect's, in the moments' layout, and are used up. The column of ones stays as it is."""
-    graph, weights = solver.graph, solver.level_weights
+    """`sums` are each effect's and slope's, in the moments' layout, and are used up. The column of ones is kept."""
+    graph, count, sloped = solver.graph, len(solver.level_weights), solver if isinstance(solver, TrendSolver) else None
+    weights = [*solver.level_weights, *(sloped.slope_weights if sloped else ())]
     scale = np.where(moments.norms > 0, moments.scale, 0)
     if np.abs(scale + scale[0]).max() > _LARGEST_POWER or not all(np.isfinite(totals).all() for totals in sums):
         raise LeastwiseError("The values or weights are too large or too small to absorb effects from. Rescale them.")
@@ -42,10 +44,11 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
     centre, units = np.ldexp(means, scale - scale[0])[1:], np.ldexp(1.0, scale[1:])
     right = [_centred(totals, centre, units) for totals in sums]
     norms, spreads = moments.norms[1:], moments.spreads[1:]
-    effects = _on_one_grid(solver.solve([totals[:, 0] for totals in right], 2.0**-44 * norms))
+    effects = solver.solve([totals[:, 0] for totals in right], 2.0**-44 * norms)
+    _put_on_one_grid(effects[:count])
 
     (fitted, radius), lows = _products(effects, right, weights), [totals[:, 1].copy() for totals in right]
-    misses = _misses(graph, effects, right)
+    misses = _misses_with_slopes(sloped, effects, right) if sloped else _misses(graph, effects, right)
     rough = np.sum(
         [values.T @ np.add(low, miss, out=low) for values, low, miss in zip(effects, lows, misses, strict=True)], axis=0
     )
@@ -57,16 +60,19 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
     size = sum(weighted_norms(values, w) for w, values in zip(weights, effects, strict=True))
     missed = np.sum([weighted_norms(miss, 1 / w) for w, miss in zip(weights, misses, strict=True)], axis=0)
     in_sums = 4 * SUM_ERROR * (max(rows.max() for rows in graph.level_rows) + 4)
+    if sloped:
+        in_sums *= 4 * len(effects)  # a row adds several terms to a sum
     in_doubles = 2.0**-52 * (max(graph.sizes) + len(effects) + 4)
     varies = spreads > 2.0**-50 * norms
     offsets, shares = np.divide([norms, size + 2.0**-100 * norms], spreads, where=varies, out=np.ones((2, len(norms))))
     t = math.sqrt(offsets.max() / np.median(shares))
+    excess = _excess(solver, misses[:count], missed, in_sums * (norms + size), math.sqrt(weights[0].sum()))
     radii = [
         moments.noise(centring),
         radius,
         math.sqrt(in_sums) * (t * size + (norms + size) / t),
         math.sqrt(in_doubles) * (2.0**-25 * len(effects) * size + 2.0**25 * missed),
-        _excess(solver, misses, missed, in_sums * (norms + size), math.sqrt(weights[0].sum())),
+        (excess + 1.01 * missed) * sloped.amplification if sloped else excess,
     ]
     nothing = Fixed(np.zeros((1, 1, len(norms))), 0)
     left = moments.derived(
@@ -74,7 +80,8 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
         shift=np.zeros(len(means)),
         radius=np.append(moments.radius[0], np.linalg.norm(radii, axis=0)),
     )
-    return left, Stage(centre, [np.multiply(values, units, out=values) for values in effects])
+    effects = [np.multiply(values, units, out=values) for values in effects]
+    return left, Stage(centre, effects[:count], effects[count:])
 
 
 def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
@@ -86,15 +93,14 @@ def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
     return result
 
 
-def _on_one_grid(effects: list[Floats]) -> list[Floats]:
-    """Rounded in place, so that the values of any row's levels add up exactly."""
+def _put_on_one_grid(effects: list[Floats]) -> None:
+    """Rounds them in place, so that the values of any row's levels add up exactly."""
     largest = sum(np.array([max(column.max(), -column.min()) for column in values.T]) for values in effects)
     # Adding and subtracting this leaves multiples of the largest sum's last place.
     rounding_constant = np.ldexp(1.5, np.frexp(1.001 * largest)[1])
     for values in effects:
         values += rounding_constant
         values -= rounding_constant
-    return effects
 
 
 def _products(effects: list[Floats], sums: list[Floats], weights: Sequence[Floats]) -> tuple[Fixed, Floats]:
@@ -134,6 +140,26 @@ def _misses(graph: Graph, effects: list[Floats], sums: list[Floats]) -> list[Flo
 
     threads = min(thread_count(), len(effects))
     on_threads(reduce, [range(k, len(effects), threads) for k in range(threads)], len(graph.rows) * width)
+    return [totals[:, 0] for totals in sums]
+
+
+def _misses_with_slopes(solver: TrendSolver, effects: list[Floats], sums: list[Floats]) -> list[Floats]:
+    """The same, where what is fitted in a cell takes two doubles."""
+    graph, width, count = solver.graph, effects[0].shape[1], len(solver.level_weights)
+    step = max(_CACHED_CELLS // 2 // width, 256)
+    for start in range(0, len(graph.rows), step):
+        cells = slice(start, start + step)
+        codes, weights = [levels[cells] for levels in graph.codes], tuple(part[cells] for part in graph.weights)
+        levels, times = codes[solver.main], [tuple(part[cells] for part in column) for column in solver.columns]
+        high, low = np.zeros((2, width, len(levels)))
+        subtract(high, effects[:count], codes)
+        for slopes, time in zip(effects[count:], times, strict=True):
+            for part in time:
+                subtract_trend(high, slopes, levels, part, low)
+        targets = [(each, weights) for each in codes] + [(levels, weighted(time, weights)) for time in times]
+        for totals, (each, factors) in zip(sums, targets, strict=True):
+            for values, factor in product((high, low), factors):
+                accumulate(totals, each, values, factor)
     return [totals[:, 0] for totals in sums]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.hashing import combined
 from leastwise.support.wording import counted, listed, number, quoted
 from leastwise.transforms.effects.dynamics import lag_cautions
+from leastwise.transforms.effects.trends import Trends
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,20 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class Slopes:
+    """The lists have an entry for each column. The effect's own values are those at the trends' origins."""
+
+    trends: Trends
+    values: list[Floats]
+    lacking: list[Integers]  # the levels whose rows do not determine it, and whose value is 0
+
+
+@dataclass(frozen=True)
 class Dependency:
     """A sum over the columns and the levels that was zero in every row fitted. A row that breaks it is undetermined."""
 
     coefficients: Floats
-    values: list[Floats]  # for each effect
+    values: list[Floats]  # for each effect, and then each slope
     tolerance: float
 
 
@@ -104,6 +114,15 @@ class Effects(Section):
     rank: int
     unnested_rank: int  # of the constant and the effects that no cluster contains
     within_total: float  # the sum of squares that they leave of the response
+    slopes: Slopes | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        """As the formula has them."""
+        labels = [effect.name for effect in self.each]
+        if self.slopes:
+            labels[self.slopes.trends.effect] += f"[{', '.join(self.slopes.trends.origins)}]"
+        return labels
 
     def lacks(self, estimate: Estimate) -> Mapping[Ability, str]:
         remedy = "which absorbing does not give. With few levels, write C(name) among the regressors instead."
@@ -125,7 +144,7 @@ class Effects(Section):
         return 1 - estimate.squares.residual / self.within_total if self.within_total else math.nan
 
     def alias_reasons(self, estimate: Estimate, positions: Integers, reasons: list[str]) -> list[str]:
-        nothing = f"the effects of {listed([effect.name for effect in self.each])} leave nothing of it"
+        nothing = f"the effects of {listed(self.labels)} leave nothing of it"
         if not estimate.solved:
             return [nothing] * len(positions)
         norms = estimate.solved.moments.norms[positions]
@@ -144,21 +163,30 @@ class Effects(Section):
         if units:
             yield from lag_cautions(estimate, max(effect.levels for effect in units))
 
+    def _sizes(self) -> Iterator[tuple[str, int]]:
+        return zip(self.labels, (effect.levels for effect in self.each), strict=True)
+
     def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
-        sizes = [f"{effect.name} ({counted(effect.levels, 'level')})" for effect in self.each]
+        sizes = [f"{label} ({counted(levels, 'level')})" for label, levels in self._sizes()]
         return [("Absorbed", ", ".join(sizes)), ("Within R²", number(self.r2_within(estimate)))]
 
     def record(self, estimate: Estimate) -> dict[str, Any]:
-        absorbed = [{"name": effect.name, "levels": effect.levels} for effect in self.each]
+        absorbed = [{"name": label, "levels": levels} for label, levels in self._sizes()]
         return {"absorbed": absorbed, "n_singletons": self.singletons, "r2_within": self.r2_within(estimate)}
 
     def predict(self, estimate: Estimate, block: Block, predictions: Floats) -> Floats:
         codes = [self._levels_in(block, effect) for effect in self.each]
 
         def total(values: list[Floats]) -> Floats:
-            return np.sum([each[levels] for each, levels in zip(values, codes, strict=True)], axis=0)
+            effects = np.sum([values[k][levels] for k, levels in enumerate(codes)], axis=0)
+            if self.slopes:
+                self.slopes.trends.subtract(
+                    effects[None], [-each[:, None] for each in values[len(codes) :]], block, codes
+                )
+            return effects
 
-        predictions = predictions + total([effect.values for effect in self.each])
+        slopes = self.slopes.values if self.slopes else []
+        predictions = predictions + total([effect.values for effect in self.each] + slopes)
         first, *others = (effect.components[levels] for effect, levels in zip(self.each, codes, strict=True))
         for components in others:
             predictions[components != first] = np.nan
@@ -189,9 +217,23 @@ class Effects(Section):
             )
         return codes
 
+    def _listed(self) -> list[tuple[str, Effect]]:
+        """Each effect where the columns of its slopes are zero, and then each slope."""
+        found = [(effect.name, effect) for effect in self.each]
+        if self.slopes:
+            trends = self.slopes.trends
+            effect = self.each[trends.effect]
+            at_zero = effect.values
+            for name, values, lacking in zip(trends.origins, self.slopes.values, self.slopes.lacking, strict=True):
+                at_zero, shown = at_zero - values * trends.origins[name], values.copy()
+                shown[lacking] = np.nan
+                found.append((f"{effect.name}[{name}]", replace(effect, values=shown)))
+            found[trends.effect] = effect.name, replace(effect, values=at_zero)
+        return found
+
     def table(self) -> dict[str, Any]:
-        effects, levels, orders = list[str](), list[str](), []
-        for effect in self.each:
+        effects, levels, orders, found = list[str](), list[str](), [], self._listed()
+        for label, effect in found:
             spelt = [self.names[name].spelt(keys) for name, keys in effect.keys.items()]
             ranks = [
                 _ranks(texts) if self.names[name].texts else keys
@@ -199,11 +241,11 @@ class Effects(Section):
             ]
             order = np.lexsort(ranks[::-1])
             orders.append(order + len(levels))
-            effects += [effect.name] * len(order)
+            effects += [label] * len(order)
             levels += map("^".join, zip(*spelt, strict=True))
         order = np.concatenate(orders)
         values, rows, labels = (
-            np.concatenate([getattr(effect, field) for effect in self.each])[order]
+            np.concatenate([getattr(effect, field) for _, effect in found])[order]
             for field in ("values", "rows", "components")
         )
         table = {"effect": effects, "level": [levels[k] for k in order.tolist()], "estimate": values, "rows": rows}

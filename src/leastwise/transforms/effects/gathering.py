@@ -1,7 +1,7 @@
 """What a pass gathers for absorbed effects: each level's sums, and the cells, or combinations of levels, that occur."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -48,16 +48,19 @@ class LevelSums(Keyed[_Sums]):
     """Σ w·x over the rows of each level of one effect, to two doubles."""
 
     @classmethod
-    def of(cls, block: Block, effect: Sequence[str]) -> "LevelSums":
-        """Of a dense block."""
+    def of(cls, block: Block, effect: Sequence[str], factors: Expansion = ()) -> "LevelSums":
+        """Of a dense block. Any `factors` take the place of its weights."""
         (levels, codes), columns = factorised(joint_keys(block.groupings, effect)), block.columns
         totals = np.zeros((len(levels), 2, len(columns.keys)))
-        accumulate(totals, codes, columns.values, block.weights)
+        each = factors or (block.weights,)
+        for weights in each:
+            accumulate(totals, codes, columns.values, weights)
         for depth in range(max(map(len, columns.tails.values()), default=0)):
             tails = np.zeros_like(columns.values)
             for row, tail in columns.tails.items():
                 tails[row] = tail[depth] if depth < len(tail) else 0
-            accumulate(totals, codes, tails, block.weights)
+            for weights in each:
+                accumulate(totals, codes, tails, weights)
         return cls((_Sums(levels, columns.keys, totals),))
 
     def is_time_to_merge(self) -> bool:
@@ -83,10 +86,18 @@ def _narrowed(keys: Integers) -> Integers:
     return keys.astype(np.int32) if max(-int(keys.min()), int(keys.max())) < 2**31 else keys
 
 
+def _bits_of(slope: str) -> str:
+    """The column of a slope is among the cells' keys, apart from any effect or cluster of the same name."""
+    return f"\0{slope}"
+
+
 class CellRun(NamedTuple):
     keys: Mapping[str, Integers]  # by column
     rows: Floats  # how many each cell has
     weights: Expansion  # empty if the fit has none
+
+    def times(self, slope: str) -> Floats:
+        return self.keys[_bits_of(slope)].view(np.float64)
 
 
 @dataclass(frozen=True)
@@ -97,8 +108,9 @@ class Cells:
     checked: int = 0  # how many there were when repeats were last looked for
 
     @classmethod
-    def of(cls, block: Block, names: Sequence[str]) -> "Cells":
+    def of(cls, block: Block, names: Sequence[str], slopes: Iterable[str] = ()) -> "Cells":
         keys = {name: _narrowed(block.groupings[name].keys) for name in names}
+        keys |= {_bits_of(name): block.origin.inputs[name].astype(float).view(np.int64) for name in slopes}
         if len(keys) == 1 and block.weights is None:  # the cells are levels, and merging them is only counting
             levels, codes = factorised(keys[names[0]])
             return cls((CellRun({names[0]: levels}, np.bincount(codes).astype(float), ()),))
@@ -165,7 +177,8 @@ class PanelSums:
         columns = {name: block.groupings[name] for name in chain(*effects)}
         names = {name: Codebook.of(each)[0] for name, each in columns.items() if not each.cells.dtype.is_integer()}
         # With the clusters among a cell's keys, the cells show which effects are nested in them.
-        return cls(level_sums(block, effects), Cells.of(block, [*columns, *spec.errors.clusters]), names, keys)
+        cells = Cells.of(block, [*columns, *spec.errors.clusters], chain(*spec.formula.slopes))
+        return cls(level_sums(block, effects), cells, names, keys)
 
     def __add__(self, other: "PanelSums") -> "PanelSums":
         pairs, columns = zip(self.sums, other.sums, strict=True), self.columns | other.columns

@@ -51,6 +51,8 @@ class EffectBasis:
     @classmethod
     def _after(cls, first: list[int], panel: Panel, clusters: int, purpose: str, remedy: str) -> Self:
         """`first` are the effects in D. The `clusters` will each hold moments, so too many are refused now."""
+        if panel.sloped:
+            raise LeastwiseError(f"For {purpose}, absorbed slopes would have to be columns. {remedy}.")
         used, codes = zip(*map(factorised, panel.used.codes), strict=True)
         sizes, weights = list(map(len, used)), panel.graph.weights[0][panel.kept]
         rest = [k for k in range(len(sizes)) if k not in first]

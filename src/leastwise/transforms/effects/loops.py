@@ -74,6 +74,19 @@ def subtract(values: Floats, effects: Sequence[Floats], codes: Sequence[Integers
     return values
 
 
+def subtract_trend(values: Floats, slopes: Floats, codes: Integers, times: Floats, low: Floats | None = None) -> None:
+    """Likewise, with the slopes times the rows' times. Any `low` holds a second double for each of the values."""
+    if loops := _compiled():
+        lows = np.zeros(0) if low is None else low
+        loops.subtract_trend(values, lows, slopes, _narrow(codes), np.ascontiguousarray(times))
+    elif low is None:
+        values -= slopes[codes].T * times
+    else:
+        product, error = two_product(-slopes[codes].T, times)
+        values[:], lost = two_sum(values, product)
+        low += error + lost
+
+
 def components(codes: Sequence[Integers], sizes: Sequence[int]) -> list[Integers]:
     """For each effect, a label for each level. Levels share a label if a chain of cells joins them."""
     starts = np.cumsum([0, *sizes]).tolist()

@@ -1,7 +1,7 @@
 """From the first pass to moments with the effects absorbed, refined by further passes where they fall short."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -24,14 +24,16 @@ from leastwise.support.arrays import Floats
 from leastwise.support.hashing import combined
 from leastwise.support.wording import listed, quoted
 from leastwise.transforms.effects.absorption import absorbed, settled
-from leastwise.transforms.effects.effects import Dependency, Effect, Effects, Names
+from leastwise.transforms.effects.effects import Dependency, Effect, Effects, Names, Slopes
 from leastwise.transforms.effects.gathering import LevelSums, PanelSums, level_sums
 from leastwise.transforms.effects.graph import Graph
 from leastwise.transforms.effects.solver import Solver, unconverged
+from leastwise.transforms.effects.trends import TrendSolver
 from leastwise.transforms.effects.within import Within
 
 _FEWEST_DIGITS = 6
 _NULL_TOLERANCE = 1e-6  # the values are near 1, and a poorly connected panel costs them digits
+_NO_SLOPE_TOLERANCE = 1e-10  # of the range of the times
 
 
 class Panel:
@@ -51,7 +53,12 @@ class Panel:
         ]
         (_, rows, weights), level_weights = self.cells, [totals[:, 0, 0].copy() for totals in self._sums]
         self.graph = Graph(codes, list(map(len, levels)), rows, weights or (rows,), None if weights else level_weights)
-        self.solver = Solver(self.graph, level_weights)
+        self.sloped: TrendSolver | None = None
+        for k, slopes in enumerate(problem.design.formula.slopes):
+            if slopes:
+                times = {name: self.cells.times(name) for name in slopes}
+                self.sloped = TrendSolver(self.graph, level_weights, k, times)
+        self.solver = self.sloped or Solver(self.graph, level_weights)
         self.kept = self.graph.without_singletons()
         self.used = self.graph.take(self.kept)
         self.n = int(self.used.level_rows[0].sum())
@@ -60,8 +67,11 @@ class Panel:
                 f"No rows are left to fit: each is a singleton, which the effects of {self._names} fit exactly. "
                 "Absorb effects whose levels have several rows."
             )
-        self.rank = self.used.rank(range(len(codes)))
-        self.within, self._lost_rounding = Within(layout, self.effects, indices), False
+        self.rank = self._rank_of_effects = self.used.rank(range(len(codes)))
+        if self.sloped:  # each singleton takes 1 from the rank
+            self.rank = self.graph.rank(range(len(codes))) + self.sloped.added_rank() - (self.moments.rows - self.n)
+        self.within = Within(layout, self.effects, indices, self.sloped.trends if self.sloped else None)
+        self._lost_rounding = False
         self.attempts = self._attempts()
 
     @property
@@ -72,17 +82,28 @@ class Panel:
         """The absorbed moments, each time more precisely. The later ones start from what the earlier ones left."""
         moments, sums = self.moments, self._sums
         for number, precise in enumerate((False, False, True)):
+            rows = self.within.over(self.problem.rows, self.moments.rows)
+            if self.sloped and not number:  # the first pass could not know where each level's times start
+                of_slopes = rows.fold(self.within.slope_sums, _added, True)
+                assert of_slopes
+                sums += tuple(each.totals(self.within.layout).totals for each in of_slopes)
             if number:
-                rows = self.within.over(self.problem.rows, self.moments.rows)
-                found = rows.fold(partial(_Residuals.of, self.effects, precise), add, True)
+                found = rows.fold(partial(_Residuals.of, self.within, precise), add, True)
                 assert found
                 moments, sums = found.moments, tuple(each.totals(self.within.layout).totals for each in found.sums)
             left, stage = absorbed(moments, sums, self.solver)
             self.within = replace(self.within, stages=(*self.within.stages, stage))
-            left, self._lost_rounding = settled(left, self.moments)
+            left, self._lost_rounding = settled(left, self._with_rounded_times())
             # A column that seems fully absorbed may be below the first attempt's error, so try again precisely.
             if number or not (self.moments.spreads > 0)[left.norms == 0].any():
                 yield replace(left, rows=max(self.n - self.rank, 0))
+
+    def _with_rounded_times(self) -> Moments:
+        """The original moments. A column may differ from a trend by nothing but the rounding of the times."""
+        if not self.sloped:
+            return self.moments
+        errors = np.append(0, self.sloped.rounding_error(self.within.stages[0].slopes))
+        return self.moments.with_rounding_error(self.moments.rounding_error + np.ldexp(errors, -self.moments.scale))
 
     def check_dominance(self, system: System, squares: Squares) -> None:
         """What was put down to rounding may be all the rows but a few huge ones. The precise route can tell."""
@@ -94,8 +115,8 @@ class Panel:
                 raise dwarfed()
 
     def guaranteed(self, digits: int | None) -> int | None:
-        """With more than two effects the error of the absorbed moments is only estimated, so nothing is claimed."""
-        if len(self.effects) <= 2:
+        """Nothing is claimed where the error of the absorbed moments is only estimated, as with three effects."""
+        if self.sloped.is_bounded if self.sloped else len(self.effects) <= 2:
             return digits
         if digits is not None and digits < _FEWEST_DIGITS:
             raise unconverged()
@@ -146,8 +167,13 @@ class Panel:
         if self.solver.null:
             dependencies.append(Dependency(np.zeros(len(design.names)), self.solver.null, _NULL_TOLERANCE))
         names = {name: Names.of(self.names.get(name, Codebook())) for effect in self.effects for name in effect}
-        unnested = self.used.rank(self.unnested)
-        return Effects(each, names, dependencies, self.moments.rows - self.n, self.rank, unnested, within_total)
+        # As in fixest, slopes count even where they are nested in the clusters.
+        unnested, slopes = self.used.rank(self.unnested) + self.rank - self._rank_of_effects, None
+        if sloped := self.sloped:
+            slopes = Slopes(sloped.trends, values[len(each) :], [np.flatnonzero(~has) for has in sloped.determined])
+            if any(map(len, slopes.lacking)):
+                dependencies.append(Dependency(np.zeros(len(design.names)), sloped.undetermined(), _NO_SLOPE_TOLERANCE))
+        return Effects(each, names, dependencies, self.moments.rows - self.n, self.rank, unnested, within_total, slopes)
 
     @cached_property
     def unnested(self) -> list[int]:
@@ -160,17 +186,18 @@ class Panel:
         ]
 
     def _combined(self, layout: tuple[Key, ...], factors: Floats) -> list[Floats]:
-        """The effects on a combination of the columns after the first."""
+        """The effects and slopes on a combination of the columns after the first."""
         wide = np.zeros(len(self.within.layout) - 1)
         wide[[self.within.layout.index(key) - 1 for key in layout[1:]]] = factors
         stages = self.within.stages
-        values = [np.sum([stage.effects[k] @ wide for stage in stages], axis=0) for k in range(len(self.effects))]
+        by_effect = zip(*(stage.effects + stage.slopes for stage in stages), strict=True)
+        values = [np.sum([part @ wide for part in parts], axis=0) for parts in by_effect]
         return [values[0] + sum(stage.centre @ wide for stage in stages), *values[1:]]
 
     def _normalised(self, values: list[Floats]) -> list[Floats]:
         """Over the rows of each component, every effect but the first has a mean of zero."""
         labels, weights = self.graph.components, self.solver.level_weights
-        for k in range(1, len(values)):
+        for k in range(1, len(labels)):
             totals = np.bincount(labels[k], weights[k])
             means = np.bincount(labels[k], weights[k] * values[k]) / np.where(totals, totals, 1)
             values[0], values[k] = values[0] + means[labels[0]], values[k] - means[labels[k]]
@@ -192,8 +219,12 @@ class _Residuals:
     sums: tuple[LevelSums, ...]
 
     @classmethod
-    def of(cls, effects: Sequence[Sequence[str]], precise: bool, block: Block) -> "_Residuals":
-        return cls(block_moments(block, precise), level_sums(block, effects))
+    def of(cls, within: Within, precise: bool, block: Block) -> "_Residuals":
+        return cls(block_moments(block, precise), level_sums(block, within.effects) + within.slope_sums(block))
 
     def __add__(self, other: "_Residuals") -> "_Residuals":
-        return _Residuals(self.moments + other.moments, tuple(map(add, self.sums, other.sums)))
+        return _Residuals(self.moments + other.moments, _added(self.sums, other.sums))
+
+
+def _added(a: tuple[LevelSums, ...], b: tuple[LevelSums, ...]) -> tuple[LevelSums, ...]:
+    return tuple(map(add, a, b))

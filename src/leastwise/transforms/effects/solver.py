@@ -31,10 +31,10 @@ _LARGEST_ENVELOPE = 1 << 26
 
 
 class Solver:
-    def __init__(self, graph: Graph, level_weights: Sequence[Floats]) -> None:
-        self.graph, self.main = graph, int(np.argmax(graph.sizes))
+    def __init__(self, graph: Graph, level_weights: Sequence[Floats], main: int | None = None) -> None:
+        self.graph, self.main = graph, int(np.argmax(graph.sizes)) if main is None else main
         self.others = [k for k in range(len(graph.sizes)) if k != self.main]
-        self.level_weights = level_weights
+        self.level_weights, self._main_weights = level_weights, level_weights[self.main]
         if self.others and graph.weights[0].max() > _WIDEST_WEIGHTS * graph.weights[0].min():
             raise LeastwiseError(
                 f"The weights differ by more than {_WIDEST_WEIGHTS:.0e} times, which is too much for absorbing several "
@@ -47,15 +47,13 @@ class Solver:
 
     def solve(self, sums: Sequence[Floats], floor: Floats) -> list[Floats]:
         """Each effect's values, from its sums; both are levels × columns. Less than `floor` of a column is noise."""
-        main_weights = self.level_weights[self.main][:, None]
+        main_weights = self._main_weights[:, None]
         means = sums[self.main] / main_weights
         if not self.others:
             return [means]
         right = np.vstack([sums[k] for k in self.others]) - self._links.T @ means
-        scale = (
-            np.linalg.norm([weighted_norms(r, 1 / w) for r, w in zip(sums, self.level_weights, strict=True)], axis=0)
-            + floor
-        )
+        sizes = [weighted_norms(sums[k], 1 / self.level_weights[k]) for k in self.others]
+        scale = np.linalg.norm([weighted_norms(means, self._main_weights), *sizes], axis=0) + floor
         if len(self.others) == 1 or self.null:
             return self._completed(self._reduced_solution(right, scale), means)
         # What a solve cannot recover of a random vector is a random solution of A·u = 0.
@@ -74,7 +72,7 @@ class Solver:
             if self.others[1:]:
                 return 4 * self._steps + 2
             # A breadth-first search from one level of each component, for as long as the solve took.
-            reached, main_weights = np.zeros((len(self._weights), 1)), self.level_weights[self.main]
+            reached, main_weights = np.zeros((len(self._weights), 1)), self._main_weights
             reached[np.unique(self.graph.components[self.others[0]], return_index=True)[1]] = 1
             for hops in range(self._steps + 1):
                 if reached.all():
@@ -85,7 +83,7 @@ class Solver:
     def _completed(self, rest: Floats, means: Floats) -> list[Floats]:
         effects = np.split(rest, self._starts[1:-1])
         main = self._links @ rest
-        main /= -self.level_weights[self.main][:, None]
+        main /= -self._main_weights[:, None]
         main[:, : means.shape[1]] += means
         effects.insert(self.main, main)
         return effects
@@ -98,7 +96,7 @@ class Solver:
     def _weights(self) -> Floats:
         return np.concatenate([self.level_weights[k] for k in self.others])
 
-    def _crossed(self, effect: int, others: Sequence[int]) -> Any:
+    def _crossed(self, effect: int, others: Sequence[int], weights: Floats) -> Any:
         """The weight that each level of one effect shares with each level of some others."""
         codes, sizes = self.graph.codes, self.graph.sizes
         starts = np.cumsum([0, *(sizes[k] for k in others)], dtype=np.int32)
@@ -106,27 +104,29 @@ class Solver:
         if others[1:]:
             columns = np.array([codes[k] for k in others])
             columns += starts[:-1, None]
-        return crossed(codes[effect], columns, self.graph.weights[0], (sizes[effect], int(starts[-1])))
+        return crossed(codes[effect], columns, weights, (sizes[effect], int(starts[-1])))
 
     @cached_property
     def _links(self) -> Any:
-        return self._crossed(self.main, self.others)
+        return self._crossed(self.main, self.others, self.graph.weights[0])
 
     @cached_property
     def _among_others(self) -> Any:
         from scipy.sparse import block_array, diags_array
 
-        upper = {(a, b): self._crossed(a, [b]) for a in self.others for b in self.others if a < b}
+        upper = {
+            (a, b): self._crossed(a, [b], self.graph.weights[0]) for a in self.others for b in self.others if a < b
+        }
         blocks = upper | {(b, a): block.T for (a, b), block in upper.items()}
         blocks |= {(a, a): diags_array(self.level_weights[a]) for a in self.others}
         return block_array([[blocks[a, b] for b in self.others] for a in self.others], format="csr")
 
     def _apply(self, values: Floats) -> Floats:
-        return self._among_others @ values - through(self._links, self.level_weights[self.main], values)
+        return self._among_others @ values - through(self._links, self._main_weights, values)
 
     @cached_property
     def _inverse_diagonal(self) -> Floats:
-        diagonal, inverses = self._weights.copy(), 1 / self.level_weights[self.main]
+        diagonal, inverses = self._weights.copy(), 1 / self._main_weights
         for start in range(0, len(inverses), step := max(len(diagonal), _ROWS_TOGETHER)):
             squares = self._links[start : start + step]  # a copy
             squares.data **= 2
@@ -201,7 +201,7 @@ class Solver:
         from scipy.sparse.csgraph import reverse_cuthill_mckee
         from scipy.sparse.linalg import splu
 
-        scaled = diags_array(1 / self.level_weights[self.main]) @ self._links
+        scaled = diags_array(1 / self._main_weights) @ self._links
         schur = (self._among_others + diags_array(_RIDGE * self._weights) - self._links.T @ scaled).tocsr()
         # Levels that meet a great many others, as years do, would widen the envelope for all. They go last.
         degrees = np.diff(schur.indptr)

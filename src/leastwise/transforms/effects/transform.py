@@ -24,6 +24,11 @@ class Absorbing(Transform):
     def check(self, spec: Spec) -> None:
         if len(spec.formula.absorbed) > limits.ABSORBED_EFFECTS:
             raise LeastwiseError(f"The limit is {limits.ABSORBED_EFFECTS} absorbed effects. Absorb fewer.")
+        if sum(map(bool, spec.formula.slopes)) > 1:
+            raise LeastwiseError(
+                "Only one absorbed effect can have slopes. Keep those of the one with most levels, and write the "
+                "others among the regressors, as in C(region):t."
+            )
 
     def summaries(self, spec: Spec) -> Sequence[Summariser]:
         return [partial(PanelSums.of, spec)]
@@ -52,6 +57,8 @@ class Absorbed(Problem):
         return self.next_of(self.panel)
 
     def sample(self) -> list[Block]:
+        if self.panel.sloped:  # a sample does not keep the columns of slopes
+            return []
         within = self.panel.fitted_rows
         return [left for block in self.panel.problem.sample() for left in within.blocks(block, False)]
 

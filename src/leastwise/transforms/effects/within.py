@@ -12,8 +12,9 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.moments.keyed import Index, joint_keys
 from leastwise.support.arrays import Floats, Integers, Mask
-from leastwise.transforms.effects.gathering import dense_pieces
+from leastwise.transforms.effects.gathering import LevelSums, dense_pieces
 from leastwise.transforms.effects.loops import subtract
+from leastwise.transforms.effects.trends import Trends, weighted
 
 
 class Stage(NamedTuple):
@@ -21,6 +22,7 @@ class Stage(NamedTuple):
 
     centre: Floats
     effects: list[Floats]  # levels × columns; the values of a row's levels add up exactly
+    slopes: list[Floats]  # likewise levels × columns
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Within:
     layout: tuple[Key, ...]
     effects: Sequence[Sequence[str]]
     levels: Sequence[Index]
+    trends: Trends | None = None
     stages: tuple[Stage, ...] = ()
     used: Sequence[Mask] | None = None  # the levels that have rows left, if singletons are to be dropped
     vanished: Sequence[int] | Integers = ()  # the columns of which nothing is left but rounding
@@ -39,10 +42,7 @@ class Within:
 
     def blocks(self, block: Block, exactly: bool) -> Iterator[Block]:
         for piece in dense_pieces(block, self.layout):
-            codes = [
-                index.find(joint_keys(piece.groupings, names))
-                for index, names in zip(self.levels, self.effects, strict=True)
-            ]
+            codes = [self._codes(piece, k) for k in range(len(self.effects))]
             if min(levels.min() for levels in codes) < 0:
                 raise LeastwiseError(
                     "The data had other levels when it was read again. Give data that does not change."
@@ -53,9 +53,20 @@ class Within:
             if len(piece):
                 yield self._less_effects(piece, codes, exactly) if self.stages else piece
 
+    def slope_sums(self, block: Block) -> tuple[LevelSums, ...]:
+        """Of one of its own blocks."""
+        if not (trends := self.trends):
+            return ()
+        weights = () if block.weights is None else (block.weights,)
+        columns = trends.since(block.origin.inputs, self._codes(block, trends.effect))
+        return tuple(LevelSums.of(block, self.effects[trends.effect], weighted(each, weights)) for each in columns)
+
+    def _codes(self, block: Block, effect: int) -> Integers:
+        return self.levels[effect].find(joint_keys(block.groupings, self.effects[effect]))
+
     def _less_effects(self, block: Block, codes: list[Integers], exactly: bool) -> Block:
         remove = self._exactly if exactly or self.stages[1:] else self._in_doubles
-        left = replace(block, columns=self._cleared(remove(block.columns, codes)))
+        left = replace(block, columns=self._cleared(remove(block, codes)))
         if self.keeps_observed:
             return replace(left, origin=replace(left.origin, offset=block.observed - left.response))
         return left
@@ -64,21 +75,28 @@ class Within:
         columns.values[list(self.vanished)] = 0
         return replace(columns, tails={row: tail for row, tail in columns.tails.items() if row not in self.vanished})
 
-    def _in_doubles(self, columns: Columns, codes: list[Integers]) -> Columns:
-        (stage,) = self.stages
+    def _in_doubles(self, block: Block, codes: list[Integers]) -> Columns:
+        (stage,), columns = self.stages, block.columns
         values = columns.values - np.append(0, stage.centre)[:, None]
         subtract(values[1:], stage.effects, codes)
+        if self.trends:
+            self.trends.subtract(values[1:], stage.slopes, block, codes)
         for row, tail in columns.tails.items():
             values[row] += tail[0]
         return replace(columns, values=values, tails={})
 
-    def _exactly(self, columns: Columns, codes: list[Integers]) -> Columns:
+    def _exactly(self, block: Block, codes: list[Integers]) -> Columns:
+        columns, levels = block.columns, codes[self.trends.effect if self.trends else 0]
         values, tails = columns.values.copy(), {}
+        times = self.trends.since(block.origin.inputs, levels) if self.trends else []
         negated = [subtract(np.zeros_like(values[1:]), stage.effects, codes) for stage in self.stages]
         for row in range(1, len(values)):
             left = (values[row], *columns.tails.get(row, ()))
             for stage, part in zip(self.stages, negated, strict=True):
                 taken = expansion.two_sum(part[row - 1], -stage.centre[row - 1 : row])
                 left = expansion.add(left, taken, expansion.PRECISE_DOUBLES)
+                for slopes, time in zip(stage.slopes, times, strict=True):
+                    taken_too = expansion.multiply((-slopes[levels, row - 1],), time, expansion.PRECISE_DOUBLES)
+                    left = expansion.add(left, taken_too, expansion.PRECISE_DOUBLES)
             values[row], tails[row] = left[0], left[1:]
         return replace(columns, values=values, tails={row: tail for row, tail in tails.items() if tail})
