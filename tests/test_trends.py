@@ -115,6 +115,15 @@ def test_a_comparison_tests_the_slopes():
     assert not lw.fit("y ~ x | region[s]", panel()).compare(sloped).nested
 
 
+def test_powers_of_a_year_are_right_or_refused():
+    data = panel()
+    years = data.with_columns(t=pl.col("t") + 2000).with_columns(t2=pl.col("t") ** 2, t3=pl.col("t") ** 3)
+    near, far = (lw.fit("y ~ x | unit[t, t2] + year", each) for each in (data, years))
+    assert [*far.coef, *far.stderr] == pytest.approx([*near.coef, *near.stderr], rel=1e-12)
+    with pytest.raises(lw.LeastwiseError, match="middle value"):
+        lw.fit("y ~ x | unit[t, t2, t3] + year", years)
+
+
 def test_instruments():
     data = panel()
     axes = basis(data, *MODELS["unit[t] + year"])

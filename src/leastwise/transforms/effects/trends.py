@@ -18,12 +18,13 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.moments.keyed import group_sums
 from leastwise.support.arrays import Floats, Integers, Mask
-from leastwise.support.wording import quoted
+from leastwise.support.wording import listed, quoted
 from leastwise.transforms.effects.graph import Graph
 from leastwise.transforms.effects.loops import are_ones, subtract_trend
 from leastwise.transforms.effects.solver import Solver, weighted_norms
 
 _DEPENDENT = 1e-20  # the share of its squares that a slope's column keeps after the level's earlier ones
+_LEAST_RELIABLE = 1e-15  # the product of those shares
 _WIDEST_RANGE = 1e60
 _NULL = 1e-6  # a probe is about 1 in every direction
 _MOST_PROBED = 1 << 25  # levels × probes
@@ -84,7 +85,7 @@ class TrendSolver(Solver):
         norms = [self.level_weights[self.main]]
         self._basis = np.eye(count + 1)[:, :, None].repeat(len(norms[0]), axis=2)
         self._weighted, orthogonal = [weights], list[Any]([1.0])
-        self.slope_weights, self.determined, shares = list[Floats](), list[Mask](), 1.0
+        self.slope_weights, self.determined, shares = list[Floats](), list[Mask](), np.ones(1)
         for j, (column, *_) in enumerate(self.columns, 1):
             squares = group_sums(levels, weights * column * column)
             for k in list(range(j)) * min(j, 2):  # a second round mends what cancelled in the first
@@ -103,6 +104,11 @@ class TrendSolver(Solver):
             shares = shares * np.where(determined, left / self.slope_weights[-1], 1)
         self._main_weights = np.concatenate(norms)
         self._kept = self._basis * np.array([norms[0] > 0, *self.determined])[:, None]
+        if np.min(shares) < _LEAST_RELIABLE:
+            raise LeastwiseError(
+                f"Within some level, {listed(list(map(quoted, self.times)))} are too nearly dependent to absorb their "
+                "slopes. Subtract a middle value from a time before taking its powers, or absorb fewer slopes."
+            )
         # The least eigenvalue of a matrix of correlations is at least its determinant over e.
         self.amplification = math.sqrt(math.e / np.min(shares))
 
