@@ -29,6 +29,7 @@ nav:
       - formulas.md
       - panels.md
       - event-studies.md
+      - instruments.md
       - penalties.md
       - resistant.md
       - groups.md

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from leastwise.arithmetic.kernel import kernel_name as kernel_name
     from leastwise.backtesting import backtest as backtest
     from leastwise.data.source import source as source
+    from leastwise.first_stage import first_stages as first_stages
     from leastwise.result import Fit as Fit
     from leastwise.tabulation import table as table
 
@@ -25,6 +26,7 @@ _HOMES = {
     "Fit": "result",
     "Fits": "many.fits",
     "backtest": "backtesting",
+    "first_stages": "first_stage",
     "fit": "api",
     "fit_by": "many.fits",
     "fit_each": "api",

@@ -38,16 +38,19 @@ def perform(given: Namespace, words: Sequence[str]) -> None:
 
 
 def _fit(given: Namespace, command: str) -> None:
-    rereads = given.diagnose or given.plot or given.report or given.slopes or given.backtest
+    rereads = given.diagnose or given.plot or given.report or given.slopes or given.backtest or given.first_stages
     data = lw.source(given.data, reread=bool(rereads), **_read_options(given))
     readings = [name for name in (given.forecast, *given.invert) if isinstance(name, str)]
     _check_outputs([given.save, given.plot, given.report, given.output, given.table], (*data.paths, *readings))
     _check_names(given)
+    if given.first_stages:
+        _check_first_stages([given.formula, *given.more_formulas])
     names = FitOptions.__annotations__.keys() - ReadOptions.__annotations__.keys()
     keywords = {name: getattr(given, name) for name in names} | given.settings
     if given.more_formulas:
         with long_work():
             fits = lw.fit_each([given.formula, *given.more_formulas], data, **keywords)
+            fits = _for_table(given, fits, data)
         _side_by_side(given, fits)
     elif given.by or given.window is not None or len(parse(given.formula).responses) > 1:
         from leastwise.command.many import fit_many
@@ -84,12 +87,27 @@ def _write_files(
     if given.output:
         fit.save_table(given.output)
     if given.table:
-        lw.table(fit, stars=given.stars).save(given.table)
+        lw.table(_for_table(given, [fit], data), stars=given.stars).save(given.table)
     if given.plot and not given.effect:
         ahead: Any = next((section_frame(each) for each in found if "forecast" in each.record), 0)
         fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, forecast=ahead, seed=given.seed or 0)
     if given.report:
         fit.report(data, given.report, at=points, seed=given.seed or 0, command=command)
+
+
+def _check_first_stages(formulas: list[str]) -> None:
+    if not any(syntax.instruments and len(syntax.responses) == 1 for syntax in map(parse, formulas)):
+        raise lw.LeastwiseError("--first-stages needs a formula with one response and instruments: y ~ x | d ~ z.")
+
+
+def _for_table(given: Namespace, fits: list["Fit"], data: "Source") -> list["Fit"]:
+    """Each after its first stages, if they were asked for."""
+    columns = []
+    for fit in fits:
+        if given.first_stages and fit.estimate.design.formula.instrumented:
+            columns += lw.first_stages(fit, data)
+        columns.append(fit)
+    return columns
 
 
 def _points(given: Namespace, fit: "Fit") -> list["Point"]:

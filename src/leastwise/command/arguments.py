@@ -138,6 +138,7 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--plot", metavar="FILE", help="draw the fit as PNG, SVG or PDF")
     add("--report", metavar="FILE.html", help="write a report in one file")
     add("--table", metavar="FILE", help="write the fits side by side as .tex, .md, .html, .csv, .xlsx or .txt")
+    add("--first-stages", action="store_true", help="put the first stages before a fit with instruments in that table")
     add("--stars", action="store_true", help="mark p below 0.05, 0.01 and 0.001 in that table")
 
 
@@ -212,6 +213,7 @@ def _add_reading(parser: ArgumentParser) -> None:
 def _conflict(given: Namespace) -> str | None:
     outputs = [realpath(path) for path in (given.save, given.plot, given.report, given.output, given.table) if path]
     clustered = ("cluster", "cr2", "cr3")
+    has_table = given.table or given.more_formulas
     takes_lags = given.errors in (None, "hac", "driscoll-kraay") and not given.cluster
     conflicts = {
         "DATA comes first, then FORMULA": "~" in given.data[1:] and "~" not in given.formula and exists(given.formula),
@@ -225,7 +227,9 @@ def _conflict(given: Namespace) -> str | None:
         "put the formula in quotes, so that it is one argument": any("~" not in each for each in given.more_formulas),
         f"{_given(given, _FOR_ONE_FORMULA)} is for one formula": given.more_formulas
         and _given(given, _FOR_ONE_FORMULA),
-        "--stars is for --table, or for several formulas": given.stars and not (given.table or given.more_formulas),
+        "--first-stages is for --table, or for several formulas": given.first_stages and not has_table,
+        "--first-stages is not for --by or --window": given.first_stages and _given(given, ("by", "window")),
+        "--stars is for --table, or for several formulas": given.stars and not has_table,
         "--save, --plot, --report, --output and --table need different files": len(set(outputs)) < len(outputs),
     }
     for name in given.settings:

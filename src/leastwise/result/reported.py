@@ -38,6 +38,11 @@ class Reported(Result):
     wu_hausman_p = Key[float]("With instruments, the p-value of `wu_hausman`.")
     sargan = Key[float]("With instruments, χ² for the hypothesis that they agree with each other.")
     sargan_p = Key[float]("With instruments, the p-value of `sargan`.")
+    endogeneity = Key[float]("With instruments and robust errors, F for the hypothesis that they are not needed.")
+    endogeneity_p = Key[float]("With instruments and robust errors, the p-value of `endogeneity`.")
+    hansen = Key[float]("With instruments and robust errors, Hansen's J for the hypothesis that they agree.")
+    hansen_p = Key[float]("With instruments and robust errors, the p-value of `hansen`.")
+    anderson_rubin = Key[dict[str, Any]]("With one instrumented column, `low` and `high` even for weak instruments.")
 
     noise = Key[dict[str, Any]]("With serial noise, its `kind`, and for ar1 its `rho`.")
 

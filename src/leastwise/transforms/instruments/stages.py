@@ -1,7 +1,8 @@
 """The algebra of two-stage least squares, on the moments of [1 X D Z y]: D is instrumented by Z."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,13 @@ from leastwise.moments.projection import Projection, project
 from leastwise.moments.system import System
 from leastwise.support.arrays import Integers
 from leastwise.support.wording import counted, listed, quoted
+
+
+class Auxiliary(NamedTuple):
+    """What a test needs from the sandwich's pass, as combinations of the wide columns."""
+
+    directions: Fixed  # orthonormal
+    residual: Fixed
 
 
 class Stages:
@@ -114,21 +122,21 @@ class Stages:
 
 
 class StageScores(Scores):
-    """The projected columns times the structural residual; then the instruments times each auxiliary residual."""
+    """The projected columns times the structural residual; then the scores of each auxiliary regression."""
 
-    def __init__(self, stages: Stages, residuals: Fixed) -> None:
-        """`residuals` are combinations of the wide columns: the structural one, then the auxiliary ones."""
-        self.design, projected = stages.wide, stages.second.orthonormal @ stages.projected
-        self.rank, self.instruments = projected.shape[0], stages.excluded.shape[0]
+    def __init__(self, stages: Stages, residual: Fixed, auxiliary: Sequence[Auxiliary]) -> None:
+        self.design = stages.wide
+        regressions = [Auxiliary(stages.second.orthonormal @ stages.projected, residual), *auxiliary]
+        residuals = Fixed.joined([[each.residual] for each in regressions])
+        self.repeats = [each.directions.shape[0] for each in regressions]
         norms = np.sqrt(np.maximum(stages.products(residuals, residuals).diagonal().floats(), 0))
-        sizes = np.append(np.ones(self.rank + self.instruments), np.where(norms, norms, np.inf))
-        self.combine = Combinations(stages.moments, Fixed.joined([[projected], [stages.excluded], [residuals]]), sizes)
+        sizes = np.append(np.ones(sum(self.repeats)), np.where(norms, norms, np.inf))
+        combinations = Fixed.joined([*([each.directions] for each in regressions), [residuals]])
+        self.combine = Combinations(stages.moments, combinations, sizes)
 
     def __call__(self, block: Block) -> Iterator[ScoredRows]:
         for chunk in self.design.chunks(block):
             root_weights = None if block.weights is None else np.sqrt(block.weights[chunk.rows])
             values = self.combine(chunk) * (1 if root_weights is None else root_weights)
-            projected, excluded, residuals = np.split(values, [self.rank, self.rank + self.instruments])
-            coordinates = np.vstack([projected, *[excluded] * (len(residuals) - 1)])
-            repeats = [self.rank, *[self.instruments] * (len(residuals) - 1)]
-            yield ScoredRows(chunk.rows, coordinates, residuals.repeat(repeats, axis=0), root_weights)
+            coordinates, residuals = np.split(values, [sum(self.repeats)])
+            yield ScoredRows(chunk.rows, coordinates, residuals.repeat(self.repeats, axis=0), root_weights)

@@ -1,11 +1,9 @@
 """Two-stage least squares: the instrumented columns give way to their first-stage fits."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Block
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
@@ -16,7 +14,7 @@ from leastwise.estimators.rounding import squares_at
 from leastwise.moments.tally import Tally
 from leastwise.transforms.instruments.section import Instruments
 from leastwise.transforms.instruments.stages import Stages, StageScores
-from leastwise.transforms.instruments.tests import relevance, sargan, wu_hausman
+from leastwise.transforms.instruments.tests import control_function, overidentification, reduced_form, relevance
 
 
 class Instrumenting(Transform):
@@ -64,16 +62,27 @@ class SecondStage(Problem):
         # The residuals are those of the columns themselves, not of their first-stage fits.
         squares = squares_at(stages.structural, estimate.coefficients)
         residual = stages.structural.residual_for(estimate.coefficients) @ stages.own
-        regressions, residuals = relevance(stages)
-        hausman, hausman_df = wu_hausman(stages)
+        regressions, auxiliary = relevance(stages)
+        control, control_scores = control_function(stages)
+        if squares.perfect:
+            control = replace(control, square=0.0)
+        unused, unused_scores = overidentification(stages, residual, 0.0 if squares.perfect else squares.residual)
+        auxiliary += [control_scores, unused_scores]
+        reduced = None
+        if len(stages.endogenous) == 1:
+            reduced, reduced_scores = reduced_form(stages, residual)
+            auxiliary.append(reduced_scores)
+        rows = stages.moments.rows  # less the rank of any absorbed effects
         section = Instruments(
             endogenous=[stages.design.name_at(position) for position in stages.endogenous],
             redundant=[stages.wide.name_at(position) for position in np.setdiff1d(stages.offered, stages.basis.kept)],
             regressions=regressions,
-            wu_hausman=math.nan if squares.perfect else hausman,
-            wu_hausman_df=hausman_df,
-            sargan=sargan(stages, residual, 0 if squares.perfect else squares.residual, self.rows.expected or 0),
+            wu_hausman=control.f(estimate.df_resid - control.df, None),
+            wu_hausman_df=control.df,
+            sargan=unused.df * unused.f(rows, None),
+            control=control,
+            unused=unused,
+            reduced=reduced,
         )
-        is_robust = self.design.spec.errors.kind != "classical"
-        scores = StageScores(stages, Fixed.joined([[residual], [residuals]]) if is_robust else residual)
+        scores = StageScores(stages, residual, auxiliary if self.design.spec.errors.kind != "classical" else ())
         return self.given.finish(estimate.with_section(section, squares=squares, own_scores=scores))
