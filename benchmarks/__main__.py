@@ -12,6 +12,7 @@ SECTIONS = (
     "files",
     "models",
     "panels",
+    "trends",
     "bootstrap",
     "penalties",
     "groups",

@@ -20,7 +20,8 @@ SLOPES = "y ~ x0 + x1 + x2 + x3 + x4"
 
 FIXEST = """library(fixest); sunab <- fixest:::sunab
 a <- commandArgs(TRUE); setFixest_nthreads(as.integer(a[3])); setFixest_notes(FALSE)
-d <- data.table::fread(a[1], data.table = FALSE); times <- c()
+d <- read.csv(a[1], colClasses = "numeric"); times <- c()
+for (name in intersect(names(d), c("worker", "firm", "year"))) d[[name]] <- as.integer(d[[name]])
 while (length(times) < 6 && sum(times) < 3) { Sys.sleep(0.2)
   times <- c(times, system.time(fit <- feols(as.formula(a[2]), d, cluster = ~worker))[[3]]) }
 cat(min(times), sprintf("%.17g", coef(fit)))"""

@@ -267,7 +267,7 @@ def test_a_few_huge_rows_hide_nothing(kind, size, tmp_path):
         assert digits(fit.coef, exact.coef) >= fit.digits == 15
         assert digits(fit.stderr, exact.stderr) >= 14.5
         assert np.isfinite(fit.t).all()
-        assert all("--missing" in note for note in fit.notes)  # which a repeated fill value earns
+        assert all("--missing" in note or "--errors" in note for note in fit.notes)  # earned by the huge rows
     many = lw.fit_xy(np.tile(X, (300, 1)), np.tile(y, 300), weights=None if w is None else np.tile(w, 300))
     assert digits(many.coef, exact.coef) >= many.digits == 15
 

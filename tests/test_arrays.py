@@ -180,7 +180,7 @@ def test_perfect_fit(rows, slope):
 
 
 def test_as_many_rows_as_columns():
-    assert undefined(lw.fit_xy([1, 2], [3, 5])) == TESTS | {"stderr", "low", "high", "sigma", "adj_r2"}
+    assert undefined(lw.fit_xy([1, 2], [3, 5])) == TESTS | {"stderr", "low", "high", "df", "sigma", "adj_r2"}
 
 
 @pytest.mark.parametrize(("rows", "width"), [(1, 1), (3, 5), (20, 300)])

@@ -7,17 +7,7 @@ from types import SimpleNamespace
 import pytest
 from conftest import CASES
 
-FILES = sorted(
-    [
-        *CASES.glob("*.json"),
-        *CASES.glob("0.2/*.json"),
-        *CASES.glob("0.3/reading.json"),
-        *CASES.glob("0.3/combined.json"),
-        *CASES.glob("0.3/time.json"),
-        *CASES.glob("0.3/inference.json"),
-        *CASES.glob("0.3/conventional-*.json"),
-    ]
-)
+FILES = sorted([*CASES.glob("*.json"), *CASES.glob("0.*/*.json")])
 FOUND = [
     pytest.param(case, file.parent, id=f"{file.stem}/{case['name']}")
     for file in FILES

@@ -129,7 +129,7 @@ def _columns_named(fits: Sequence[Fit], names: str | Sequence[str]) -> dict[str,
 
 
 def _effects(fit: Fit) -> list[str]:
-    return ["^".join(effect) for effect in fit.estimate.design.formula.absorbed]
+    return fit.estimate.design.formula.effect_labels()
 
 
 def _labels(fits: Sequence[Fit], rename: Mapping[str, str]) -> dict[str, str]:

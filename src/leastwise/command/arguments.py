@@ -116,7 +116,13 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--level", type=_level, default=0.95, help="level of the intervals (default 0.95)")
     kinds = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac", "driscoll-kraay")
     add("--errors", type=str.lower, choices=kinds, help="kind of standard errors (default classical)")
-    add("--cluster", metavar="COLUMN", type=typed, action="append", help="cluster the errors; repeat it for several")
+    add(
+        "--cluster",
+        metavar="COLUMN",
+        type=typed,
+        action="append",
+        help="cluster the errors, as by a or a^b; repeatable",
+    )
     add("--lags", metavar="N", type=_count, help="lags for Newey-West or Driscoll-Kraay errors")
     add("--df", choices=("effective", "conventional"), help="degrees of freedom with robust errors (default effective)")
     add("--bootstrap", metavar="N", type=_count, help="add p-values from N draws of the wild cluster bootstrap")

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ class Sample:
     ceiling: float
 
     @classmethod
-    def of(cls, block: Block) -> "Sample":
+    def of(cls, block: Block, inputs: Iterable[str] = ()) -> "Sample":
         if block.columns.width > WIDEST:
             return cls((), 0, 0.0)
         count, places = len(block), block.origin.places
@@ -43,7 +44,7 @@ class Sample:
         turns = np.arange(min(count, ROWS))
         rows = (turns * _stride(count) + int(start * count)) % count
         order = np.argsort(rows)
-        piece = _Piece(bare(block, rows[order]), (order + start) / count)
+        piece = _Piece(bare(block, rows[order], inputs), (order + start) / count)
         return cls((piece,), len(rows), len(rows) / count)
 
     def __add__(self, other: "Sample") -> "Sample":
@@ -77,13 +78,14 @@ def _stride(count: int) -> int:
     return stride
 
 
-def bare(block: Block, rows: Integers) -> Block:
-    """Those rows, with nothing that would keep the rest of their batch in memory."""
+def bare(block: Block, rows: Integers, inputs: Iterable[str] = ()) -> Block:
+    """Those rows and `inputs`, with nothing that would keep the rest of their batch in memory."""
     kept = block.origin.kept
     places = block.origin.places.take(rows if isinstance(kept, slice) else kept[rows])
+    numbers = {name: block.origin.inputs[name][rows] for name in inputs}
     return Block(
         columns=block.columns.take(rows),
-        origin=Origin(census=Census(), places=places, kept=slice(None)),
+        origin=Origin(census=Census(), places=places, kept=slice(None), inputs=numbers),
         weights=None if block.weights is None else block.weights[rows],
         groupings={name: grouping.take(rows) for name, grouping in block.groupings.items()},
     )

@@ -72,7 +72,7 @@ def survey(
 
 
 def _with_sample(summarise: Callable[[Block], Tally], spec: Spec, block: Block) -> Tally:
-    sample = Sample.of(block) if len(block) else None
+    sample = Sample.of(block, spec.formula.slope_columns) if len(block) else None
     return replace(summarise(block), sample=sample, neighbours=Neighbours.of(spec, block))
 
 

@@ -61,7 +61,7 @@ def _addends(fit: Result) -> list[str]:
         pieces.append(f"+ {len(terms) - len(pieces):,} more terms")
     pieces += [f"{'+ ' * bool(pieces or k)}effect of {term.label}" for k, term in enumerate(studies)]
     formula = design.formula
-    pieces += [f"{'+ ' * bool(pieces or k)}effect of {':'.join(effect)}" for k, effect in enumerate(formula.absorbed)]
+    pieces += [f"{'+ ' * bool(pieces or k)}effect of {label}" for k, label in enumerate(formula.effect_labels(":"))]
     return list(map(printable, [f"{fit.estimate.design.response} =", *(pieces or ["0"])]))
 
 

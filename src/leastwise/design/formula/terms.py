@@ -57,6 +57,11 @@ class Formula:
         factors = (*self.factors, *self.offsets)
         return tuple(dict.fromkeys(name for factor in factors for name in names_in(factor.expression)))
 
+    def effect_labels(self, joint: str = "^") -> list[str]:
+        """The absorbed effects, with any slopes."""
+        slopes = (f"[{', '.join(names)}]" if names else "" for names in self.slopes)
+        return [joint.join(effect) + each for effect, each in zip(self.absorbed, slopes, strict=True)]
+
     @property
     def slope_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for names in self.slopes for name in names))

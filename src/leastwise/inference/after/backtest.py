@@ -11,21 +11,13 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design, Variable, value_text
 from leastwise.design.rows import Rows
 from leastwise.design.tables import TableReader
+from leastwise.design.time.axis import time_column, time_variable
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.estimator import Estimator, estimator_for
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.after.forecast import ahead, check_forecasts
-from leastwise.inference.after.horizon import (
-    Horizon,
-    joined,
-    lags_of,
-    other_inputs,
-    settings_of,
-    steps_to,
-    time_column,
-    time_variable,
-)
+from leastwise.inference.after.horizon import Horizon, joined, lags_of, other_inputs, settings_of, steps_to
 from leastwise.prediction.back import BackTransform
 from leastwise.prediction.settings import weight_inputs
 from leastwise.support import limits

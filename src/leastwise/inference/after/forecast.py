@@ -6,11 +6,12 @@ import numpy as np
 
 from leastwise.data.options import ReadOptions
 from leastwise.data.source import source
+from leastwise.design.time.axis import time_variable
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.after.forecast_notes import independence_note, series_notes
-from leastwise.inference.after.horizon import Horizon, continued, from_rows, moments, time_variable
+from leastwise.inference.after.horizon import Horizon, continued, from_rows, moments
 from leastwise.inference.after.own_lags import has_own_lags, through_own_lags, with_other_lags
 from leastwise.inference.forecasting.state import SeriesState
 from leastwise.prediction.grid import Settings, grid, weights_at

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import SEASONS, calls_in, spelt
+from leastwise.design.time.axis import next_times, time_column, time_variable
 from leastwise.design.time.cadence import SECONDS
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.after.horizon import next_times, time_column, time_variable
 from leastwise.inference.after.own_lags import has_own_lags
 from leastwise.inference.forecasting.state import why_no_state
 from leastwise.support.wording import Caution, printable

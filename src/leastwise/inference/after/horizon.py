@@ -11,8 +11,8 @@ from leastwise.data.source import Source
 from leastwise.design.block import Block
 from leastwise.design.design import Design, Variable, value_text
 from leastwise.design.formula.expressions import Lag, lags_in, names_in
-from leastwise.design.profile import time_of
 from leastwise.design.roles import header_of
+from leastwise.design.time.axis import next_times, time_column, time_variable
 from leastwise.design.time.cadence import SECONDS
 from leastwise.errors import LeastwiseError
 from leastwise.prediction.grid import Settings, clock_of
@@ -29,14 +29,6 @@ class Horizon(NamedTuple):
     time: str | None  # its column; None if the rows were only in order
     steps: Integers | None  # of each row, since the last that was fitted; None if the times keep to no step
     settings: Settings  # the time among them
-
-
-def time_column(design: Design) -> str | None:
-    return time_of(design.spec, {name: variable.kind for name, variable in design.variables.items()})
-
-
-def time_variable(design: Design) -> Variable | None:
-    return (design.others | design.variables).get(time_column(design) or "")
 
 
 def lags_of(design: Design) -> dict[str, Lag]:
@@ -58,17 +50,6 @@ def other_inputs(design: Design, count: int) -> list[str]:
     names = [name for name in design.variables if name not in lags]
     names += [lag.column for lag in lags.values() if lag.steps < count and lag.column != response_column(design)]
     return [name for name in dict.fromkeys(names) if name != time_column(design)]
-
-
-def next_times(variable: Variable, count: int, last: float | None = None) -> Floats:
-    """After `last`, which by default is the last that was fitted."""
-    assert variable.step
-    assert variable.high is not None
-    start = np.array([variable.high if last is None else last])
-    if variable.kind != "datetime" or not variable.step.keeps_clock:
-        return variable.step.after(start[0], variable.kind, count)
-    clocks = variable.step.after((start + variable.offsets(start))[0], variable.kind, count)
-    return clocks - variable.offsets(clocks - variable.offsets(clocks))
 
 
 def steps_to(variable: Variable, times: Floats, last: float | None = None) -> Integers:

@@ -9,10 +9,10 @@ import numpy as np
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import Call, Name
 from leastwise.design.profile import Profile
+from leastwise.design.time.axis import next_times, time_column, time_variable
 from leastwise.design.time.cadence import SECONDS
 from leastwise.design.time.latest import ROWS, TimedRows
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.after.horizon import next_times, time_column, time_variable
 from leastwise.inference.forecasting.averaging import ar1_model, averaged, serial_models
 from leastwise.inference.forecasting.kalman import Schedule
 from leastwise.inference.forecasting.state import (

@@ -8,9 +8,9 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.formula.expressions import lags_in, names_in
 from leastwise.design.spec import Spec
+from leastwise.design.time.axis import time_column, time_variable
 from leastwise.design.time.cadence import Step
 from leastwise.estimators.estimate import Estimate, Section
-from leastwise.inference.after.horizon import time_column, time_variable
 from leastwise.inference.forecasting.kalman import accumulated
 from leastwise.support.arrays import Floats, Integers
 

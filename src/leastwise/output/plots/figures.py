@@ -16,11 +16,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from leastwise.design.time.axis import time_column
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.descent.batch import GradientDescent
 from leastwise.estimators.descent.textbook import largest_stable_rate
 from leastwise.estimators.penalised.estimate import Penalty
-from leastwise.inference.after.horizon import time_column
 from leastwise.inference.influence import check_fitted_rows
 from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike

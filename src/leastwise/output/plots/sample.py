@@ -10,9 +10,9 @@ from leastwise.data.places import Places
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
+from leastwise.design.time.axis import time_column
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.after.horizon import time_column
 from leastwise.inference.influence import Measurer
 from leastwise.prediction.predictor import Predictor
 from leastwise.support.arrays import Array, Integers

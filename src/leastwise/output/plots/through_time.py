@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 
 from leastwise.design.design import Design
 from leastwise.design.formula.expressions import CALENDAR, calls_in
+from leastwise.design.time.axis import time_column, time_variable
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.resistant.estimate import least_squares_beside
 from leastwise.inference.after.forecast import forecast
-from leastwise.inference.after.horizon import time_column, time_variable
 from leastwise.inference.result import Result
 from leastwise.output.plots import scales, style
 from leastwise.output.plots.fitted import Entries, mark_predictions

@@ -57,8 +57,6 @@ class Absorbed(Problem):
         return self.next_of(self.panel)
 
     def sample(self) -> list[Block]:
-        if self.panel.sloped:  # a sample does not keep the columns of slopes
-            return []
         within = self.panel.fitted_rows
         return [left for block in self.panel.problem.sample() for left in within.blocks(block, False)]
 
