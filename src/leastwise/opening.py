@@ -44,6 +44,8 @@ class FitOptions(MethodOptions, ReadOptions, total=False):
     unit: str | None
     noise: str | None
     smearing: bool
+    fill: bool
+    pool: int | None
 
 
 def open_table(
@@ -83,7 +85,7 @@ def _describe(
     fields = _shared_fields(options, column_names(options.get("cluster"), "cluster"), options.get("folds"))
     fields |= {name: column_name(given.get(name), name) for name in ("weights", "where", "time", "unit")}
     fields |= {"by": column_names(by, "by"), "smearing": bool(options.get("smearing"))}
-    fields["noise"] = options.get("noise")
+    fields |= {"noise": options.get("noise"), "fill": bool(options.get("fill")), "pool": options.get("pool")}
     syntaxes, opened, described = list(map(parse, formulas)), source(data, **reading), []
     for spec in (spec_for(syntax, opened, **fields) for syntax in syntaxes):
         estimator = _estimator(options, spec)

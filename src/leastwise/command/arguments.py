@@ -102,6 +102,8 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--where", metavar="CONDITION", type=typed, help='fit only the rows that meet this, such as "year >= 2000"')
     add("--time", metavar="COLUMN", type=typed, help="orders the rows, for lags, windows and Newey-West errors")
     add("--unit", metavar="COLUMN", type=typed, help="whose series each row belongs to, for lags in a panel")
+    add("--fill", action="store_true", help="fill and mark the gaps in predictors, instead of skipping their rows")
+    add("--pool", metavar="N", type=_count, help="join the levels of fewer than N rows, and new ones, as (other)")
 
     _add_questions(parser)
 

@@ -69,6 +69,8 @@ class Spec:
     folds: int | str | None = None  # how many, or the column that labels them
     seed: int | None = None
     smearing: bool = False  # keep what the mean of a transformed response needs
+    fill: bool = False  # the predictors' gaps
+    pool: int | None = None  # the levels with fewer rows than this
     # What the data settled
     weights_are_a_column: bool = True  # and not an expression
     knows_pi: bool = True  # false if a column has that name
@@ -87,6 +89,8 @@ class Spec:
             raise LeastwiseError(f"df must be 'effective' or 'conventional', not {quoted(self.df)}.")
         if self.noise not in (None, *NOISE_KINDS):
             raise LeastwiseError(f"The noise can be {listed(NOISE_KINDS)}, not {quoted(self.noise)}.")
+        check_whole("number of rows for pool", self.pool, 1)
+        object.__setattr__(self, "pool", self.pool and int(self.pool))
         check_whole("number of bootstrap draws", self.bootstrap, 1)
         object.__setattr__(self, "bootstrap", self.bootstrap and int(self.bootstrap))
         if not isinstance(self.folds, str):

@@ -127,7 +127,7 @@ def keywords_of(estimate: Estimate) -> dict[str, Any]:
     return {
         **{
             name: getattr(spec, name)
-            for name in ("weights", "where", "time", "unit", "noise", "folds", "seed", "bootstrap")
+            for name in ("weights", "where", "time", "unit", "noise", "folds", "seed", "bootstrap", "pool")
         },
         "df": None if spec.df == "effective" else spec.df,
         "errors": None if spec.errors.kind in ("classical", "cluster") else spec.errors.kind,
@@ -135,6 +135,7 @@ def keywords_of(estimate: Estimate) -> dict[str, Any]:
         "lags": spec.errors.lags,
         "level": None if spec.level == 0.95 else spec.level,
         "smearing": spec.smearing or None,
+        "fill": spec.fill or None,
         **estimate.settings,
     }
 
