@@ -28,11 +28,11 @@ class _Net(Penalised):
 
 
 class _NetCV(Penalised):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose the penalty by the mean of the splits' squared errors, and fit all the rows at it."""
         self._validate_params()
         data = self._checked(X, y, sample_weight, multi_output=False)
-        splits = Splits(data, 5 if self.cv is None else self.cv, groups)
+        splits = Splits(data, 5 if self.cv is None else self.cv, self._routed(sample_weight, params)["split"])
         ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0)).tolist()
         grids = np.array([self._grid(splits.samples[0], ratio) for ratio in ratios])
         errors = np.stack([self._errors(*split, grids, ratios) for (split,) in splits], axis=-1)

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_scalar
+from sklearn.utils.metadata_routing import process_routing
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.penalised.estimators import Lasso
@@ -26,6 +28,7 @@ from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
 
 Data = tuple[Any, Any, Any]  # X, y and the weights
+Metadata = dict[str, Any]
 Split = list[tuple[Sample, Sample]]  # for each target, the training set and the rows held out
 
 
@@ -33,6 +36,17 @@ class Penalised(Conventions, BaseEstimator):  # type: ignore[misc]
     @property
     def _convention(self) -> Convention:
         return Convention(bool(self.fit_intercept), scaled=False, positive=bool(getattr(self, "positive", False)))
+
+    def _routed(self, weights: Any, params: Metadata) -> dict[str, Metadata]:
+        """The arguments of the splitter's `split` and the scorer's `score`. With routing off, `groups` is allowed."""
+        if not is_routing():
+            if others := sorted(params.keys() - {"groups"}):
+                raise LeastwiseError(
+                    f"fit takes {', '.join(others)} only after sklearn.set_config(enable_metadata_routing=True)."
+                )
+            return {"split": params, "score": weighting(weights)}
+        routed = process_routing(self, "fit", **weighting(weights), **params)
+        return {"split": routed["splitter"]["split"], "score": routed.get("scorer", {}).get("score", {})}
 
     def _fit_at(self, data: Data, samples: Sequence[Sample], alphas: Iterable[float], l1_ratio: float) -> None:
         """There is a sample for each target, and a penalty on its mean loss."""
@@ -58,6 +72,14 @@ class Penalised(Conventions, BaseEstimator):  # type: ignore[misc]
         return np.append(plain.fit(X, y, weights).intercept_, plain.coef_)
 
 
+def is_routing() -> bool:
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def weighting(weights: Any) -> Metadata:
+    return {} if weights is None else {"sample_weight": weights}
+
+
 def checked_alphas(alphas: Any, allows_zero: bool = True) -> Floats:
     values = list(np.ravel(np.asarray(alphas, object)))
     for k, alpha in enumerate(values):
@@ -77,13 +99,13 @@ def samples_of(data: Data) -> list[Sample]:
 class Splits:
     """If each row is held out once, from a fit to all the others, one pass serves every split."""
 
-    def __init__(self, data: Data, cv: Any, groups: Any) -> None:
+    def __init__(self, data: Data, cv: Any, metadata: Metadata) -> None:
         self._data, self._indices = data, []
         rows = len(data[1])
         if isinstance(cv, numbers.Integral) and 2 <= (count := int(cv)) <= rows:  # KFold's, without its lists of rows
             labels: Integers | None = np.repeat(np.arange(count), rows // count + (np.arange(count) < rows % count))
         else:
-            self._indices = [tuple(map(np.asarray, split)) for split in check_cv(cv).split(*data[:2], groups)]
+            self._indices = [tuple(map(np.asarray, split)) for split in check_cv(cv).split(*data[:2], **metadata)]
             labels, count = _fold_labels(self._indices, rows), len(self._indices)
         self._folds = _gathered(data, labels)
         self._is_partition = labels is not None

@@ -16,7 +16,16 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.penalised.quadratic import Quadratic, Wide
 from leastwise.estimators.penalised.samples import Sample
 from leastwise.estimators.penalised.validation import held_out_squares
-from leastwise.sklearn.penalised import Data, Penalised, Splits, checked_alphas, samples_of
+from leastwise.sklearn.penalised import (
+    Data,
+    Metadata,
+    Penalised,
+    Splits,
+    checked_alphas,
+    is_routing,
+    samples_of,
+    weighting,
+)
 from leastwise.support.arrays import Floats, is_sparse
 
 _CHUNK_CELLS = 1 << 16
@@ -47,30 +56,33 @@ class Ridge(Penalised, linear_model.Ridge):  # type: ignore[misc]
 class RidgeCV(Penalised, linear_model.RidgeCV):  # type: ignore[misc]
     """`Ridge` with its penalty chosen by leaving out each row in turn, or by the splits of `cv`."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose the penalty that scores best, and fit all the rows at it."""
         self._validate_params()
         data, alphas = self._checked(X, y, sample_weight), checked_alphas(self.alphas, self.cv is not None)
         if self.cv is None:
             samples = samples_of(data)
-            scores = self._scores_by_row(data, samples, alphas)
+            scores = self._scores_by_row(data, samples, alphas, self._routed(data[2], params)["score"])
         else:
             for option in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, option):
                     raise LeastwiseError(f"cv!=None and {option}=True are incompatible. Leave one out.")
-            samples, scores = self._scores_by_split(data, alphas, groups)
+            samples, scores = self._scores_by_split(data, alphas, params)
         self.alpha_, self.best_score_ = alphas[scores.argmax(axis=0)], scores.max(axis=0)
         self._fit_at(data, samples, np.broadcast_to(self.alpha_, len(samples)) / _total_weight(samples[0]), 0.0)
         return self
 
-    def _scores_by_split(self, data: Data, alphas: Floats, groups: Any) -> tuple[list[Sample], Floats]:
+    def _scores_by_split(self, data: Data, alphas: Floats, params: Metadata) -> tuple[list[Sample], Floats]:
         X, y, weights = data
+        routed = self._routed(weights, params)
         if self.scoring not in _FROM_SQUARES:
             ridge = Ridge(fit_intercept=self.fit_intercept)
+            if is_routing():
+                ridge.set_fit_request(sample_weight=True)
             search = GridSearchCV(ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False)
-            search.fit(X, y, groups=groups, **_weighting(weights))
+            search.fit(X, y, **params, **weighting(weights))
             return samples_of(data), search.cv_results_["mean_test_score"]
-        splits = Splits(data, self.cv, groups)
+        splits = Splits(data, self.cv, routed["split"])
         scores = [self._score_of(training, fold, alphas) for split in splits for training, fold in split]
         return splits.samples, np.mean(scores, axis=0)
 
@@ -84,7 +96,7 @@ class RidgeCV(Penalised, linear_model.RidgeCV):  # type: ignore[misc]
         squares = np.ldexp(squares, 2 * fold.powers[-1])
         return -squares if self.scoring == "neg_mean_squared_error" else -np.sqrt(squares)
 
-    def _scores_by_row(self, data: Data, samples: list[Sample], alphas: Floats) -> Floats:
+    def _scores_by_row(self, data: Data, samples: list[Sample], alphas: Floats, metadata: Metadata) -> Floats:
         """A row for each penalty, and with `alpha_per_target` a column for each target."""
         X, y, weights = data
         targets, each_weight = y.reshape(len(y), -1).T, np.ones(len(y)) if weights is None else weights
@@ -104,7 +116,7 @@ class RidgeCV(Penalised, linear_model.RidgeCV):  # type: ignore[misc]
             results, scorer = targets.T[..., None] - errors, check_scoring(self, self.scoring)
 
             def score(predictions: Floats, truth: Floats) -> float:
-                return scorer(_Given(), predictions, truth, **_weighting(weights))
+                return scorer(_Given(), predictions, truth, **metadata)
 
             scores = np.array(
                 [
@@ -160,7 +172,3 @@ def _left_out_errors(
 
 def _total_weight(sample: Sample) -> float:
     return math.ldexp(sample.weight[0], 2 * sample.weight[1])
-
-
-def _weighting(weights: Any) -> dict[str, Any]:
-    return {} if weights is None else {"sample_weight": weights}
