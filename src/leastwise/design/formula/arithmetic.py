@@ -11,13 +11,14 @@ from collections.abc import Callable
 
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.cursor import TRUTHS, Cursor
-from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Number, Shorthand, Text, spelt
+from leastwise.design.formula.expressions import Call, Chain, Choice, Expression, Name, Number, Shorthand, Text, spelt
 from leastwise.support import limits
 from leastwise.support.wording import quoted
 
 LAG_FUNCTIONS = ("lag", "lead", "diff")
 _SIGNS = {"and": ("&", "&&"), "or": ("|", "||"), "not": ("!",), "in": ("%in%",)}  # R's, beside the words
-_OTHER_FUNCTIONS = ("I", "C", "poly", *tree.SPLINES, "cut", "sunab", "offset", *LAG_FUNCTIONS, "pmin", "pmax")
+_OTHER_FUNCTIONS = ("I", "C", "poly", *tree.SPLINES, "cut", "sunab", "offset", *LAG_FUNCTIONS, *tree.EXTREMES)
+_FOR_GAPS = ("is.na", "ifelse", "coalesce")
 
 
 def parse_expression(text: str, subject: str, knows_pi: bool = True) -> Expression:
@@ -109,6 +110,8 @@ class ExpressionParser(Cursor):
         if sign := self.take("-", "+"):
             with self.nested():
                 return Call("-", self.signed()) if sign.text == "-" else self.signed()
+        if self.token.is_symbol("!"):  # as in R, it takes the rest of the comparison
+            return self.negation()
         base = self.value()
         if not self.take("^"):
             return base
@@ -124,12 +127,16 @@ class ExpressionParser(Cursor):
             return Shorthand(self.advance().text, Number(repr(math.pi)))
         if self.calls("I") or self.take("("):
             value: Expression = Call("", self.condition())
-        elif self.calls(*(name for name in tree.FUNCTIONS if name != "scale" or self.subject == "formula")):
+        elif self.calls("is.na", *(name for name in tree.FUNCTIONS if name != "scale" or self.subject == "formula")):
             value = Call(function, self.condition())
-        elif self.calls(*tree.CALENDAR, *["is.na"] * (self.subject == "filter")):
+        elif self.calls(*tree.CALENDAR):
             value = Call(function, self.column())
-        elif self.calls("pmin", "pmax"):
+        elif self.calls(*tree.EXTREMES):
             value = self.extreme(function)
+        elif self.calls("ifelse"):
+            value = self.branches()
+        elif self.calls("coalesce"):
+            value = self.first_present()
         elif self.calls(*LAG_FUNCTIONS):
             start, (value, *others) = self.token, self.lags(function)
             if others:
@@ -140,18 +147,59 @@ class ExpressionParser(Cursor):
         return value
 
     def extreme(self, function: str) -> Expression:
-        operands = [self.condition()]
-        while self.take(","):
-            operands.append(self.condition())
+        operands, skips_gaps = list[Expression](), False
+        while True:
+            if self.keyword("na.rm"):
+                skips_gaps = self.truth()
+            else:
+                operands.append(self.option())
+            if not self.take(","):
+                break
         if len(operands) < 2:
             raise self.expected(f"',' and another value, as in {function}(x, 0)")
+        if skips_gaps:
+            return Choice(function, tuple(operands))
         return Shorthand(f"{function}({', '.join(map(spelt, operands))})", _linked(function, operands))
+
+    def branches(self) -> Choice:
+        self.keyword("test")
+        condition, options = self.condition(), []
+        for name in ("yes", "no"):
+            if not self.take(","):
+                raise self.expected("',' and another value, as in ifelse(x > 0, x, 0)")
+            self.keyword(name)
+            options.append(self.option())
+        return Choice("ifelse", tuple(options), condition)
+
+    def first_present(self) -> Choice:
+        options = [self.option()]
+        while self.take(","):
+            options.append(self.option())
+        if len(options) < 2:
+            raise self.expected("',' and another value, as in coalesce(x, 0)")
+        return Choice("coalesce", tuple(options))
+
+    def option(self) -> Expression:
+        if self.ahead.is_symbol(",", ")"):
+            if self.token.kind == "text":
+                raise self.fault(
+                    "This chooses among numbers, not text. To keep a category's gaps, write C(g, missing=TRUE)."
+                )
+            if self.token.is_word("TRUE", "FALSE"):
+                return Shorthand(self.token.text, Number(str(int(self.truth()))))
+        return self.condition()
 
     def lags(self, function: str) -> list[Expression]:
         start, inside, steps = self.token, self.condition(), range(1, 2)
         if self.take(","):
             self.keyword("k", "n", "lag")
             steps = self.steps(1 if function == "diff" else -limits.LAGS)
+        # These would take a row that has no earlier one for a gap, and fill it.
+        fillers = [part for part in tree.walk(inside) if isinstance(part, Choice) and part.function != "ifelse"]
+        if fillers:
+            raise self.fault(
+                f"{function}() cannot hold a filled value. Fill the lag, as in coalesce(lag(x), 0).", start
+            )
         if call := next(tree.calls_in(inside, (*tree.LEARNED, *tree.CALENDAR, "is.na")), None):
             raise self.fault(f"{function}() cannot hold {call.function}(). Lag a column or its arithmetic.", start)
         if len(list(tree.walk(inside))) > limits.LAGGED_PARTS:
@@ -174,7 +222,7 @@ class ExpressionParser(Cursor):
             raise self.expected("a column name")
         token = self.advance()
         if self.token.is_symbol("("):
-            functions = ", ".join([*_OTHER_FUNCTIONS, *tree.FUNCTIONS, *tree.CALENDAR])
+            functions = ", ".join([*_OTHER_FUNCTIONS, *_FOR_GAPS, *tree.FUNCTIONS, *tree.CALENDAR])
             raise self.fault(
                 f"{quoted(token.text)} is not a function that can stand here. Terms can use {functions}. "
                 "Put a column name with brackets in backticks.",

@@ -8,6 +8,7 @@ FUNCTIONS = ("log", "log10", "log2", "log1p", "exp", "sqrt", "abs", "sin", "cos"
 SEASONS = ("month", "quarter", "weekday", "hour")
 CALENDAR = (*SEASONS, "year")
 SPLINES = ("ns", "bs")
+EXTREMES = ("pmin", "pmax")
 LEARNED = (*SPLINES, "cut", "scale", "sunab")  # these depend on all the rows, so the fit saves what it found
 REFERENCE_LEVEL = "reference"  # of sunab(): the controls, and the period before each start
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
@@ -74,7 +75,16 @@ class Shorthand:
     meaning: "Expression"
 
 
-Expression = Name | Number | Text | Call | Chain | Shorthand
+@dataclass(frozen=True)
+class Choice:
+    """Each row takes one of the options, and what the others hold there does not matter."""
+
+    function: str  # "ifelse" or "coalesce"; or "pmin" or "pmax" with na.rm=TRUE
+    options: tuple["Expression", ...]
+    condition: "Expression | None" = None  # of ifelse(), which takes the first option where it holds
+
+
+Expression = Name | Number | Text | Call | Chain | Shorthand | Choice
 
 
 def spelt(expression: Expression) -> str:
@@ -89,6 +99,9 @@ def spelt(expression: Expression) -> str:
             return f"{function}({spelt(argument)}{knots.text if knots else ''})"
         case Chain(first, rest):
             return spelt(first) + "".join(f"{sign if sign in '*/^' else f' {sign} '}{spelt(e)}" for sign, e in rest)
+        case Choice(function):
+            setting = ", na.rm=TRUE" if function in EXTREMES else ""
+            return f"{function}({', '.join(map(spelt, operands(expression)))}{setting})"
 
 
 def operands(expression: Expression) -> tuple[Expression, ...]:
@@ -97,6 +110,8 @@ def operands(expression: Expression) -> tuple[Expression, ...]:
             return (inside,)
         case Chain(first, rest):
             return (first, *(operand for _, operand in rest))
+        case Choice(_, options, condition):
+            return options if condition is None else (condition, *options)
     return ()
 
 
@@ -140,6 +155,11 @@ def is_condition(expression: Expression) -> bool:
     return isinstance(expression, Call) and expression.function in ("not", "is.na")
 
 
+def covers_gaps(expression: Expression) -> bool:
+    """Whether it may have a value where one of its columns has none."""
+    return any(isinstance(part, Choice) for part in walk(expression)) or any(calls_in(expression, ("is.na",)))
+
+
 def lag_text(inside: str, steps: int) -> str:
     function = "lead" if steps < 0 else "lag"
     return f"{function}({inside})" if abs(steps) == 1 else f"{function}({inside}, {abs(steps)})"
@@ -157,4 +177,7 @@ def lagged(expression: Expression, steps: int) -> Expression:
             return Chain(lagged(first, steps), tuple((sign, lagged(operand, steps)) for sign, operand in rest))
         case Shorthand(_, meaning):
             return Call("", lagged(meaning, steps))
+        case Choice(function, options, condition):
+            earlier = tuple(lagged(option, steps) for option in options)
+            return Choice(function, earlier, condition and lagged(condition, steps))
     return expression

@@ -43,6 +43,9 @@ class FactorParser(ExpressionParser):
             inside = self.condition()
             is_power = isinstance(inside, Chain) and inside.rest[0][0] == "^"
             factor = Factor(spelt(inside) if is_power else f"I({spelt(inside)})", Call("", inside))
+        elif self.take("!"):
+            negated = self.value()
+            return Factor(label := f"!{spelt(negated)}", Shorthand(label, Call("not", negated)))
         elif self.token.kind in ("name", "backticks"):
             value = self.value()
             return Factor(spelt(value), value, categorical=isinstance(value, Call) and value.function in tree.SEASONS)

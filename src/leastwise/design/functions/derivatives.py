@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from leastwise.design.formula import expressions as tree
-from leastwise.design.formula.expressions import Call, Chain, Expression, Name, Shorthand, settings_of
+from leastwise.design.formula.expressions import Call, Chain, Choice, Expression, Name, Shorthand, settings_of
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.functions import splines
 from leastwise.design.functions.evaluation import Evaluator
@@ -33,7 +34,7 @@ def smooth_inputs(expression: Expression) -> set[str]:
     is_flat = isinstance(expression, Call) and expression.function in (*tree.CALENDAR, "cut")
     if is_flat or tree.is_condition(expression):
         return set()
-    inside = map(smooth_inputs, tree.operands(expression))
+    inside = map(smooth_inputs, expression.options if isinstance(expression, Choice) else tree.operands(expression))
     return {expression.name} if isinstance(expression, Name) else set().union(*inside)
 
 
@@ -58,6 +59,8 @@ def derivative(rows: Evaluator, expression: Expression, name: str) -> Floats:
         match expression:
             case Shorthand(_, meaning):
                 return derivative(rows, meaning, name)
+            case Choice():
+                return _of_choice(replace(rows, strict=False), expression, name)
             case Call("scale", inside):
                 return derivative(rows, inside, name) / settings_of(expression, rows.learned)[1]
             case Call(function, inside):
@@ -69,6 +72,22 @@ def derivative(rows: Evaluator, expression: Expression, name: str) -> Floats:
                     slope = _scaled(slope, by_left) + _scaled(derivative(rows, operand, name), by_right)
                 return slope
     return np.ones(len(rows.places))
+
+
+def _of_choice(rows: Evaluator, choice: Choice, name: str) -> Floats:
+    slope, *slopes = (derivative(rows, option, name) for option in choice.options)
+    if choice.condition is not None:
+        return np.where(_value(rows, choice.condition) != 0, slope, slopes[0])
+    value, *values = (_value(rows, option) for option in choice.options)
+    for other, other_slope in zip(values, slopes, strict=True):
+        if choice.function in tree.EXTREMES:
+            extreme, share, rest = _operate(choice.function, value, other)
+            mixed = np.where(share == 0, 0.0, slope * share) + np.where(rest == 0, 0.0, other_slope * rest)
+            has_both = ~np.isnan(value) & ~np.isnan(other)
+            value, slope = np.where(has_both, extreme, value), np.where(has_both, mixed, slope)
+        gaps = np.isnan(value)
+        value, slope = np.where(gaps, other, value), np.where(gaps, other_slope, slope)
+    return slope
 
 
 def _operate(operator: str, a: Floats, b: Floats) -> tuple[Floats, Floats | float, Floats | float]:

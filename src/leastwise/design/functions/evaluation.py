@@ -13,6 +13,7 @@ from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.expressions import (
     Call,
     Chain,
+    Choice,
     Expression,
     Name,
     Number,
@@ -26,7 +27,7 @@ from leastwise.design.formula.syntax import Factor
 from leastwise.design.functions import conditions, seasons, splines
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
-from leastwise.support.arrays import Array, Integers
+from leastwise.support.arrays import Array, Floats, Integers, Mask
 from leastwise.support.wording import printable, quoted
 
 _SMALLEST_EXACT = 2.0**-1022
@@ -62,6 +63,11 @@ class Evaluator(conditions.Values):
     def value(self, expression: Expression) -> Numbers:
         with np.errstate(all="ignore"):
             return self._value(expression)
+
+    def gaps(self, expression: Expression) -> Mask:
+        if isinstance(expression, Name) and expression.name not in self.columns:
+            return self.labels[expression.name].codes < 0
+        return np.isnan(replace(self, strict=False).value(expression).parts[0])
 
     def sum(self, a: Numbers, b: Numbers) -> Numbers:
         return Numbers(expansion.add(a.parts, b.parts, self.doubles), max(a.rounding, b.rounding))
@@ -100,14 +106,16 @@ class Evaluator(conditions.Values):
                 value = self._constant(int(text) if text.isdecimal() and float(text) < 2.0**63 else float(text))
             case Shorthand(_, meaning):
                 value = replace(self, strict=False)._value(meaning)
+            case Choice():
+                value = replace(self, strict=False)._chosen(expression)
             case Call(function, argument):
                 value = self._call(expression, function, argument)
             case Chain(first, ((operator, second),)) if operator in tree.COMPARISONS:
                 value = _exact(conditions.compared(self, first, operator, second))
             case Chain(_, (("and" | "or" as operator, _), *_)):
-                value = _exact(
-                    conditions.joined(operator, (self._value(e).parts[0] for e in tree.operands(expression)))
-                )
+                within = replace(self, strict=False) if tree.covers_gaps(expression) else self
+                truths = (within._value(each).parts[0] for each in tree.operands(expression))
+                value = _exact(conditions.joined(operator, truths))
             case Chain(first, rest):
                 # A difference cancels its operands' leading digits, so they need all that can be had.
                 within = replace(self, doubles=PRECISE_DOUBLES) if rest[0][0] in "+-" else self
@@ -127,13 +135,31 @@ class Evaluator(conditions.Values):
         if function in tree.CALENDAR:
             return _exact(seasons.part_of(function, self.clocks[name]))
         if function == "is.na":
-            return _exact(self.labels[name].codes < 0 if name in self.labels else np.isnan(self.columns[name].parts[0]))
+            return _exact(self.labels[name].codes < 0 if name in self.labels else self.gaps(argument))
         value = self._value(argument)
         if function == "scale":
             mean, deviation = settings_of(call, self.learned)
             centred = self.difference(value, self._constant(mean))
             return self.product(centred, self._constant(1 / deviation), spelt(call))
         return _exact(1 - np.abs(np.sign(value.parts[0]))) if function == "not" else _apply(function, value)
+
+    def _chosen(self, choice: Choice) -> Numbers:
+        value, *others = map(self._value, choice.options)
+        if choice.condition is not None:
+            truth = self._value(choice.condition).parts[0]
+            return _where(np.isnan(truth), _exact(truth), _where(truth != 0, value, others[0]))
+        for other in others:
+            keeps = ~np.isnan(value.parts[0])
+            if choice.function in tree.EXTREMES:
+                keeps &= np.isnan(other.parts[0]) | (self._lead(choice.function, value, other) > 0)
+            value = _where(keeps, value, other)
+        return value
+
+    def _lead(self, extreme: str, a: Numbers, b: Numbers) -> Floats:
+        """1 where a is the more extreme, -1 where b is, and NaN at a gap."""
+        x, y = a.parts[0], b.parts[0]
+        difference = np.where(np.isinf(x) | np.isinf(y), x - y, self.difference(a, b).parts[0])
+        return np.sign(difference) * (1 if extreme == "pmax" else -1)
 
     def _operate(self, operator: str, a: Numbers, operand: Expression, label: str) -> Numbers:
         b = self._value(operand)
@@ -143,13 +169,9 @@ class Evaluator(conditions.Values):
             return self.product(a, b, label)
         if operator == "^":
             return self._power(a, b, operand, label)
-        if operator in ("pmin", "pmax"):
-            sign = np.sign(self.difference(a, b).parts[0]) * (1 if operator == "pmax" else -1)
-            pairs = zip_longest(a.parts, b.parts, fillvalue=0.0)
-            parts = tuple(np.where(sign > 0, mine, theirs) + 0 * sign for mine, theirs in pairs)
-        else:
-            parts = expansion.divide(a.parts, b.parts, self.doubles)
-        return Numbers(parts, max(a.rounding, b.rounding))
+        if operator in tree.EXTREMES:
+            return _where(np.isnan(a.parts[0]) | (self._lead(operator, a, b) > 0), a, b)
+        return Numbers(expansion.divide(a.parts, b.parts, self.doubles), max(a.rounding, b.rounding))
 
     def _power(self, base: Numbers, exponent: Numbers, operand: Expression, label: str) -> Numbers:
         first = exponent.parts[0][0] if len(self.places) else 1
@@ -176,6 +198,11 @@ class Evaluator(conditions.Values):
 
 def _exact(values: Array) -> Numbers:
     return Numbers((values.astype(float, copy=False),), 0.0)
+
+
+def _where(mask: Mask, a: Numbers, b: Numbers) -> Numbers:
+    pairs = zip_longest(a.parts, b.parts, fillvalue=0.0)
+    return Numbers(tuple(np.where(mask, mine, theirs) for mine, theirs in pairs), max(a.rounding, b.rounding))
 
 
 def _apply(function: str, argument: Numbers) -> Numbers:
