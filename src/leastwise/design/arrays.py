@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class ArrayReader:
     spec: Spec
     names: Sequence[str]  # of X's columns
     capacity: Capacity = FOR_MOMENTS
+    unused: Mask | None = None  # columns of X to read as zero, whatever they hold
 
     @cached_property
     def predictor_keys(self) -> tuple[Key, ...]:
@@ -75,6 +77,11 @@ class ArrayReader:
         values = _copied(part, columns, rows)
         weights = None if part.weights is None else part.weights[rows].astype(float)
         sparse = _sparse_rows(part.X, rows) if part.is_sparse else None
+        unused = self.unused if self.unused is not None and self.unused.any() else None
+        if unused is not None and sparse is None:
+            values[1 + np.flatnonzero(unused)] = 0
+        elif unused is not None and sparse is not None:
+            sparse.data = np.where(unused[sparse.indices], 0, sparse.data)
         groups = {name: cells[rows] for name, cells in part.groupings.items()}
         names = ["", *(() if part.is_sparse else self.names), *self.responses]
 
@@ -110,6 +117,8 @@ class ArrayReader:
             low, high = extremes if isinstance(kept, slice) else (values.min(axis=1), values.max(axis=1))
             census.ranges.update(self.ranges(low, high))
         inputs = {} if part.is_sparse else dict(zip(self.names, values[1:], strict=False))
+        if unused is not None and inputs:
+            inputs = {name: inputs[name] for name in compress(self.names, ~unused)}
         entries = None if sparse is None else self._sparse_columns(sparse, kept, places)
         return Block(
             columns=Columns(keys=keys, values=values, rounding=rounding, tails=tails, sparse=entries),

@@ -12,11 +12,12 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.design import Design
 from leastwise.design.formula.expressions import names_in
+from leastwise.design.formula.terms import Formula
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Errors, Spec
 from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
-from leastwise.support.arrays import is_pandas, is_sparse
+from leastwise.support.arrays import Mask, is_pandas, is_sparse
 from leastwise.support.wording import counted, listed, printable
 
 
@@ -28,8 +29,12 @@ def rows_to_predict(
     *,
     weighted: bool = False,
     lenient: bool = False,
+    unused: Mask | None = None,
 ) -> Rows:
-    """With `weighted`, blocks have weights if the data does. `lenient` leaves out rows that would be refused."""
+    """With `weighted`, blocks have weights if the data does. `lenient` leaves out rows that would be refused.
+
+    The columns that only `unused` terms have are not read.
+    """
     if _is_row_of_frame(design, data):
         data = data.to_dict()
     if _is_positional(design, data):
@@ -39,12 +44,19 @@ def rows_to_predict(
             data = _by_name(design, X)
         else:
             is_one_row = len(design.variables) > 1 and getattr(X, "ndim", 2) == 1
-            return _array_rows(design, X.reshape(1, -1) if is_one_row else X, None, None)
-    spec = _for_new_rows(design.spec, weighted)
+            return _array_rows(design, X.reshape(1, -1) if is_one_row else X, None, None, unused)
+    spec = _for_new_rows(design.spec, weighted, unused)
     return _table_rows(design, spec, data, options, with_response=False, whole_rows=whole_rows, lenient=lenient)
 
 
-def rows_observed(design: Design, data: Any, options: ReadOptions, fitted: bool = True, reread: bool = False) -> Rows:
+def rows_observed(
+    design: Design,
+    data: Any,
+    options: ReadOptions,
+    fitted: bool = True,
+    reread: bool = False,
+    unused: Mask | None = None,
+) -> Rows:
     """With the response: the rows that were `fitted`, or else new ones, which are neither weighted nor filtered.
 
     For a fit made from arrays, `data` is (X, y) or (X, y, weights).
@@ -61,19 +73,26 @@ def rows_observed(design: Design, data: Any, options: ReadOptions, fitted: bool 
         X, y, weights = data[0], data[1], data[2] if data[2:] else None
         if weighted and weights is None:
             raise LeastwiseError("This fit was weighted. Give its data as (X, y, weights).")
-        return _array_rows(design, X, y, weights if weighted else None)
+        return _array_rows(design, X, y, weights if weighted else None, unused)
     if design.formula.is_positional and _is_positional(design, data):
         raise LeastwiseError("This needs the response as well. Give the data as a pair: (X, y).")
     is_array_fit = design.formula.is_positional  # whose clusters and folds were not columns
-    spec = design.spec if fitted and not is_array_fit else _for_new_rows(design.spec, weighted)
+    spec = design.spec if fitted and not is_array_fit else _for_new_rows(design.spec, weighted, unused)
     reread = reread or (fitted and bool(spec.time))  # rows that prove to be out of order are read again
     return _table_rows(design, spec, data, options, reread=reread, lenient=not fitted)
 
 
-def _for_new_rows(spec: Spec, weighted: bool) -> Spec:
-    return replace(
-        spec, weights=spec.weights if weighted else None, errors=Errors(), folds=None, bootstrap=None, where=None
-    )
+def without_terms(formula: Formula, unused: Mask | None) -> Formula:
+    """Those terms keep their places, by which columns are keyed, but have no factors."""
+    if unused is None or not unused.any():
+        return formula
+    terms = [() if is_unused else term for term, is_unused in zip(formula.terms, unused, strict=True)]
+    return replace(formula, terms=terms)
+
+
+def _for_new_rows(spec: Spec, weighted: bool, unused: Mask | None) -> Spec:
+    formula, weights = without_terms(spec.formula, unused), spec.weights if weighted else None
+    return replace(spec, formula=formula, weights=weights, errors=Errors(), folds=None, bootstrap=None, where=None)
 
 
 def _is_row_of_frame(design: Design, data: Any) -> bool:
@@ -101,13 +120,13 @@ def _by_name(design: Design, X: Any) -> dict[str, Any]:
     return dict.fromkeys(design.variables, X.reshape(-1))
 
 
-def _array_rows(design: Design, X: Any, y: Any, weights: Any) -> Rows:
+def _array_rows(design: Design, X: Any, y: Any, weights: Any, unused: Mask | None) -> Rows:
     parts, names = matrix_parts(in_order_of(X, list(design.variables)), y, weights, {})
     if len(names) != len(design.variables):
         raise LeastwiseError(
             f"X has {counted(len(names), 'column')}, but the fit had {len(design.variables):,}. Give the same columns."
         )
-    return Rows(parts, ArrayReader(design.spec, list(design.variables), FOR_ROWS))
+    return Rows(parts, ArrayReader(design.spec, list(design.variables), FOR_ROWS, unused))
 
 
 def _table_rows(design: Design, spec: Spec, data: Any, options: ReadOptions, reread: bool = False, **how: Any) -> Rows:

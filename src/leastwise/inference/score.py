@@ -14,8 +14,8 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.notes import row_notes
-from leastwise.prediction.predictor import Gaps, Predictor
-from leastwise.support.wording import counted, for_terminal, number, printable
+from leastwise.prediction.predictor import NO_GAPS, NOT_DATA, Gaps, Predictor
+from leastwise.support.wording import for_terminal, number, printable
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,11 @@ class _Errors(NamedTuple):
 
 
 def _errors(predict: Predictor, block: Block) -> _Errors:
-    errors = block.observed - predict(block)[0, block.origin.kept]
+    values = predict(block)
+    errors, gaps = block.observed - values[0, block.origin.kept], predict.gaps(block, values)
     observed, errors = block.observed[~np.isnan(errors)], errors[~np.isnan(errors)]
     if not len(errors):
-        return _Errors(0, 0.0, 0.0, 0.0, 0.0, block.origin.census, predict.gaps(block))
+        return _Errors(0, 0.0, 0.0, 0.0, 0.0, block.origin.census, gaps)
     mean = float(observed[0] + (observed - observed[0]).mean())
     return _Errors(
         len(errors),
@@ -76,7 +77,7 @@ def _errors(predict: Predictor, block: Block) -> _Errors:
         mean,
         float(np.hypot.reduce(observed - mean, initial=0)),
         block.origin.census,
-        predict.gaps(block),
+        gaps,
     )
 
 
@@ -86,10 +87,10 @@ def score(estimate: Estimate, rows: Rows) -> Score:
         raise LeastwiseError("No rows have both the response and every predictor, so there is nothing to score.")
     ratio = total.error_norm / (total.spread_norm or math.nan)
     census, rmse = total.census, total.error_norm / math.sqrt(total.rows)
-    notes = [*census.notes, *row_notes(census), *total.gaps.sentences(None)]
     unpredicted = census.rows - total.rows + sum(census.unpredictable.values())
-    if undetermined := unpredicted - total.gaps.reasons.total():
-        notes.append(f"No prediction for {counted(undetermined, 'row')} that the fit does not determine.")
+    reasons = total.gaps.reasons.copy()
+    del reasons[NOT_DATA]  # the notes on rows count those, and the gaps, with the response's
+    notes = [*census.notes, *row_notes(census), *NO_GAPS._replace(reasons=reasons).sentences(None)]
     if not total.spread_norm:
         notes.append("The response is constant in these rows, so R² is undefined.")
     if not isinstance((response := estimate.design.formula.response).expression, Name):

@@ -23,6 +23,7 @@ from leastwise.many.separate import NO_ROWS, with_skipped
 from leastwise.many.series import GroupSeries
 from leastwise.moments.system import System
 from leastwise.pipeline import as_fit
+from leastwise.prediction.needs import unused_terms
 from leastwise.result import Fit
 from leastwise.support.arrays import Array, Floats, Integers, Mask
 from leastwise.support.threads import in_shares
@@ -143,6 +144,14 @@ class GroupFits:
         if isinstance(fit, str):
             raise LeastwiseError(f"No group has a fit of {printable(self.design.response)}. For the first: {fit}")
         return fit
+
+    @cached_property
+    def unused_terms(self) -> Mask:
+        """Those that no group's prediction needs."""
+        masks = [unused_terms(fit.estimate) for fit in self.separate.values() if isinstance(fit, Fit)]
+        if self.batched or not masks:  # least squares, whose groups do not all find a coefficient of exactly zero
+            return np.zeros(len(self.design.formula.terms), bool)
+        return np.asarray(np.logical_and.reduce(masks))
 
     @property
     def settings(self) -> dict[str, Any]:

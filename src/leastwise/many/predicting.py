@@ -56,14 +56,17 @@ class GroupPredictor(Predictor):
         result[np.isinf(result)] = np.nan
         return result
 
-    def gaps(self, block: Block) -> Gaps:
-        needs_weights = self.whiten and self.interval and self.interval.needs_weights
-        reasons = Counter(block.origin.census.unpredictable)
-        if len(block) and len(unknown := np.flatnonzero(self._groups(block) < 0)):
-            by = self.design.spec.by
-            levels = zip(*(block.groupings[name].levels(unknown) for name in by), strict=True)
-            reasons.update(f"the unseen {', '.join(by)} {quoted(', '.join(each))}" for each in levels)
-        return Gaps(reasons, int(np.isnan(self._weights(block)).sum()) if needs_weights else 0)
+    @cached_property
+    def unused(self) -> Mask | None:
+        return None if self.whiten else np.logical_and.reduce([grouped.unused_terms for grouped in self.responses])
+
+    def _is_empty(self, values: Floats) -> Mask:
+        return np.isnan(sum(each[0] for each in np.split(values, len(self.responses))))
+
+    def _unseen(self, block: Block) -> Counter[str]:
+        by, unknown = self.design.spec.by, np.flatnonzero(self._groups(block) < 0)
+        levels = zip(*(block.groupings[name].levels(unknown) for name in by), strict=True)
+        return Counter(f"the unseen {', '.join(by)} {quoted(', '.join(each))}" for each in levels)
 
     def notes(self, gaps: Gaps) -> list[str]:
         return gaps.sentences(self.design.spec.weights) if len(self.responses) > 1 else self.examples[0].notes(gaps)
@@ -76,6 +79,7 @@ class GroupPredictor(Predictor):
         return {
             name: (groups >= 0) & ((inputs[name] < low[groups]) | (inputs[name] > high[groups]))
             for name, (low, high) in self._ranges.items()
+            if name in inputs
         }
 
     @cached_property

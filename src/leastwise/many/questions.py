@@ -69,7 +69,10 @@ class Members:
             data, options = source(data, reread=True, **options), {}
         for number, grouped in enumerate(self.responses):
             own = (data[0], np.asarray(data[1])[:, number], *data[2:]) if is_arrays else data
-            yield grouped, rows_observed(grouped.design, own, options, fitted)
+            yield (
+                grouped,
+                rows_observed(grouped.design, own, options, fitted, unused=None if fitted else grouped.unused_terms),
+            )
 
     def ask(
         self,

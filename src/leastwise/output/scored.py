@@ -39,10 +39,6 @@ class Scored:
 
     def __str__(self) -> str:
         sentences = [f"Wrote {counted(self.rows, 'row')}."]
-        if self.empty:
-            sentences.append(
-                f"No prediction for {self.empty:,}, where an input is missing or the fit cannot determine it."
-            )
         if self.outside:
             columns = listed(
                 [f"{count:,} in {printable(name)}" for name, count in self.outside_by_column.items() if count]
@@ -64,8 +60,8 @@ class ScoredFrames:
         header: list[str] | None = None
         gaps, on_reading = NO_GAPS, dict[str, None]()
         for block in self.rows.blocks():
-            gaps = gaps.merge(self.predict.gaps(block))
             values, outside, origin = self.predict(block), self.predict.outside(block), block.origin
+            gaps = gaps.merge(self.predict.gaps(block, values))
             self.scored.rows += values.shape[1]
             self.scored.empty += int(np.isnan(values[0]).sum())
             self.scored.outside += int(np.logical_or.reduce(list(outside.values())).sum())

@@ -2,7 +2,8 @@
 
 import warnings
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Ability, Estimate
 from leastwise.moments.coordinates import Combinations
 from leastwise.prediction.back import BackTransform
+from leastwise.prediction.needs import unused_terms
 from leastwise.support.arrays import Floats, Mask
 from leastwise.support.distributions import t_critical, t_criticals
 from leastwise.support.wording import counted, listed, printable, quoted
@@ -40,22 +42,28 @@ class Interval(NamedTuple):
 
 
 class Gaps(NamedTuple):
-    """Why some rows lack a prediction or an interval, where a missing input is not the reason."""
+    """Why some rows lack a prediction or an interval. A row counts once, but may have gaps in several columns."""
 
-    reasons: Counter[str]
+    incomplete: int
+    missing: Counter[str]  # those rows, by column
+    reasons: Counter[str]  # the other rows with no prediction
     unweighted: int
 
     def merge(self, other: "Gaps") -> "Gaps":
-        return Gaps(self.reasons + other.reasons, self.unweighted + other.unweighted)
+        return Gaps._make(map(add, self, other))
 
     def sentences(self, weights: str | None) -> list[str]:
-        causes = listed([f"{count:,} with {printable(reason)}" for reason, count in self.reasons.most_common()])
-        unpredicted = f"No prediction for {counted(self.reasons.total(), 'row')} that the model cannot take: {causes}."
+        causes = [f"{count:,} {printable(reason)}" for reason, count in self.reasons.most_common()]
+        if self.incomplete:
+            columns = listed([f"{count:,} in {printable(name)}" for name, count in self.missing.most_common()])
+            causes.insert(0, f"{self.incomplete:,} with a gap ({columns})")
+        unpredicted = f"No prediction for {counted(self.incomplete + self.reasons.total(), 'row')}: {listed(causes)}."
         unbounded = f"No prediction interval for {counted(self.unweighted, 'row')}. {weight_remedy(weights)}"
-        return [unpredicted] * bool(self.reasons) + [unbounded] * bool(self.unweighted)
+        return [unpredicted] * bool(causes) + [unbounded] * bool(self.unweighted)
 
 
-NO_GAPS = Gaps(Counter(), 0)
+NO_GAPS = Gaps(0, Counter(), Counter(), 0)
+NOT_DATA = "with no data (a total or a note)"
 
 
 def weight_remedy(weights: str | None) -> str:
@@ -91,12 +99,19 @@ class Predictor:
             if estimate.offers(interval.ability):
                 self.whiten = Combinations(estimate.system.moments, estimate.system.orthonormal, np.ones(estimate.rank))
 
+    @cached_property
+    def unused(self) -> Mask | None:
+        """The terms that need not be read. An interval from the moments depends on them all."""
+        return None if self.whiten else unused_terms(self.estimate)
+
     def rows(self, data: Any, options: ReadOptions, whole_rows: bool = False) -> Rows:
         """New data, as this needs it."""
         if self.interval and (reason := self.estimate.lacks.get(self.interval.ability)):
             warnings.warn(f"The intervals are undefined. An interval needs {reason}", stacklevel=4)
         weighted = bool(self.interval and self.interval.needs_weights)
-        return rows_to_predict(self.design, data, options, whole_rows, weighted=weighted, lenient=True)
+        return rows_to_predict(
+            self.design, data, options, whole_rows, weighted=weighted, lenient=True, unused=self.unused
+        )
 
     def widened(self, values: Floats, weights: Any) -> Floats:
         """From confidence intervals to those for new observations of these weights."""
@@ -109,7 +124,7 @@ class Predictor:
         return np.array([values[0], values[0] - margins, values[0] + margins])
 
     def over(self, rows: Rows) -> Floats:
-        """The same as a call gives, for all the rows. Warns of those that the model cannot take."""
+        """The same as a call gives, for all the rows. Warns of those that are left without a prediction."""
         is_plain = isinstance(rows.reader, ArrayReader) and not (self.interval or np.isnan(self.estimate.coef).any())
         in_place = partial(_in_place, self.estimate) if is_plain else None
         found = rows.fold(partial(_as_list, self), _joined, True, empty_blocks=True, in_place=in_place)
@@ -148,11 +163,25 @@ class Predictor:
             notes.append(printable(f"prediction is of {response.label}."))
         return notes
 
-    def gaps(self, block: Block) -> Gaps:
-        needs_weights = self.whiten and self.interval and self.interval.needs_weights
+    def gaps(self, block: Block, values: Floats) -> Gaps:
+        """`values` are what a call gave for the block."""
+        census, needs_weights = block.origin.census, self.whiten and self.interval and self.interval.needs_weights
         unweighted = np.count_nonzero(np.isnan(self._weights(block))) if needs_weights else 0
-        reasons, counted_already = Counter(block.origin.census.unpredictable), np.zeros(len(block), bool)
-        for name, unseen in (self.estimate.unseen(block) if len(block) else {}).items():
+        unseen = self._unseen(block) if len(block) else Counter()
+        reasons = Counter({f"with {reason}": n for reason, n in (Counter(census.unpredictable) + unseen).items()})
+        reasons[NOT_DATA] = values.shape[1] - len(block) - census.skipped - sum(census.unpredictable.values())
+        reasons["that the fit does not determine"] = (
+            int(self._is_empty(values)[block.origin.kept].sum()) - unseen.total()
+        )
+        return Gaps(census.skipped, Counter(census.missing), +reasons, int(unweighted))
+
+    def _is_empty(self, values: Floats) -> Mask:
+        return np.isnan(values[0])
+
+    def _unseen(self, block: Block) -> Counter[str]:
+        """The rows whose group the fit never saw, by group."""
+        reasons, counted_already = Counter[str](), np.zeros(len(block), bool)
+        for name, unseen in self.estimate.unseen(block).items():
             rows, counted_already = np.flatnonzero(unseen & ~counted_already), counted_already | unseen
             levels = (
                 map(quoted, block.groupings[name].levels(rows))
@@ -160,7 +189,7 @@ class Predictor:
                 else ["combination"] * len(rows)
             )
             reasons.update(f"the unseen {name} {level}" for level in levels)
-        return Gaps(reasons, int(unweighted))
+        return reasons
 
     def outside(self, block: Block) -> dict[str, Mask]:
         """By input column, the block's rows that lie outside the fitted range."""
@@ -203,7 +232,8 @@ Found = tuple[list[Floats], Gaps]
 
 
 def _as_list(predict: Predictor, block: Block) -> Found:
-    return [predict(block)], predict.gaps(block)
+    values = predict(block)
+    return [values], predict.gaps(block, values)
 
 
 def _joined(first: Found, second: Found) -> Found:
@@ -212,4 +242,12 @@ def _joined(first: Found, second: Found) -> Found:
 
 def _in_place(estimate: Estimate, part: Matrices) -> tuple[int, Found] | None:
     found = linear_predictor_in_place(estimate.design, estimate.coefficients, part)
-    return None if found is None else (part.height, ([found[None]], NO_GAPS))
+    if found is None:
+        return None
+    if not len(empty := np.flatnonzero(np.isnan(found))):
+        return part.height, ([found[None]], NO_GAPS)
+    if not estimate.coef.all():  # a gap may be in a column that is not needed
+        return None
+    columns = zip(estimate.design.variables, part.dense_columns(), strict=True)
+    missing = Counter({name: int(np.isnan(column[empty]).sum()) for name, column in columns})
+    return part.height, ([found[None]], Gaps(len(empty), +missing, Counter(), 0))

@@ -13,6 +13,7 @@ from leastwise.inference.residuals import residuals
 from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
 from leastwise.prediction.back import in_own_units
+from leastwise.prediction.needs import unused_terms
 from leastwise.prediction.points import Point, predict_at
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
@@ -25,9 +26,9 @@ At = Mapping[str, Any] | Point | Sequence[Mapping[str, Any] | Point]
 
 class Predictions(Result):
     def predict(self, data: Any, *, back: str | None = None, **options: Unpack[ReadOptions]) -> Floats:
-        """One value for each row; NaN where an input is missing or aliasing leaves it undetermined.
+        """One value for each row. A warning counts those that are NaN, by cause: a gap, an unseen level and the like.
 
-        A row with an unseen level is NaN too, with a warning. For a response such as log(y), `back` gives y's
+        A column whose coefficients are all zero is not read. For a response such as log(y), `back` gives y's
         "median" or, if the fit was made with `smearing=True`, its "mean".
         """
         return self._in_units(self._predictions(Predictor(self.estimate), data, options), back)[0]
@@ -95,7 +96,8 @@ class Predictions(Result):
 
     def score(self, data: Any, **options: Unpack[ReadOptions]) -> score.Score:
         """RMSE, MAE and R² on data that has the response."""
-        return score.score(self.estimate, rows_observed(self.estimate.design, data, options, fitted=False))
+        rows = rows_observed(self.estimate.design, data, options, fitted=False, unused=unused_terms(self.estimate))
+        return score.score(self.estimate, rows)
 
     def to_sql(self, dialect: str | None = None) -> str:
         """One SQL expression for what `predict` gives: NULL for a missing input or an unseen level.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import reduce
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.output.expression.languages import Language
 from leastwise.output.expression.terms import Monomial, Polynomial, Translator, added, constant
+from leastwise.prediction.needs import terms_with, unused_terms
+from leastwise.support.arrays import Mask
 
 Categories = tuple[Factor, ...]
 Table = dict[tuple[str, ...], Fraction]  # by the levels of some categories
@@ -26,7 +28,9 @@ def expression_for(estimate: Estimate, language: Language) -> str:
         )
     coefficients = [sum(map(Fraction, parts), Fraction()) for parts in np.nan_to_num(estimate.coefficients).T.tolist()]
     offsets = [translate.value(offset.expression, centred=True) for offset in design.formula.offsets]
-    total = _combination(translate, [Fraction()] * (not design.intercept) + coefficients, offsets)
+    total = _combination(
+        translate, [Fraction()] * (not design.intercept) + coefficients, offsets, unused_terms(estimate)
+    )
     conditions = list(_estimable(estimate, translate))
     return translate.checked(language.cases([(language.both(conditions), total)]) if conditions else total)
 
@@ -40,20 +44,20 @@ def _estimable(estimate: Estimate, translate: Translator) -> Iterator[str]:
         slack = 1e-7 * (moments.spreads[position] or moments.norms[0]) + 1e-13 * np.abs(values) @ moments.norms
         scale = np.where(moments.norms > 0, moments.scale, 0)
         weights = np.ldexp(values, scale[0] - scale) * moments.norms[0] / slack
-        yield f"ABS({_combination(translate, list(map(Fraction, weights[:-1].tolist())), [], zeros=False)}) <= 1"
+        unused = ~terms_with(estimate.design, weights[estimate.design.columns] != 0)
+        yield f"ABS({_combination(translate, list(map(Fraction, weights[:-1].tolist())), [], unused)}) <= 1"
 
 
 def _combination(
-    translate: Translator, coefficients: Sequence[Fraction], offsets: list[Polynomial], zeros: bool = True
+    translate: Translator, coefficients: Sequence[Fraction], offsets: list[Polynomial], unused: Mask
 ) -> str:
-    """Of the layout's columns. Terms of weight zero stay if `zeros`, so that a row with a gap gets no value."""
+    """Of the layout's columns. A weight of zero stays unless its term is `unused`, so that a gap gives no value."""
     design, language = translate.design, translate.language
     tables: dict[tuple[Categories, Monomial], Table] = defaultdict(lambda: defaultdict(Fraction))
     plain = [constant(coefficients[0]), *offsets]
-    for categories, levels, polynomial in _columns(translate, coefficients):
-        if zeros or any(polynomial.values()):
-            for monomial, value in polynomial.items():
-                tables[categories, monomial][levels] += value
+    for categories, levels, polynomial in _columns(translate, coefficients, unused):
+        for monomial, value in polynomial.items():
+            tables[categories, monomial][levels] += value
     addends = []
     for (categories, monomial), table in tables.items():
         cells = list(product(*map(design.levels_of, categories)))
@@ -71,10 +75,10 @@ def _combination(
 
 
 def _columns(
-    translate: Translator, coefficients: Sequence[Fraction]
+    translate: Translator, coefficients: Sequence[Fraction], unused: Mask
 ) -> Iterator[tuple[Categories, tuple[str, ...], Polynomial]]:
     design = translate.design
-    for term, factors in zip(design.terms, design.formula.terms, strict=True):
+    for term, factors in compress(zip(design.terms, design.formula.terms, strict=True), ~unused):
         categories = tuple(factor for factor in factors if design.levels_of(factor))
         numeric = [factor for factor in factors if factor not in categories]
         if len(factors) == len(numeric) == 1 and numeric[0].width > 1 and not numeric[0].degree:

@@ -49,6 +49,9 @@ def _main_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: Any
     few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= limits.PLOTTED_LEVELS
     if (ahead := through_time.forecast_columns(fit, forecast)) and axis != time_column(fit.estimate.design):
         return [partial(through_time.series_plot, fit=fit, sample=sample, ahead=ahead)]
+    axes = [name for name in (axis, group) if name and (ahead or few_levels)]
+    if absent := [name for name in axes if any(name not in point.values for point in at)]:
+        raise LeastwiseError(f"To be plotted, a point needs a value for {quoted(absent[0])}. Add it to --at.")
     if ahead or (few_levels and through_time.is_seasonal(fit.estimate.design, sample)):
         return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, ahead=ahead)]
     if few_levels and (axis or group):
