@@ -27,6 +27,7 @@ nav:
   - Say the model:
       - data.md
       - formulas.md
+      - filling.md
       - panels.md
       - event-studies.md
       - instruments.md

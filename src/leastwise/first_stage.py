@@ -37,6 +37,8 @@ def first_stages(fit: Fit, data: Any, **options: Unpack[ReadOptions]) -> list[Fi
     left = _with_backticks(", ".join(dict.fromkeys([*responses, *others])), formula)
     syntax = parse(f"cbind({left}) ~ {_right_side(formula)}", design.spec.knows_pi)
     spec = replace(design.spec, formula=expand(syntax, formula.dot), folds=None, smearing=False)
+    if spec.filling:
+        spec = replace(spec, formula=spec.filling.with_markers(spec.formula))
     opened = source(data, reread=True, **options)
     problems = pose(TableReader(spec, opened.options).rows(opened), LeastSquares())
     stages = [solve(problem, LeastSquares()) for problem in problems[: len(responses)]]

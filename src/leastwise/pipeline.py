@@ -16,7 +16,7 @@ from leastwise.estimators.folds.refitting import validate_by_refitting
 from leastwise.estimators.folds.scheme import scheme_of
 from leastwise.estimators.folds.section import Validation
 from leastwise.estimators.least_squares import LeastSquares
-from leastwise.estimators.notes import data_notes, weight_notes
+from leastwise.estimators.notes import data_notes, inference_notes
 from leastwise.estimators.problem import FirstPass, Problem, Transform
 from leastwise.estimators.registry import TRANSFORMS, transform_class
 from leastwise.inference.bootstrap import bootstrapped
@@ -131,5 +131,5 @@ def _refit(estimator: Estimator, training: Rows) -> Estimate:
 def as_fit(estimate: Estimate, census: Census, paths: tuple[str, ...], cautions: Iterable[Caution] = ()) -> Fit:
     notes = (*data_notes(estimate.design, census), *estimate.notes(), *error_notes(estimate), *cautions)
     if estimate.is_testable:
-        notes += weight_notes(estimate.design.spec)
+        notes += tuple(inference_notes(estimate.design.spec))
     return Fit(estimate, census.skipped, tuple(map(printable_note, notes)), paths)

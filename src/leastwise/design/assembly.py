@@ -1,7 +1,7 @@
 """Makes a block from a batch: chooses its rows, accounts for the others, and works out the columns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -13,10 +13,13 @@ from leastwise.data.totals import extremes
 from leastwise.data.typed import TypedBatch
 from leastwise.design import width
 from leastwise.design.block import ONE, Block, Columns, Origin, response_key
+from leastwise.design.census import Census
+from leastwise.design.filled import filled, pooled, with_mean_effects
 from leastwise.design.formula.expressions import SPLINES, calls_in, names_in
 from leastwise.design.functions.conditions import levels_named
 from leastwise.design.functions.derived_levels import derived_labels, with_missing_level
 from leastwise.design.functions.evaluation import Evaluator
+from leastwise.design.functions.unfilled import FilledEvaluator
 from leastwise.design.groupings import with_derived_groupings
 from leastwise.design.interactions import term_columns
 from leastwise.design.profile import profiles
@@ -44,23 +47,42 @@ class Assembler:
 
     def chosen(self, batch: TypedBatch) -> Evaluator:
         """The rows that pass the filter and have some weight, whatever they lack."""
-        every_row = self._evaluator(batch)
-        truth, weights = self._truth(every_row), self._weights(every_row)
+        as_read = self._evaluator(batch)
+        truth, weights = self._truth(as_read), self._weights(as_read)
+        _, every_row = self._with_gaps_filled(batch, as_read)
         left_out = batch.not_data | (False if truth is None else truth != 1) | (weights == 0)
         return every_row.take(np.flatnonzero(~left_out)) if left_out.any() else every_row
 
-    def block(self, batch: TypedBatch) -> Block:
-        spec, every_row = self.roles.spec, self._evaluator(batch)
-        batch = with_derived_groupings(spec, batch, every_row)
+    def usable_once_filled(
+        self, batch: TypedBatch, to_fill: Collection[str]
+    ) -> tuple[Integers | slice, Census, Floats | None]:
+        """The rows that the fit will use if these columns are filled, with their census and their weights."""
+        rows = self._evaluator(batch)
+        with_a_level = {factor.column for factor in self.roles.formula.factors if factor.keeps_missing}
+        missing = {
+            name: batch.labels[name].codes < 0 if name in batch.labels else np.isnan(batch.numbers[name].parts[0])
+            for name in self.roles.needed
+            if name not in to_fill and name not in with_a_level
+        }
+        missing |= {name: ungrouped for name, (_, ungrouped) in batch.groupings.items()}
+        filtered, unknown = self._filter(batch, rows)
+        weights = self._weights(rows)
+        kept, census = usable_rows(missing | unknown, weights, batch.not_data | filtered, batch.places)
+        census = replace(
+            census, kinds=self.kinds, from_text=batch.is_text, filtered=int(filtered.sum()), named=self._named(batch)
+        )
+        return kept, census, None if weights is None else weights[kept]
+
+    def block(self, read: TypedBatch) -> Block:
+        spec, as_read = self.roles.spec, self._evaluator(read)
+        batch, every_row = self._with_gaps_filled(with_derived_groupings(spec, read, as_read), as_read)
         # A column's extremes are needed anyway, and show at no further cost whether it is all finite.
         needed = (name for name in self.roles.needed if name in batch.numbers)
         ranges = {name: batch.ranges.get(name) or extremes(batch.numbers[name].parts[0]) for name in needed}
         suspects = [name for name, (low, high) in ranges.items() if not -math.inf < low <= high < math.inf]
         labels = self._labels(every_row)
-        missing = self._missing(batch, suspects, labels)
-        truth, weights = self._truth(every_row), self._weights(every_row)
-        filtered = np.zeros(len(batch.places), bool) if truth is None else (truth == 0) & ~batch.not_data
-        missing |= {} if truth is None else {"the filter": np.isnan(truth)}
+        filtered, unknown = self._filter(batch, as_read)
+        missing, weights = self._missing(batch, suspects, labels) | unknown, self._weights(as_read)
         unpredictable, reasons = self._unpredictable(every_row, labels, [batch.not_data, filtered, *missing.values()])
         ignored = batch.not_data | filtered | unpredictable
         kept, census = usable_rows(missing, weights if self.roles.with_response else None, ignored, batch.places)
@@ -73,7 +95,7 @@ class Assembler:
             filtered=int(np.count_nonzero(filtered)),
             named=self._named(batch),
             unpredictable=reasons,
-            recent=self._recent(batch, kept) if self.survey else {},
+            recent=self._recent(read, kept) if self.survey else {},
         )
         unused = ~reduce(np.logical_or, (missing.get(name or "", False) for name in (*spec.by, spec.time)), ignored)
         unused[kept] = False
@@ -98,9 +120,9 @@ class Assembler:
             rows.value(spec.weighting)  # which says why
         if census.rows < len(batch.places):
             ranges = {name: extremes(rows.columns[name].parts[0]) for name in ranges}
-        return self._filled(origin, rows, ranges, labels, batch.zones)
+        return self._with_columns(origin, rows, ranges, labels, batch.zones)
 
-    def _filled(
+    def _with_columns(
         self,
         origin: Origin,
         rows: Evaluator,
@@ -122,6 +144,8 @@ class Assembler:
         if self.survey:
             width.check_width(formula, census, self.capacity)
         dense, sparse = term_columns(formula, census, rows, labels, self.capacity)
+        if sparse and (filling := self.roles.spec.filling):
+            sparse = with_mean_effects(sparse, formula, census, filling)
         offset = (
             reduce(rows.sum, (rows.value(each.expression) for each in formula.offsets)) if formula.offsets else None
         )
@@ -179,6 +203,18 @@ class Assembler:
             strict=False,
         )
 
+    def _with_gaps_filled(self, batch: TypedBatch, as_read: Evaluator) -> tuple[TypedBatch, Evaluator]:
+        if not (filling := self.roles.spec.filling):
+            return batch, as_read
+        batch = filled(batch, filling, self.kinds)
+        return batch, FilledEvaluator(**vars(self._evaluator(batch)), unfilled=as_read)
+
+    def _filter(self, batch: TypedBatch, rows: Evaluator) -> tuple[Mask, dict[str, Mask]]:
+        """The rows that fail it, and those that a gap leaves undecided."""
+        if (truth := self._truth(rows)) is None:
+            return np.zeros(len(batch.places), bool), {}
+        return (truth == 0) & ~batch.not_data, {"the filter": np.isnan(truth)}
+
     def _truth(self, rows: Evaluator) -> Floats | None:
         condition = self.roles.spec.condition
         truth = None if condition is None else np.abs(np.sign(rows.value(condition).parts[0]))
@@ -204,6 +240,8 @@ class Assembler:
             name = factor.column or ""
             column = labels[name] if factor.is_stored else derived_labels(factor.expression, rows)
             labels[name] = with_missing_level(column) if factor.keeps_missing else column
+        if filling := self.roles.spec.filling:
+            labels |= {name: pooled(name, labels[name], filling) for name in filling.levels if name in labels}
         return labels
 
     def _missing(self, batch: TypedBatch, suspects: list[str], labels: Mapping[str, Labels]) -> dict[str, Mask]:
@@ -237,7 +275,7 @@ class Assembler:
         others, formula = reduce(np.logical_or, left_out), self.roles.formula
         for factor in (*formula.factors, *formula.offsets, *self.roles.responses):
             if (name := factor.column or "") in labels:
-                known, column = set(self.known_levels.get(name, ())), labels[name]
+                known, column = self.roles.spec.levels_taken(self.known_levels.get(name, ())), labels[name]
                 is_new = np.array([*(level not in known for level in column.levels), False])
                 failed = is_new[column.codes] & ~others & ~found if is_new.any() else np.False_
                 counts = np.bincount(column.codes[failed].ravel()).tolist()

@@ -96,8 +96,8 @@ def check_rows(census: Census) -> None:
     if census.skipped:
         gaps = listed([f"{count:,} in {quoted(name)}" for name, count in census.missing.items()])
         raise LeastwiseError(
-            f"No rows are left to fit: each has a missing value ({gaps}). Fill those columns, or leave out any "
-            "that the model can do without."
+            f"No rows are left to fit: each has a missing value ({gaps}). Leave out any of those columns that "
+            "the model can do without. --fill (fill=True in Python) fills a predictor's gaps, but never the response's."
         )
     if census.filtered:
         absent = " ".join(absent_levels(census)) or "Loosen it."

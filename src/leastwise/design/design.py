@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of
 from leastwise.design.block import ONE, Block, Key
+from leastwise.design.filling import marker
 from leastwise.design.formula.expressions import Call, Chain, Name, Number
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula, label_of
@@ -119,6 +120,15 @@ class Design:
             terms[key.term].positions.append(position)
         return terms
 
+    @cached_property
+    def markers(self) -> dict[str, Key]:
+        """For each filled column of numbers that had gaps, the column that is 1 in them."""
+        if not self.spec.filling:
+            return {}
+        terms = ((self.formula.terms[key.term], key) for key in self.layout[1:-1])
+        alone = {term[0].expression: key for term, key in terms if len(term) == 1}
+        return {name: alone[marker(name).expression] for name in self.spec.filling.marked}
+
     def has_named_baseline(self, key: Key) -> bool:
         """Whether a column is for a level that the formula names as a baseline."""
         categories = (factor for factor in self.formula.terms[key.term] if self.levels_of(factor))
@@ -157,7 +167,7 @@ class Design:
     def check_levels(self, block: Block) -> None:
         for name, labels in block.origin.labels.items():
             known = (self.variables.get(name) or self.others[name]).levels
-            if unseen := set(labels.levels) - set(known):
+            if unseen := set(labels.levels) - self.spec.levels_taken(known):
                 level = min(unseen)
                 row = np.argmax(labels.codes == labels.levels.index(level))
                 raise LeastwiseError(

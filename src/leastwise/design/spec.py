@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from leastwise.design.filling import MEAN_LEVEL, Filling
 from leastwise.design.formula.arithmetic import parse_expression
 from leastwise.design.formula.expressions import Expression, Name, names_in
 from leastwise.design.formula.parser import parse_groups
@@ -80,6 +81,7 @@ class Spec:
     unit_step: float | None = 0.0  # of a panel's dates; with 0, they step to the previous one in the table
     unit_spans_groups: bool | None = False  # so that a lag may come from another group
     learned: dict[str, tuple[float, ...]] = field(default_factory=dict)  # knots and the like, by term
+    filling: Filling | None = None  # with `fill` or `pool`
     value_labels: dict[str, dict[str, float]] = field(default_factory=dict)  # the codes that conditions compare
 
     def __post_init__(self) -> None:
@@ -151,6 +153,10 @@ class Spec:
         return (
             Name(self.weights) if self.weights_are_a_column else parse_expression(self.weights, "weight", self.knows_pi)
         )
+
+    def levels_taken(self, fitted: Sequence[str]) -> set[str]:
+        """Those that a block of new rows may have."""
+        return {*fitted, MEAN_LEVEL} if self.filling else set(fitted)
 
     def features(self) -> Iterator[Feature]:
         if self.errors.kind != "classical":

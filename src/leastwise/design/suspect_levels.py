@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from leastwise.data.columns import Numbers
 from leastwise.data.levels import look_alikes, value_of
 from leastwise.design.census import Census
+from leastwise.design.filling import OTHER_LEVEL
+from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.design.formula.terms import Formula
 from leastwise.design.missing_codes import Tails
 from leastwise.errors import LeastwiseError
@@ -17,7 +19,7 @@ _LONGEST_CODE = 2  # a and A, or AA and Aa, differ on purpose
 def _bare_categories(formula: Formula, census: Census) -> Iterator[tuple[str, frozenset[str]]]:
     for factor in formula.factors:
         if not factor.categorical and census.kinds.get(factor.column or "") == "category":
-            yield factor.label, census.levels.get(factor.label, frozenset())
+            yield factor.label, census.levels.get(factor.label, frozenset()) - {MISSING_LEVEL, OTHER_LEVEL}
 
 
 def numbers_among_words(formula: Formula, census: Census) -> LeastwiseError | None:

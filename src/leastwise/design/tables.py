@@ -23,6 +23,8 @@ from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.coding import coded_designs
 from leastwise.design.design import Design, Variable
+from leastwise.design.fill_learning import with_filling
+from leastwise.design.filling import OTHER_LEVEL
 from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.functions.learning import Learned, learn, to_learn
@@ -57,17 +59,21 @@ class TableReader:
     is_one_part: bool = False  # so that its end is the end of the data
 
     def rows(self, data: Source, schema: Schema | None = None) -> Rows:
-        """Settles all that a batch cannot know by itself: the schema, the order in time, and knots."""
+        """Settles all that a batch cannot know by itself: the schema, the order in time, filling, and knots."""
         lags = Lags(self.spec, self.roles.lags) if self.roles.lags and not self.lags_given else None
         calls = [] if self.spec.learned else to_learn(self.roles.expressions)
         seeks_totals = schema is None and self.options.get("summary_rows") == "skip"
-        data = source(data, reread=bool(lags or calls or seeks_totals))
+        learns_filling = (self.spec.fill or self.spec.pool) and not self.spec.filling
+        data = source(data, reread=bool(lags or calls or seeks_totals or learns_filling))
         reader = replace(self, schema=settle(data, self.wanted, schema), is_one_part=len(data.parts.items) == 1)
         if seeks_totals:
             reader = replace(reader, totals=reader._converter.knowing_totals(data.parts).totals)
         if lags:
             lags = lags.surveyed(data.parts, reader._batches, reader._kinds.get(self.spec.time or ""))
             reader = replace(reader, lags=lags, spec=lags.spec)
+        if learns_filling:
+            assembler = reader._assembler(FAST_DOUBLES, {}, survey=False)
+            reader = replace(reader, spec=with_filling(assembler, data.parts, reader._batches))
         if calls:
             reader = replace(reader, spec=replace(reader.spec, learned=learn(calls, data.parts, reader._chosen, {})))
         return Rows(data.parts, reader, data.repeatable, data.paths)
@@ -108,7 +114,8 @@ class TableReader:
 
         def variable(name: str) -> Variable:
             seen = census.levels.get(name, frozenset())
-            levels = [*in_order(seen - {MISSING_LEVEL}, census.declared.get(name, ())), *seen & {MISSING_LEVEL}]
+            last = seen & ({MISSING_LEVEL, OTHER_LEVEL} if self.spec.pool else {MISSING_LEVEL})
+            levels = [*in_order(seen - last, census.declared.get(name, ())), *sorted(last)]
             kind, profile = census.kinds.get(name, "category"), census.profiles.get(name)
             settled = profile.settled(kind, bool(self.spec.by)) if profile else {}
             return Variable(kind, *census.range_of(name), tuple(levels), **settled)

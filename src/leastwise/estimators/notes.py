@@ -1,6 +1,7 @@
 """The sentences that tell a user what was done with their data, and what could not be known."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,10 @@ import numpy as np
 from leastwise.data.levels import look_alikes
 from leastwise.design.census import Census, absent_levels
 from leastwise.design.design import Design, Variable, value_text
+from leastwise.design.fillable import fillable
+from leastwise.design.filling import OTHER_LEVEL
 from leastwise.design.formula.expressions import adoption_in, lags_in, names_in, operands
+from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.design.missing_codes import code_text
 from leastwise.design.spec import Spec
 from leastwise.moments.projection import involved_columns, project
@@ -17,6 +21,7 @@ from leastwise.support.arrays import Integers
 from leastwise.support.wording import Caution, counted, in_formula, listed, number, printable
 
 _ALIASES_NAMED = 10
+_FILLS_NAMED = 4
 _MANY_LEVELS = 50
 _MANY_SKIPPED = 0.25
 _UNITS = {"date": "days", "datetime": "seconds"}
@@ -25,7 +30,34 @@ _UNITS = {"date": "days", "datetime": "seconds"}
 def data_notes(design: Design, census: Census) -> tuple[str, ...]:
     starts = _starts(design.spec)  # in which a code such as 9999 means never treated
     census = replace(census, codes={name: tails for name, tails in census.codes.items() if name not in starts})
-    return (*census.notes, *row_notes(census, design.variables), *_columns(design), *_terms(design.spec))
+    spec = design.spec
+    rows = row_notes(census, design.variables, () if spec.formula.is_positional or spec.by else fillable(spec))
+    return (*census.notes, *rows, *_filling(spec), *_columns(design), *_terms(spec))
+
+
+def _filling(spec: Spec) -> Iterator[str]:
+    if not (filling := spec.filling):
+        return
+    if filling.empty:
+        yield f"Left out {counted(len(filling.empty), 'column')} with no values: {listed(filling.empty, _FILLS_NAMED)}."
+    as_level = {name: count for name, count in filling.gaps.items() if name in filling.with_missing_level}
+    if by_mean := {name: count for name, count in filling.gaps.items() if name not in as_level}:
+        mean = "weighted mean" if spec.weights else "mean"
+        yield f"Filled {_total(by_mean, 'gap')} with the column's {mean}, marked by is.na(): {_largest(by_mean)}."
+    if as_level:
+        yield f"Kept {_total(as_level, 'gap')} as the level {MISSING_LEVEL}: {_largest(as_level)}."
+    if pooled := {name: count for name, count in filling.pooled.items() if count}:
+        yield f"Pooled {_total(pooled, 'level')} of fewer than {spec.pool:,} rows as {OTHER_LEVEL}: {_largest(pooled)}."
+    if spec.pool and (derived := [f.label for f in spec.formula.factors if f.categorical and not f.is_stored]):
+        yield f"The levels of {listed(derived)} are worked out by the formula, so they are not pooled."
+
+
+def _total(counts: Mapping[str, int], noun: str) -> str:
+    return counted(sum(counts.values()), noun) + f" in {len(counts):,} columns" * (len(counts) > 1)
+
+
+def _largest(counts: Mapping[str, int]) -> str:
+    return listed([f"{count:,} in {name}" for name, count in Counter(counts).most_common()], _FILLS_NAMED)
 
 
 def _starts(spec: Spec) -> set[str]:
@@ -33,16 +65,17 @@ def _starts(spec: Spec) -> set[str]:
     return {name for call in calls if call for name in names_in(operands(call.argument)[1])}
 
 
-def weight_notes(spec: Spec) -> tuple[str, ...]:
-    if spec.weights is None or spec.errors.kind != "classical":
-        return ()
-    return (
-        "These errors take the weights to be precisions (inverse variances). For survey weights, use --errors hc1 "
-        "or --cluster.",
-    )
+def inference_notes(spec: Spec) -> Iterator[str]:
+    if spec.weights is not None and spec.errors.kind == "classical":
+        yield (
+            "These errors take the weights to be precisions (inverse variances). For survey weights, use --errors hc1 "
+            "or --cluster."
+        )
+    if spec.filling and spec.filling.gaps:
+        yield "Filling suits prediction. It can bias the estimates, and their errors take the filled values as known."
 
 
-def row_notes(census: Census, predictors: Collection[str] = ()) -> Iterator[str]:
+def row_notes(census: Census, predictors: Collection[str] = (), to_fill: Collection[str] = ()) -> Iterator[str]:
     if census.skipped:
         worst = sorted(census.missing.items(), key=lambda item: -item[1])
         by_column = listed([f"{count:,} in {name}" for name, count in worst])
@@ -54,7 +87,7 @@ def row_notes(census: Census, predictors: Collection[str] = ()) -> Iterator[str]
             share = census.skipped / total
             sentence = Caution(
                 f"{sentence} That is {share:.0%} of the rows, so the {census.rows:,} left may be unlike the rest. "
-                + _remedy_for_gaps(gaps[0][0], census, predictors)
+                + _remedy_for_gaps(gaps[0][0], census, predictors, to_fill)
             )
         yield sentence
     if census.filtered:
@@ -68,10 +101,12 @@ def row_notes(census: Census, predictors: Collection[str] = ()) -> Iterator[str]
     yield from _code_cautions(census)
 
 
-def _remedy_for_gaps(name: str, census: Census, predictors: Collection[str]) -> str:
+def _remedy_for_gaps(name: str, census: Census, predictors: Collection[str], to_fill: Collection[str]) -> str:
     if name not in predictors:
         return f"Fill the gaps in {name} if you can."
     remedy = f"Leave out {in_formula(name)}, or fill it"
+    if name in to_fill:
+        remedy += " with --fill (fill=True in Python)"
     if census.kinds.get(name) in ("category", "boolean"):
         return f"{remedy}; C({in_formula(name)}, missing=True) keeps its gaps as a level."
     return f"{remedy}."

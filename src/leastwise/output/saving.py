@@ -129,6 +129,8 @@ def design_from(content: dict[str, Any]) -> Design:
             parse(content["formula"]["text"], content["spec"]["knows_pi"]), typed(content["formula"]["dot"], list[str])
         )
     spec = Spec(formula, **fields_from(content["spec"], Spec, "formula"))
+    if spec.filling:
+        spec = replace(spec, formula=spec.filling.with_markers(formula))
     (design,) = coded_designs(spec, variables, others, Capacity(len(content["names"]) + limits.COLUMNS))
     names = tuple(typed(content["names"], list[str]))
     if names != design.names and sorted(names) == sorted(design.names):  # the model keeps its own order of columns

@@ -51,3 +51,4 @@ PLOTTED_LEVELS = 60
 
 SEPARATE_FITS = 200_000  # groups that are fitted one by one
 WINDOW_ROWS = 10_000_000_000  # in all the windows that are fitted one by one
+COUNTED_LEVELS = 2_000_000  # of one column, before the rare ones are pooled

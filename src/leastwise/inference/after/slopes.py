@@ -13,7 +13,7 @@ from leastwise.design.design import Design
 from leastwise.design.formula.expressions import Name
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.functions.derivatives import derivative, factor_derivatives, smooth_inputs
-from leastwise.design.functions.evaluation import Evaluator
+from leastwise.design.functions.unfilled import FilledEvaluator
 from leastwise.design.interactions import term_columns
 from leastwise.design.rows import Rows
 from leastwise.design.width import FOR_ROWS
@@ -30,7 +30,7 @@ _UNITS = {"date": "day", "datetime": "second"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Differentiating(Evaluator):
+class _Differentiating(FilledEvaluator):
     """Gives one factor's derivatives for its values, so that a term's columns are one step of the product rule."""
 
     chosen: Factor
