@@ -15,6 +15,7 @@ SECTIONS = (
     "trends",
     "bootstrap",
     "penalties",
+    "ames",
     "groups",
     "terms",
     "resistant",
