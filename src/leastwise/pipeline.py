@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from leastwise.design.census import Census, check_rows
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
@@ -15,6 +17,7 @@ from leastwise.estimators.folds.gathering import gather as gather_folds
 from leastwise.estimators.folds.refitting import validate_by_refitting
 from leastwise.estimators.folds.scheme import scheme_of
 from leastwise.estimators.folds.section import Validation
+from leastwise.estimators.held_out import HeldOut
 from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.notes import data_notes, inference_notes
 from leastwise.estimators.problem import FirstPass, Problem, Transform
@@ -36,7 +39,12 @@ from leastwise.support.wording import Caution, printable_note
 
 def fit_rows(rows: Rows, estimator: Estimator) -> list[Fit]:
     rows = replace(rows, is_sampled=_checks_itself(rows.reader.spec), keeps_latest=may_have_state(rows.reader.spec))
-    return [solve(problem, estimator) for problem in pose(rows, estimator)]
+    return [solve(problem, estimator) for problem in pose(holding_out(rows, estimator), estimator)]
+
+
+def holding_out(rows: Rows, estimator: Estimator) -> Rows:
+    """With absorbed effects, a row's leverage would need theirs too."""
+    return replace(rows, holds_out=estimator.holds_out and not rows.reader.spec.formula.absorbed)
 
 
 def _checks_itself(spec: Spec) -> bool:
@@ -69,7 +77,7 @@ def pose(rows: Rows, estimator: Estimator, gathered: Tally | None = None) -> lis
     found = gathered or gather(rows, precise)
     check_rows(found.census)
     design, *others = rows.reader.designs(found.census)
-    again = replace(rows, expected=found.census.rows, is_sampled=False, keeps_latest=False)
+    again = replace(rows, expected=found.census.rows, is_sampled=False, holds_out=False, keeps_latest=False)
     first = FirstPass(design, found, again, gather, precise)
     return [first, *(replace(first, design=other, sibling=first) for other in others)]
 
@@ -87,6 +95,9 @@ def solve(given: Problem, estimator: Estimator) -> Fit:
     estimate, cautions = _estimate(given, estimator)
     estimate = with_trends_checked(with_events(estimate, given.rows))
     estimate, census = _validated(estimate, given, estimator), given.tally.census
+    if estimator.holds_out and not given.design.formula.absorbed and given.sample():
+        with np.errstate(all="ignore"):  # an error that is not finite is left out
+            estimate = estimate.with_section(HeldOut.of(estimator.left_out_errors(estimate, given)))
     if latest := given.tally.latest:
         is_exact = type(estimator) is LeastSquares or estimate.offers("diagnostics")
         estimate = with_state(estimate, latest.pieces, is_exact)
@@ -103,7 +114,7 @@ def _estimate(given: Problem, estimator: Estimator) -> tuple[Estimate, list[Caut
         estimate = replace(estimate, covariance=sandwich(estimate, problem.rows, spec.errors))
         if spec.bootstrap:
             estimate = bootstrapped(estimate, problem)
-    cautions = list(spread_cautions(estimate, problem.sample()))
+    cautions = list(spread_cautions(estimate, problem.sample() if _checks_itself(spec) else []))
     estimate = replace(estimate, settings=estimator.keywords(), own_scores=None)
     cautions += serial_cautions(estimate, given.tally.neighbours)
     if spec.smearing:

@@ -36,6 +36,12 @@ class Matrices:
     def is_sparse(self) -> bool:
         return not isinstance(self.X, np.ndarray | list)
 
+    def take(self, rows: Array) -> "Matrices":
+        X = [column[rows] for column in self.X] if isinstance(self.X, list) else self.X[rows]
+        y, weights = (None if values is None else values[rows] for values in (self.y, self.weights))
+        groupings = {name: cells[rows] for name, cells in self.groupings.items()}
+        return Matrices(X, y, weights, groupings, len(rows), self.origin)
+
     def dense_columns(self) -> list[Array]:
         predictors = [] if self.is_sparse else self.X if isinstance(self.X, list) else self.X.T
         return [*predictors, *(() if self.y is None else self.y.T)]

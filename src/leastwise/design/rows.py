@@ -39,6 +39,7 @@ class Rows:
     paths: tuple[str, ...] = ()  # of the files read, which no output may replace
     expected: int | None = None  # how many usable rows the first pass found
     is_sampled: bool = False  # a first pass also keeps a `Sample`, and any `Neighbours` in time
+    holds_out: bool = False  # or a `Sample` alone, however wide, for held-out errors
     keeps_latest: bool = False  # and the `Latest` rows in time
 
     def blocks(self, precise: bool = True) -> Iterator[Block]:

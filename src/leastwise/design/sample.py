@@ -2,12 +2,13 @@
 
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.data.matrices import Matrices
 from leastwise.design.block import Block, Origin
 from leastwise.design.census import Census
 from leastwise.support.arrays import Floats, Integers
@@ -37,15 +38,21 @@ class Sample:
 
     @classmethod
     def of(cls, block: Block, inputs: Iterable[str] = ()) -> "Sample":
-        if block.columns.width > WIDEST:
-            return cls((), 0, 0.0)
-        count, places = len(block), block.origin.places
-        start = zlib.crc32(ascii((places.origin, int(places.numbers[0]))).encode()) / 2**32
-        turns = np.arange(min(count, ROWS))
-        rows = (turns * _stride(count) + int(start * count)) % count
-        order = np.argsort(rows)
-        piece = _Piece(bare(block, rows[order], inputs), (order + start) / count)
-        return cls((piece,), len(rows), len(rows) / count)
+        places = block.origin.places
+        rows, lots = _draw(len(block), places.origin, int(places.numbers[0]))
+        return cls((_Piece(bare(block, rows, inputs), lots),), len(rows), len(rows) / len(block))
+
+    @classmethod
+    def of_arrays(cls, part: Matrices, read: Callable[[Matrices], Iterable[Block]]) -> "Sample":
+        """Only the rows that are drawn are copied."""
+        rows, lots = _draw(part.height, part.origin, 1)
+        pieces, start = [], 0
+        for block in read(part.take(rows)):
+            stop = start + len(block.origin.places)
+            if len(block):
+                pieces.append(_Piece(block, lots[start:stop][block.origin.kept]))
+            start = stop
+        return cls(tuple(pieces), sum(len(piece.lots) for piece in pieces), len(rows) / part.height)
 
     def __add__(self, other: "Sample") -> "Sample":
         ceiling = min(self.ceiling, other.ceiling)
@@ -68,6 +75,14 @@ class Sample:
             return self
         pieces = tuple(piece.under(ceiling) for piece in self.pieces if piece.lots.min() < ceiling)
         return Sample(pieces, sum(len(piece.lots) for piece in pieces), ceiling)
+
+
+def _draw(count: int, origin: str, first: int) -> tuple[Integers, Floats]:
+    """Rows in order, with their lots."""
+    start = zlib.crc32(ascii((origin, first)).encode()) / 2**32
+    rows = (np.arange(min(count, ROWS)) * _stride(count) + int(start * count)) % count
+    order = np.argsort(rows)
+    return rows[order], (order + start) / count
 
 
 def _stride(count: int) -> int:

@@ -13,6 +13,7 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.registry import DEFINED, estimator_class, method_names
 from leastwise.moments.tally import Tally, tally
+from leastwise.support.arrays import Floats
 from leastwise.support.wording import listed, quoted, suggestion
 
 Value = TypeVar("Value")
@@ -37,6 +38,7 @@ class Estimator(ABC):
     refuses: ClassVar[Mapping[Feature, str]] = {}  # each with the reason and the remedy
     capacity: ClassVar[Capacity] = FOR_MOMENTS
     rereads: ClassVar[bool] = False  # it needs the rows again after the first pass
+    holds_out: ClassVar[bool] = False  # its prediction intervals come from `left_out_errors`
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -74,6 +76,10 @@ class Estimator(ABC):
     def gather(self, rows: Rows, precise: bool) -> Tally:
         """The first pass, unless a transform needs its own."""
         return tally(rows, precise)
+
+    def left_out_errors(self, estimate: Estimate, problem: Problem) -> Floats:
+        """For each row of the problem's sample, its error at a weight of 1 had the fit been made without it."""
+        raise NotImplementedError
 
     @abstractmethod
     def estimate(self, problem: Problem) -> Estimate:

@@ -50,6 +50,12 @@ class Huber(Resistant):
         check_positive("k of Huber's loss", self.k)
         check_whole("number of steps", self.max_steps, 1)
 
+    def influence(self, estimate: Estimate, residuals: Floats, coordinates: Floats) -> Floats:
+        section = estimate.section(Downweighting)
+        assert section
+        bend, inside = self.k * section.scale, max(estimate.n - section.n_downweighted, 1) / estimate.n
+        return np.clip(residuals, -bend, bend) / inside
+
     def estimate(self, problem: Problem) -> Estimate:
         system = self.system_of(problem)
         space = Space(system)

@@ -82,6 +82,18 @@ class Quantile(Resistant):
             sections=(FittedQuantile(self.quantile, vertices[0].is_unique, tied, widening),),
         )
 
+    def influence(self, estimate: Estimate, residuals: Floats, coordinates: Floats) -> Floats:
+        is_on = np.abs(residuals) <= ROUNDING * np.abs(residuals).max()
+        if is_on.all():
+            return np.zeros(len(residuals))
+        psi = np.where(is_on, 0, self.quantile - (residuals < 0))
+        if len(residuals) == estimate.n:  # the rows on the plane balance the others
+            balance = np.linalg.lstsq(coordinates[:, is_on], -coordinates @ psi, rcond=None)[0]
+            psi[is_on] = np.clip(balance, self.quantile - 1, self.quantile)
+        width = density.bandwidth(self.quantile, len(residuals))
+        low, high = np.quantile(residuals[~is_on], [self.quantile - width, self.quantile + width])
+        return psi * (high - low) / (2 * width)
+
     def _covariance(
         self, space: Space, rows: Rows, sample: Points, plane: Floats, step: Floats, width: float, widening: float
     ) -> tuple[Covariance, Inverse] | None:

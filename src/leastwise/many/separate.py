@@ -18,7 +18,7 @@ from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimator import Estimator
 from leastwise.inference.forecasting.state import may_have_state
 from leastwise.many.levels import narrowed
-from leastwise.pipeline import pose, solve
+from leastwise.pipeline import holding_out, pose, solve
 from leastwise.result import Fit
 from leastwise.support.arrays import Integers
 from leastwise.support.wording import Caution, counted
@@ -107,7 +107,7 @@ def fit_separately(
     try:
         # With no sample of rows, since the fits of a batch have none, and the two routes must agree.
         own = replace(as_rows([some], design, paths), keeps_latest=keeps_state and may_have_state(design.spec))
-        return solve(pose(own, estimator)[0], estimator)
+        return solve(pose(holding_out(own, estimator), estimator)[0], estimator)
     except LeastwiseError as refusal:
         reason, spec, errors = str(refusal), design.spec, design.spec.errors
 

@@ -15,8 +15,8 @@ from leastwise.data.parts import Summary, merged
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block, Columns
 from leastwise.design.census import Census
-from leastwise.design.rows import Reader, Rows
-from leastwise.design.sample import Sample
+from leastwise.design.rows import Reader, ReaderWrapper, Rows
+from leastwise.design.sample import WIDEST, Sample
 from leastwise.design.spec import Spec
 from leastwise.design.time.latest import Latest
 from leastwise.design.time.neighbours import Neighbours
@@ -64,16 +64,38 @@ def survey(
 ) -> Tally:
     """A first pass, with an estimator's own way to summarise a block, which may have no rows."""
     rows.reader.check(Census())
+    if rows.is_sampled or rows.holds_out:
+        summarise = partial(_with_sample, summarise, rows.reader.spec, rows.holds_out)
+    if rows.holds_out and in_place:
+        in_place = partial(_with_sample_in_place, in_place, rows.reader)
     if rows.is_sampled:
-        summarise = partial(_with_sample, summarise, rows.reader.spec)
+        summarise = partial(_with_neighbours, summarise, rows.reader.spec)
     if rows.keeps_latest:
         summarise = partial(_with_latest, summarise, rows.reader.spec)
     return rows.fold(summarise, partial(merge_tallies, rows.reader), precise, survey=True, in_place=in_place) or Tally()
 
 
-def _with_sample(summarise: Callable[[Block], Tally], spec: Spec, block: Block) -> Tally:
-    sample = Sample.of(block, spec.formula.slope_columns) if len(block) else None
-    return replace(summarise(block), sample=sample, neighbours=Neighbours.of(spec, block))
+def _with_sample(summarise: Callable[[Block], Tally], spec: Spec, any_width: bool, block: Block) -> Tally:
+    if not len(block):
+        return summarise(block)
+    is_kept = any_width or block.columns.width <= WIDEST
+    sample = Sample.of(block, spec.formula.slope_columns) if is_kept else Sample((), 0, 0.0)
+    return replace(summarise(block), sample=sample)
+
+
+def _with_sample_in_place(
+    in_place: Callable[[Matrices], tuple[int, Tally] | None], reader: Reader, part: Matrices
+) -> tuple[int, Tally] | None:
+    if not (found := in_place(part)):
+        return None
+    while isinstance(reader, ReaderWrapper):  # which labels the folds of a whole part
+        reader = reader.reader
+    sample = Sample.of_arrays(part, partial(reader.blocks, precise=False, survey=False))
+    return found[0], replace(found[1], sample=sample)
+
+
+def _with_neighbours(summarise: Callable[[Block], Tally], spec: Spec, block: Block) -> Tally:
+    return replace(summarise(block), neighbours=Neighbours.of(spec, block))
 
 
 def _with_latest(summarise: Callable[[Block], Tally], spec: Spec, block: Block) -> Tally:

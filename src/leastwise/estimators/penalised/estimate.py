@@ -77,7 +77,7 @@ class Penalty(Section):
 
     def notes(self, estimate: Estimate) -> Iterator[str]:
         yield (
-            "There are no standard errors, p-values or intervals: the penalty pulls the estimates towards zero"
+            "There are no standard errors, p-values or confidence intervals: the penalty pulls the estimates towards zero"
             f"{' and lets the data choose the terms' if self.l1_ratio else ''}, so the usual ones would mislead."
         )
         if self.rule and self.chosen == len(self.path.alphas) - 1:

@@ -22,6 +22,7 @@ from leastwise.estimators.folds.section import Validation
 from leastwise.estimators.least_squares import precise_enough, solve
 from leastwise.estimators.penalised.estimate import Path, Penalty, penalty_of
 from leastwise.estimators.penalised.finish import Solution, finish
+from leastwise.estimators.penalised.left_out import left_out_errors
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention, Frame
 from leastwise.estimators.penalised.samples import Sample, Summed
@@ -47,6 +48,7 @@ class Penalised(Estimator):
     """Minimises RSS/(2n) + α·(ρ‖β‖₁ + (1 − ρ)/2·‖β‖²), with β for columns of standard deviation 1."""
 
     refuses = _REFUSED
+    holds_out = True
     capacity = Capacity(limits.PENALISED_COLUMNS, is_quadratic=True)
     alpha: float | None
     l1_ratio: float
@@ -78,6 +80,9 @@ class Penalised(Estimator):
 
     def gather(self, rows: Rows, precise: bool) -> Tally:
         return gather(rows, precise, self._assignment(rows), may_hold=self.alpha != 0)
+
+    def left_out_errors(self, estimate: Estimate, problem: Problem) -> Floats:
+        return left_out_errors(penalty_of(estimate), estimate, problem)
 
     def _assignment(self, rows: Rows) -> FoldAssignment:
         return assignment_for(rows) if self.validates(rows.reader.spec) else FoldAssignment()

@@ -1,6 +1,7 @@
 """The estimator and the estimate that both resistant fits build on."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -11,9 +12,11 @@ from leastwise.design.width import Capacity
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Ability, Estimate, Section
 from leastwise.estimators.estimator import Estimator
+from leastwise.estimators.held_out import own_pull, root_weights, scaled_residuals
 from leastwise.estimators.least_squares import precise_enough, solve
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.rounding import squares_at
+from leastwise.moments.coordinates import Combinations
 from leastwise.moments.system import System
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
@@ -30,6 +33,7 @@ _REFUSED: Mapping[Feature, str] = {
 class Resistant(Estimator):
     capacity = Capacity(limits.RESISTANT_COLUMNS, "Use fewer columns, or --method exact", is_quadratic=True)
     rereads = True
+    holds_out = True
     refuses = _REFUSED
     refuses_errors: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("cr2", "cr3"),
@@ -41,6 +45,19 @@ class Resistant(Estimator):
         super().check(spec)
         if reason := self.refuses_errors.get(spec.errors.kind):
             raise LeastwiseError(f"{self.title} cannot be used with {spec.errors.kind.upper()} errors: {reason}")
+
+    def left_out_errors(self, estimate: Estimate, problem: Problem) -> Floats:
+        """One step of Newton's method from the fit to all the rows."""
+        blocks, system = problem.sample(), estimate.system
+        whiten = Combinations(system.moments, system.orthonormal, np.ones(estimate.rank))
+        coordinates = np.hstack([whiten(chunk) for block in blocks for chunk in estimate.design.chunks(block)])
+        coordinates *= root_weights(blocks)
+        residuals = scaled_residuals(estimate, blocks)
+        return residuals + self.influence(estimate, residuals, coordinates) * own_pull((coordinates**2).sum(axis=0))
+
+    @abstractmethod
+    def influence(self, estimate: Estimate, residuals: Floats, coordinates: Floats) -> Floats:
+        """The slope of the loss at each of these rows, over its mean curvature."""
 
     def system_of(self, problem: Problem) -> System:
         system = precise_enough(problem).system
@@ -73,7 +90,7 @@ class Resistance(Section):
     def notes(self, estimate: Estimate) -> Iterator[str]:
         if estimate.covariance is None:
             yield "Too many rows lie exactly on the fit to measure the noise, so errors and tests are undefined."
-        yield "R², the likelihood and prediction intervals assume Gaussian noise, so they are undefined for this fit."
+        yield "R² and the likelihood assume Gaussian noise, so they are undefined for this fit."
 
 
 def least_squares_beside(estimate: Estimate) -> Estimate | None:
