@@ -65,3 +65,11 @@ def test_each_group_has_its_own_intervals():
     alone = lw.fit("y ~ x", {"x": X[:100, 0], "y": y[:100]}, method="huber")
     assert found[:100] == pytest.approx(alone.predict_interval({"x": X[:100, 0]}))
     assert np.isnan(found[100:]).all()
+
+
+@pytest.mark.parametrize("method", ["exact", "lasso", "huber"])
+def test_a_score_has_the_share_within_their_intervals(method):
+    X, y, _ = skewed(5, 400, 3)
+    fit = lw.fit_xy(X[:200], y[:200], method=method)
+    low, high = fit.predict_interval(X[200:]).T
+    assert fit.score((X[200:], y[200:])).coverage == np.mean((low <= y[200:]) & (y[200:] <= high))

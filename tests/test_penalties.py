@@ -210,7 +210,7 @@ def test_an_accumulator_takes_a_given_penalty():
 def test_there_is_no_inference_and_the_summary_says_why():
     fit = lw.fit("y ~ a + b", TABLE, method="lasso")
     assert np.isnan([*fit.stderr, *fit.p, fit.f, fit.aic]).all()
-    assert "no standard errors, p-values or intervals: the penalty" in fit.summary()
+    assert "no standard errors, p-values or confidence intervals: the penalty" in fit.summary()
     for ask in (fit.anova, lambda: fit.test("a = 0"), lambda: fit.diagnose(TABLE)):
         with pytest.raises(lw.LeastwiseError, match="no penalty"):
             ask()
