@@ -274,8 +274,7 @@ def test_saving_and_what_is_undefined(method, tmp_path):
     assert np.isnan([loaded.r2, loaded.adj_r2, loaded.loglik, loaded.aic]).all()
     point = {"x": [0.0], "g": ["a"]}
     assert loaded.predict(point) == fit.coef[0]
-    with pytest.warns(UserWarning, match="undefined"):
-        assert np.isnan(loaded.predict_interval(point)).all()
+    assert loaded.predict_interval(point).tolist() == fit.predict_interval(point).tolist()
     assert_allclose(loaded.predict_interval(point, "confidence")[0], fit.conf_int()[0])
     with pytest.raises(lw.LeastwiseError, match="resistant fit"):
         loaded.diagnose(table())

@@ -14,7 +14,7 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.notes import row_notes
-from leastwise.prediction.predictor import NO_GAPS, NOT_DATA, Gaps, Predictor
+from leastwise.prediction.predictor import NO_GAPS, NOT_DATA, Gaps, Interval, Predictor
 from leastwise.support.wording import for_terminal, number, printable
 
 
@@ -28,12 +28,15 @@ class Score:
     r2: float
     n_skipped: int = 0  # rows with no response or no prediction
     notes: tuple[str, ...] = ()
+    coverage: float = math.nan  # the share within their prediction intervals, at the fit's level
 
     def __str__(self) -> str:
         lines = [f"Rows   {self.n:,}" + f" ({self.n_skipped:,} skipped)" * bool(self.n_skipped)]
         lines += [
             f"{name:<7}{number(value)}" for name, value in (("RMSE", self.rmse), ("MAE", self.mae), ("R²", self.r2))
         ]
+        if not math.isnan(self.coverage):
+            lines.append(f"Within their prediction intervals: {self.coverage:.1%}")
         return for_terminal("\n".join([*lines, *self.notes]))
 
 
@@ -47,6 +50,8 @@ class _Errors(NamedTuple):
     spread_norm: float
     census: Census
     gaps: Gaps
+    bounded: int = 0  # rows that have an interval
+    covered: int = 0
 
     def merge(self, other: "_Errors") -> "_Errors":
         rows, gap = self.rows + other.rows, other.mean - self.mean
@@ -60,12 +65,17 @@ class _Errors(NamedTuple):
             spread,
             self.census.merge(other.census),
             self.gaps.merge(other.gaps),
+            self.bounded + other.bounded,
+            self.covered + other.covered,
         )
 
 
 def _errors(predict: Predictor, block: Block) -> _Errors:
     values = predict(block)
-    errors, gaps = block.observed - values[0, block.origin.kept], predict.gaps(block, values)
+    predictions, *ends = values[:, block.origin.kept]
+    gaps = predict.gaps(block, values)
+    low, high = ends or np.full((2, len(block)), np.nan)
+    errors, is_covered = block.observed - predictions, (low <= block.observed) & (block.observed <= high)
     observed, errors = block.observed[~np.isnan(errors)], errors[~np.isnan(errors)]
     if not len(errors):
         return _Errors(0, 0.0, 0.0, 0.0, 0.0, block.origin.census, gaps)
@@ -78,11 +88,15 @@ def _errors(predict: Predictor, block: Block) -> _Errors:
         float(np.hypot.reduce(observed - mean, initial=0)),
         block.origin.census,
         gaps,
+        int(np.count_nonzero(low <= high)),
+        int(np.count_nonzero(is_covered)),
     )
 
 
 def score(estimate: Estimate, rows: Rows) -> Score:
-    total = rows.fold(partial(_errors, Predictor(estimate)), _Errors.merge, True, empty_blocks=True)
+    spec = estimate.design.spec
+    interval = None if spec.weights else Interval("prediction", spec.level)  # scored rows have no weights
+    total = rows.fold(partial(_errors, Predictor(estimate, interval)), _Errors.merge, True, empty_blocks=True)
     if not total or not total.rows:
         raise LeastwiseError("No rows have both the response and every predictor, so there is nothing to score.")
     ratio = total.error_norm / (total.spread_norm or math.nan)
@@ -96,6 +110,5 @@ def score(estimate: Estimate, rows: Rows) -> Score:
     if not isinstance((response := estimate.design.formula.response).expression, Name):
         notes.append(f"The errors are those of {response.label}.")
     skipped = census.skipped + unpredicted
-    return Score(
-        total.rows, rmse, total.absolute / total.rows, 1 - ratio * ratio, skipped, tuple(map(printable, notes))
-    )
+    mae, coverage = total.absolute / total.rows, total.covered / (total.bounded or math.nan)
+    return Score(total.rows, rmse, mae, 1 - ratio * ratio, skipped, tuple(map(printable, notes)), coverage)

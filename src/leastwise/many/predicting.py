@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from operator import add
+from operator import add, attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.held_out import HeldOut
 from leastwise.many import kernel
 from leastwise.many.degrees import degrees_of
 from leastwise.many.group_fits import GroupFits
@@ -42,6 +43,17 @@ class GroupPredictor(Predictor):
         suffixes = [f"_{grouped.design.response}" for grouped in responses] if len(responses) > 1 else [""]
         pairs = zip(self.examples, suffixes, strict=True)
         self.column_names = tuple(name + suffix for example, suffix in pairs for name in example.column_names)
+
+    @property
+    def lacking(self) -> str | None:
+        """Each group has held-out errors of its own, and some may have too few."""
+        if not (self.held_out and self.interval):
+            return super().lacking
+        fits = (grouped.member(group) for grouped in self.responses for group in grouped.separate)
+        sections = (fit.estimate.section(HeldOut) for fit in fits if isinstance(fit, Fit))
+        fewest = min(filter(None, sections), key=attrgetter("count"), default=self.held_out)
+        reason = fewest.shortfall(self.interval.level)
+        return reason and f"{reason} That is the smallest group; those with enough rows have intervals."
 
     def over(self, rows: Rows) -> Floats:
         is_arrays = isinstance(rows.reader, ArrayReader)  # which each fit reads where they lie

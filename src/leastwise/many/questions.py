@@ -182,7 +182,9 @@ def scores(members: Members, data: Any, options: ReadOptions) -> "Replies[dict[s
         return vars(fit.score(rows.of(member, fit)))
 
     found = members.ask(score, lambda score: score["notes"])
-    answers = {k: {key: each[key] for key in ("n", "rmse", "mae", "r2")} for k, each in found.answers.items()}
+    answers = {
+        k: {key: each[key] for key in ("n", "rmse", "mae", "r2", "coverage")} for k, each in found.answers.items()
+    }
     notes = found.notes
     if left := (rows.count - sum(each["n"] for each in answers.values())) // len(members.responses):
         notes = [

@@ -78,7 +78,7 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
         )
     elif predict.gaps(block, found).unweighted:
         notes.append(f"A prediction interval is undefined. {weight_remedy(estimate.design.spec.weights)}")
-    elif reason := estimate.lacks.get("prediction intervals"):
+    elif reason := predict.lacking:
         notes.append(f"A prediction interval needs {reason}")
     values |= {name: labels.levels[0] for name, labels in block.origin.labels.items() if name in variables}
     values |= {name: block.groupings[name].levels(np.arange(1))[0] for name in absorbed if name not in values}

@@ -18,6 +18,7 @@ from leastwise.design.new_data import rows_to_predict
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Ability, Estimate
+from leastwise.estimators.held_out import HeldOut
 from leastwise.moments.coordinates import Combinations
 from leastwise.prediction.back import BackTransform
 from leastwise.prediction.needs import unused_terms
@@ -94,6 +95,7 @@ class Predictor:
         if self.back:
             statistics = [centre_of(estimate), *["low", "high"] * bool(interval), *["mean"] * bool(estimate.smearing)]
             self.column_names += tuple(f"{self.back.column}_{statistic}" for statistic in statistics)
+        self.held_out = estimate.section(HeldOut) if interval and interval.kind == "prediction" else None
         if interval:
             self.critical = t_critical(interval.level, estimate.df_tests)
             if estimate.offers(interval.ability):
@@ -104,9 +106,18 @@ class Predictor:
         """The terms that need not be read. An interval from the moments depends on them all."""
         return None if self.whiten else unused_terms(self.estimate)
 
+    @property
+    def lacking(self) -> str | None:
+        """If the intervals are undefined, the rest of the sentence "An interval needs ..."."""
+        if not self.interval:
+            return None
+        if self.held_out:
+            return self.held_out.shortfall(self.interval.level)
+        return self.estimate.lacks.get(self.interval.ability)
+
     def rows(self, data: Any, options: ReadOptions, whole_rows: bool = False) -> Rows:
         """New data, as this needs it."""
-        if self.interval and (reason := self.estimate.lacks.get(self.interval.ability)):
+        if reason := self.lacking:
             warnings.warn(f"The intervals are undefined. An interval needs {reason}", stacklevel=4)
         weighted = bool(self.interval and self.interval.needs_weights)
         return rows_to_predict(
@@ -114,10 +125,12 @@ class Predictor:
         )
 
     def widened(self, values: Floats, weights: Any) -> Floats:
-        """From confidence intervals to those for new observations of these weights."""
+        """For new observations of these weights: from confidence intervals, or held-out ones at a weight of 1."""
         weights = np.asarray(weights, float)
         if weights.shape != values.shape[1:] or (weights <= 0).any():
             raise LeastwiseError(f"Give a positive weight for each of the {values.shape[1]:,} rows, or one for all.")
+        if self.held_out:
+            return self._with_held_out(values[0], weights)
         variance = self.estimate.scaled_variance if self.estimate.offers("prediction intervals") else np.nan
         own = self.critical * np.ldexp(np.sqrt(variance / weights), self.estimate.squares.power)
         margins = np.hypot(values[2] - values[0], own)
@@ -165,7 +178,8 @@ class Predictor:
 
     def gaps(self, block: Block, values: Floats) -> Gaps:
         """`values` are what a call gave for the block."""
-        census, needs_weights = block.origin.census, self.whiten and self.interval and self.interval.needs_weights
+        census = block.origin.census
+        needs_weights = (self.whiten or self.held_out) and self.interval and self.interval.needs_weights
         unweighted = np.count_nonzero(np.isnan(self._weights(block))) if needs_weights else 0
         unseen = self._unseen(block) if len(block) else Counter()
         reasons = Counter({f"with {reason}": n for reason, n in (Counter(census.unpredictable) + unseen).items()})
@@ -205,12 +219,19 @@ class Predictor:
             return np.full(len(block), self.interval.weight or (np.nan if self.design.spec.weights else 1.0))
         return np.where((block.weights > 0) & (block.weights < np.inf), block.weights, np.nan)
 
+    def _with_held_out(self, predictions: Floats, weights: Floats) -> Floats:
+        assert self.held_out and self.interval
+        ends = self.held_out.ends(self.interval.level)
+        return np.vstack([predictions, predictions + ends[:, None] / np.sqrt(weights)])
+
     def _complete_rows(self, block: Block) -> Floats:
         estimate, predictions = self.estimate, self.estimate.predict(block)
         if block.origin.offset is not None:
             predictions = predictions + block.origin.offset
         if not self.interval:
             return predictions[None]
+        if self.held_out:
+            return self._with_held_out(predictions, self._weights(block))
         margins = np.full(len(block), np.nan)
         if self.whiten:
             own = estimate.scaled_variance / self._weights(block) if self.interval.kind == "prediction" else None

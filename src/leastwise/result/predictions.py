@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.held_out import HeldOut
 from leastwise.inference import score
 from leastwise.inference.residuals import residuals
 from leastwise.inference.result import Result
@@ -55,7 +56,9 @@ class Predictions(Result):
         if not np.ndim(weight):
             values = self._predictions(Predictor(self.estimate, self._interval(kind, level, weight)), data, options)
         else:
-            predict = Predictor(self.estimate, self._interval("confidence", level))
+            is_held_out = self.estimate.section(HeldOut) is not None
+            start = self._interval(kind, level, 1.0) if is_held_out else self._interval("confidence", level)
+            predict = Predictor(self.estimate, start)
             values = predict.widened(self._predictions(predict, data, options), weight)
         return self._in_units(values, back)[1:].T
 

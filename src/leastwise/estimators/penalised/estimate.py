@@ -77,8 +77,8 @@ class Penalty(Section):
 
     def notes(self, estimate: Estimate) -> Iterator[str]:
         yield (
-            "There are no standard errors, p-values or confidence intervals: the penalty pulls the estimates towards zero"
-            f"{' and lets the data choose the terms' if self.l1_ratio else ''}, so the usual ones would mislead."
+            "There are no standard errors, p-values or confidence intervals: the penalty pulls the estimates towards "
+            f"zero{' and lets the data choose the terms' if self.l1_ratio else ''}, so the usual ones would mislead."
         )
         if self.rule and self.chosen == len(self.path.alphas) - 1:
             yield "The smallest penalty tried predicts best, so a penalty gains little or nothing on this data."

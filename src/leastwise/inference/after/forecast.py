@@ -61,6 +61,8 @@ def ahead(estimate: Estimate, horizon: Horizon, level: float) -> Floats:
     cells = grid(estimate, settings)
     block = cells.block(design, weights_at(design, settings))
     values = Predictor(estimate, Interval("prediction", level))(block)
+    if not estimate.offers("prediction intervals"):  # held-out errors say nothing of a later time
+        values[1:] = np.nan
     if (state := _state(estimate, horizon)) and horizon.steps is not None and len(block):
         kept = block.origin.kept
         means, deviations, df = state.ahead(estimate, block, horizon.steps[kept])
