@@ -15,10 +15,11 @@ from leastwise.design import width
 from leastwise.design.block import ONE, Block, Columns, Origin, response_key
 from leastwise.design.census import Census
 from leastwise.design.filled import filled, pooled, with_mean_effects
-from leastwise.design.formula.expressions import SPLINES, calls_in, names_in
+from leastwise.design.formula.expressions import LEARNED, SPLINES, Name, calls_in, names_in
 from leastwise.design.functions.conditions import levels_named
 from leastwise.design.functions.derived_levels import derived_labels, with_missing_level
 from leastwise.design.functions.evaluation import Evaluator
+from leastwise.design.functions.gaps import uncovered
 from leastwise.design.functions.unfilled import FilledEvaluator
 from leastwise.design.groupings import with_derived_groupings
 from leastwise.design.interactions import term_columns
@@ -64,6 +65,8 @@ class Assembler:
             for name in self.roles.needed
             if name not in to_fill and name not in with_a_level
         }
+        known = [each for each in self.roles.needed_values if not any(calls_in(each, LEARNED))]  # knots come later
+        missing |= uncovered(rows, known, self.roles.coverable & missing.keys())
         missing |= {name: ungrouped for name, (_, ungrouped) in batch.groupings.items()}
         filtered, unknown = self._filter(batch, rows)
         weights = self._weights(rows)
@@ -82,7 +85,7 @@ class Assembler:
         suspects = [name for name, (low, high) in ranges.items() if not -math.inf < low <= high < math.inf]
         labels = self._labels(every_row)
         filtered, unknown = self._filter(batch, as_read)
-        missing, weights = self._missing(batch, suspects, labels) | unknown, self._weights(as_read)
+        missing, weights = self._missing(batch, every_row, suspects, labels) | unknown, self._weights(as_read)
         unpredictable, reasons = self._unpredictable(every_row, labels, [batch.not_data, filtered, *missing.values()])
         ignored = batch.not_data | filtered | unpredictable
         kept, census = usable_rows(missing, weights if self.roles.with_response else None, ignored, batch.places)
@@ -131,12 +134,20 @@ class Assembler:
         zones: Mapping[str, str],
     ) -> Block:
         formula, kept = self.roles.formula, origin.kept
-        labels = {name: column.take(kept).used() for name, column in every_label.items()}
-        numbers = {name: rows.columns[name] for name in ranges}
+        present = {name: np.flatnonzero(~rows.gaps(Name(name))) for name in self.roles.coverable}
+        labels = {
+            name: column.take(kept).take(present.get(name, slice(None))).used() for name, column in every_label.items()
+        }
+        inputs = {name: rows.columns[name] for name in ranges}
+        # Ranges and means are of the values that are there.
+        numbers = {name: column.take(present[name]) if name in present else column for name, column in inputs.items()}
+        numbers = {name: column for name, column in numbers.items() if len(column.parts[0])}
+        clocks = {name: clock[present.get(name, slice(None))] for name, clock in rows.clocks.items()}
+        ranges = {name: extremes(numbers[name].parts[0]) if name in present else ranges[name] for name in numbers}
         census = replace(
             origin.census,
             ranges=ranges,
-            profiles=profiles(self.roles.spec, numbers, rows.clocks, self.kinds, zones) if self.survey else {},
+            profiles=profiles(self.roles.spec, numbers, clocks, self.kinds, zones) if self.survey else {},
             codes=suspect_codes(numbers, ranges) if self.survey else {},
             levels={name: frozenset(column.levels) for name, column in labels.items()},
             declared={name: column.declared for name, column in every_label.items() if column.declared is not None},
@@ -166,7 +177,7 @@ class Assembler:
             origin=replace(
                 origin,
                 census=census,
-                inputs={name: column.parts[0] for name, column in numbers.items()},
+                inputs={name: column.parts[0] for name, column in inputs.items()},
                 labels={name: column for name, column in labels.items() if name in categories},
                 offset=None if offset is None else offset.parts[0],
                 evaluator=rows,
@@ -244,11 +255,14 @@ class Assembler:
             labels |= {name: pooled(name, labels[name], filling) for name in filling.levels if name in labels}
         return labels
 
-    def _missing(self, batch: TypedBatch, suspects: list[str], labels: Mapping[str, Labels]) -> dict[str, Mask]:
+    def _missing(
+        self, batch: TypedBatch, rows: Evaluator, suspects: list[str], labels: Mapping[str, Labels]
+    ) -> dict[str, Mask]:
         with_a_level = {factor.column for factor in self.roles.formula.factors if factor.keeps_missing}
         missing = {name: np.isnan(batch.numbers[name].parts[0]) for name in suspects if name not in with_a_level}
         read = {name: batch.labels[name] for name in self.roles.needed if name in batch.labels} | dict(labels)
         missing |= {name: read[name].codes < 0 for name in self.roles.needed if name in read and name not in missing}
+        missing |= uncovered(rows, self.roles.needed_values, self.roles.coverable & missing.keys())
         for factor in self.roles.formula.factors:  # a row may fall in no interval of cut()
             if factor.categorical and (name := factor.column or "") not in self.roles.needed:
                 inputs = (missing.get(each, False) for each in names_in(factor.expression))

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from leastwise.design.formula.expressions import adoption_in, lags_in, names_in
+from leastwise.design.formula.expressions import Choice, adoption_in, lags_in, names_in, walk
 from leastwise.design.formula.syntax import Factor
+from leastwise.design.functions.gaps import coverable
 from leastwise.design.spec import Spec
 
 
@@ -15,6 +16,7 @@ def fillable(spec: Spec) -> list[str]:
     of_instruments = _columns(factor for term in (*formula.terms[end:], *formula.instruments) for factor in term)
     adoptions = (factor for factor in formula.factors if adoption_in(factor.expression))
     barred = {
+        *_filled_by_hand(formula.factors),
         *_columns([*formula.responses, *formula.offsets, *adoptions]),
         *(name for name in of_instruments if name not in exogenous),
         *(name for factor in formula.factors for name in lags_in(factor.expression)),
@@ -22,6 +24,14 @@ def fillable(spec: Spec) -> list[str]:
         *(spec.time, *spec.groupings, *spec.grouping_inputs, *formula.slope_columns),
     }
     return [name for name in formula.predictors if name not in barred]
+
+
+def _filled_by_hand(factors: Iterable[Factor]) -> frozenset[str]:
+    """The columns in coalesce() and the like, which must see the gaps, unless another term needs them filled."""
+    expressions = [factor.expression for factor in factors]
+    parts = (part for expression in expressions for part in walk(expression))
+    fillers = (part for part in parts if isinstance(part, Choice) and part.function != "ifelse")
+    return coverable(expressions).intersection(name for filler in fillers for name in names_in(filler))
 
 
 def _columns(factors: Iterable[Factor]) -> dict[str, None]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.data.columns import Kind, Numbers
 from leastwise.design.formula.expressions import lags_in
+from leastwise.design.functions.gaps import coverable
 from leastwise.design.spec import Spec
 from leastwise.design.time.cadence import SECONDS, step_of, zone_offsets
 from leastwise.support.arrays import Array, Floats
@@ -45,8 +46,10 @@ def time_of(spec: Spec, kinds: Mapping[str, Kind]) -> str | None:
     formula = spec.formula
     if formula.is_positional:
         return formula.predictors[0] if len(formula.terms) == 1 else None
-    lags = {name for factor in (*formula.factors, *formula.offsets) for name in lags_in(factor.expression)}
-    names = [name for name in formula.predictors if name not in lags]
+    expressions = [factor.expression for factor in (*formula.factors, *formula.offsets)]
+    lags = {name for expression in expressions for name in lags_in(expression)}
+    unfit = lags | coverable(expressions)  # every row needs a time of its own
+    names = [name for name in formula.predictors if name not in unfit]
     if len(formula.predictors) > 1:
         names = [name for name in names if kinds.get(name) in SECONDS]
     return names[0] if len(names) == 1 else None

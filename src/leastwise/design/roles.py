@@ -18,6 +18,7 @@ from leastwise.design.formula.parser import parse, parse_groups
 from leastwise.design.formula.syntax import Factor, Syntax
 from leastwise.design.formula.terms import Formula, expand
 from leastwise.design.functions.conditions import compared_by_value
+from leastwise.design.functions.gaps import coverable
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import listed, printable
@@ -138,6 +139,19 @@ class Roles:
         times = [self.spec.time] if self.spec.time else []
         of_groups = (*self.formula.slope_columns, *self.spec.grouping_inputs)
         return dict.fromkeys([*self.response_columns, *self.formula.predictors, *of_groups, *weights, *times])
+
+    @cached_property
+    def needed_values(self) -> list[Expression]:
+        """What a row must have a value for. The filter has its own rule for gaps."""
+        factors = (*self.responses, *self.formula.factors, *self.formula.offsets)
+        weights = [self.spec.weighting] if self.spec.weighting and self.with_response else []
+        plain = map(Name, filter(None, [*self.formula.slope_columns, self.spec.time]))
+        return [*(factor.expression for factor in factors), *self.spec.grouping_expressions, *weights, *plain]
+
+    @cached_property
+    def coverable(self) -> frozenset[str]:
+        """The needed columns in which a row may have a gap and be kept, as with coalesce(x, 0)."""
+        return coverable(self.needed_values)
 
     @cached_property
     def wanted(self) -> Wanted:

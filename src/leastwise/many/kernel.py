@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.arithmetic.kernel import kernel_name
 from leastwise.design.block import Block, Key
 from leastwise.design.design import Design
+from leastwise.design.functions.gaps import coverable
 from leastwise.design.spec import Spec
 from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.least_squares import LeastSquares
@@ -54,6 +55,8 @@ def is_available() -> bool:
 def can_solve(spec: Spec, estimator: Estimator) -> bool:
     has_stages = spec.smearing or transforms_for(spec) or is_staggered(spec)
     is_plain = type(estimator) is LeastSquares and spec.folds is None and not has_stages
+    if coverable([factor.expression for factor in (*spec.formula.factors, *spec.formula.offsets)]):
+        return False  # the kernel's ranges and means of the inputs allow no gaps
     return is_available() and is_plain and spec.errors.kind in ("classical", *LEVERAGE_POWERS)
 
 

@@ -64,9 +64,10 @@ def runs_of(codes: Integers) -> Iterator[tuple[int, Integers]]:
 def some_rows(block: Block, rows: Integers) -> Block:
     """With a census of their own."""
     some = standalone(block.take(rows))
-    inputs = some.origin.inputs
+    inputs = {name: values[~np.isnan(values)] for name, values in some.origin.inputs.items()}  # a term may cover gaps
+    inputs = {name: values for name, values in inputs.items() if len(values)}
     with np.errstate(over="ignore"):
-        profiles = {name: Profile(len(rows), float(values.mean())) for name, values in inputs.items()}
+        profiles = {name: Profile(len(values), float(values.mean())) for name, values in inputs.items()}
     census = Census(
         rows=len(rows),
         kinds=block.origin.census.kinds,

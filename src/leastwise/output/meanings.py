@@ -185,7 +185,9 @@ class Meanings:
                 name, step = column, "one standard deviation higher"
         value, (low, high) = size * self.fit.coef[index], size * self._intervals[index]
         average = " on average" * (self.fit.estimate.target == "mean")
-        opening = f"Where {name} is {step}" if not is_condition(factor.expression) else f"Where {name[2:-1]}"
+        opening = f"Where {name} is {step}"
+        if is_condition(factor.expression):
+            opening = f"Where {name[2:-1] if name.startswith('I(') else name}"
         return f"{opening}, {self._subject} is {self._change(value)}{average}{self._interval(low, high)}"
 
     def _interval(self, low: float, high: float) -> str:
