@@ -40,7 +40,7 @@ def test_names_and_notes(table):
     assert list(fit.estimate.design.markers) == ["x"]
     assert "Filled 18 gaps with the column's mean, marked by is.na(): 18 in x." in fit.notes
     assert "Kept 10 gaps as the level (missing): 10 in g." in fit.notes
-    assert "Pooled 2 levels of fewer than 5 rows as (other): 2 in g." in fit.notes
+    assert "Pooled 2 levels as (other), each under 5 rows: 2 in g." in fit.notes
 
 
 def test_only_the_rows_that_are_fitted_count(table):
@@ -133,6 +133,13 @@ def test_dates_and_booleans(table):
 )
 def test_other_roles_are_never_filled(table, formula, options):
     assert lw.fit(formula, table, fill=True, **options).n_skipped == 18
+
+
+def test_a_column_that_the_formula_fills_is_left_to_it(table):
+    table.loc[3:8, "z"] = np.nan
+    fit = lw.fit("y ~ coalesce(x, 0) + log(z + 9)", table, fill=True)
+    same = table.assign(x=table.x.fillna(0), z=table.z.fillna(table.z.mean()), gap=table.z.isna() * 1.0)
+    close(fit.coef, lw.fit("y ~ x + log(z + 9) + gap", same).coef)
 
 
 def test_a_lag_keeps_its_first_gap(table):

@@ -47,7 +47,7 @@ def _filling(spec: Spec) -> Iterator[str]:
     if as_level:
         yield f"Kept {_total(as_level, 'gap')} as the level {MISSING_LEVEL}: {_largest(as_level)}."
     if pooled := {name: count for name, count in filling.pooled.items() if count}:
-        yield f"Pooled {_total(pooled, 'level')} of fewer than {spec.pool:,} rows as {OTHER_LEVEL}: {_largest(pooled)}."
+        yield f"Pooled {_total(pooled, 'level')} as {OTHER_LEVEL}, each under {spec.pool:,} rows: {_largest(pooled)}."
     if spec.pool and (derived := [f.label for f in spec.formula.factors if f.categorical and not f.is_stored]):
         yield f"The levels of {listed(derived)} are worked out by the formula, so they are not pooled."
 
