@@ -107,7 +107,7 @@ def test_what_cannot_be_expressed_is_refused(formula, words):
 def test_an_excel_formula_quotes_its_names_and_levels(run, tmp_path):
     fit = lw.fit("y ~ `a [#]` + g", {"y": [1, 3, 2, 4], "a [#]": [0, 1, 0, 1], "g": ['"', '"', "=1", "=1"]})
     column = "IF(ISNUMBER({0}),{0},NA())"
-    template = '=((1.0 + 2.0 * {}) + IFS(EXACT({g},""""),0.0,EXACT({g},"=1"),1.0))'
+    template = '=((1.0 + 2.0 * {}) + IFS(EXACT(TRIM({g}),""""),0.0,EXACT(TRIM({g}),"=1"),1.0))'
     assert fit.to_excel_formula({"a [#]": "A2", "g": "$B2"}) == template.format(column.format("A2"), g="$B2")
     fit.save(tmp_path / "model.json")
     assert run("show", tmp_path / "model.json", "--excel").stdout.strip() == template.format(
@@ -116,3 +116,38 @@ def test_an_excel_formula_quotes_its_names_and_levels(run, tmp_path):
     assert run("show", tmp_path / "model.json", "--sql").stdout.strip() == fit.to_sql()
     with pytest.raises(lw.LeastwiseError, match="needs a cell"):
         fit.to_excel_formula({"a [#]": "A2", "g": "cmd|' /C calc'!A0"})
+
+
+GAPPY = DATA.assign(
+    x=DATA.x.mask(K % 7 == 0),
+    year=DATA.year.mask(K % 11 == 0),
+    k=DATA.k.mask(K % 9 == 0),
+    flag=DATA.flag.astype("boolean").mask(K % 13 == 0),
+    day=DATA.day.mask(K % 17 == 0),
+    h=pd.Series(np.array(["a", "b"])[K % 2]).mask(K % 10 < 2).mask(K == 5, "rare").mask(K == 16, "odd"),
+)
+NEW = GAPPY.assign(
+    g=GAPPY.g.mask(K % 8 == 1).mask(K % 8 == 2, "new"), h=GAPPY.h.mask(K % 6 == 3, "new").mask(K == 4, "b ")
+)
+WITH_GAPS = [
+    ("y ~ is.na(x) + coalesce(x, k, 0) + ifelse(is.na(year), 2000, year) + is.na(h) + is.na(day)", {}),
+    ("y ~ pmax(x, k, na.rm=TRUE) + pmin(x, k, 2, na.rm=TRUE) + I(!is.na(x + k))", {}),
+    ("y ~ I(is.na(x) | x > 5) + ifelse(k > 1 & year > 2005, 1, 0) + ifelse(h == 'a', x, 0)", {}),
+    ("y ~ I(x > 5 | k > 1) + is.na(x)", {}),
+    ("y ~ log(x) + poly(year, 2) + C(k) + flag + g + h + day", {"fill": True}),
+    ("y ~ ns(x, df=3) + quarter(day) + I(flag * x) + I(h != 'a') + is.na(x + k) + coalesce(k, 0)", {"fill": True}),
+    ("y ~ x * g + g * h", {"fill": True, "pool": 2}),
+    ("y ~ x + g + h + C(k, missing=True)", {"pool": 5}),
+    ("y ~ x + year + C(k) + g + h", {"fill": True, "pool": 5, "method": lw.Lasso(alpha=0.04)}),
+]
+
+
+@pytest.mark.filterwarnings("ignore:No prediction")
+@pytest.mark.parametrize(("formula", "options"), WITH_GAPS)
+@pytest.mark.parametrize(("engine", "dialect"), [(in_duckdb, "duckdb"), (in_sqlite, "sqlite")])
+def test_sql_fills_and_pools_as_predict_does(formula, options, engine, dialect):
+    fit = lw.fit(formula, GAPPY, **options)
+    expected = fit.predict(NEW)
+    assert np.isfinite(expected).sum() > 50
+    for expression in {fit.to_sql(), fit.to_sql(dialect)}:
+        np.testing.assert_allclose(engine(expression, NEW), expected, rtol=0, atol=1e-11)

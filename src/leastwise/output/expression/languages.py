@@ -34,6 +34,18 @@ class Language(ABC):
     def has_level(self, name: str, level: str) -> str: ...
 
     @abstractmethod
+    def is_empty(self, name: str, is_text: bool) -> str: ...
+
+    @abstractmethod
+    def is_undefined(self, value: str) -> str: ...
+
+    @abstractmethod
+    def first_defined(self, value: str, other: str) -> str: ...
+
+    @abstractmethod
+    def either(self, condition: str, yes: str, no: str) -> str: ...
+
+    @abstractmethod
     def both(self, conditions: list[str]) -> str: ...
 
     @abstractmethod
@@ -92,6 +104,19 @@ class Sql(Language):
         if level in ("True", "False"):
             spellings |= dict.fromkeys([level.lower(), level.upper(), str(int(level == "True"))])
         return f"TRIM({_text(name)}) IN ({', '.join(_quoted(each, chr(39)) for each in spellings)})"
+
+    def is_empty(self, name: str, is_text: bool) -> str:
+        gaps = "''" if is_text else "'', 'nan', '-nan', 'NaN'"
+        return f"COALESCE(TRIM({_text(name)}), '') IN ({gaps})"
+
+    def is_undefined(self, value: str) -> str:
+        return f"{value} IS NULL"
+
+    def first_defined(self, value: str, other: str) -> str:
+        return f"COALESCE({value}, {other})"
+
+    def either(self, condition: str, yes: str, no: str) -> str:
+        return f"CASE WHEN {condition} THEN {yes} ELSE {no} END"
 
     def both(self, conditions: list[str]) -> str:
         return " AND ".join(conditions)
@@ -158,7 +183,21 @@ class Excel(Language):
             return f'OR(UPPER({cell})="{level.upper()}",{cell}&""="{int(level == "True")}")'
         if len(level) > 255:
             raise LeastwiseError(f"The level {quoted(level)} is longer than a formula's text can be. Shorten it.")
+        if "  " not in level:  # TRIM joins the spaces between words too
+            cell = f"TRIM({cell})"
         return f"EXACT({cell},{_quoted('' if level == MISSING_LEVEL else level)})"
+
+    def is_empty(self, name: str, is_text: bool) -> str:
+        return f'IFERROR(TRIM({self._cell(name)})="",TRUE)'
+
+    def is_undefined(self, value: str) -> str:
+        return f"ISERROR({value})"
+
+    def first_defined(self, value: str, other: str) -> str:
+        return f"IFERROR({value},{other})"
+
+    def either(self, condition: str, yes: str, no: str) -> str:
+        return f"IF({condition},{yes},{no})"
 
     def both(self, conditions: list[str]) -> str:
         return f"AND({','.join(conditions)})" if conditions[1:] else conditions[0]

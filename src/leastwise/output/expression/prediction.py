@@ -1,5 +1,6 @@
 """Gathers a fit's columns into one sum, with a table of values for each category."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -8,11 +9,14 @@ from itertools import compress, product
 
 import numpy as np
 
+from leastwise.design.filling import MEAN_LEVEL, Filling
 from leastwise.design.formula.syntax import Factor
+from leastwise.design.functions.gaps import coverable
+from leastwise.design.new_data import without_terms
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.output.expression.languages import Language
-from leastwise.output.expression.terms import Monomial, Polynomial, Translator, added, constant
+from leastwise.output.expression.terms import ALWAYS, Monomial, Polynomial, Translator, added, constant
 from leastwise.prediction.needs import terms_with, unused_terms
 from leastwise.support.arrays import Mask
 
@@ -21,16 +25,17 @@ Table = dict[tuple[str, ...], Fraction]  # by the levels of some categories
 
 
 def expression_for(estimate: Estimate, language: Language) -> str:
-    design, translate = estimate.design, Translator(estimate.design, language)
+    design, unused = estimate.design, unused_terms(estimate)
+    formula = without_terms(design.formula, unused)
+    covered = coverable([factor.expression for factor in (*formula.factors, *formula.offsets)])
+    translate = Translator(design, language, design.spec.filling or Filling(), covered)
     if design.formula.absorbed:
         raise LeastwiseError(
             f"Absorbed effects are a table, which {language.title} cannot hold. Use predict(), or fit them with C()."
         )
     coefficients = [sum(map(Fraction, parts), Fraction()) for parts in np.nan_to_num(estimate.coefficients).T.tolist()]
     offsets = [translate.value(offset.expression, centred=True) for offset in design.formula.offsets]
-    total = _combination(
-        translate, [Fraction()] * (not design.intercept) + coefficients, offsets, unused_terms(estimate)
-    )
+    total = _combination(translate, [Fraction()] * (not design.intercept) + coefficients, offsets, unused)
     conditions = list(_estimable(estimate, translate))
     return translate.checked(language.cases([(language.both(conditions), total)]) if conditions else total)
 
@@ -52,7 +57,7 @@ def _combination(
     translate: Translator, coefficients: Sequence[Fraction], offsets: list[Polynomial], unused: Mask
 ) -> str:
     """Of the layout's columns. A weight of zero stays unless its term is `unused`, so that a gap gives no value."""
-    design, language = translate.design, translate.language
+    design = translate.design
     tables: dict[tuple[Categories, Monomial], Table] = defaultdict(lambda: defaultdict(Fraction))
     plain = [constant(coefficients[0]), *offsets]
     for categories, levels, polynomial in _columns(translate, coefficients, unused):
@@ -60,18 +65,34 @@ def _combination(
             tables[categories, monomial][levels] += value
     addends = []
     for (categories, monomial), table in tables.items():
-        cells = list(product(*map(design.levels_of, categories)))
-        plain.append({monomial: (first := table[cells[0]])})  # what all levels share may cancel against the rest
+        first = table[tuple(design.levels_of(factor)[0] for factor in categories)]
+        plain.append({monomial: first})  # what all levels share may cancel against the rest
         if categories:
-            lookup = language.cases(
-                (
-                    language.both(list(map(translate.has_level, categories, cell))),
-                    language.number(float(table[cell] - first)),
-                )
-                for cell in cells
-            )
-            addends.append(translate.checked(" * ".join([lookup, *monomial])))
+            addends.append(translate.checked(" * ".join([_lookup(translate, categories, table, first), *monomial])))
     return translate.summed([translate.text(added(*plain)), *addends])
+
+
+def _lookup(translate: Translator, categories: Categories, table: Table, less: Fraction) -> str:
+    language, choices = translate.language, []
+    for cell in product(*(translate.levels(factor).items() for factor in categories)):
+        levels, conditions = zip(*cell, strict=True)
+        value = _effect(translate.filling, categories, table, levels) - less
+        choices.append((language.both(list(conditions)), language.number(float(value))))
+    if len(categories) == 1 and choices[-1][0] == ALWAYS:  # after a lasso, most levels are like the rest
+        choices = [choice for choice in choices[:-1] if choice[1] != choices[-1][1]] + choices[-1:]
+    return language.cases(choices)
+
+
+def _effect(filling: Filling, categories: Categories, table: Table, levels: tuple[str, ...]) -> Fraction:
+    """With the mean over a category's levels, for a level that stands for that."""
+    shares = [
+        filling.shares(factor.column or "") if level == MEAN_LEVEL else {level: 1.0}
+        for factor, level in zip(categories, levels, strict=True)
+    ]
+    weights = product(*(map(Fraction, each.values()) for each in shares))
+    return sum(
+        (table[cell] * math.prod(parts) for cell, parts in zip(product(*shares), weights, strict=True)), Fraction()
+    )
 
 
 def _columns(

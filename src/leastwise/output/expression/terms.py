@@ -6,7 +6,7 @@ such as the powers of a year or a timestamp times a rate, cancels here instead.
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
 from itertools import product
@@ -15,10 +15,12 @@ import numpy as np
 
 from leastwise.data.levels import level_of
 from leastwise.design.design import Design
+from leastwise.design.filling import MEAN_LEVEL, OTHER_LEVEL, Filling
 from leastwise.design.formula import expressions as tree
 from leastwise.design.formula.expressions import (
     Call,
     Chain,
+    Choice,
     Expression,
     Name,
     Number,
@@ -32,6 +34,7 @@ from leastwise.design.functions import seasons, splines
 from leastwise.design.functions.cohorts import Cohorts
 from leastwise.design.functions.conditions import code_of, literal_number
 from leastwise.design.functions.derived_levels import interval_names
+from leastwise.design.time.cadence import SECONDS
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression.languages import Language
 from leastwise.support import limits
@@ -40,6 +43,8 @@ from leastwise.support.wording import printable
 
 Monomial = tuple[str, ...]  # its factors, as written in the language, in order and repeated for a power
 Polynomial = dict[Monomial, Fraction]
+
+ALWAYS = "1 = 1"
 
 _MOST_MONOMIALS = 500
 _SUMMED_TOGETHER = 40  # SQLite refuses a tree deeper than 1,000
@@ -69,6 +74,8 @@ def added(*several: Polynomial) -> Polynomial:
 class Translator:
     design: Design
     language: Language
+    filling: Filling
+    coverable: frozenset[str]  # the columns in which a row may have a gap and still be predicted
 
     def checked(self, text: str) -> str:
         if len(text) > self.language.longest:
@@ -116,9 +123,26 @@ class Translator:
             choices.append((f"{x} {sign} {number(float(edge))}", horner))
         return self._opaque(self.language.cases(choices))
 
-    def has_level(self, factor: Factor, level: str) -> str:
+    def levels(self, factor: Factor) -> dict[str, str]:
+        """The condition for each level, to be tried in order: the last may take any value that is left."""
+        name, filling = factor.column or "", self.filling
+        conditions = {level: self._has_level(factor, level) for level in self.design.levels_of(factor)}
+        if name in filling.pooled:
+            rest = OTHER_LEVEL if conditions.pop(OTHER_LEVEL, None) else MEAN_LEVEL
+            takes_gaps = factor.keeps_missing or name in filling.with_missing_level
+            conditions[rest] = ALWAYS if takes_gaps else f"NOT({self._is_empty(name)})"
+        elif name in filling.with_missing_level and MISSING_LEVEL not in conditions:
+            conditions[MEAN_LEVEL] = self._is_empty(name)
+        return conditions
+
+    def _is_empty(self, name: str) -> str:
+        return self.language.is_empty(name, self.design.variables[name].kind == "category")
+
+    def _has_level(self, factor: Factor, level: str) -> str:
         expression, number = factor.expression, self.language.number
         if isinstance(expression, Name) and not expression.lag:
+            if level == MISSING_LEVEL and self.design.variables[expression.name].kind != "category":
+                return self._is_empty(expression.name)
             return self.language.has_level(expression.name, level)
         if call := tree.adoption_in(expression):
             cohorts = Cohorts.from_settings(settings_of(call, self.design.spec.learned))
@@ -144,6 +168,8 @@ class Translator:
                 return constant(int(text) if text.isdecimal() and len(text) < 40 else float(text))
             case Shorthand(_, inside) | Call("", inside):
                 return self.value(inside, centred)
+            case Choice():
+                return self._opaque(self._chosen(expression))
             case Call(function, inside) if function != "not":
                 return self._call(expression, function, inside, centred)
             case Chain(first, rest) if not tree.is_condition(expression):
@@ -167,7 +193,7 @@ class Translator:
         centre = round(low / 2 + high / 2) if is_far else 0
         if kind == "boolean":
             truths = ((self.language.has_level(name, level), str(k)) for k, level in enumerate(("False", "True")))
-            return self._opaque(self.language.cases(truths))
+            return self._opaque(self._filled(name, self.language.cases(truths), 0))
         if codes := kind == "category" and self.design.spec.value_labels.get(name):
             levels = {*codes, *self.design.variables[name].levels} - {MISSING_LEVEL}
             coded = sorted((code_of(name, level, codes), level) for level in levels)
@@ -175,7 +201,47 @@ class Translator:
             return self._opaque(self.language.cases(cases))
         unit = 86_400 if kind == "date" else 1
         text = self.language.column(name, centre) if kind == "number" else self.language.seconds(name, centre * unit)
-        return self._opaque(text if unit == 1 else f"({text} / {unit})") | (constant(centre) if centre else {})
+        text = self._filled(name, text if unit == 1 else f"({text} / {unit})", centre)
+        return self._opaque(text) | (constant(centre) if centre else {})
+
+    def _filled(self, name: str, value: str, centre: int) -> str:
+        if (mean := self.filling.means.get(name)) is None:
+            return value
+        return self.language.either(self._is_empty(name), self.language.number(float(Fraction(mean) - centre)), value)
+
+    def _season(self, function: str, name: str) -> str:
+        language = self.language
+        part = language.season("month" if function == "quarter" else function, name)
+        if function == "quarter":
+            part = language.cases((f"{part} <= {3 * k}", str(k)) for k in (1, 2, 3, 4))
+        if (mean := self.filling.means.get(name)) is None:
+            return part
+        variable = self.design.variables[name]
+        times = np.array([mean * SECONDS[variable.kind]])
+        (usual,) = seasons.part_of(function, np.floor(times + variable.offsets(times)).astype("M8[s]"))
+        return language.either(self._is_empty(name), str(int(usual)), part)
+
+    def _is_gap(self, expression: Expression) -> str:
+        """Before any filling."""
+        if isinstance(expression, Name) and not expression.lag:
+            return self._is_empty(expression.name)
+        return self.language.is_undefined(replace(self, filling=Filling()).plain(expression))
+
+    def _chosen(self, choice: Choice) -> str:
+        language, (value, *others) = self.language, map(self.plain, choice.options)
+        if choice.condition is not None:
+            truth = self._truth(choice.condition)
+            return language.cases([(f"{truth} = 1", value), (f"{truth} = 0", others[0])])
+        for other in others:
+            present = language.first_defined(value, other)
+            if choice.function in tree.EXTREMES:
+                present = language.first_defined(self._extreme(choice.function, value, other), present)
+            value = self.checked(present)
+        return value
+
+    def _extreme(self, function: str, x: str, y: str) -> str:
+        smaller, larger = (x, y) if function == "pmin" else (y, x)
+        return self.language.cases([(f"{x} < {y}", smaller), (f"{x} >= {y}", larger)])
 
     def _call(self, call: Call, function: str, inside: Expression, centred: bool) -> Polynomial:
         if function == "-":
@@ -186,9 +252,9 @@ class Translator:
         if function in tree.SPLINES:
             return self.spline(Factor("", call), np.ones(1))
         if function in tree.CALENDAR:
-            part = self.language.season("month" if function == "quarter" else function, spelt(inside))
-            quarters = [(f"{part} <= {3 * k}", str(k)) for k in (1, 2, 3, 4)]
-            return self._opaque(self.language.cases(quarters) if function == "quarter" else part)
+            return self._opaque(self._season(function, spelt(inside)))
+        if function == "is.na":
+            return self._opaque(self.language.either(self._is_gap(inside), "1", "0"))
         x = self.plain(inside)
         if function not in _FUNCTIONS:
             return self._opaque(f"{function.upper()}({x})")
@@ -210,8 +276,7 @@ class Translator:
         if operator == "^":
             domain = "<>" if number is not None and number.denominator == 1 else ">=" if number and number > 0 else ">"
             return self._opaque(cases([(f"{x} {domain} 0", f"POWER({x}, {y})")]))
-        smaller, larger = (x, y) if operator == "pmin" else (y, x)
-        return self._opaque(cases([(f"{x} < {y}", smaller), (f"{x} >= {y}", larger)]))
+        return self._opaque(self._extreme(operator, x, y))
 
     def _truth(self, condition: Expression) -> str:
         """0 or 1."""
@@ -222,10 +287,18 @@ class Translator:
                 return f"(1 - {self._truth(inside)})"
             case Chain(_, (("and" | "or" as word, _), *_)):
                 truths = list(map(self._truth, tree.operands(condition)))
-                return f"({' * '.join(truths)})" if word == "and" else f"SIGN({self.summed(truths)})"
+                if self.coverable.isdisjoint(tree.names_in(condition)):
+                    return self._joined(word, truths)
+                # One false part settles "and", and one true part "or", whatever is unknown of the rest.
+                decisive, neutral = "01" if word == "and" else "10"
+                known = self._joined(word, [self.language.first_defined(truth, neutral) for truth in truths])
+                return self.checked(self.language.either(f"{known} = {decisive}", decisive, self._joined(word, truths)))
             case Chain(left, ((sign, right),)) if sign in tree.COMPARISONS:
                 return self._comparison(left, sign, right)
         return f"ABS(SIGN({self.plain(condition)}))"
+
+    def _joined(self, word: str, truths: list[str]) -> str:
+        return f"({' * '.join(truths)})" if word == "and" else f"SIGN({self.summed(truths)})"
 
     def _comparison(self, left: Expression, sign: str, right: Expression) -> str:
         words = [
@@ -241,11 +314,9 @@ class Translator:
                 f"{self.language.title} cannot compare {printable(words[0])} with a column. Use predict()."
             )
         if words:
-            is_empty = self.language.has_level(words[0], MISSING_LEVEL)
             is_level = self.language.has_level(words[0], level_of(literals[0]))
-            return self.language.cases(
-                [(is_level, str(int(sign == "=="))), (f"NOT({is_empty})", str(int(sign != "==")))]
-            )
+            is_known = ALWAYS if words[0] in self.filling.with_missing_level else f"NOT({self._is_empty(words[0])})"
+            return self.language.cases([(is_level, str(int(sign == "=="))), (is_known, str(int(sign != "==")))])
         x, y = self._compared(left, right), self._compared(right, left)
         holds = f"{x} {_SIGNS.get(sign, sign)} {y}"
         return self.language.cases([(holds, "1"), (f"NOT({holds})", "0")])
