@@ -47,6 +47,8 @@ def kind_of_text(name: str, values: pl.Series, options: ReadOptions) -> Kind:
     if 2 * values.str.to_lowercase().is_in(("true", "false")).sum() > len(values):
         is_logical = values.str.contains(r"(?i)^(?:true|false)$|\s").all()  # words with spaces may be notes
         return "boolean" if is_logical else "category"
+    if not options.get("date_format") and 2 * values.str.contains(r"\d|(?i:inf|nan)").sum() < len(values):
+        return "category"  # no spelling of a number or a date need be tried on words
     is_numeric = _reads_most(spellings_of("number", values, {}), values)
     if options.get("date_format") and _reads_most(spellings_of("date", values, options), values):
         return "datetime"
