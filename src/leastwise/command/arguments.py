@@ -85,6 +85,8 @@ def _parsing(annotation: Any) -> dict[str, Any]:
         annotation = get_args(annotation)[0]
     if get_origin(annotation) is Literal:
         return {"choices": get_args(annotation)}
+    if annotation == Sequence[str]:  # a term may hold commas
+        return {"metavar": "TERM", "type": typed, "action": "append"}
     if get_origin(annotation) is Sequence:
         item = _parsing(get_args(annotation)[0])["type"]
         return {"metavar": "A,B,...", "type": lambda text: list(map(item, text.split(","))), "action": "extend"}

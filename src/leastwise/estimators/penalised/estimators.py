@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -22,6 +22,7 @@ from leastwise.estimators.folds.section import Validation
 from leastwise.estimators.least_squares import precise_enough, solve
 from leastwise.estimators.penalised.estimate import Path, Penalty, penalty_of
 from leastwise.estimators.penalised.finish import Solution, finish
+from leastwise.estimators.penalised.free import free_positions
 from leastwise.estimators.penalised.left_out import left_out_errors
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention, Frame
@@ -39,6 +40,7 @@ from leastwise.support.wording import quoted
 _LEAST_POWER = -1021  # of two; below it a double has fewer digits
 _ALPHA = "strength of the penalty (default: chosen by cross-validation)"
 _RULE = "choose the penalty of least error (min), or the largest within one standard error of it (1se)"
+_FREE = "leave this term or column free of the penalty; repeatable"
 _REFUSED: Mapping[Feature, str] = {
     "instruments": "they remove a bias, and the penalty would bring one back. Use --method exact."
 }
@@ -53,6 +55,7 @@ class Penalised(Estimator):
     alpha: float | None
     l1_ratio: float
     rule: Literal["min", "1se"]
+    free: Sequence[str]
 
     def __post_init__(self) -> None:
         if self.alpha is not None and not (isinstance(self.alpha, numbers.Real) and 0 <= self.alpha < math.inf):
@@ -65,6 +68,10 @@ class Penalised(Estimator):
             raise LeastwiseError(f"The rule is 'min' or '1se', not {quoted(self.rule)}.")
         if self.rule != "min" and self.alpha is not None:
             raise LeastwiseError("The rule chooses alpha, so the two cannot both be given. Leave one out.")
+        names = tuple(self.free) if isinstance(self.free, Iterable) and not isinstance(self.free, str) else (self.free,)
+        if not all(isinstance(name, str) for name in names):
+            raise LeastwiseError(f"free takes names of terms or columns, such as ['x'], not {quoted(self.free)}.")
+        object.__setattr__(self, "free", names)
 
     def validates(self, spec: Spec) -> bool:
         return self.alpha is None or spec.folds is not None
@@ -82,13 +89,13 @@ class Penalised(Estimator):
         return gather(rows, precise, self._assignment(rows), may_hold=self.alpha != 0)
 
     def left_out_errors(self, estimate: Estimate, problem: Problem) -> Floats:
-        return left_out_errors(penalty_of(estimate), estimate, problem)
+        return left_out_errors(penalty_of(estimate), estimate, problem, free_positions(estimate.design, self.free))
 
     def _assignment(self, rows: Rows) -> FoldAssignment:
         return assignment_for(rows) if self.validates(rows.reader.spec) else FoldAssignment()
 
     def as_chosen(self, estimate: Estimate) -> Estimator:
-        return ElasticNet(penalty_of(estimate).alpha, self.l1_ratio)
+        return ElasticNet(penalty_of(estimate).alpha, self.l1_ratio, free=self.free)
 
     def _samples(self, problem: Problem) -> tuple[Sample, Folds]:
         """All the rows, for the fit, and the folds, for the choice of alpha."""
@@ -108,7 +115,8 @@ class Penalised(Estimator):
                 f"{quoted(design.response)} is too small for floating point to keep its digits. Rescale it."
             )
         constant = _free_constant(whole, design.intercept)
-        quadratic, given = whole.quadratic(Convention(constant is not None)), self.alpha
+        convention = Convention(constant is not None, free=free_positions(design, self.free))
+        quadratic, given = whole.quadratic(convention), self.alpha
         if self.validates(design.spec):
             if not problem.rows.parts.items:
                 raise LeastwiseError("Choosing alpha needs folds, and an accumulator keeps none. Give alpha.")
@@ -158,7 +166,7 @@ class Ridge(Penalised):
     """Shrinks every slope, by a penalty on their squares.
 
     With no `alpha`, cross-validation chooses it: by the least error, or with `rule="1se"` the largest penalty whose
-    error is within one standard error of that.
+    error is within one standard error of that. The terms or columns named in `free` are not penalised.
     """
 
     title = "Ridge regression"
@@ -166,6 +174,7 @@ class Ridge(Penalised):
     l1_ratio = 0.0
     alpha: float | None = setting(None, _ALPHA)
     rule: Literal["min", "1se"] = setting("min", _RULE, kw_only=True)
+    free: Sequence[str] = setting((), _FREE, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -177,6 +186,7 @@ class Lasso(Penalised):
     l1_ratio = 1.0
     alpha: float | None = setting(None, _ALPHA)
     rule: Literal["min", "1se"] = setting("min", _RULE, kw_only=True)
+    free: Sequence[str] = setting((), _FREE, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -188,6 +198,7 @@ class ElasticNet(Penalised):
     alpha: float | None = setting(None, _ALPHA)
     l1_ratio: float = setting(0.5, "the lasso's share of an elastic net's penalty")
     rule: Literal["min", "1se"] = setting("min", _RULE, kw_only=True)
+    free: Sequence[str] = setting((), _FREE, kw_only=True)
 
 
 def _with_weight_of(fitted: Moments, absorbed: Moments) -> Moments:

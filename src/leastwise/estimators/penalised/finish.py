@@ -11,6 +11,7 @@ from decimal import Context, Decimal, localcontext
 import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
+from leastwise.estimators.penalised.free import curvature_of
 from leastwise.estimators.penalised.quadratic import ROUNDING, Curvature, Quadratic
 from leastwise.estimators.penalised.samples import Sample
 from leastwise.estimators.rounding import COEFFICIENT_DOUBLES, MOST_DIGITS, Squares
@@ -40,7 +41,7 @@ def finish(sample: Sample, quadratic: Quadratic, slopes: Floats, alpha: float, l
     (active,), (l1, _) = slopes.nonzero(), quadratic.frame.strengths(alpha, l1_ratio)
     gradient, margin = quadratic.gradient(active, slopes[active]), quadratic.gradient_error(active, slopes[active])
     pull = gradient if quadratic.frame.convention.positive else np.abs(gradient)
-    near = np.flatnonzero((slopes != 0) | (pull + _NEAR * margin > l1))
+    near = np.flatnonzero((slopes != 0) | quadratic.frame.is_free | (pull + _NEAR * margin > l1))
     with localcontext(_WIDE):
         return _Refinement(sample, quadratic, near, alpha, l1_ratio).minimum(slopes[near])
 
@@ -61,6 +62,7 @@ class _Refinement:
         self.divisors = np.sqrt(variances) if frame.convention.scaled else 1 / self.units[1:-1]
         self.l1 = Decimal(alpha) * Decimal(l1_ratio) / self.units[-1]
         self.l2 = Decimal(alpha) * (1 - Decimal(l1_ratio))
+        self.is_penalised = ~frame.is_free[near]
         # The residual as a combination of the centred columns, and its mean product with each.
         self.residual, self.products = np.full((2, len(self.columns)), Decimal(0))
 
@@ -75,16 +77,17 @@ class _Refinement:
     def minimum(self, slopes: Floats) -> Solution:
         is_smooth = not (self.l1 or self.convention.positive) and bool(self.l2)
         signs, best = np.ones(len(slopes), int) if is_smooth else np.sign(slopes).astype(int), None
+        signs[~self.is_penalised] = 1  # always active
         self._move(slopes, response=1.0)
         for _ in range(_ROUNDS):
             (active,) = signs.nonzero()
-            curvature = self.quadratic.curvature(self.near[active], float(self.l2))
+            curvature = curvature_of(self.quadratic, self.near[active], float(self.l2))
             errors = self._refine(curvature, active, signs[active])
             if errors is None and len(active) <= _MOST_IN_DECIMALS and (exact := self._exact_curvature(active)):
                 errors = self._refine(curvature := exact, active, signs[active])
             if errors is None:
                 break
-            gradient, crossed = self.gradient, self.slopes * signs < 0
+            gradient, crossed = self.gradient, (self.slopes * signs < 0) & self.is_penalised
             pull = gradient if self.convention.positive else abs(gradient)
             excess = (pull - self.l1).astype(float) - _TIE * float(self.l1) - self._gradient_error()
             excess[active] = 0
@@ -106,7 +109,8 @@ class _Refinement:
         step, last, norms = np.zeros(len(self.near)), math.inf, self.quadratic.norms[self.near[active]]
         for _ in range(_STEPS):
             slopes = self.slopes[active]
-            step[active] = curvature.solve(self.gradient[active] - self.l1 * signs - self.l2 * slopes)
+            penalty = np.where(self.is_penalised[active], self.l1 * signs + self.l2 * slopes, 0)
+            step[active] = curvature.solve(self.gradient[active] - penalty)
             if (size := float(np.abs(step[active]) @ norms)) <= _ENOUGH * (np.abs(slopes.astype(float)) @ norms):
                 return 2 * np.abs(step[active]) + curvature.error_bound(self._gradient_error()[active])
             if not size < last / 2:
@@ -120,7 +124,7 @@ class _Refinement:
         centre, divisors, size = self.centre[active + 1], self.divisors[active], len(active)
         products = self.sample.products(self.columns[active + 1], Fixed(np.eye(size)[None], 0))
         matrix = _decimals(products).reshape(size, size) / self.weight - np.outer(centre, centre)
-        matrix = matrix / np.outer(divisors, divisors) + self.l2 * np.eye(size, dtype=int)
+        matrix = matrix / np.outer(divisors, divisors) + self.l2 * np.diag(self.is_penalised[active].astype(int))
         radius = self.sample.radius[self.columns[active + 1]] / divisors.astype(float)
         for k in range(size):
             pivot, row, column = matrix[k, k], matrix[k].copy(), matrix[:, k].copy()
@@ -128,7 +132,7 @@ class _Refinement:
                 return None
             matrix -= np.outer(column, row / pivot)
             matrix[k], matrix[:, k], matrix[k, k] = row / pivot, -column / pivot, 1 / pivot
-        return _KnownInverse(matrix, float(self.l2))
+        return _KnownInverse(matrix, np.where(self.is_penalised[active], float(self.l2), 0.0))
 
     def _move(self, step: Floats, response: float = 0.0) -> None:
         change = np.concatenate([[0.0], -step / self.divisors.astype(float), [response]])
@@ -181,8 +185,11 @@ class _Refinement:
 
 
 class _KnownInverse(Curvature):
-    def __init__(self, decimals: Array, ridge: float) -> None:
-        self.decimals, self.inverse, self.ridge = decimals, decimals.astype(float), ridge
+    def __init__(self, decimals: Array, ridges: Floats) -> None:
+        self.decimals, self.inverse, self.ridges = decimals, decimals.astype(float), ridges
+
+    def degrees_of_freedom(self) -> float:
+        return len(self.inverse) - float(self.ridges @ self.inverse.diagonal())
 
     def solve(self, vector: Array) -> Floats:
         return (self.decimals @ vector).astype(float)

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from leastwise.estimators.penalised.free import Partialled
 from leastwise.estimators.penalised.quadratic import ROUNDING, Curvature, Quadratic, Tall
 from leastwise.support.arrays import Floats, Integers
 
@@ -17,6 +18,9 @@ _DRIFT = 1.4  # how far the ridge may stray, either way, before the directions a
 
 def path_of(quadratic: Quadratic, alphas: Floats, l1_ratio: float) -> Floats:
     """A row of slopes for each penalty."""
+    if quadratic.frame.is_free.any():
+        parts = Partialled(quadratic)
+        return parts.completed(path_of(parts.left, alphas, l1_ratio))
     slopes = np.zeros((len(alphas), len(quadratic.products)))
     if not quadratic.products.any():
         return slopes

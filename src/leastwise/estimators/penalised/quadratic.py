@@ -1,13 +1,13 @@
 """The loss in doubles, on centred and scaled columns: ½βᵀGβ − cᵀβ, where G and c are means of products."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.arrays import Array, Floats, Integers, Mask
 
 ROUNDING = 2.0**-53
 
@@ -16,6 +16,7 @@ class Convention(NamedTuple):
     intercept: bool
     scaled: bool = True  # the penalty is on columns of standard deviation 1, not on those given
     positive: bool = False
+    free: tuple[int, ...] = ()  # the positions in the layout that have no penalty
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,14 @@ class Frame:
     divisors: Floats  # of those
     centre: Floats  # of the whole layout, as two rows that add up
     powers: Integers  # of two, from a sample's units to the data's
+
+    @cached_property
+    def is_free(self) -> Mask:
+        """For each slope."""
+        return np.isin(self.columns, self.convention.free)
+
+    def take(self, slopes: Mask) -> "Frame":
+        return replace(self, columns=self.columns[slopes], divisors=self.divisors[slopes])
 
     def residuals(self, slopes: Floats) -> Floats:
         """For each row of slopes, the residual as a combination of the centred columns."""
@@ -72,7 +81,7 @@ class Quadratic(ABC):
     def spectrum(self, least: float) -> "Spectrum":
         """Whitening at the least ridge comes first, so that a column in small units loses nothing to a large one."""
         everything = np.arange(len(self.norms))
-        whiten = Curvature(self.block(everything, everything), least).whitening()
+        whiten = self.curvature(everything, least).whitening()
         sizes, axes = np.linalg.eigh(whiten @ whiten.T)
         return Spectrum(axes.T @ whiten, np.ones(len(sizes)), np.maximum(sizes, 0), least)
 

@@ -15,6 +15,7 @@ from leastwise.arithmetic.fixed import LONGEST_EXACT_SUM, Fixed
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.estimators.folds.gathering import check_held
+from leastwise.estimators.penalised.free import dependent
 from leastwise.estimators.penalised.quadratic import ROUNDING, Convention, Frame, Quadratic, Tall, Wide
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.moments import GRAM_BITS, PRECISE_RADIUS, Moments, shifted
@@ -48,7 +49,7 @@ class Sample(ABC):
         """Standard deviations; zero for a column that is constant, to its rounding."""
 
     @abstractmethod
-    def quadratic(self, convention: Convention) -> Quadratic: ...
+    def _quadratic(self, frame: Frame) -> Quadratic: ...
 
     @abstractmethod
     def mean_squares(self, residuals: Floats, centre: Floats) -> Floats:
@@ -74,6 +75,13 @@ class Sample(ABC):
         columns = np.flatnonzero(has_slope[1:-1]) + 1
         divisors = self.deviations[columns] if convention.scaled else np.ldexp(1.0, -self.powers[columns])
         return Frame(convention, columns, divisors, self.means * convention.intercept, self.powers)
+
+    def quadratic(self, convention: Convention) -> Quadratic:
+        """A free column that the earlier free ones span has no slope."""
+        quadratic = self._quadratic(frame := self.frame(convention))
+        (free,), is_aliased = frame.is_free.nonzero(), np.zeros(len(frame.columns), bool)
+        is_aliased[free] = dependent(quadratic.block(free, free))
+        return self._quadratic(frame.take(~is_aliased)) if is_aliased.any() else quadratic
 
     def is_flat(self, convention: Convention) -> bool:
         """Whether the response leaves nothing to explain."""
@@ -137,9 +145,9 @@ class Summed(Sample):
         centred[1:, 0] -= self.moments.floats[0, 1:] / self.moments.floats[0, 0]
         return self.moments.noise(centred) / self.moments.norms[0] * self._stretch
 
-    def quadratic(self, convention: Convention) -> Quadratic:
-        frame, (means, covariances) = self.frame(convention), self._centred
-        used, rest = np.append(frame.columns, -1), means[0] * (not convention.intercept)
+    def _quadratic(self, frame: Frame) -> Quadratic:
+        means, covariances = self._centred
+        used, rest = np.append(frame.columns, -1), means[0] * (not frame.convention.intercept)
         return self._tall(frame, (covariances + np.outer(rest, rest)).take(used, axis=0).take(used, axis=1))
 
     def mean_squares(self, residuals: Floats, centre: Floats) -> Floats:
@@ -233,8 +241,8 @@ class InMemory(Sample):
     def radius(self) -> Floats:
         return np.full(len(self.powers), PRECISE_RADIUS)
 
-    def quadratic(self, convention: Convention) -> Quadratic:
-        frame = self.frame(convention)
+    def _quadratic(self, frame: Frame) -> Quadratic:
+        convention = frame.convention
         data = self.less(frame.centre)[np.append(frame.columns, -1)]
         data *= np.sqrt(self.shares)
         if len(data) <= (rank := self.rows - convention.intercept):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.estimators.penalised.free import penalised_part
 from leastwise.estimators.penalised.paths import largest_pull
 from leastwise.estimators.penalised.quadratic import Quadratic
 from leastwise.estimators.penalised.validation import Folds, error_curve
@@ -33,6 +34,7 @@ class Curve:
 
 def penalties(quadratic: Quadratic, l1_ratio: float, given: float | None, attempt: int = 0) -> Floats:
     """From one that leaves no slope, or for a ridge next to none, down to the one given or to next to no penalty."""
+    quadratic = penalised_part(quadratic)
     width = len(quadratic.products)
     depth = (_DEPTHS if width < quadratic.rank else _WIDE_DEPTHS)[attempt]
     pull = math.ldexp(largest_pull(quadratic), int(quadratic.frame.powers[-1])) or 1.0
