@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.estimators.folds.assignment import check_least_folds
 from leastwise.estimators.folds.gathering import Gathered
+from leastwise.estimators.folds.relearning import FoldCounts
 from leastwise.estimators.folds.scheme import held_out_count, scheme_of
 from leastwise.estimators.folds.section import Validation
 from leastwise.estimators.least_squares import precise_enough, solve
@@ -30,7 +31,8 @@ def validate_from_moments(problem: Problem) -> Validation:
     square, weights, lacking = 0.0, [], np.zeros(len(design.names), bool)
     for training, fold in split_moments(problem):
         coefficients = solve(System(design, training)).coefficients
-        lacking |= np.isnan(coefficients[0]) & np.isin(design.columns, whole.basis.kept)
+        occurs = (training.norms + fold.norms)[design.columns] > 0
+        lacking |= np.isnan(coefficients[0]) & occurs & np.isin(design.columns, whole.basis.kept)
         square += _square_over(fold, whole, coefficients)
         weights.append(math.ldexp(fold.floats[0, 0], 2 * int(fold.scale[0] - whole.moments.scale[0])))
     rmse = math.ldexp(math.sqrt(square / math.fsum(weights)), whole.response_power - int(whole.moments.scale[0]))
@@ -39,17 +41,28 @@ def validate_from_moments(problem: Problem) -> Validation:
 
 
 def split_moments(problem: Problem) -> Iterator[tuple[Moments, Moments]]:
+    """Each training set with the fold that it lacks, both filled and pooled as that set alone would have it."""
+    counts, scale = problem.tally.summary(FoldCounts), problem.system.moments.scale
+    for key, training, fold in _splits(problem):
+        if counts:
+            relearning = counts.relearning(problem.design, key)
+            training, fold = relearning.of_moments(training, scale), relearning.of_moments(fold, scale)
+        yield training, fold
+
+
+def _splits(problem: Problem) -> Iterator[tuple[int, Moments, Moments]]:
     total, by_fold = problem.system.moments, problem.tally.summaries[Gathered].moments
-    folds = [by_fold[key].select(problem.design.layout) for key in sorted(by_fold)]
+    keys = sorted(by_fold)
+    folds = [by_fold[key].select(problem.design.layout) for key in keys]
     if scheme_of(problem.design.spec) == "forward":
-        yield from zip(accumulate(folds[:-1]), folds[1:], strict=True)
+        yield from zip(keys[1:], accumulate(folds[:-1]), folds[1:], strict=True)
         return
-    for fold in folds:
+    for key, fold in zip(keys, folds, strict=True):
         training = total - fold
         # A fold's error bound stays behind when it is subtracted, and would swamp a column that it dominates.
         if (_LARGEST_CANCELLATION * training.norms < total.norms).any():
             training = reduce(add, (other for other in folds if other is not fold))
-        yield training, fold
+        yield key, training, fold
 
 
 def _square_over(fold: Moments, whole: System, coefficients: Floats) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add, or_
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.rows import Rows
+from leastwise.design.spec import Spec
 from leastwise.estimators.folds.assignment import FOLD, FoldAssignment, check_most_folds
+from leastwise.estimators.folds.relearning import FoldCounts
 from leastwise.moments.kernel import kernel_moments
 from leastwise.moments.keyed import factorised
 from leastwise.moments.moments import GRAM_BITS, Moments
@@ -72,7 +75,7 @@ def gather(rows: Rows, precise: bool, assignment: FoldAssignment, may_hold: bool
     plan, in_place = Plan(assignment.count, precise or kernel_name() == "numpy", may_hold), None
     if isinstance(rows.reader, ArrayReader):
         in_place = partial(_in_place, rows.reader, plan, assignment)
-    found = survey(assignment.labelled(rows), partial(_block_tally, plan), plan.precise, in_place)
+    found = survey(assignment.labelled(rows), partial(_block_tally, plan, rows.reader.spec), plan.precise, in_place)
     gathered = found.summary(Gathered)
     return replace(found, moments=merged(gathered.moments.values(), add)) if gathered else found
 
@@ -129,13 +132,16 @@ def _block_moments(block: Block, folds: Integers, precise: bool) -> dict[int, Mo
     return found
 
 
-def _block_tally(plan: Plan, block: Block) -> Tally:
+def _block_tally(plan: Plan, spec: Spec, block: Block) -> Tally:
     if not len(block):
         return Tally(block.origin.census)
     folds = block.groupings[FOLD].keys
     bare = replace(block, origin=replace(block.origin, inputs={}, labels={}), groupings={})
     gathered = Gathered(plan, held=((bare, folds),), rows=len(block), width=block.columns.width)
-    return Tally(block.origin.census, summaries={Gathered: gathered.settled()})
+    summaries: dict[type, Any] = {Gathered: gathered.settled()}
+    if spec.filling and plan.folds > 1 and not spec.formula.absorbed:  # what effects leave has no gaps or levels
+        summaries[FoldCounts] = FoldCounts.of(spec, block)
+    return Tally(block.origin.census, summaries=summaries)
 
 
 def _in_place(reader: ArrayReader, plan: Plan, assignment: FoldAssignment, part: Matrices) -> tuple[int, Tally] | None:

@@ -17,6 +17,7 @@ from leastwise.design.spec import Errors, Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.folds.assignment import FOLD, assignment_for, check_least_folds, check_most_folds
+from leastwise.estimators.folds.relearning import FoldCounts, Relearning
 from leastwise.estimators.folds.scheme import scheme_of
 from leastwise.estimators.folds.section import Validation
 from leastwise.support.arrays import Floats, Integers, Mask
@@ -33,15 +34,18 @@ def validate_by_refitting(rows: Rows, whole: Estimate, fit: Callable[[Rows], Est
     plain = replace(design, spec=replace(design.spec, folds=None, errors=Errors(), smearing=False, bootstrap=None))
     labelled = replace(labelled, reader=_WithDesign(labelled.reader, plain))
     errors, lacking = HeldOutErrors(), np.zeros(len(whole.coef), bool)
+    counts = labelled.fold(partial(FoldCounts.of, design.spec), add, False) if design.spec.filling else None
     for fold in folds:
-        training, held_out = (labelled.mapped(partial(_side, fold, relation), None) for relation in (trains, eq))
+        relearning = counts.relearning(design, fold) if counts else Relearning.of({})
+        relearned = labelled.mapped(partial(relearning.of_block, design.widened.layout), None)
+        training, held_out = (relearned.mapped(partial(_side, fold, relation), None) for relation in (trains, eq))
         try:
             estimate = fit(training)
         except LeastwiseError as error:
             raise LeastwiseError(f"With one of the {len(folds):,} folds held out, the fit fails. {error}") from None
         errors += held_out.fold(partial(HeldOutErrors.of, estimate), add, True) or HeldOutErrors()
         if not whole.df_absorbed:  # with effects, the rows that need such a column go unpredicted
-            lacking |= np.isnan(estimate.coef) & ~np.isnan(whole.coef)
+            lacking |= np.isnan(estimate.coef) & ~np.isnan(whole.coef) & ~np.isin(design.columns, relearning.emptied)
     names = tuple(name for name, lacks in zip(design.names, lacking, strict=True) if lacks)
     return Validation(errors.rmse, len(folds), names, errors.unpredicted, scheme=scheme)
 

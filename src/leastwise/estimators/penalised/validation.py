@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.estimators.folds.from_moments import split_moments
 from leastwise.estimators.folds.gathering import Gathered, members
+from leastwise.estimators.folds.relearning import FoldCounts
 from leastwise.estimators.folds.scheme import held_out_count, scheme_of
 from leastwise.estimators.penalised.paths import path_of
 from leastwise.estimators.penalised.quadratic import Convention
@@ -22,12 +23,13 @@ class Folds:
         gathered, spec = problem.tally.summary(Gathered), problem.design.spec
         self.scheme = scheme_of(spec)
         self.whole: Sample
+        self._problem = problem
         if gathered and gathered.held:
             blocks, folds = zip(*gathered.held, strict=True)
             self.whole, self._folds = InMemory.of(problem.design, blocks), np.concatenate(folds)
             self.count = held_out_count(spec, len(members(self._folds)))
         else:
-            self.whole, self._problem = Summed.of(problem.system.moments), problem
+            self.whole = Summed.of(problem.system.moments)
             self.count = held_out_count(spec, len(gathered.moments)) if gathered else 1
 
     def splits(self) -> Iterator[tuple[Sample, Sample]]:
@@ -36,7 +38,12 @@ class Folds:
         if isinstance(whole, InMemory):
             for fold in np.unique(self._folds)[-self.count :]:
                 training = self._folds < fold if self.scheme == "forward" else self._folds != fold
-                yield whole.take(training), whole.take(self._folds == fold)
+                pair = whole.take(training), whole.take(self._folds == fold)
+                if counts := self._problem.tally.summary(FoldCounts):
+                    relearning = counts.relearning(self._problem.design, fold)
+                    for part in (*pair[0].parts, *pair[1].parts):
+                        relearning.rewrite(part, whole.powers)
+                yield pair
         else:
             for training, fold in split_moments(self._problem):
                 yield Summed(training, whole.powers), Summed(fold, whole.powers)
