@@ -73,3 +73,17 @@ def test_it_is_the_error_of_fitting_each_training_set(formula):
         errors += list(held["y"].to_numpy() - fit.predict(held))
     found = lw.fit(formula, frame, fill=True, pool=POOL, folds="fold").cv["rmse"]
     assert found == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "lasso", "alpha": 0.05}, {"method": "huber"}])
+def test_forward_folds_learn_from_the_earlier_rows(options):
+    frame = pl.DataFrame(table(SHAPES["rare in some sets"], 0)).with_columns(
+        day=pl.col("x").cast(int, strict=False).cast(pl.Date)
+    )
+    formula, errors = "y ~ day + z + g", []
+    for time in (2, 3):
+        fit = lw.fit(formula, frame.filter(pl.col("fold") < time), fill=True, pool=POOL, **options)
+        held = frame.filter(fold=time)
+        errors += list(held["y"].to_numpy() - fit.predict(held))
+    found = lw.fit(formula, frame, fill=True, pool=POOL, time="fold", folds=2, **options).cv["rmse"]
+    assert found == pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=1e-9)

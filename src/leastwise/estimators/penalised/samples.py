@@ -22,6 +22,7 @@ from leastwise.moments.moments import GRAM_BITS, PRECISE_RADIUS, Moments, shifte
 from leastwise.support.arrays import Floats, Integers, Mask
 
 _CHUNK_CELLS = 1 << 18
+_SQUARED_CELLS = 1 << 14
 _LARGEST_CANCELLATION = 2.0**16  # leaves 11 digits in a held-out error
 _FAR = 1 - 2.0**-6  # a column whose mean has this share of its square is centred exactly
 
@@ -256,6 +257,13 @@ class InMemory(Sample):
         return (residuals @ self.less(centre)) ** 2 @ self.shares
 
     def sums(self, columns: Integers) -> tuple[Fixed, Fixed]:
+        """A few columns at a time: they stay in the cache, and a long column does not lengthen all the others."""
+        size = max(_SQUARED_CELLS // self.rows, 1)
+        found = [self._sums(columns[start : start + size]) for start in range(0, len(columns), size)]
+        sums, squares = (Fixed.joined([each]) for each in zip(*found, strict=True))
+        return sums, squares
+
+    def _sums(self, columns: Integers) -> tuple[Fixed, Fixed]:
         found = [(weights.inner(values), weights.inner(values * values)) for values, weights in self._chunks(columns)]
         sums, squares = (reduce(add, each) for each in zip(*found, strict=True))
         return sums, squares
