@@ -107,12 +107,12 @@ class Predictions(Result):
 
         It runs in SQLite, DuckDB and PostgreSQL. Name one as `dialect` for shorter dates, and for times with a zone.
         """
-        from leastwise.output.expression import languages, prediction
+        from leastwise.output.expression import prediction, sql
 
-        return prediction.expression_for(self.estimate, languages.Sql(dialect))
+        return prediction.expression_for(self.estimate, sql.Sql(dialect))
 
     def to_excel_formula(self, cells: Mapping[str, str] | None = None) -> str:
         """The same for a spreadsheet, with #N/A for NULL: for a row of a table, or for `cells` such as {"x": "B2"}."""
-        from leastwise.output.expression import languages, prediction
+        from leastwise.output.expression import excel, prediction
 
-        return "=" + prediction.expression_for(self.estimate, languages.Excel(cells))
+        return "=" + prediction.expression_for(self.estimate, excel.Excel(cells))
