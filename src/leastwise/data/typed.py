@@ -19,8 +19,9 @@ from leastwise.data.parts import Parts, merged
 from leastwise.data.places import LeftOut, Places
 from leastwise.data.quantities import as_kind, as_numbers, without_codes
 from leastwise.data.schema import Schema, Wanted
+from leastwise.data.storage import Storage
 from leastwise.data.summaries import Summaries
-from leastwise.data.text import spelling
+from leastwise.data.text import shapes, spelling
 from leastwise.data.text.dates import DateSpelling
 from leastwise.data.text.numbers import NumberSpelling, as_plain
 from leastwise.data.text.remarks import EDGE_ROWS, Remarks
@@ -47,6 +48,7 @@ class TypedBatch:
     ranges: dict[str, Range] = field(default_factory=dict)  # of some of the numbers; NaN if one is missing
     ledger: Ledger | None = None  # of the rows that are data, unless totals are kept
     zones: dict[str, str] = field(default_factory=dict)  # of the times whose type names one
+    storage: dict[str, Storage] = field(default_factory=dict)
 
     def split(self, size: int) -> Iterator["TypedBatch"]:
         """Into batches of at most `size` rows. The first keeps the account of what was left out."""
@@ -207,6 +209,7 @@ class Converter:
             groupings={name: as_grouping(name, batch.column(name), missing) for name in wanted.groupings},
             clocks={name: _clock(name, quantities[name]) for name in wanted.as_clocks if name in quantities},
             zones={name: zone for name in quantities if (zone := getattr(batch.column(name).dtype, "time_zone", None))},
+            storage={name: self._storage(name, batch, quantities.get(name)) for name in wanted.names},
             places=places,
             not_data=not_data,
             left_out=left_out,
@@ -215,6 +218,26 @@ class Converter:
             whole=batch.whole,
             dialect=self._dialect(batch.dialect) if batch.page and batch.dialect.separator else None,
         )
+
+    def _storage(self, name: str, batch: Batch, quantity: _Quantity | None) -> Storage:
+        cells, from_file, offsets = batch.cells[name], batch.page is not None, tuple[int, ...]()
+        if self.wanted.to_predict or cells.null_count() == len(cells):
+            return Storage(from_file=from_file, codes=self._codes)
+        kind, dtype = self.schema[name].kind if quantity else None, cells.dtype
+        if quantity and quantity.spelling and quantity.text is not None:
+            spellings = [shapes.text_spelling(quantity.text, quantity.values, quantity.spelling)]
+            offsets = shapes.stated_offsets(quantity.text) if kind != "number" else ()
+        else:
+            spellings = [shapes.typed_spelling(cells, kind in ("date", "datetime"))]
+        if quantity and quantity.values.null_count() == len(cells):
+            spellings = []
+        is_text = from_file or isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+        zone = getattr(dtype, "time_zone", None) or ""
+        return Storage(tuple(spellings), is_text, from_file, dtype == pl.Float32, zone, offsets, self._codes)
+
+    @property
+    def _codes(self) -> tuple[str, ...]:
+        return tuple(missing_codes(self.options))
 
     def _dialect(self, shown: Dialect) -> Dialect:
         spellings = (column.spellings[0] for column in self.schema.values() if len(column.spellings) == 1)

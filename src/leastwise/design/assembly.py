@@ -99,6 +99,7 @@ class Assembler:
             named=self._named(batch),
             unpredictable=reasons,
             recent=self._recent(read, kept) if self.survey else {},
+            storage=read.storage if self.survey else {},
         )
         unused = ~reduce(np.logical_or, (missing.get(name or "", False) for name in (*spec.by, spec.time)), ignored)
         unused[kept] = False

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from leastwise.data.columns import Kind
 from leastwise.data.places import LeftOut
+from leastwise.data.storage import Storage
 from leastwise.design.missing_codes import Tails
 from leastwise.design.profile import Profile
 from leastwise.design.time.recent import Recent
@@ -14,7 +15,7 @@ from leastwise.support.wording import counted, listed, printable, quoted
 
 _NOTES_KEPT = 12
 
-Summary = TypeVar("Summary", Profile, Recent, Tails)
+Summary = TypeVar("Summary", Profile, Recent, Storage, Tails)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Census:
     unpredictable: dict[str, int] = field(default_factory=dict)  # new rows that the model cannot take, by reason
     profiles: dict[str, Profile] = field(default_factory=dict)
     recent: dict[str, Recent] = field(default_factory=dict)  # of the lagged columns of one series
+    storage: dict[str, Storage] = field(default_factory=dict)
 
     def range_of(self, name: str) -> tuple[float | None, float | None]:
         return self.ranges.get(name, (None, None))
@@ -71,6 +73,7 @@ class Census:
             else self.unpredictable,
             _merged(self.profiles, other.profiles),
             _merged(self.recent, other.recent),
+            _merged(self.storage, other.storage),
         )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of
+from leastwise.data.storage import Storage
 from leastwise.design.block import ONE, Block, Key
 from leastwise.design.filling import marker
 from leastwise.design.formula.expressions import Call, Chain, Name, Number
@@ -38,6 +39,7 @@ class Variable(NamedTuple):
     zone: str = ""  # its name, if the column's type has one
     repeats: bool | None = None  # whether rows share a time; None in a model saved before format 3
     recent: tuple[float, ...] = ()  # if it is lagged: its values in the periods up to the last that was fitted
+    storage: Storage | None = None  # None for an array, and in a model saved before format 3
 
     def offsets(self, times: Floats) -> Floats:
         """How many seconds its clock is ahead of UTC at each time."""

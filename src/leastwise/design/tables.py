@@ -118,7 +118,7 @@ class TableReader:
             levels = [*in_order(seen - last, census.declared.get(name, ())), *sorted(last)]
             kind, profile = census.kinds.get(name, "category"), census.profiles.get(name)
             settled = profile.settled(kind, bool(self.spec.by)) if profile else {}
-            return Variable(kind, *census.range_of(name), tuple(levels), **settled)
+            return Variable(kind, *census.range_of(name), tuple(levels), storage=census.storage.get(name), **settled)
 
         variables = {name: variable(name) for name in self.spec.formula.predictors}
         categories = [factor.column for factor in formula.factors if factor.categorical and factor.column]

@@ -114,13 +114,16 @@ def _hangs_together(estimate: Estimate) -> bool:
     )
 
 
+def _variable(entry: dict[str, Any]) -> Variable:
+    """A field that is absent takes its default."""
+    fields = plain(Variable._field_defaults) | entry
+    variable: Variable = typed([fields[key] for key in Variable._fields], Variable)
+    return variable
+
+
 def design_from(content: dict[str, Any]) -> Design:
     variables, others = (
-        {
-            typed(entry["name"], str): typed([entry[key] for key in Variable._fields if key in entry], Variable)
-            for entry in content[role]
-        }
-        for role in ("variables", "others")
+        {typed(entry["name"], str): _variable(entry) for entry in content[role]} for role in ("variables", "others")
     )
     if content["formula"] is None:
         formula = plain_formula([typed(content["response"], str)], list(variables), typed(content["intercept"], bool))

@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
 
+from leastwise.data.storage import Storage
+from leastwise.data.text.spelling import MISSING, MISSING_NUMBER
+from leastwise.design.design import Design, Variable
 from leastwise.errors import LeastwiseError
 from leastwise.support.wording import quoted
 
@@ -48,6 +51,22 @@ class Language(ABC):
 
     def number(self, value: float) -> str:
         return f"({value!r})" if value < 0 else repr(value)
+
+
+def storage_of(design: Design, name: str) -> Storage:
+    """Where the model does not say, plain cells that may be text: any other is then read as undefined."""
+    return design.variables[name].storage or Storage(is_text=not design.formula.is_positional, from_file=True)
+
+
+def gap_words(variable: Variable, storage: Storage) -> list[str]:
+    """The trimmed texts that are a gap. A code that is a number also matches by value."""
+    if variable.kind not in ("category", "boolean"):
+        words: Iterable[str] = MISSING_NUMBER
+    elif storage.from_file:
+        words = MISSING
+    else:
+        words = [""] if storage.is_text else ["", "nan", "-nan", "NaN"]
+    return [word for word in dict.fromkeys([*words, *storage.codes]) if word not in variable.levels]
 
 
 def in_quotes(text: str, mark: str = '"') -> str:
