@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 import leastwise as lw
 from leastwise.command.answers import Section, answers, section_frame, spelling
 from leastwise.command.arguments import typed
+from leastwise.command.streams import print_expression, rows_to
 from leastwise.command.terminal import long_work
 from leastwise.data.options import ReadOptions
 from leastwise.design.formula.parser import parse
@@ -151,7 +152,8 @@ def _show(given: Namespace) -> None:
 
         show_many(given, model)
     elif given.sql or given.excel:
-        print(model.to_excel_formula() if given.excel else model.to_sql(None if given.sql == "any" else given.sql))
+        dialect = None if given.sql == "any" else given.sql
+        print_expression(model.to_excel_formula() if given.excel else model.to_sql(dialect))
     else:
         print(_shown(given, model, _points(given, model), None, answers(given, model, None)))
 
@@ -174,8 +176,8 @@ def _predict(given: Namespace) -> None:
     output = None if given.output == "-" else given.output
     _check_outputs([output], (given.model, *data.paths))
     interval = given.interval or ("prediction" if given.level else None)
-    with long_work():
-        scored = model.write_predictions(data, output or sys.stdout.buffer, interval, given.level)
+    with rows_to(output) as target, long_work():
+        scored = model.write_predictions(data, target, interval, given.level)
     sys.stdout.flush()
     print(scored, file=sys.stderr)
 

@@ -1,18 +1,18 @@
 """The process around a command: its streams, signals, progress and exit status."""
 
-import io
 import os
 import signal
 import sys
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from typing import Any, TextIO, cast
 
+from leastwise.command.streams import Guarded, prepare_streams
 from leastwise.errors import LeastwiseError
 from leastwise.support import progress
-from leastwise.support.wording import SPELL_OUT, printable
+from leastwise.support.wording import printable
 
 _PATIENCE_SECONDS = 0.5
 
@@ -20,9 +20,7 @@ _PATIENCE_SECONDS = 0.5
 @contextmanager
 def as_a_process() -> Iterator[None]:
     """Turns every way that a command can end into a message and an exit status."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors=SPELL_OUT)
+    prepare_streams()
     # An orderly exit removes a half-written file.
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
         if signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
@@ -64,8 +62,10 @@ def long_work() -> Iterator[None]:
             from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
             columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-            display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            console = Console(file=sys.__stderr__)  # the bar is drawn with control codes
+            display = Progress(*columns, console=console, transient=True, redirect_stdout=False)
             bar.extend([stack.enter_context(display), display.add_task("", total=None)])
+            stack.enter_context(redirect_stderr(cast(TextIO, Guarded(sys.stderr))))  # now the display's own
         if bar:
             bar[0].tasks[0].total = total
             bar[0].update(bar[1], description=printable(activity), completed=done)
