@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from leastwise.errors import LeastwiseError
 from leastwise.output.atomic import PathLike, replacing
+from leastwise.output.latex import latex_table
 from leastwise.support.tables import NO_MATHS, Table, inert, markdown_text
-from leastwise.support.wording import for_terminal, quoted
+from leastwise.support.wording import for_terminal, printable, quoted
 
 SUFFIXES = (".tex", ".md", ".html", ".htm", ".csv", ".xlsx", ".txt")
 
@@ -48,7 +49,7 @@ class SideBySide:
         return for_terminal(self._text())
 
     def _text(self) -> str:
-        return "\n".join([self._table(hanging=True).text(), "", *self.notes]).rstrip()
+        return "\n".join([self._table(hanging=True).text(), "", *map(printable, self.notes)]).rstrip()
 
     def _repr_html_(self) -> str:
         return self.to_html()
@@ -63,7 +64,7 @@ class SideBySide:
 
     def to_latex(self) -> str:
         """A tabular for a document that has \\usepackage{booktabs}."""
-        return self._table().latex(booktabs=True, notes=self.notes)
+        return latex_table(self._table(), booktabs=True, notes=self.notes)
 
     def save(self, path: PathLike) -> None:
         """Write the table in the format that the name ends in: .tex, .md, .html, .csv, .xlsx or .txt."""

@@ -12,6 +12,7 @@ from leastwise.inference import anova, comparison, diagnostics, hypothesis, like
 from leastwise.inference.diagnostics import Diagnosis
 from leastwise.output import record, summary
 from leastwise.output.atomic import PathLike, replacing
+from leastwise.output.latex import latex_table
 from leastwise.output.plots.sample import draw_sample
 from leastwise.result.events import EventKeys
 from leastwise.result.predictions import At, Predictions
@@ -90,7 +91,7 @@ class Fit(Predictions, Questions, Reported, EventKeys):
 
     def to_latex(self, level: float | None = None) -> str:
         """The coefficient table as a LaTeX tabular."""
-        return summary.coefficient_table(self, level).latex()
+        return latex_table(summary.coefficient_table(self, level))
 
     def to_html(self, level: float | None = None) -> str:
         """The coefficient table as HTML."""
