@@ -96,7 +96,8 @@ def _errors(predict: Predictor, block: Block) -> _Errors:
 def score(estimate: Estimate, rows: Rows) -> Score:
     spec = estimate.design.spec
     interval = None if spec.weights else Interval("prediction", spec.level)  # scored rows have no weights
-    total = rows.fold(partial(_errors, Predictor(estimate, interval)), _Errors.merge, True, empty_blocks=True)
+    predict = Predictor(estimate, interval)
+    total = rows.fold(partial(_errors, predict), _Errors.merge, True, empty_blocks=True)
     if not total or not total.rows:
         raise LeastwiseError("No rows have both the response and every predictor, so there is nothing to score.")
     ratio = total.error_norm / (total.spread_norm or math.nan)
@@ -107,6 +108,12 @@ def score(estimate: Estimate, rows: Rows) -> Score:
     notes = [*census.notes, *row_notes(census), *NO_GAPS._replace(reasons=reasons).sentences(None)]
     if not total.spread_norm:
         notes.append("The response is constant in these rows, so R² is undefined.")
+    if spec.weights:
+        notes.append("The coverage is undefined: a prediction interval needs a weight, and a score is unweighted.")
+    elif predict.lacking:
+        notes.append(f"The coverage is undefined: a prediction interval needs {predict.lacking}")
+    elif not total.bounded:
+        notes.append("The coverage is undefined: none of these rows has a prediction interval.")
     if not isinstance((response := estimate.design.formula.response).expression, Name):
         notes.append(f"The errors are those of {response.label}.")
     skipped = census.skipped + unpredicted

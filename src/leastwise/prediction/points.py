@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.options import ReadOptions
+from leastwise.design.filling import MEAN_LEVEL
 from leastwise.design.formula.expressions import names_in
+from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.design.new_data import rows_to_predict, without_terms
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
@@ -40,7 +42,7 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
 
     if not isinstance(at, Mapping):
         raise LeastwiseError(f"A point is a dict of values by column, not {type(at).__name__}.")
-    variables, given = estimate.design.variables, {folded(str(name)) for name in at}
+    variables, given = estimate.design.variables, {folded(str(name)): value for name, value in at.items()}
     absorbed = [name for effect in estimate.design.formula.absorbed for name in effect]
     parts = (part for name in absorbed for part in estimate.design.spec.parts_of(name))
     of_effects = [name for part in parts for name in names_in(part.expression)]
@@ -82,6 +84,9 @@ def predict_at(estimate: Estimate, at: Mapping[str, Any], options: ReadOptions) 
         notes.append(f"A prediction interval needs {reason}")
     values |= {name: labels.levels[0] for name, labels in block.origin.labels.items() if name in variables}
     values |= {name: block.groupings[name].levels(np.arange(1))[0] for name in absorbed if name not in values}
+    for name in [name for name, level in values.items() if level == MEAN_LEVEL and folded(name) in given]:
+        asked = given[folded(name)]
+        values[name] = MISSING_LEVEL if asked is None or asked != asked or not str(asked) else str(asked)
     for name in (name for name in variables if name in at and name not in needed):
         with suppress(LeastwiseError):  # it places the point in a plot, if it can be read
             values |= held(estimate.design, {name: at[name]}, options, weighted=False)

@@ -12,7 +12,7 @@ from leastwise.estimators.penalised.finish import UNCONFIRMED
 from leastwise.estimators.penalised.selection import Curve
 from leastwise.estimators.rounding import MOST_DIGITS
 from leastwise.support.arrays import Array, Floats, Integers
-from leastwise.support.wording import Caution, counted, number
+from leastwise.support.wording import Caution, counted, number, printable
 
 _ENDS = {0.0: "ridge", 1.0: "lasso"}
 _RULES = {"min": "by the least held-out error", "1se": "by the one-standard-error rule"}
@@ -91,6 +91,8 @@ class Penalty(Section):
 
     def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
         lines = [("Penalty", f"{self.label}, {_RULES[self.rule]}" if self.rule else self.label)]
+        if free := estimate.settings.get("free"):
+            lines.append(("Not penalised", printable(", ".join(free))))
         if self.l1_ratio:
             lines.append(("Slopes kept", f"{self.nonzero(estimate):,} of {np.count_nonzero(self.path.deviations):,}"))
         return lines

@@ -54,6 +54,8 @@ def _main_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: Any
         raise LeastwiseError(f"To be plotted, a point needs a value for {quoted(absent[0])}. Add it to --at.")
     if ahead or (few_levels and through_time.is_seasonal(fit.estimate.design, sample)):
         return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, ahead=ahead)]
+    if few_levels and group and not axis:  # a new level has no place on an axis of the fitted ones
+        few_levels = all(point.values[group] in fit.estimate.design.variables[group].levels for point in at)
     if few_levels and (axis or group):
         return [partial(fitted.line_plot if axis else fitted.levels_plot, fit=fit, sample=sample, at=at)]
     return [
