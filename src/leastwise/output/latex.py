@@ -91,7 +91,7 @@ def _clusters(text: str) -> Iterator[str]:
 def _cluster(cluster: str) -> str:
     if cluster in _CHARACTERS:
         return _CHARACTERS[cluster]
-    base, *marks = unicodedata.normalize("NFD", cluster)
+    base, *marks = list(unicodedata.normalize("NFD", cluster))
     if base in _GREEK and all(mark in _MATH_ACCENTS for mark in marks):
         return f"${_accented(_GREEK[base], marks, _MATH_ACCENTS)}$"
     if base in string.ascii_letters and all(mark in _ACCENTS for mark in marks):
