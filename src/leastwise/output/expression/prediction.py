@@ -15,8 +15,13 @@ from leastwise.design.functions.gaps import coverable
 from leastwise.design.new_data import without_terms
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
+from leastwise.output.expression.excel import Excel
+from leastwise.output.expression.inputs import ALWAYS, Inputs
 from leastwise.output.expression.languages import Language
-from leastwise.output.expression.terms import ALWAYS, Monomial, Polynomial, Translator, added, constant
+from leastwise.output.expression.levels import level_conditions
+from leastwise.output.expression.operations import Operations, SheetOperations
+from leastwise.output.expression.polynomials import Monomial, Polynomial, added, constant
+from leastwise.output.expression.values import Translator
 from leastwise.prediction.needs import terms_with, unused_terms
 from leastwise.support.arrays import Mask
 
@@ -28,16 +33,17 @@ def expression_for(estimate: Estimate, language: Language) -> str:
     design, unused = estimate.design, unused_terms(estimate)
     formula = without_terms(design.formula, unused)
     covered = coverable([factor.expression for factor in (*formula.factors, *formula.offsets)])
-    translate = Translator(design, language, design.spec.filling or Filling(), covered)
+    operations = SheetOperations(language) if isinstance(language, Excel) else Operations(language)
+    translate = Translator(Inputs(design, operations, design.spec.filling or Filling()), covered)
     if design.formula.absorbed:
         raise LeastwiseError(
             f"Absorbed effects are a table, which {language.title} cannot hold. Use predict(), or fit them with C()."
         )
     coefficients = [sum(map(Fraction, parts), Fraction()) for parts in np.nan_to_num(estimate.coefficients).T.tolist()]
-    offsets = [translate.value(offset.expression, centred=True) for offset in design.formula.offsets]
+    offsets = [translate.centred(offset.expression) for offset in design.formula.offsets]
     total = _combination(translate, [Fraction()] * (not design.intercept) + coefficients, offsets, unused)
     conditions = list(_estimable(estimate, translate))
-    return translate.checked(language.cases([(language.both(conditions), total)]) if conditions else total)
+    return operations.checked(language.cases([(language.both(conditions), total)]) if conditions else total)
 
 
 def _estimable(estimate: Estimate, translate: Translator) -> Iterator[str]:
@@ -68,15 +74,19 @@ def _combination(
         first = table[tuple(design.levels_of(factor)[0] for factor in categories)]
         plain.append({monomial: first})  # what all levels share may cancel against the rest
         if categories:
-            addends.append(translate.checked(" * ".join([_lookup(translate, categories, table, first), *monomial])))
-    return translate.summed([translate.text(added(*plain)), *addends])
+            factors = [_lookup(translate, categories, table, first)]
+            if monomial:
+                largest = max(abs(value - first) for value in table.values())
+                factors.append(translate.operations.product(monomial, float(largest)))
+            addends.append(translate.operations.checked(" * ".join(factors)))
+    return translate.operations.summed([translate.algebra.text(added(*plain)), *addends])
 
 
 def _lookup(translate: Translator, categories: Categories, table: Table, less: Fraction) -> str:
     language, choices = translate.language, []
-    for cell in product(*(translate.levels(factor).items() for factor in categories)):
+    for cell in product(*(level_conditions(translate, factor).items() for factor in categories)):
         levels, conditions = zip(*cell, strict=True)
-        value = _effect(translate.filling, categories, table, levels) - less
+        value = _effect(translate.inputs.filling, categories, table, levels) - less
         choices.append((language.both(list(conditions)), language.number(float(value))))
     if len(categories) == 1 and choices[-1][0] == ALWAYS:  # after a lasso, most levels are like the rest
         choices = [choice for choice in choices[:-1] if choice[1] != choices[-1][1]] + choices[-1:]
@@ -111,4 +121,4 @@ def _columns(
             key = design.layout[position]
             parts = np.unravel_index(key.part, [factor.width for factor in numeric] or 1)
             columns = map(translate.column, numeric, map(int, parts))
-            yield categories, key.levels, reduce(translate.times, columns, constant(coefficients[position]))
+            yield categories, key.levels, reduce(translate.algebra.times, columns, constant(coefficients[position]))
