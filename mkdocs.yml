@@ -42,6 +42,7 @@ nav:
       - after-the-fit.md
       - forecasts.md
       - prediction.md
+      - exports.md
       - plots.md
       - tables.md
       - saved-models.md

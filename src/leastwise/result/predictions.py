@@ -105,11 +105,12 @@ class Predictions(Result):
     def to_sql(self, dialect: str | None = None) -> str:
         """One SQL expression for what `predict` gives: NULL for a missing input or an unseen level.
 
-        It runs in SQLite, DuckDB and PostgreSQL. Name one as `dialect` for shorter dates, and for times with a zone.
+        It runs in SQLite, DuckDB and PostgreSQL. Name one as `dialect` for a shorter one, and for a zoned clock.
         """
         from leastwise.output.expression import prediction, sql
 
-        return prediction.expression_for(self.estimate, sql.Sql(dialect))
+        language = sql.Sql(self.estimate.design, dialect)
+        return language.unless_misnamed(prediction.expression_for(self.estimate, language))
 
     def to_excel_formula(self, cells: Mapping[str, str] | None = None) -> str:
         """The same for a spreadsheet, with #N/A for NULL: for a row of a table, or for `cells` such as {"x": "B2"}."""
