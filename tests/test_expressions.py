@@ -82,12 +82,12 @@ def test_sql_is_null_wherever_predict_is_undefined(formula, engine):
     np.testing.assert_allclose(engine(fit.to_sql(), new), expected, rtol=0, atol=1e-11)
 
 
-def test_a_time_with_a_zone_is_an_instant_or_null():
+def test_a_time_with_a_zone_is_an_instant():
     data = DATA.assign(moment=DATA.moment.dt.tz_localize("Asia/Kolkata"))
     fit = lw.fit("y ~ moment", data)
     for engine, dialect in [(in_duckdb, "duckdb"), (in_sqlite, "sqlite")]:
         np.testing.assert_allclose(engine(fit.to_sql(dialect), data), fit.predict(data), rtol=0, atol=1e-11)
-        assert np.isnan(engine(fit.to_sql(), data)).all()
+        np.testing.assert_allclose(engine(fit.to_sql(), data), fit.predict(data), rtol=0, atol=1e-11)
 
 
 def test_a_wide_model_is_not_too_deep_for_sqlite():

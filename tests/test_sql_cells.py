@@ -90,7 +90,7 @@ def test_a_misnamed_column_in_sqlite_is_null_or_an_error(term, cells, options):
 @pytest.mark.parametrize(
     ("term", "cells", "more", "options"),
     [
-        ("I(x == 'a')", ["a", "b"] * 12, ["a ", "a\t", "NA", "", "c"], {}),
+        ("I(x == 'a')", ["a", "b"] * 12, ["a ", "a\u00a0", "NA", "", "c"], {}),
         ("x", ["NA", *K[1:]], ["", "n/a", "-", "NaN"], {"fill": True}),
         ("x", ["a", "b", "NA"] * 8, ["", "NULL", "c"], {"fill": True}),
         ("x", [-999, *K[1:]], ["-999.0"], {"missing": -999}),
@@ -148,6 +148,14 @@ def test_seasons_follow_the_columns_own_clock(database, cells, sql_type):
             fit.to_sql(database)
     else:
         check(database, fit, cells, fit.predict(frame(cells)), [database], sql_type=sql_type, zone="Asia/Tokyo")
+
+
+def test_a_tab_beside_a_level_is_trimmed_or_null(database):
+    fit, cells = lw.fit("y ~ I(x == 'a')", csv(["a", "b"] * 12)), ["a\t", "\ta", "-"]
+    expected = fit.predict({"x": cells})
+    check(database, fit, cells, expected, [database])
+    check(database, fit, cells, [np.nan, np.nan, expected[2]], [None])
+    assert "\t" not in fit.to_sql()  # a terminal could not show it
 
 
 def test_text_that_is_no_date_is_null(database):

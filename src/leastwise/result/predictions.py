@@ -110,7 +110,7 @@ class Predictions(Result):
         from leastwise.output.expression import prediction, sql
 
         language = sql.Sql(self.estimate.design, dialect)
-        return language.unless_misnamed(prediction.expression_for(self.estimate, language))
+        return language.guarded(prediction.expression_for(self.estimate, language))
 
     def to_excel_formula(self, cells: Mapping[str, str] | None = None) -> str:
         """The same for a spreadsheet, with #N/A for NULL: for a row of a table, or for `cells` such as {"x": "B2"}."""

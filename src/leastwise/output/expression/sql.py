@@ -1,6 +1,6 @@
 """How SQL spells what a prediction needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,16 +44,12 @@ class Sql(Language):
             cells[name] = Cell(name, variable, storage_of(design, name), self.dialect, is_open)
         return cells
 
-    def unless_misnamed(self, expression: str) -> str:
-        """SQLite reads an unknown column as the text of its name, which must not pass for a value."""
+    def guarded(self, expression: str) -> str:
+        """NULL for the rows that only a dialect could read."""
         if self.dialect:
             return expression
-        cells = (cell for cell in self._cells.values() if cell.is_open or value_of(cell.name) is not None)
-        checks = "".join(
-            f"WHEN {cell.raw} = {literal(cell.name)} THEN NULL "
-            for cell in cells
-            if cell.column in expression and not _could_hold_its_name(cell)
-        )
+        cells = (cell for cell in self._cells.values() if cell.column in expression)
+        checks = "".join(f"WHEN {doubt} THEN NULL " for cell in cells for doubt in _doubts(cell))
         return f"CASE {checks}ELSE {expression} END" if checks else expression
 
     def number(self, value: float) -> str:
@@ -88,6 +84,14 @@ class Sql(Language):
 
     def cases(self, choices: Iterable[tuple[str, str]]) -> str:
         return f"CASE {' '.join(f'WHEN {condition} THEN {value}' for condition, value in choices)} END"
+
+
+def _doubts(cell: Cell) -> Iterator[str]:
+    if (cell.is_open or value_of(cell.name) is not None) and not _could_hold_its_name(cell):
+        yield f"{cell.raw} = {literal(cell.name)}"  # SQLite reads an unknown column as the text of its name
+    if cell.is_open and cell.variable.kind == "category":  # a tab or a line end, which TRIM has left
+        for place in ("1", f"LENGTH({cell.text})"):
+            yield f"NULLIF(SUBSTR({cell.text}, {place}, 1), '') < ' '"
 
 
 def _could_hold_its_name(cell: Cell) -> bool:

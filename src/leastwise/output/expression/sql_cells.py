@@ -73,7 +73,7 @@ class Cell:
         if not self.is_open:
             return f"TRIM({self.raw})"
         if self.dialect is None:  # no function for a character is common to all three
-            return f"TRIM({self.raw}, ' \t\u00a0')"
+            return f"TRIM({self.raw}, ' \u00a0')"
         function = "CHAR" if self.dialect == "sqlite" else "CHR"
         return f"TRIM({self.raw}, ' ' || {' || '.join(f'{function}({ord(space)})' for space in _SPACES)})"
 
