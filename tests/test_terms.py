@@ -282,3 +282,9 @@ def test_a_wide_spline_is_made_a_few_rows_at_a_time(write, monkeypatch, tmp_path
     np.testing.assert_array_equal(
         pl.read_parquet(tmp_path / "scored.parquet")["x", "prediction"].to_numpy().T, [DATA.x, fit.predict(DATA)]
     )
+
+
+def test_an_infinite_value_under_a_comparison_stops_no_prediction():
+    fit = lw.fit("y ~ I(log(x) > 0)", {"x": [0.5, 0.7, 2, 3, 4], "y": [1, 2, 3, 4, 8]})
+    with pytest.warns(UserWarning, match="No prediction for 1 row"):
+        np.testing.assert_array_equal(fit.predict({"x": [0, -1, 2.0]}), [1.5, np.nan, 5])

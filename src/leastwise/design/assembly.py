@@ -117,7 +117,7 @@ class Assembler:
         )
         if not census.rows:
             return Block.empty(origin)
-        rows = replace(every_row.take(kept), strict=True)
+        rows = replace(every_row.take(kept), strict=self.known_levels is None)  # new rows are never refused
         for name in suspects:
             refuse_infinite(name, rows.columns[name].parts[0], rows.places)
         if weights is not None and spec.weighting and self.roles.with_response and not np.isfinite(weights[kept]).all():
