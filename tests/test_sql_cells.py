@@ -62,6 +62,7 @@ def test_text_that_is_no_plain_number_is_null(database):
     fit = lw.fit("y ~ x", csv(K))
     good = ["3", " 2.50 ", "-1.5e-3", "+4", ".5", "5.", "1E2"]
     bad = ["", " ", "NA", "$1,000", "1,000", "1 000", "12-15", "5-", "1.2.3", "-", ".", "1:30", "NaN", "inf", None]
+    bad += ["1e999"]
     check(database, fit, good + bad, [*fit.predict({"x": list(map(float, good))}), *[np.nan] * len(bad)])
 
 
@@ -148,6 +149,11 @@ def test_seasons_follow_the_columns_own_clock(database, cells, sql_type):
             fit.to_sql(database)
     else:
         check(database, fit, cells, fit.predict(frame(cells)), [database], sql_type=sql_type, zone="Asia/Tokyo")
+
+
+def test_a_cell_that_is_not_read_is_no_gap(database):
+    fit = lw.fit("y ~ coalesce(x, 0)", csv(K))
+    check(database, fit, ["NA", "$1,000", "inf"], [*fit.predict({"x": [0]}), np.nan, np.nan])
 
 
 def test_a_tab_beside_a_level_is_trimmed_or_null(database):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from leastwise.data.levels import value_of
 from leastwise.design.design import Design
-from leastwise.design.formula.expressions import Name, names_in
+from leastwise.design.formula.expressions import Expression, Name, names_in
 from leastwise.design.functions.gaps import coverable
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression import sql_cells
@@ -33,23 +33,33 @@ class Sql(Language):
             raise LeastwiseError(f"The dialects are {listed(DIALECTS)}, not {quoted(self.dialect)}.")
 
     @cached_property
+    def _expressions(self) -> list[Expression]:
+        return [factor.expression for factor in (*self.design.formula.factors, *self.design.formula.offsets)]
+
+    @cached_property
+    def _with_gaps(self) -> frozenset[str]:
+        return coverable(self._expressions)
+
+    @cached_property
     def _cells(self) -> dict[str, Cell]:
-        design = self.design
-        expressions = [factor.expression for factor in (*design.formula.factors, *design.formula.offsets)]
-        within_terms = {name for each in expressions if not isinstance(each, Name) for name in names_in(each)}
-        with_gaps, cells = coverable(expressions), {}
+        design, cells = self.design, {}
+        within_terms = {name for each in self._expressions if not isinstance(each, Name) for name in names_in(each)}
         for name, variable in design.variables.items():
             is_compared = variable.kind == "category" and name in within_terms
-            is_open = bool(design.spec.filling) or is_compared or name in with_gaps
+            is_open = bool(design.spec.filling) or is_compared or name in self._with_gaps
             cells[name] = Cell(name, variable, storage_of(design, name), self.dialect, is_open)
         return cells
 
     def guarded(self, expression: str) -> str:
-        """NULL for the rows that only a dialect could read."""
-        if self.dialect:
-            return expression
-        cells = (cell for cell in self._cells.values() if cell.column in expression)
-        checks = "".join(f"WHEN {doubt} THEN NULL " for cell in cells for doubt in _doubts(cell))
+        """NULL for the rows in which a cell that was not read could pass for a gap or another level."""
+        cells = [cell for cell in self._cells.values() if cell.column in expression]
+        doubts = [] if self.dialect else [doubt for cell in cells for doubt in _doubts(cell)]
+        doubts += [
+            f"NOT {cell.is_empty()} AND {_is_unread(cell)}"
+            for cell in cells
+            if cell.name in self._with_gaps and cell.variable.kind != "category"
+        ]
+        checks = "".join(f"WHEN {doubt} THEN NULL " for doubt in doubts)
         return f"CASE {checks}ELSE {expression} END" if checks else expression
 
     def number(self, value: float) -> str:
@@ -86,7 +96,14 @@ class Sql(Language):
         return f"CASE {' '.join(f'WHEN {condition} THEN {value}' for condition, value in choices)} END"
 
 
+def _is_unread(cell: Cell) -> str:
+    if cell.variable.kind == "boolean":
+        return f"NOT ({cell.has_level('False')} OR {cell.has_level('True')})"
+    return f"{cell.number(0) if cell.variable.kind == 'number' else Moment(cell).if_valid('1')} IS NULL"
+
+
 def _doubts(cell: Cell) -> Iterator[str]:
+    """What only a dialect could settle."""
     if (cell.is_open or value_of(cell.name) is not None) and not _could_hold_its_name(cell):
         yield f"{cell.raw} = {literal(cell.name)}"  # SQLite reads an unknown column as the text of its name
     if cell.is_open and cell.variable.kind == "category":  # a tab or a line end, which TRIM has left

@@ -24,7 +24,7 @@ from leastwise.support.wording import printable, quoted
 DIGITS = "0123456789"
 
 _SPACES = "\t\n\r\u00a0\u3000"
-_NUMBER = "^[[:space:]]*[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?[[:space:]]*$"
+_NUMBER = "^[[:space:]]*[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?([0-2]?[0-9]{1,2}|30[0-7]))?[[:space:]]*$"
 _MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9.]{2,})?")
 
 
@@ -112,7 +112,8 @@ class Cell:
             return f"{self.column} BETWEEN {double('-1e308')} AND {double('1e308')}"
         unsigned = f"LTRIM(LOWER(TRIM({self.raw})), '+-')"
         rest = f"LTRIM(LTRIM(TRIM({unsigned}, '{DIGITS}'), '.'), '{DIGITS}')"
-        return f"{rest} IN ('', 'e', 'e+', 'e-') AND TRIM({self.raw}, ' +-.eE') <> ''"
+        is_in_range = f"REPLACE(REPLACE({unsigned}, '+', ''), '-', '') NOT LIKE '%e___%'"
+        return f"{rest} IN ('', 'e', 'e+', 'e-') AND TRIM({self.raw}, ' +-.eE') <> '' AND {is_in_range}"
 
     def _clock(self) -> str:
         """In seconds."""

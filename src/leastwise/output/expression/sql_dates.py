@@ -33,7 +33,7 @@ class Moment:
             self.cell.refuse(self.cell.storage.spelling, "Store it as dates, or as text like 2024-01-31, and fit again")
 
     def seconds(self, since: int) -> str:
-        return self._if_valid(self._instant(since))
+        return self.if_valid(self._instant(since))
 
     def season(self, part: str) -> str:
         """By the column's own clock."""
@@ -41,19 +41,19 @@ class Moment:
         as_written = self._part(part)
         if not storage.zone and not storage.offsets:
             # An offset may then be the connection's, put there by the column's type.
-            return self._if_valid(when(f"{self._zone} = ''", as_written) if self._has_times else as_written)
+            return self.if_valid(when(f"{self._zone} = ''", as_written) if self._has_times else as_written)
         if cell.dialect is None:
             cell.refuse(
                 "times with a zone", f"For their {part}, name the database, as in --sql duckdb or to_sql('duckdb')"
             )
         if storage.zone:
-            return self._if_valid(self._in_zone(part, storage.zone))
+            return self.if_valid(self._in_zone(part, storage.zone))
         if cell.dialect == "sqlite":
-            return self._if_valid(as_written)
+            return self.if_valid(as_written)
         # A type with a zone forgets each cell's offset, which is known only if they all had the same.
         typed = "NULL" if storage.offsets[1:] else self._in_zone(part, "UTC", storage.offsets[0])
         type_name = f"LOWER(CAST({'TYPEOF' if cell.dialect == 'duckdb' else 'PG_TYPEOF'}({cell.column}) AS TEXT))"
-        return self._if_valid(f"CASE WHEN {type_name} = 'timestamp with time zone' THEN {typed} ELSE {as_written} END")
+        return self.if_valid(f"CASE WHEN {type_name} = 'timestamp with time zone' THEN {typed} ELSE {as_written} END")
 
     def _in_zone(self, part: str, zone: str, ahead: int = 0) -> str:
         cell, instant = self.cell, f"FLOOR({self._instant(-ahead)})"
@@ -90,7 +90,7 @@ class Moment:
         """Those of a time that is not there are 0."""
         return f"CAST('0' || {self._digits(start, length)} AS INTEGER)"
 
-    def _if_valid(self, value: str) -> str:
+    def if_valid(self, value: str) -> str:
         text, layout, year = self._text, self._layout, self._field(1, 4)
         month, day = self._digits(layout.month), self._digits(layout.day)
         shapes = " OR ".join(f"{text} LIKE '{pattern}'" for pattern in layout.patterns)
