@@ -125,7 +125,7 @@ def _write_cell(sheet, row, column, cell):
         sheet.write_boolean(row, column, cell)
     elif cell in ("#N/A", "#DIV/0!"):
         sheet.write_formula(row, column, "=NA()" if cell == "#N/A" else "=1/0", value="")
-    elif isinstance(cell, str | dt.date):
+    elif isinstance(cell, str | dt.date) or cell in (math.inf, -math.inf):
         sheet.write_string(row, column, str(cell))
     elif cell is not None:
         sheet.write_number(row, column, float(cell))
@@ -138,10 +138,12 @@ def in_libreoffice(queries):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         rows = [(query, row) for query in queries for row in query.rows]
-        with xlsxwriter.Workbook(folder / "book.xlsx", {"nan_inf_to_errors": True}) as book:
+        with xlsxwriter.Workbook(
+            folder / "book.xlsx", {"nan_inf_to_errors": True, "use_future_functions": True}
+        ) as book:
             sheet = book.add_worksheet()
             for k, (query, row) in enumerate(rows):
-                formula = query.expression.replace("$1", str(k + 1)).replace("IFS(", "_xlfn.IFS(")
+                formula = query.expression.replace("$1", str(k + 1))
                 sheet.write_formula(k, 0, formula, value="")  # with no value, so that it is calculated
                 for column, cell in enumerate(row, 1):
                     _write_cell(sheet, k, column, cell)

@@ -127,7 +127,7 @@ WAYS = {
     "g": {"text": Way("TEXT", awkward=WORDS)},
     "f": {
         "boolean": Way("BOOLEAN"),
-        "text": Way("TEXT", lambda f: str(f).upper(), (*GAPS, "true", " False ", "1", "maybe"), "TRUE".__eq__),
+        "text": Way("TEXT", lambda f: str(f).upper(), (*GAPS, "true", " False ", "maybe"), "TRUE".__eq__),
     },
 }
 VALUES = {
@@ -149,7 +149,7 @@ TERMS = {
     "I(d < '2025-01-01'); is.na(d)",
     "t": "t; hour(t); weekday(t); I(hour(t)/weekday(t)); C(hour(t)); C(t); I(t >= '2024-03-10')",
     "g": "g; C(g, missing=True); I(g == 'a'); I(g != 'a'); is.na(g); I(g in ('a', 'b c'))",
-    "f": "f; I(not f); I(2*f)",
+    "f": "f; I(not f); I(2*f); is.na(f)",
     "xn": "x:n; pmin(x, n/10); pmax(x, n/10, na.rm=TRUE); I(x > 5 | n > 35); I(x/n); I(!is.na(x + n))",
     "xg": "x*g; ifelse(g == 'a', x, 0); I(x > 5 and g != 'a')",
     "fg": "f*g",
@@ -164,6 +164,7 @@ class Case(NamedTuple):
     ways: dict[str, Way]
     rows: list[tuple]  # the fitted ones come first
     path: Path | None
+    codes: list[str] | None
     zone: str
     predictions: dict[int, float]  # by row, made when first needed, since refusals are slow
 
@@ -184,7 +185,7 @@ def predict_rows(case, rows):
     """NaN for a row that is refused. Fitted rows enclose the others, which might be taken for notes or a footer."""
     usual = case.rows[:4]
     try:
-        return case.fit.predict(held(case.ways, [*usual, *rows, *usual], case.path))[4:-4].tolist()
+        return case.fit.predict(held(case.ways, [*usual, *rows, *usual], case.path), missing=case.codes)[4:-4].tolist()
     except lw.LeastwiseError:
         halves = (rows[: len(rows) // 2], rows[len(rows) // 2 :]) if rows[1:] else ()
         return [value for half in halves for value in predict_rows(case, half)] or [math.nan]
@@ -213,7 +214,7 @@ def random_case(seed, folder):
         return None
     zone = pick.choice(ZONES)
     title = f"seed {seed}: {formula} {options or ''} from a {'file' if path else 'frame'} of {styles} in {zone}"
-    return Case(title, fit, ways, fitted + awkward, path, zone, {})
+    return Case(title, fit, ways, fitted + awkward, path, options.get("missing"), zone, {})
 
 
 @pytest.fixture(scope="module")

@@ -116,4 +116,5 @@ class Predictions(Result):
         """The same for a spreadsheet, with #N/A for NULL: for a row of a table, or for `cells` such as {"x": "B2"}."""
         from leastwise.output.expression import excel, prediction
 
-        return "=" + prediction.expression_for(self.estimate, excel.Excel(cells))
+        sheet = excel.Excel(self.estimate.design, cells)
+        return sheet.formula(prediction.expression_for(self.estimate, sheet))
