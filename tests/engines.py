@@ -3,6 +3,7 @@
 Each engine takes a list of queries, and gives for each a value for every row, or the message that stopped it.
 """
 
+import atexit
 import datetime as dt
 import math
 import os
@@ -10,7 +11,8 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,45 +79,52 @@ def in_duckdb(queries):
                 yield str(error)
 
 
-@contextmanager
+@cache
 def _postgresql():
     """A throwaway server that listens only on a socket in its own folder. Gives the command for its client."""
     path = os.pathsep.join([*map(str, Path("/usr/lib/postgresql").glob("*/bin")), *os.get_exec_path()])
     initdb, control, client = programs = [shutil.which(name, path=path) for name in ("initdb", "pg_ctl", "psql")]
     if not all(programs):
         pytest.skip("PostgreSQL is not installed")
-    with tempfile.TemporaryDirectory() as folder:
-        user = "nobody" if os.name == "posix" and os.geteuid() == 0 else None  # it will not run as root
-        if user:
-            shutil.chown(folder, user)
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    user = "nobody" if os.name == "posix" and os.geteuid() == 0 else None  # it will not run as root
+    if user:
+        shutil.chown(folder, user)
 
-        def run(*line, check=True):
-            subprocess.run([*line, "-D", "data"], user=user, cwd=folder, check=check, capture_output=True, timeout=60)
+    def run(*line):
+        subprocess.run([*line, "-D", "data"], user=user, cwd=folder, check=True, capture_output=True, timeout=60)
 
-        run(initdb, "--no-sync", "--no-locale", "--encoding=UTF8", "--auth=trust", "--username=tester")
-        try:
-            options = f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off -c jit=off"
-            run(control, "start", "--log=log", "-o", options)
-            yield [client, "-XqAt", "-h", folder, "-p", "5432", "-U", "tester", "-d", "postgres"]
-        finally:
-            run(control, "stop", "--mode=immediate", check=False)
+    run(initdb, "--no-sync", "--no-locale", "--encoding=UTF8", "--auth=trust", "--username=tester")
+    run(control, "start", "--log=log", "-o", f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off -c jit=off")
+    atexit.register(run, control, "stop", "--mode=immediate")
+    return [client, "-XqAt", "-h", folder, "-p", "5432", "-U", "tester", "-d", "postgres"]
 
 
 def in_postgresql(queries):
     script = "".join(f"{_script(query)}\n\\warn <end>\n" for query in queries)
-    with _postgresql() as client:
-        printed = subprocess.run(
-            client,
-            input="SET client_min_messages = error;\n" + script,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={"PGCLIENTENCODING": "UTF8"},  # and none of the user's, which could name another server
-            encoding="utf-8",
-            check=True,
-            timeout=600,
-        ).stdout
-    for answer in printed.split("<end>\n")[:-1]:
-        yield answer if "ERROR" in answer else _values(line or None for line in answer.splitlines())
+    printed = subprocess.run(
+        _postgresql(),
+        input="SET client_min_messages = error;\n" + script,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={"PGCLIENTENCODING": "UTF8"},  # and none of the user's, which could name another server
+        encoding="utf-8",
+        check=True,
+        timeout=600,
+    ).stdout
+    for text in printed.split("<end>\n")[:-1]:
+        yield text if "ERROR" in text else _values(line or None for line in text.splitlines())
+
+
+DATABASES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgresql": in_postgresql}
+
+
+def answer(database, query):
+    """Of one query, which must not stop."""
+    (found,) = DATABASES[database]([query])
+    assert not isinstance(found, str), found
+    return found
 
 
 def _write_cell(sheet, row, column, cell):

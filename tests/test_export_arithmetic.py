@@ -1,18 +1,9 @@
 """Exported arithmetic decides, overflows and keeps its digits as predict() does."""
 
-import io
-import os
-import shutil
-import sqlite3
-import subprocess
-import tempfile
-from contextlib import closing
-from pathlib import Path
-
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from engines import DATABASES, Query, answer
 
 import leastwise as lw
 
@@ -33,52 +24,14 @@ AWKWARD = [0, -1, -2.5, 1190, -1190, 700, 702, 730, 1e200, -1e200, 1e-200, np.na
 NEW = DATA.assign(x=np.resize(AWKWARD, 100), z=np.resize([0, 1, 1e-200, 1e200, -3, np.nan, 0.5], 100))
 
 
-def in_sqlite(fit, table):
-    with closing(sqlite3.connect(":memory:")) as database:
-        table.assign(t=table.t.astype(str)).to_sql("d", database)
-        return np.array(database.execute(f"SELECT {fit.to_sql('sqlite')} FROM d").fetchall(), float)[:, 0]
-
-
-def in_duckdb(fit, table):
-    with duckdb.connect() as database:
-        database.register("d", table)
-        return np.array(database.sql(f"SELECT {fit.to_sql('duckdb')} FROM d").fetchall(), float)[:, 0]
-
-
-@pytest.fixture(scope="module")
-def in_postgresql():
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    if not found:
-        pytest.skip("PostgreSQL is not installed")
-    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
-
-    def call(program, *arguments, script=None):
-        command = [found[-1].with_name(program), *arguments]
-        done = subprocess.run(command, input=script, user=user, cwd=folder, capture_output=True, text=True, check=False)
-        assert not done.returncode, done.stderr
-        return done.stdout
-
-    def run(fit, table):
-        script = (
-            "CREATE TEMP TABLE d (k int, p float8, x float8, z float8, t timestamp, y float8);\n"
-            f"COPY d FROM STDIN CSV;\n{table.to_csv(header=False)}\\.\n"
-            f"SELECT {fit.to_sql('postgresql')} FROM d ORDER BY k;"
-        )
-        options = "-XqAt", "-vON_ERROR_STOP=1", "-Pnull=nan"
-        return np.loadtxt(io.StringIO(call("psql", *options, "-h", folder, "postgres", script=script)))
-
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        call("initdb", "-N", "data")
-        call("pg_ctl", "-D", "data", "-l", "log", "-o", f"-k {folder} -h '' -c jit=off", "start")
-        yield run
-        call("pg_ctl", "-D", "data", "-m", "immediate", "stop")
-
-
-@pytest.fixture(params=["sqlite", "duckdb", "postgresql"])
+@pytest.fixture(params=DATABASES)
 def engine(request):
-    return {"sqlite": in_sqlite, "duckdb": in_duckdb}.get(request.param) or request.getfixturevalue("in_postgresql")
+    def run(fit, table):
+        types = dict.fromkeys("pxz", "DOUBLE PRECISION") | {"t": "TIMESTAMP"}
+        rows = table[list(types)].astype(object).where(table.notna(), None).to_numpy().tolist()
+        return answer(request.param, Query(fit.to_sql(request.param), types, rows))
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -104,6 +57,7 @@ def test_fitted_rows_get_what_predict_gives(engine, terms):
 @pytest.mark.parametrize(
     "terms",
     [
+        "x + z",
         "exp(-x)",
         "exp(x):exp(-z)",
         "coalesce(x^2 * z, 1)",
@@ -131,11 +85,11 @@ def test_a_tie_that_rounding_decides_is_null(engine):
 
 
 @pytest.mark.parametrize("options", [{}, {"fill": True, "pool": 5}])
-@pytest.mark.parametrize("term", ["month(t)", "C(x > 1)", "cut(x, c(1, 2, 3))"])
-def test_worked_out_categories_with_gaps(term, options):
+@pytest.mark.parametrize("term", ["month(t)", "month(t) + C(t, missing=True)", "C(x > 1)", "cut(x, c(1, 2, 3))"])
+def test_worked_out_categories_with_gaps(engine, term, options):
     data = DATA.assign(x=DATA.x.mask(K % 7 == 0), t=DATA.t.mask(K % 9 == 0))
     fit = lw.fit(f"y ~ {term}", data, **options)
-    np.testing.assert_allclose(in_duckdb(fit, data), fit.predict(data), atol=1e-12)
+    np.testing.assert_allclose(engine(fit, data), fit.predict(data), atol=1e-12)
 
 
 def test_levels_that_differ_by_rounding_are_refused():

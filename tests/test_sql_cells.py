@@ -1,23 +1,17 @@
-"""SQL reads a cell as `predict` does, or gives NULL, or is refused. PostgreSQL runs if LEASTWISE_TEST_PSQL names it."""
+"""SQL reads a cell as `predict` does, or gives NULL, or is refused."""
 
 import io
-import os
-import shlex
-import sqlite3
-import subprocess
-from contextlib import closing
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from engines import DATABASES, Query, answer
 
 import leastwise as lw
 
 pytestmark = pytest.mark.filterwarnings("ignore:No prediction")
 
-PSQL = shlex.split(os.environ.get("LEASTWISE_TEST_PSQL", ""))  # a command that connects to a scratch database
 K = np.arange(24)
 Y = np.random.default_rng(0).normal(size=24)
 TIMES = pd.Series(pd.Timestamp("2023-12-25 01:30") + pd.to_timedelta(K * 16 * 86_400 + K % 3 * 39_600.25, "s"))
@@ -25,21 +19,11 @@ PARIS = TIMES.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
 
 
 def run(database, expression, cells, sql_type="TEXT", zone="America/Los_Angeles", name="x"):
-    values = ("NULL" if cell is None else "'" + str(cell).replace("'", "''") + "'" for cell in cells)
-    rows = ", ".join(f"({k}, {value})" for k, value in enumerate(values))
-    setup = f'CREATE TEMPORARY TABLE t (k INTEGER, "{name}" {sql_type}); INSERT INTO t VALUES {rows};'
-    query, in_zone = f"SELECT {expression} FROM t ORDER BY k", f"SET TimeZone = '{zone}';"
-    if database == "postgresql":
-        command = [*PSQL, "-XqAt", "-P", "null=nan", "-v", "ON_ERROR_STOP=1"]
-        done = subprocess.run(command, input=in_zone + setup + query, text=True, capture_output=True, check=False)
-        assert not done.returncode, done.stderr[:300]
-        return np.array(done.stdout.split(), float)
-    with closing(sqlite3.connect(":memory:") if database == "sqlite" else duckdb.connect()) as connection:
-        connection.executescript(setup) if database == "sqlite" else connection.execute(in_zone + setup)
-        return np.array(connection.execute(query).fetchall(), float)[:, 0]
+    rows = [(None if cell is None else str(cell),) for cell in cells]
+    return answer(database, Query(expression, {name: sql_type}, rows, zone))
 
 
-@pytest.fixture(params=["sqlite", "duckdb", *["postgresql"] * bool(PSQL)])
+@pytest.fixture(params=DATABASES)
 def database(request):
     return request.param
 
@@ -84,7 +68,7 @@ def test_nan_and_infinities_are_null(database, term):
 def test_a_misnamed_column_in_sqlite_is_null_or_an_error(term, cells, options):
     fit = lw.fit(f"y ~ {term}", csv(cells), **options)
     assert np.isnan(run("sqlite", fit.to_sql(), cells, name="other")).all()
-    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+    with pytest.raises(AssertionError, match="no such column"):
         run("sqlite", fit.to_sql("sqlite"), cells, name="other")
 
 

@@ -28,7 +28,7 @@ from leastwise.design.functions.conditions import literal_number
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression import shapes
 from leastwise.output.expression.inputs import Inputs
-from leastwise.output.expression.languages import Language
+from leastwise.output.expression.languages import Language, storage_of
 from leastwise.output.expression.operations import INFINITY, Bounded, Operations, Ordinary, Whole
 from leastwise.output.expression.polynomials import Algebra, Polynomial, Ratio, added, alone, constant, scaled
 from leastwise.support.arrays import Floats
@@ -37,6 +37,7 @@ from leastwise.support.wording import printable
 DOUBT = 4e-15  # how far several roundings may move a value, relative to its size
 
 _SIGNS = {"==": "=", "!=": "<>"}
+_MIRRORED = str.maketrans("<>", "><")
 
 
 @dataclass(frozen=True)
@@ -283,7 +284,24 @@ class Translator:
             )
         if words:
             return self.inputs.equals(words[0], literals[0], sign == "==")
-        return self._ordered(self._as_number(left, right), sign, self._as_number(right, left))
+        left, right = self._as_number(left, right), self._as_number(right, left)
+        for column, other, facing in ((left, right, sign), (right, left, sign.translate(_MIRRORED))):
+            if self._is_single(column) and (value := shapes.literal(other)) is not None and abs(value) < 3e38:
+                return self._ordered_as_singles(column, facing, float(value))
+        return self._ordered(left, sign, right)
+
+    def _is_single(self, side: Expression) -> bool:
+        return isinstance(side, Name) and not side.lag and storage_of(self.design, side.name).is_single
+
+    def _ordered_as_singles(self, column: Expression, sign: str, value: float) -> str:
+        """0.1 means the nearest 32-bit float, so any double that rounds to that is equal to it."""
+        nearest = np.float32(value)
+        neighbours = np.nextafter(nearest, np.array([-np.inf, np.inf], np.float32)).tolist()
+        low, high = (Number(repr((float(nearest) + neighbour) / 2)) for neighbour in neighbours)
+        if sign not in ("==", "!="):
+            return self._ordered(column, sign, low if sign in ("<", ">=") else high)
+        is_equal = self._joined("and", [self._ordered(column, ">", low), self._ordered(column, "<", high)])
+        return is_equal if sign == "==" else f"(1 - {is_equal})"
 
     def _ordered(self, left: Expression, sign: str, right: Expression) -> str:
         margin, names = self.margin(left, right), (*tree.names_in(left), *tree.names_in(right))
