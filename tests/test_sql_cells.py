@@ -175,3 +175,14 @@ def test_a_released_model_has_no_record_of_storage_and_still_exports():
     fit = lw.load(min((Path(__file__).parent / "saved").glob("version-1*.json")))
     assert not any(variable.storage for variable in fit.estimate.design.variables.values())
     assert "CASE WHEN" in fit.to_sql()
+
+
+def test_a_word_among_truths_is_no_new_level(database):
+    fit = lw.fit("y ~ x", csv(["TRUE", "FALSE"] * 12), pool=2)
+    check(database, fit, ["true", "maybe"], [*fit.predict({"x": [True]}), np.nan])
+
+
+def test_a_filled_time_has_the_hour_that_predict_gives_it(database):
+    cells = [*TIMES[:-1].dt.strftime("%Y-%m-%d %H:%M:%S+05:30"), None]
+    fit = lw.fit("y ~ I(hour(x) + 1)", csv(cells), fill=True)
+    check(database, fit, cells, fit.predict(csv(cells)), [database])

@@ -29,14 +29,14 @@ def filled(batch: TypedBatch, filling: Filling, kinds: Mapping[str, Kind]) -> Ty
         numbers[name] = Numbers(parts, max(numbers[name].rounding, DOUBLE_ROUNDING))
         ranges.pop(name, None)
         if name in clocks:
-            clocks[name] = np.where(gaps, _clock(mean * SECONDS[kinds[name]], batch.zones.get(name)), clocks[name])
+            clocks[name] = np.where(gaps, clock_at(mean * SECONDS[kinds[name]], batch.zones.get(name)), clocks[name])
     for name in filling.with_missing_level:
         if name in labels and labels[name].codes.min(initial=0) < 0:
             labels[name] = with_missing_level(labels[name])
     return replace(batch, numbers=numbers, labels=labels, clocks=clocks, ranges=ranges)
 
 
-def _clock(seconds: float, zone: str | None) -> Array:
+def clock_at(seconds: float, zone: str | None) -> Array:
     times = np.array([seconds])
     return np.floor(times + (zone_offsets(zone, times) if zone else 0)).astype("M8[s]")
 

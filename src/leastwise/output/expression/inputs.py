@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-import numpy as np
-
 from leastwise.data.levels import level_of
 from leastwise.design.design import Design
+from leastwise.design.filled import clock_at
 from leastwise.design.filling import Filling
 from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.design.functions import seasons
@@ -69,6 +68,5 @@ class Inputs:
         if (mean := self.filling.means.get(name)) is None:
             return part
         variable = self.design.variables[name]
-        times = np.array([mean * SECONDS[variable.kind]])
-        (usual,) = seasons.part_of(function, np.floor(times + variable.offsets(times)).astype("M8[s]"))
+        (usual,) = seasons.part_of(function, clock_at(mean * SECONDS[variable.kind], variable.zone))
         return language.either(self.is_empty(name), str(int(usual)), part)

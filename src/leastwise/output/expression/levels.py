@@ -30,6 +30,11 @@ def level_conditions(translate: Translator, factor: Factor) -> dict[str, str]:
     if name in filling.pooled:
         rest = OTHER_LEVEL if conditions.pop(OTHER_LEVEL, None) else MEAN_LEVEL
         conditions[rest] = ALWAYS if takes_gaps else f"NOT({is_gap})"
+        if translate.design.variables[name].kind == "boolean":  # any other word is a fault, not a new level
+            readable = [translate.language.has_level(name, level) for level in ("False", "True")]
+            if takes_gaps:
+                readable.append(is_gap)
+            conditions[rest] = f"NOT({translate.language.both([f'NOT({each})' for each in readable])})"
     elif name in filling.with_missing_level and MISSING_LEVEL not in conditions:
         conditions[MEAN_LEVEL] = is_gap
     return conditions
