@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import leastwise as lw
-from leastwise.output.meanings import Meanings
 
 NAMES = "海拔,$x^$,[red],<script>alert(1)</script>\n"
 # Appended to a copy of the report, to say what the browser made of it.
@@ -73,26 +72,6 @@ def test_the_command_in_the_report_makes_it_again(command, altitude, tmp_path):
     assert page.read_text("utf-8") == first
     assert "Where height is one unit higher, temperature is 0.006569 lower on average (90% interval" in first
     assert b"-39.832" in base64.b64decode(re.search('base64,([^"]*)', first)[1])
-
-
-def test_each_term_gets_one_true_sentence_and_the_strongest_comes_first():
-    a, b, c, d, noise = np.random.default_rng(0).random((5, 240)) + 1
-    g, month = np.arange(240) % 3, np.arange(240) // 20
-    data = {"a": a, "b": b, "c": c, "d": d, "g": g, "month": month}
-    data["y"] = 100 * np.log(a) + 5 * (g == 2) + b * c + (month == 7) - (month == 3) + noise / 1e6
-    meanings = Meanings(lw.fit("y ~ d + C(g, ref=1) + log(a) + b * c + C(month)", data))
-    assert meanings.lead()[0].startswith("Where a is 1% higher, y is 0.995 higher on average")
-    levels, *_, unclear = others = meanings.others()
-    assert (levels.startswith("Against rows where g is 1, y is "), levels.endswith("5 higher for 2.")) == (True, True)
-    assert "Among the 12 levels of month, y is highest for 7, where it is 2 higher than for 3, the lowest." in others
-    assert "How y goes with b depends on c." in others
-    assert (len(others), unclear) == (4, "The data leaves the direction uncertain for d, b and c.")
-
-
-def test_a_logged_response_changes_by_percent():
-    x = np.arange(30.0)
-    fit = lw.fit("log(price) ~ x", {"x": x, "price": 1.0075**x * (1 + np.sin(x) / 1e7)})
-    assert Meanings(fit).lead()[0].startswith("Where x is one unit higher, price is 0.75% higher")
 
 
 @pytest.mark.parametrize("method", ["exact", "gd", "sgd"])

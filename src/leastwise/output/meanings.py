@@ -12,6 +12,7 @@ import numpy as np
 from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import Call, Name, adoption_in, is_condition, names_in
 from leastwise.design.formula.terms import Term, label_of
+from leastwise.design.rows import Rows
 from leastwise.estimators.folds.section import Validation
 from leastwise.inference.events.staggered import Events
 from leastwise.inference.result import Result
@@ -43,6 +44,7 @@ class Effect:
 @dataclass(frozen=True)
 class Meanings:
     fit: Result
+    rows: Rows  # the fitted ones
 
     @property
     def design(self) -> Design:

@@ -15,6 +15,7 @@ import jinja2
 from matplotlib.axes import Axes
 
 from leastwise.data.options import ReadOptions
+from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.diagnostics import Diagnosis
@@ -67,8 +68,10 @@ def page(title: str, lead: Sequence[str], cautions: Sequence[str], sections: Seq
     )
 
 
-def report_html(fit: Result, sample: Sample, diagnosis: Diagnosis | None, points: Sequence[Point], command: str) -> str:
-    meanings = Meanings(fit)
+def report_html(
+    fit: Result, rows: Rows, sample: Sample, diagnosis: Diagnosis | None, points: Sequence[Point], command: str
+) -> str:
+    meanings = Meanings(fit, rows)
     sections = [
         Section("", panels=figures.fit_panels(fit, sample, points)),
         Section("What else the fit shows" if meanings.others() else "", meanings.others(), meanings.proviso()),

@@ -245,4 +245,6 @@ class Fit(Predictions, Questions, Reported, EventKeys):
         with replacing(path, (*self._inputs, *rows.paths)) as file:
             diagnosis = diagnostics.diagnose(self.estimate, rows) if self.estimate.offers("diagnostics") else None
             command = command or command_for(self, data_path, os.fspath(path), points, options)
-            file.write(report_html(self, draw_sample(self.estimate, rows, seed), diagnosis, points, command).encode())
+            file.write(
+                report_html(self, rows, draw_sample(self.estimate, rows, seed), diagnosis, points, command).encode()
+            )
