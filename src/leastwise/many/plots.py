@@ -1,6 +1,6 @@
 """Small multiples of fits by group, and coefficients over time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice, pairwise
 from typing import Any
@@ -52,6 +52,23 @@ def group_panels(
     seed: int,
 ) -> tuple[list[Panel], tuple[str, ...]]:
     """With the files that were read. Each response takes a pass."""
+    return forecast_panels(members, chosen, caption, data, options, seed, {})
+
+
+def forecast_panels(
+    members: Members,
+    chosen: Sequence[tuple[int, GroupFits, Fit]],
+    caption: str,
+    data: Any,
+    options: ReadOptions,
+    seed: int,
+    forecasts: Mapping[int, pl.DataFrame],
+) -> tuple[list[Panel], tuple[str, ...]]:
+    """As `group_panels`, with each chosen fit followed by its forecast. A fit with none is drawn alone.
+
+    `forecasts` has each member's frame: pass `questions.forecasts(members, steps, hold, None, options).answers`.
+    `Fits.save_plot` and `Fits.report` call this with the `chosen` and `caption` that they give `group_panels`.
+    """
     labels = members.labels
     samples, paths = dict[tuple[int, str], Sample](), tuple[str, ...]()
     for grouped, rows in members.observed(data, options):
@@ -63,7 +80,9 @@ def group_panels(
         title = labels.title(group) if labels else grouped.design.response
         if (group, grouped.design.response) not in samples:
             raise LeastwiseError(f"The data has no complete rows to draw for {title}. Give the data that was fitted.")
-        draw = fit_panels(fit, samples[group, grouped.design.response], ())[0]
+        position = [each is grouped for each in members.responses].index(True)
+        ahead = forecasts.get(group * len(members.responses) + position, 0)
+        draw = fit_panels(fit, samples[group, grouped.design.response], (), ahead)[0]
         has_levels = any(variable.levels for variable in grouped.design.variables.values())
         is_last = len(panels) == len(chosen) - 1
         panels.append(partial(_small, draw, title, "" if panels else caption, has_levels or is_last))

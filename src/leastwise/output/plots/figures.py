@@ -44,16 +44,28 @@ def fit_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: Any =
     return panels + (path.path_panels(fit) if fit.estimate.section(Penalty) else [])
 
 
+def forecast_panel(fit: Result, sample: Sample, at: Sequence[Point], ahead: through_time.Columns) -> Panel:
+    axis, group = axis_and_group(fit.estimate.design)
+    if axis != time_column(fit.estimate.design):
+        return partial(through_time.series_plot, fit=fit, sample=sample, ahead=ahead)
+    _check_placed(at, axis, group)
+    return partial(through_time.time_plot, fit=fit, sample=sample, at=at, ahead=ahead)
+
+
+def _check_placed(at: Sequence[Point], *names: str | None) -> None:
+    if absent := [name for name in names if name and any(name not in point.values for point in at)]:
+        raise LeastwiseError(f"To be plotted, a point needs a value for {quoted(absent[0])}. Add it to --at.")
+
+
 def _main_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: Any) -> list[Panel]:
+    if ahead := through_time.forecast_columns(fit, forecast):
+        return [forecast_panel(fit, sample, at, ahead)]
     axis, group = axis_and_group(fit.estimate.design)
     few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= limits.PLOTTED_LEVELS
-    if (ahead := through_time.forecast_columns(fit, forecast)) and axis != time_column(fit.estimate.design):
-        return [partial(through_time.series_plot, fit=fit, sample=sample, ahead=ahead)]
-    axes = [name for name in (axis, group) if name and (ahead or few_levels)]
-    if absent := [name for name in axes if any(name not in point.values for point in at)]:
-        raise LeastwiseError(f"To be plotted, a point needs a value for {quoted(absent[0])}. Add it to --at.")
-    if ahead or (few_levels and through_time.is_seasonal(fit.estimate.design, sample)):
-        return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, ahead=ahead)]
+    if few_levels:
+        _check_placed(at, axis, group)
+    if few_levels and through_time.is_seasonal(fit.estimate.design, sample):
+        return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, ahead={})]
     if few_levels and group and not axis:  # a new level has no place on an axis of the fitted ones
         few_levels = all(point.values[group] in fit.estimate.design.variables[group].levels for point in at)
     if few_levels and (axis or group):
