@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from leastwise.design.formula.expressions import Call, Name, adoption_in, is_con
 from leastwise.design.formula.terms import Term, label_of
 from leastwise.design.rows import Rows
 from leastwise.estimators.folds.section import Validation
+from leastwise.inference.after.answer import Answer
 from leastwise.inference.events.staggered import Events
 from leastwise.inference.result import Result
 from leastwise.support.arrays import Floats
@@ -49,6 +51,12 @@ class Meanings:
     @property
     def design(self) -> Design:
         return self.fit.estimate.design
+
+    def title(self) -> str:
+        return printable(f"{self._subject} and {listed(self.design.formula.predictors, 2)}")[:70]
+
+    def of_answers(self, answers: Sequence[Answer]) -> list[str]:
+        return [printable(f"The table gives each {answer.heading}.") for answer in answers[:3]]
 
     def lead(self) -> list[str]:
         """The main finding, and how well the model fits."""
