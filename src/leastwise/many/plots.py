@@ -104,7 +104,7 @@ def _merged(a: dict[int, Sample], b: dict[int, Sample]) -> dict[int, Sample]:
 
 def _small(draw: Panel, title: str, caption: str, keeps_legend: bool, ax: Axes) -> None:
     draw(ax)
-    style.as_typed(ax.set_title(style.shortened(title, 44), loc="left", fontsize=11, pad=18 if ax.texts else 8))
+    style.set_title(ax, title)
     if caption:
         ax.get_figure().supxlabel(caption, fontsize=9, color=style.GREY)  # type: ignore[union-attr]
     if (legend := ax.get_legend()) and not keeps_legend:

@@ -1,6 +1,6 @@
 """The table that answers a question, with its notes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from leastwise.design.design import Variable
@@ -14,3 +14,4 @@ class Answer:
     columns: dict[str, list[Any]]
     notes: tuple[str, ...] = ()  # a Caution is a warning too, in Python
     units: Variable | None = None  # the input that the estimates are values of, if they are
+    cells: dict[str, list[str]] = field(default_factory=dict)  # for means: by category, the level of each row

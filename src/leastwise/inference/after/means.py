@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
 from typing import Any
@@ -15,8 +16,10 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.after.linear import Combinations, as_lists, inferred, undefined_notes
+from leastwise.prediction.back import BackTransform
 from leastwise.prediction.grid import Grid, Settings, categories, grid
 from leastwise.prediction.nesting import Cell, Nesting
+from leastwise.prediction.predictor import centre_of
 from leastwise.prediction.settings import check_free, held_notes, input_named, range_notes, setting_text
 from leastwise.prediction.weighted import check_totals, check_weighted, weighted_grid
 from leastwise.support import limits, studentized_range
@@ -49,6 +52,22 @@ def term_names(design: Design, term: Names, by: Names) -> tuple[list[str], list[
     return own, within
 
 
+def ratio_rate(design: Design) -> float | None:
+    """For a logged column, whose ratios are exp(rate × difference). With a shift, as in log(y + 1), they are not."""
+    back = BackTransform.of(design.spec)
+    if back is None or [step.operation for step in back.curve] not in (["log"], ["log2"], ["log10"]):
+        return None
+    inside = back.steps[back.steps.index(back.curve[0]) :]
+    return None if any(step.operation == "+" for step in inside) else back.rate
+
+
+def ratios(rate: float, differences: Floats) -> Floats:
+    """From the rows of estimates, low ends and high ends."""
+    with np.errstate(over="ignore"):
+        found = np.exp(rate * differences[[0, 1, 2] if rate > 0 else [0, 2, 1]])
+    return np.where(np.isinf(found), np.nan, found)
+
+
 class Means:
     def __init__(
         self, estimate: Estimate, term: Names, by: Names, hold: Settings, level: float, weighted: bool = False
@@ -79,6 +98,7 @@ class Means:
             raise LeastwiseError(f"That makes too many means; the limit is {limits.MEANS:,}. Use fewer levels.")
         if not cells:
             raise LeastwiseError("No row has the levels that are held. Hold others.")
+        self.cells = {name: [cell[name] for cell in cells] for name in (*self.names, *self.by)}
         self.levels = [":".join(cell[name] for name in self.names) for cell in cells]
         self.within = [":".join(cell[name] for name in self.by) for cell in cells]
         families = groupby(cells, lambda cell: [cell[name] for name in self.by])
@@ -107,10 +127,18 @@ class Means:
         if estimate.design.formula.absorbed:
             values = stderr = np.full(len(values), np.nan)
             notes = [Caution("With absorbed effects the means are undefined, and only their contrasts are known.")]
-        columns = as_lists(inferred(estimate, values, stderr, self.level, found.degrees))
+        columns = inferred(estimate, values, stderr, self.level, found.degrees)
         del columns["t"], columns["p"]
+        if back := BackTransform.of(estimate.design.spec):
+            names = [f"{back.column}_{statistic}" for statistic in (centre_of(estimate), "low", "high")]
+            columns |= zip(names, back(_intervals(columns)), strict=True)
+            if estimate.smearing:
+                columns[f"{back.column}_mean"] = back.mean(values, estimate.smearing)
+            if not estimate.design.formula.absorbed:
+                notes.append(printable(f"{listed(names)} are in {back.column}'s own units."))
         heading = f"{estimate.target} for"
-        return self._answer("means", heading, "level", self.levels, range(len(values)), columns, notes)
+        answer = self._answer("means", heading, "level", self.levels, range(len(values)), as_lists(columns), notes)
+        return replace(answer, cells=self.cells)
 
     def contrasts(self, adjust: str) -> Answer:
         if (adjust := str(adjust).lower()) not in ADJUSTMENTS:
@@ -137,6 +165,9 @@ class Means:
         notes = list(undefined_notes(self.estimate, "contrast", values, stderr, df))
         if max(self.sizes) > 2 and self.estimate.is_testable:
             notes.append(ADJUSTMENTS[adjust] + f", within each {':'.join(self.by)}" * bool(self.by) + ".")
+        if rate := ratio_rate(self.estimate.design):
+            columns |= zip(("ratio", "ratio_low", "ratio_high"), ratios(rate, _intervals(columns)), strict=True)
+            notes.append("A ratio is of the first level to the second, in the column's own units.")
         names = [f"{self.levels[a]} - {self.levels[b]}" for a, b in zip(first, second, strict=True)]
         return self._answer("contrasts", "contrast of", "name", names, first, as_lists(columns), notes)
 
@@ -191,11 +222,15 @@ class Means:
             )
         yield from map(Caution, range_notes(design, self.hold))
         if not isinstance(design.formula.response.expression, Name):
-            yield f"Means and contrasts are of {design.response}, not of the column as it was measured."
+            yield f"The estimates of means and contrasts are of {design.response}, not of the column as measured."
         settled = {*varying, *self.hold, *self.nesting.nests}
         if partners := [name for name in interacting(design, self.names) if name not in settled]:
             hint = f": see '{':'.join(self.names)} | {partners[0]}'" * (partners[0] in categories(design))
             yield f"{':'.join(self.names)} interacts with {listed(partners)}, so these contrasts may mislead{hint}."
+
+
+def _intervals(columns: dict[str, Floats]) -> Floats:
+    return np.array([columns["estimate"], columns["low"], columns["high"]])
 
 
 def interacting(design: Design, names: Sequence[str]) -> list[str]:

@@ -1,17 +1,161 @@
 """The picture of a question's answers."""
 
 from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
+from matplotlib.axes import Axes
+
+from leastwise.design.design import Design, Variable, value_text
+from leastwise.design.formula.expressions import names_in
 from leastwise.design.time.axis import time_variable
 from leastwise.inference.after.answer import Answer
+from leastwise.inference.after.readings import read_column
 from leastwise.inference.result import Result
+from leastwise.output.plots import fitted, levels, scales, style
+from leastwise.output.plots.effect import effect_panels
 from leastwise.output.plots.figures import forecast_panel
-from leastwise.output.plots.sample import Sample
+from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import Panel
-from leastwise.prediction.grid import Settings
+from leastwise.output.plots.units import Units
+from leastwise.prediction.grid import Settings, evaluator, numeric_inputs
+from leastwise.support import limits
+from leastwise.support.arrays import Floats
+from leastwise.support.wording import number, percent
+
+_MOST_CONTRASTS = 20
+_MOST_CURVES = 4
+_MOST_NAMED = 6  # unknowns whose values are written beside them
 
 
 def answer_panels(fit: Result, sample: Sample, answers: Sequence[Answer], hold: Settings) -> list[Panel]:
     """Empty where a picture adds nothing. `hold` is as the question had it; the intervals are at the fit's level."""
-    forecasts = [answer for answer in answers if answer.key == "forecast" and time_variable(fit.estimate.design)]
-    return [forecast_panel(fit, sample, (), answer.columns) for answer in forecasts]
+    panels: list[Panel] = []
+    for answer in answers:
+        if not np.isfinite(np.array(answer.columns.get("estimate", ()), float)).any():
+            continue
+        match answer.key:
+            case "forecast" if time_variable(fit.estimate.design):
+                panels.append(forecast_panel(fit, sample, (), answer.columns))
+            case "means":
+                panels += _mean_panels(fit, answer)
+            case "contrasts":
+                panels.append(partial(_contrast_plot, fit=fit, answer=answer))
+            case "inverse":
+                panels.append(partial(_inverse_plot, fit=fit, sample=sample, answer=answer, hold=hold))
+            case "slopes":
+                panels += _slope_panels(fit, answer)
+    return panels
+
+
+def _intervals(answer: Answer, names: Sequence[str] = ("estimate", "low", "high")) -> Floats:
+    return np.array([answer.columns[name] for name in names], float)
+
+
+def _with_level(title: str, fit: Result, values: Floats) -> str:
+    return title if np.isnan(values[1:]).all() else f"{title}, {percent(fit.level)} intervals"
+
+
+def _mean_panels(fit: Result, answer: Answer) -> list[Panel]:
+    """Of several categories, the last that has few levels makes the lines, and the others the axis."""
+    cells, count = answer.cells, len(answer.labels)
+    few = [name for name in cells if len(set(cells[name])) <= len(style.COLOURS)]
+    group = few[-1] if few and len(cells) > 1 else None
+    along = [name for name in cells if name != group]
+    labels = list(map(":".join, zip(*(cells[name] for name in along), strict=True)))
+    places = {label: k for k, label in enumerate(dict.fromkeys(labels))}
+    if len(places) > limits.PLOTTED_LEVELS:
+        return []
+    units, lines = Units.of(fit.estimate.design), dict[str, Floats]()
+    values = units(_intervals(answer))
+    for line, label, interval in zip(cells[group] if group else [""] * count, labels, values.T, strict=True):
+        lines.setdefault(line, np.full((3, len(places)), np.nan))[:, places[label]] = interval
+
+    def draw(ax: Axes) -> None:
+        entries = levels.across(ax, list(places), lines)
+        scales.response_ticks(ax, units)
+        title = _with_level(f"Marginal {units.centre(fit.estimate)} of {units.name}", fit, values)
+        style.label(ax, title, ":".join(along), units.name)
+        if group:
+            style.legend(ax, entries, group)
+
+    return [draw]
+
+
+def _contrast_plot(ax: Axes, fit: Result, answer: Answer) -> None:
+    design, differences = fit.estimate.design, _intervals(answer)
+    strength = np.abs(answer.columns["t"] if fit.estimate.is_testable else differences[0])
+    defined = np.flatnonzero(~np.isnan(differences[0]))
+    shown = np.sort(defined[np.argsort(-strength[defined], kind="stable")[:_MOST_CONTRASTS]])
+    caption = f"The {len(shown)} strongest of {len(defined):,}" if len(shown) < len(defined) else ""
+    if "ratio" in answer.columns:
+        ratios = _intervals(answer, ("ratio", "ratio_low", "ratio_high"))
+        levels.down(ax, [answer.labels[k] for k in shown], ratios[:, shown], 1)
+        scales.logarithmic(ax, "x")
+        meaning = f"ratio of {Units.of(design).name}, first to second"
+    else:
+        levels.down(ax, [answer.labels[k] for k in shown], differences[:, shown], 0)
+        meaning = f"difference in {design.response}"
+    style.label(ax, _with_level("Contrasts", fit, differences), meaning, "", caption)
+
+
+def _slope_panels(fit: Result, answer: Answer) -> list[Panel]:
+    """The curves whose slopes were averaged. A straight line is its slope, and the fit's own plot shows a lone one."""
+    design = fit.estimate.design
+    if axis_and_group(design)[0] or any(design.variables[name].mean is None for name in numeric_inputs(design)):
+        return []
+    names = [name for name in answer.labels if _has_varying_slope(design, name)][:_MOST_CURVES]
+    return [panel for name in names for panel in effect_panels(fit.estimate, name, None, {}, fit.level)]
+
+
+def _has_varying_slope(design: Design, name: str) -> bool:
+    terms = (term for term in design.formula.terms if any(name in names_in(factor.expression) for factor in term))
+    return any(len(term) > 1 or term[0].column != name for term in terms)
+
+
+def _inverse_plot(ax: Axes, fit: Result, sample: Sample, answer: Answer, hold: Settings) -> None:
+    """The calibration, with a guide from each reading across to the curve and down to its unknown."""
+    design, units = fit.estimate.design, Units.of(fit.estimate.design)
+    name, variable = next(each for each in design.variables.items() if each[1] is answer.units)
+    found = _intervals(answer)
+    is_found = np.isfinite(found[0])
+    found, readings = found[:, is_found], np.array(answer.columns["reading"], float)[is_found]
+    if column := read_column(design):
+        readings = units(evaluator(design, {column: readings}).value(design.formula.response.expression).parts[0])
+    # Where each reading brings its own values of other inputs, no one curve passes through them all.
+    entries, caption = list[tuple[object, str]](), ""
+    if set(design.variables) <= {name, *hold} or axis_and_group(design)[0] == name:
+        reach = [float(found[0].min()), float(found[0].max())]
+        if axis_and_group(design)[0] == name:
+            entries, caption = fitted.draw_lines(ax, fit, sample, lambda level: reach), sample.caption
+        else:
+            ends = np.array([variable.low, variable.high], float)
+            entries = fitted.draw_held_line(ax, fit, name, hold, ends, reach)
+    x, low, high = scales.placed(variable, found)
+    marks = ax.errorbar(x, readings, **style.MARKED)
+    scales.number_ticks(ax, variable)
+    scales.response_ticks(ax, units)
+    left, right = ax.get_xlim()
+    ax.set_xlim(left := low[np.isfinite(low)].min(initial=left), right := high[np.isfinite(high)].max(initial=right))
+    bottom, _ = ax.set_ylim(ax.get_ylim())
+    low, high = np.clip([low, high], left, right)  # an unbounded end runs off the plot
+    ax.hlines(readings, low, high, color=style.VERMILION, linewidth=2, zorder=4)
+    if len(x) <= _MOST_NAMED:
+        ax.hlines(readings, left, x, color=style.GREY, linewidth=0.8, linestyle=":")
+        ax.vlines(x, bottom, readings, color=style.GREY, linewidth=0.8, linestyle=":")
+        for start, end, reading in zip(low, high, readings, strict=True):
+            ax.fill_between([start, end], bottom, reading, color=style.VERMILION, alpha=0.2, linewidth=0)
+        style.name_points(ax, x, readings, [_unknown_text(variable, *each) for each in found.T])
+    style.label(ax, f"{name} for each reading of {units.name}", name, units.name, caption)
+    style.legend(ax, [*entries, (marks, _with_level("unknowns", fit, found))])
+
+
+def _unknown_text(variable: Variable, *values: float) -> str:
+    estimate, low, high = (_value_text(variable, value) for value in values)
+    return estimate if np.isnan(values).any() else f"{estimate} ({low} to {high})"
+
+
+def _value_text(variable: Variable, value: float) -> str:
+    if not np.isfinite(value):
+        return "∞" if value > 0 else "-∞"
+    return value_text(variable, round(value)) if variable.kind.startswith("date") else number(value, 4)

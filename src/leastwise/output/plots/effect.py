@@ -1,10 +1,8 @@
 """One predictor's effect: the fitted value against it, with the others held."""
 
 import math
-import textwrap
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,8 +10,10 @@ from matplotlib.axes import Axes
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.after.linear import Combinations
-from leastwise.inference.after.means import interacting, term_names
+from leastwise.inference.after.means import interacting, ratio_rate, ratios, term_names
 from leastwise.output.plots import scales, style
+from leastwise.output.plots.levels import across
+from leastwise.output.plots.units import Units
 from leastwise.prediction.grid import Settings, categories, grid, mean_of
 from leastwise.prediction.settings import check_free, held_notes, setting_text
 from leastwise.support import limits
@@ -45,33 +45,34 @@ def effect_panels(
 def _effect_plot(ax: Axes, estimate: Estimate, name: str, group: str | None, hold: Settings, level: float) -> None:
     design, levels = estimate.design, categories(estimate.design).get(name)
     x, lines = _along(estimate, name), _lines(estimate, group)
-    entries, has_bands, is_trimmed = [], False, bool(not levels and group in categories(design))
-    for k, (label, setting) in enumerate(lines.items()):
-        values, margins = _curve(estimate, {**hold, **setting, name: x}, level, is_trimmed)
-        colour, is_few = scales.colour_of(k, len(lines)), len(lines) <= len(style.COLOURS)
-        has_bands |= is_few and not np.isnan(margins).all()
-        if levels:
-            places = np.arange(len(x)) + (k - (len(lines) - 1) / 2) * 0.3 / len(lines)
-            shape = style.MARKERS[k % len(style.MARKERS)] + "-" * bool(group)
-            drawn: Any = ax.errorbar(places, values, margins if is_few else None, fmt=shape, color=colour, capsize=3)
-        else:
-            places = scales.placed(design.variables[name], x)
+    is_trimmed, is_few = not levels and group in categories(design), len(lines) <= len(style.COLOURS)
+    curves = {label: _curve(estimate, {**hold, **each, name: x}, level, is_trimmed) for label, each in lines.items()}
+    units, start = Units.of(design), setting_text(design, name, x[0])
+    if not design.formula.absorbed:
+        curves, meaning = {label: units(values) for label, values in curves.items()}, units.name
+    elif rate := ratio_rate(design):
+        curves = {label: ratios(rate, values) for label, values in curves.items()}
+        meaning = f"{units.name}, as a multiple of that at {start}"
+    else:
+        units, meaning = Units(design.response), f"{design.response}, less that at {start}"
+    if levels:
+        entries = across(ax, levels, curves)
+    else:
+        entries, places = [], scales.placed(design.variables[name], x)
+        for k, (label, (values, low, high)) in enumerate(curves.items()):
+            colour = scales.colour_of(k, len(lines))
             if is_few:
-                ax.fill_between(places, values - margins, values + margins, color=colour, alpha=0.2, linewidth=0)
+                ax.fill_between(places, low, high, color=colour, alpha=0.2, linewidth=0)
             (drawn,) = ax.plot(places, values, color=colour, linewidth=1.6, linestyle=("-", "--", "-.", ":")[k % 4])
-        entries.append((drawn, label))
-    is_crowded = bool(levels and scales.level_ticks(ax, levels))
-    if not levels:
+            entries.append((drawn, label))
         scales.number_ticks(ax, design.variables[name])
-    varying = [name, *filter(None, [group])]
-    caption = [f"{percent(level)} confidence"] * has_bands + list(held_notes(estimate, varying, hold))
-    start = f", less that at {setting_text(design, name, x[0])}" * bool(design.formula.absorbed)
-    title = f"Effect of {name}" + f", by {group}" * bool(group)
-    style.label(ax, title, name, design.response + start, textwrap.shorten("; ".join(caption), 95, placeholder="…"))
-    if group and is_crowded:
-        for text in ax.legend(*zip(*entries[: len(style.COLOURS)], strict=True), fontsize=8).get_texts():
-            style.as_typed(text)
-    elif group:
+    scales.response_ticks(ax, units)
+    caption = list(held_notes(estimate, [name, *filter(None, [group])], hold))
+    if is_few and not all(np.isnan(values[1:]).all() for values in curves.values()):
+        caption.insert(0, f"{percent(level)} confidence")
+    title = f"Effect of {name}, by {group}" if group else f"Effect of {name}"
+    style.label(ax, title, name, meaning, "; ".join(caption))
+    if group:
         style.legend(ax, entries[:: -(-len(entries) // 12)])
 
 
@@ -93,8 +94,8 @@ def _lines(estimate: Estimate, group: str | None) -> dict[str, Settings]:
     return {setting_text(estimate.design, group, value): {group: value} for value in values}
 
 
-def _curve(estimate: Estimate, settings: Settings, level: float, is_trimmed: bool) -> tuple[Floats, Floats]:
-    """Values and their margins of error. Absorbed effects leave only changes known, here from the first point."""
+def _curve(estimate: Estimate, settings: Settings, level: float, is_trimmed: bool) -> Floats:
+    """Values and their intervals' ends. Absorbed effects leave only changes known, here from the first point."""
     found = Combinations.of(estimate, *grid(estimate, settings))
     if estimate.design.formula.absorbed:
         found = found.less(rows := np.arange(len(found.values)), 0 * rows)
@@ -104,4 +105,5 @@ def _curve(estimate: Estimate, settings: Settings, level: float, is_trimmed: boo
         weight = math.exp(estimate.log_weights / estimate.n)
         is_far = (found.coordinates**2).sum(axis=0) * weight > 1
         values = values if is_far.all() else np.where(is_far, np.nan, values)
-    return values, t_criticals(level, found.degrees) * found.stderr
+    margins = t_criticals(level, found.degrees) * found.stderr
+    return np.array([values, values - margins, values + margins])

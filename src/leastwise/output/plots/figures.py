@@ -25,8 +25,8 @@ from leastwise.inference.influence import check_fitted_rows
 from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
 from leastwise.output.plots import descent, events, fitted, path, residuals, several, through_time
-from leastwise.output.plots.sample import Sample, axis_and_group
-from leastwise.output.plots.style import MissingGlyphs
+from leastwise.output.plots.sample import Sample, axis_and_group, two_factors
+from leastwise.output.plots.style import COLOURS, MissingGlyphs
 from leastwise.output.plots.style import Panel as Panel
 from leastwise.prediction.points import Point
 from leastwise.support import limits
@@ -60,16 +60,19 @@ def _check_placed(at: Sequence[Point], *names: str | None) -> None:
 def _main_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: Any) -> list[Panel]:
     if ahead := through_time.forecast_columns(fit, forecast):
         return [forecast_panel(fit, sample, at, ahead)]
-    axis, group = axis_and_group(fit.estimate.design)
-    few_levels = group is None or len(fit.estimate.design.variables[group].levels) <= limits.PLOTTED_LEVELS
-    if few_levels:
-        _check_placed(at, axis, group)
-    if few_levels and through_time.is_seasonal(fit.estimate.design, sample):
-        return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, ahead={})]
-    if few_levels and group and not axis:  # a new level has no place on an axis of the fitted ones
-        few_levels = all(point.values[group] in fit.estimate.design.variables[group].levels for point in at)
-    if few_levels and (axis or group):
-        return [partial(fitted.line_plot if axis else fitted.levels_plot, fit=fit, sample=sample, at=at)]
+    design = fit.estimate.design
+    axis, group = axis_and_group(design)
+    factors = [group] if group else two_factors(design)
+    most = zip(factors, (limits.PLOTTED_LEVELS, len(COLOURS)), strict=False)
+    if (axis or factors) and all(len(design.variables[name].levels) <= count for name, count in most):
+        _check_placed(at, axis, *factors)
+        if through_time.is_seasonal(design, sample):
+            return [partial(through_time.time_plot, fit=fit, sample=sample, at=at, ahead={})]
+        if axis:
+            return [partial(fitted.line_plot, fit=fit, sample=sample, at=at)]
+        # A new level has no place on an axis of the fitted ones.
+        if all(point.values[name] in design.variables[name].levels for point in at for name in factors):
+            return [partial(fitted.levels_plot if group else fitted.interaction_plot, fit=fit, sample=sample, at=at)]
     return [
         partial(several.observed_plot, fit=fit, sample=sample, at=at),
         partial(several.coefficient_plot, fit=fit),
@@ -106,10 +109,11 @@ def rate_panels(fit: Result, rates: Sequence[float] | None, steps: int) -> list[
     return [partial(descent.rate_plot, fit=fit, system=fit.estimate.system, rate=rate, steps=steps) for rate in checked]
 
 
-def _laid_out(figure: Figure, count: int) -> list[Axes]:
+def _laid_out(figure: Figure, count: int, inches: tuple[float, float] | None = None) -> list[Axes]:
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
-    figure.set_size_inches((6.4, 4.6) if count == 1 else (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows))
+    usual = (6.4, 4.6) if count == 1 else (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows)
+    figure.set_size_inches(inches or usual)
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
@@ -142,9 +146,7 @@ def write(
 ) -> None:
     with _file_settings(image_format):
         figure = Figure(layout="constrained")
-        on_axes(panels, _laid_out(figure, len(panels)))
-        if inches:
-            figure.set_size_inches(inches)
+        on_axes(panels, _laid_out(figure, len(panels), inches))
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(image_format)
         figure.savefig(file, format=image_format, dpi=150, metadata=undated)
 

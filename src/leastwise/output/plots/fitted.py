@@ -1,8 +1,8 @@
-"""The picture of a fit with one predictor: the line through the points, or the mean of each level."""
+"""The picture of a fit with one or two predictors: the line through the points, or the mean of each level."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +17,11 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.resistant.estimate import least_squares_beside
 from leastwise.inference.result import Result
 from leastwise.output.plots import style
-from leastwise.output.plots.sample import Sample, axis_and_group
-from leastwise.output.plots.scales import colour_of, level_ticks, number_ticks, placed
+from leastwise.output.plots.levels import across, bar_lengths, dodge
+from leastwise.output.plots.sample import Sample, axis_and_group, two_factors
+from leastwise.output.plots.scales import colour_of, level_ticks, number_ticks, placed, response_ticks
+from leastwise.output.plots.style import Entries
+from leastwise.output.plots.units import Units
 from leastwise.prediction.points import Point
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
@@ -26,16 +29,13 @@ from leastwise.support.wording import number, percent
 
 _GRID = 160
 
-Entries = list[tuple[Any, str]]
-
 
 def _curve(fit: Result, columns: dict[str, Any], kind: str) -> Floats:
-    """Estimates and interval ends. A weighted prediction interval has ends only if these columns give its weight."""
+    """Estimates and interval ends, as drawn. A weighted prediction interval needs these columns to give its weight."""
     predict = Predictor(fit.estimate, Interval(kind, fit.level))
     dated = {name: _as_given(fit.estimate.design.variables[name], values) for name, values in columns.items()}
-    return np.hstack(
-        [predict(block) for block in rows_to_predict(fit.estimate.design, dated, {}, weighted=True).blocks()]
-    )
+    blocks = rows_to_predict(fit.estimate.design, dated, {}, weighted=True).blocks()
+    return Units.of(fit.estimate.design)(np.hstack([predict(block) for block in blocks]))
 
 
 def _as_given(variable: Variable, values: Any) -> Any:
@@ -46,9 +46,28 @@ def _as_given(variable: Variable, values: Any) -> Any:
 
 
 def line_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
+    design, units = fit.estimate.design, Units.of(fit.estimate.design)
+    axis, group = axis_and_group(design)
+    assert axis
+
+    def beyond(level: str | None) -> list[float]:
+        return [float(point.values[axis]) for point in at if not group or point.values[group] == level]
+
+    entries = draw_lines(ax, fit, sample, beyond)
+    entries += mark_predictions(ax, units, at, [placed(design.variables[axis], point.values[axis]) for point in at])
+    number_ticks(ax, design.variables[axis])
+    response_ticks(ax, units)
+    title = f"{units.name} against {axis}" + (f", by {group}" if group else "")
+    style.label(ax, title, axis, units.name, sample.caption)
+    if entries:
+        style.legend(ax, entries)
+
+
+def draw_lines(ax: Axes, fit: Result, sample: Sample, beyond: Callable[[str | None], list[float]]) -> Entries:
+    """The points, and a line for each level, which also reaches the places `beyond` gives for it."""
     axis, group = axis_and_group(fit.estimate.design)
     assert axis
-    variable = fit.estimate.design.variables[axis]
+    variable, observed = fit.estimate.design.variables[axis], Units.of(fit.estimate.design)(sample["observed"])
     levels: Sequence[str | None] = fit.estimate.design.variables[group].levels if group else [None]
     few = len(levels) <= len(style.COLOURS)
     names: Entries = []
@@ -56,14 +75,11 @@ def line_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> Non
     for k, level in enumerate(levels):
         colour = colour_of(k, len(levels))
         mine, marker = sample["group"] == k if group else slice(None), style.MARKERS[k % len(style.MARKERS)]
-        dots = style.points(
-            ax, placed(variable, sample["x"][mine]), sample["observed"][mine], colour, marker, sample.total
-        )
+        dots = style.points(ax, placed(variable, sample["x"][mine]), observed[mine], colour, marker, sample.total)
         # A level's line runs where its own rows are, if enough of them were drawn to tell.
         is_seen = len(sample["x"][mine]) >= (30 if sample.caption else 1)
         x = sample["x"][mine] if group and is_seen else sample["x"]
-        beyond = [float(point.values[axis]) for point in at if not group or point.values[group] == level]
-        parts |= _draw_line(ax, fit, axis, {group: level} if group else {}, x, beyond, colour, with_bands=few)
+        parts |= _draw_line(ax, fit, axis, {group: level} if group else {}, x, beyond(level), colour, with_bands=few)
         if level is None:
             names += [
                 (dots, "observed"),
@@ -74,12 +90,16 @@ def line_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> Non
             ]
         elif few:
             names.append((Line2D([], [], color=colour, marker=marker, markersize=5), level))
-    marks = mark_predictions(ax, at, [placed(variable, point.values[axis]) for point in at])
-    number_ticks(ax, variable)
-    title = f"{fit.estimate.design.response} against {axis}" + (f", by {group}" if group else "")
-    style.label(ax, title, axis, fit.estimate.design.response, sample.caption)
-    if entries := [*names, *((handle, name) for name, handle in parts.items()), *marks]:
-        style.legend(ax, entries)
+    return [*names, *((handle, name) for name, handle in parts.items())]
+
+
+def draw_held_line(
+    ax: Axes, fit: Result, axis: str, hold: Mapping[str, Any], x: Floats, beyond: list[float]
+) -> Entries:
+    """With no points, since the rows have other values of what is held."""
+    others = {name: value for name, value in hold.items() if name in fit.estimate.design.variables}
+    parts = _draw_line(ax, fit, axis, others, x, beyond, style.BLUE, with_bands=True)
+    return [(Line2D([], [], color=style.BLUE), "fitted"), *((handle, name) for name, handle in parts.items())]
 
 
 def _draw_line(
@@ -126,52 +146,54 @@ def _draw_line(
     return keys
 
 
-def mark_predictions(ax: Axes, at: Sequence[Point], positions: Sequence[Any]) -> Entries:
+def mark_predictions(ax: Axes, units: Units, at: Sequence[Point], positions: Any) -> Entries:
     if not at:
         return []
-    estimates, low, high = np.array([(point.estimate, point.low, point.high) for point in at]).T
-    marks = ax.errorbar(
-        positions,
-        estimates,
-        [estimates - low, high - estimates],
-        fmt="D",
-        color=style.BLACK,
-        markerfacecolor=style.ORANGE,
-        markersize=6,
-        capsize=3,
-        linewidth=1,
-        zorder=4,
-    )
-    middle = np.mean(ax.get_xlim())
-    for x, y in zip(positions[:6], estimates, strict=False):
-        side = -1 if x > middle else 1
-        ax.annotate(
-            number(y, 5),
-            (x, y),
-            (10 * side, 0),
-            textcoords="offset points",
-            ha="right" if side < 0 else "left",
-            va="center",
-            fontsize=9,
-            zorder=5,
-            bbox={"facecolor": "white", "alpha": 0.85, "edgecolor": "none", "pad": 1},
-        )
+    values = units(np.transpose([(point.estimate, point.low, point.high) for point in at]))
+    marks = ax.errorbar(positions, values[0], bar_lengths(values), capsize=3, linewidth=1, **style.MARKED)
+    style.name_points(ax, positions, values[0], [number(value, 5) for value in values[0, :6]])
     return [(marks, "predicted")]
+
+
+def _jitter(sample: Sample, width: float) -> Floats:
+    return ((sample["lot"] % 1000) / 1000 - 0.5) * width
 
 
 def levels_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
     _, group = axis_and_group(fit.estimate.design)
     assert group
-    levels = fit.estimate.design.variables[group].levels
-    jitter = (sample["lot"] % 1000) / 1000 * 0.4 - 0.2
-    dots = style.points(ax, sample["group"] + jitter, sample["observed"], total=sample.total)
-    mean, low, high = _curve(fit, {group: list(levels)}, "confidence")
+    levels, units = fit.estimate.design.variables[group].levels, Units.of(fit.estimate.design)
+    dots = style.points(ax, sample["group"] + _jitter(sample, 0.4), units(sample["observed"]), total=sample.total)
+    values = _curve(fit, {group: list(levels)}, "confidence")
     marks = ax.errorbar(
-        np.arange(len(levels)), mean, [mean - low, high - mean], fmt="s", color=style.BLACK, capsize=4, zorder=3
+        np.arange(len(levels)), values[0], bar_lengths(values), fmt="s", color=style.BLACK, capsize=4, zorder=4
     )
-    entries = [(dots, "observed"), (marks, f"{fit.estimate.target}, {percent(fit.level)} interval")]
-    entries += mark_predictions(ax, at, [levels.index(str(point.values[group])) + 0.3 for point in at])
-    crowded = level_ticks(ax, levels)
-    style.label(ax, f"{fit.estimate.design.response} by {group}", group, fit.estimate.design.response, sample.caption)
-    if not crowded:
-        style.legend(ax, entries)
+    entries = [(dots, "observed"), (marks, _meaning(fit, units))]
+    entries += mark_predictions(ax, units, at, [levels.index(str(point.values[group])) + 0.3 for point in at])
+    level_ticks(ax, levels)
+    response_ticks(ax, units)
+    style.label(ax, f"{units.name} by {group}", group, units.name, sample.caption)
+    style.legend(ax, entries)
+
+
+def _meaning(fit: Result, units: Units) -> str:
+    centre = units.centre(fit.estimate)
+    return f"{centre}, {percent(fit.level)} interval" if fit.estimate.offers("errors") else centre
+
+
+def interaction_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
+    design, units = fit.estimate.design, Units.of(fit.estimate.design)
+    axis, group = two_factors(design)
+    levels, lines = design.variables[axis].levels, design.variables[group].levels
+    places = sample["group"] + dodge(sample["second"], len(lines)) + _jitter(sample, 0.06)
+    observed = units(sample["observed"])
+    for k in range(len(lines)):
+        mine = sample["second"] == k
+        style.points(ax, places[mine], observed[mine], style.COLOURS[k], style.MARKERS[k], sample.total).set_alpha(0.3)
+    curves = {line: _curve(fit, {axis: list(levels), group: line}, "confidence") for line in lines}
+    entries = across(ax, levels, curves)
+    entries += mark_predictions(ax, units, at, [levels.index(str(point.values[axis])) + 0.35 for point in at])
+    response_ticks(ax, units)
+    caption = ". ".join(filter(None, [f"Fitted {_meaning(fit, units)}", sample.caption]))
+    style.label(ax, f"{units.name} by {axis} and {group}", axis, units.name, caption)
+    style.legend(ax, entries, group)

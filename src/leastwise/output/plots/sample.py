@@ -30,6 +30,11 @@ class Sample:
     total: int
     square: float  # the scaled sum of squared residuals of all the rows
     columns: dict[str, Array]
+    latest: dict[str, Array]  # the same columns of the last rows in time, which a forecast follows
+
+    @classmethod
+    def of(cls, square: float, columns: dict[str, Array]) -> "Sample":
+        return cls(len(columns["lot"]), square, columns, columns if "time" in columns else {})
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
@@ -48,23 +53,53 @@ class Sample:
         keep = [np.argpartition(self["lot"], SIZE)[:SIZE]]
         for values in (self[name] for name in _MEASURES if name in self.columns):
             keep += [np.argpartition(side, EXTREMES)[:EXTREMES] for side in (values, -values)]
-        rows = np.unique(np.concatenate(keep))
-        return Sample(self.total, self.square, {name: values[rows] for name, values in self.columns.items()})
+        last = np.argpartition(self.latest["time"], -SIZE)[-SIZE:] if self.latest else np.arange(0)
+        columns = _rows(self.columns, np.unique(np.concatenate(keep)))
+        return Sample(self.total, self.square, columns, _rows(self.latest, last))
 
     def merge(self, other: "Sample") -> "Sample":
-        columns = {name: np.concatenate([values, other[name]]) for name, values in self.columns.items()}
-        return Sample(self.total + other.total, self.square + other.square, columns).thinned()
+        columns, latest = _joined(self.columns, other.columns), _joined(self.latest, other.latest)
+        return Sample(self.total + other.total, self.square + other.square, columns, latest).thinned()
+
+    def since(self, start: float) -> "Sample":
+        """The rows from that time on: all of them, if they are among the latest."""
+        is_whole = self.total <= SIZE or self.latest["time"].min() < start
+        columns = self.latest if is_whole else self.columns
+        columns = _rows(columns, np.flatnonzero(columns["time"] >= start))
+        return Sample(len(columns["lot"]) if is_whole else self.total, self.square, columns, {})
+
+
+def _rows(columns: dict[str, Array], rows: Integers) -> dict[str, Array]:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _joined(first: dict[str, Array], second: dict[str, Array]) -> dict[str, Array]:
+    return {name: np.concatenate([values, second[name]]) for name, values in first.items()}
+
+
+def _inputs(design: Design) -> tuple[list[str], list[str]]:
+    """The numeric predictors and the categories, if the fitted value can be drawn against them."""
+    numeric = [name for name, variable in design.variables.items() if not variable.levels]
+    groups = [name for name, variable in design.variables.items() if variable.levels]
+    if design.formula.absorbed or not set(groups) <= {factor.column for factor in design.formula.factors if groups}:
+        return [], []
+    return ([], []) if any(design.variables[name].low is None for name in numeric) else (numeric, groups)
 
 
 def axis_and_group(design: Design) -> tuple[str | None, str | None]:
     """The one numeric predictor and the one category, if the model has no more than that."""
-    numeric = [name for name, variable in design.variables.items() if not variable.levels]
-    groups = [name for name, variable in design.variables.items() if variable.levels]
-    if design.formula.absorbed or not set(groups) <= {factor.column for factor in design.formula.factors if groups}:
-        return None, None
-    if len(numeric) > 1 or len(groups) > 1 or any(design.variables[name].low is None for name in numeric):
+    numeric, groups = _inputs(design)
+    if len(numeric) > 1 or len(groups) > 1:
         return None, None
     return next(iter(numeric), None), next(iter(groups), None)
+
+
+def two_factors(design: Design) -> list[str]:
+    """The two categories, if the model has just those. The one with more levels comes first."""
+    numeric, groups = _inputs(design)
+    if numeric or len(groups) != 2:
+        return []
+    return sorted(groups, key=lambda name: -len(design.variables[name].levels))
 
 
 def draw_sample(estimate: Estimate, rows: Rows, seed: int) -> Sample:
@@ -84,15 +119,14 @@ def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, bloc
         columns["x"] = block.origin.inputs[axis]
     if (time := time_column(design)) in block.origin.inputs:
         columns["time"] = block.origin.inputs[time or ""]
-    if group:
+    for key, name in zip(("group", "second"), [group] if group else two_factors(design), strict=False):
         design.check_levels(block)
-        labels, known = block.origin.labels[group], {level: k for k, level in enumerate(design.variables[group].levels)}
-        columns["group"] = np.array([known[level] for level in labels.levels])[labels.codes]
+        labels, known = block.origin.labels[name], {level: k for k, level in enumerate(design.variables[name].levels)}
+        columns[key] = np.array([known[level] for level in labels.levels])[labels.codes]
     if isinstance(measure, Predictor):
-        return Sample(len(block), np.nan, columns | {"fitted": measure(block)[0, block.origin.kept]}).thinned()
+        return Sample.of(np.nan, columns | {"fitted": measure(block)[0, block.origin.kept]}).thinned()
     each_chunk = (
-        Sample(
-            len(m.residual),
+        Sample.of(
             float(m.chunk.residuals @ m.chunk.residuals),
             {name: values[m.chunk.rows] for name, values in columns.items()}
             | {"fitted": m.observed - m.residual}

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 
 from leastwise.design.design import Design
 from leastwise.inference.result import Result
-from leastwise.output.plots import style
+from leastwise.output.plots import levels, scales, style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample
+from leastwise.output.plots.units import Units
 from leastwise.prediction.points import Point
 from leastwise.support.wording import percent
 
@@ -19,13 +20,19 @@ _MOST_COEFFICIENTS = 20
 
 
 def observed_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
-    style.points(ax, sample["fitted"], sample["observed"], total=sample.total)
-    middle = float(np.median(sample["observed"]))
-    ax.axline((middle, middle), slope=1, color=style.BLACK, linewidth=1)
-    mark_predictions(ax, at, [point.estimate for point in at])
-    ax.locator_params(axis="x", nbins=6)
-    response = fit.estimate.design.response
-    style.label(ax, "Observed against fitted", f"fitted {response}", f"observed {response}", sample.caption)
+    units = Units.of(fit.estimate.design)
+    fitted = units(sample["fitted"])
+    style.points(ax, fitted, units(sample["observed"]), total=sample.total)
+    mark_predictions(ax, units, at, units([point.estimate for point in at]))
+    ax.locator_params(axis="x", nbins=5)
+    ends = ax.dataLim.intervalx.copy()
+    ax.plot(ends, ends, color=style.BLACK, linewidth=1)
+    scales.response_ticks(ax, units)
+    if ax.get_yscale() == "log":  # on unlike axes, the line of equality would bend
+        scales.logarithmic(ax, "x")
+    else:
+        scales.response_ticks(ax, Units(units.name), "x")
+    style.label(ax, "Observed against fitted", f"fitted {units.name}", f"observed {units.name}", sample.caption)
 
 
 def coefficient_plot(ax: Axes, fit: Result) -> None:
@@ -42,13 +49,8 @@ def coefficient_plot(ax: Axes, fit: Result) -> None:
     if len(shown) and deviations.max() > 5 * deviations.min():  # in unlike units, most would vanish
         estimates, margins = estimates * deviations, margins * deviations
         meaning = f"change in {design.response} per standard deviation" + ", or for the level" * bool(is_level.any())
-    ax.errorbar(estimates, np.arange(len(shown)), xerr=margins, fmt="o", color=style.BLUE, capsize=3)
-    ax.axvline(0, color=style.GREY, linewidth=1)
-    ax.set_yticks(range(len(shown)), [style.shortened(design.names[k]) for k in shown], fontsize=9)
-    ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
-    ax.locator_params(axis="x", nbins=5)
-    for text in ax.get_yticklabels():
-        style.as_typed(text)
+    values = np.array([estimates, estimates - margins, estimates + margins])
+    levels.down(ax, [design.names[k] for k in shown], values, 0)
     title = f"Coefficients, {percent(fit.level)} intervals" if fit.estimate.offers("errors") else "Coefficients"
     style.label(ax, title, meaning, "", caption)
 

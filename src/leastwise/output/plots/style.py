@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.text import Text
+from matplotlib.transforms import ScaledTranslation
 
 from leastwise.support.wording import printable
 
 Panel = Callable[[Axes], None]
+Entries = list[tuple[Any, str]]  # of a legend
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness. Markers differ too.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY = COLOURS = (
@@ -25,6 +28,11 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY = COLOURS = (
     "#777777",
 )
 MARKERS = "os^Dv<>P"
+# A point that was asked for.
+MARKED: dict[str, Any] = {"fmt": "D", "color": BLACK, "markerfacecolor": ORANGE, "markersize": 6, "zorder": 5}
+
+_MOST_LINES = 5  # of one text
+_CAPTION = "caption"
 
 # For the scripts that Matplotlib's own font lacks: those of Linux, then macOS, then Windows.
 _FALLBACKS = (
@@ -40,20 +48,60 @@ class MissingGlyphs(UserWarning):
 
 
 def label(ax: Axes, title: str, x: str, y: str, caption: str = "") -> None:
-    as_typed(ax.set_title(_wrapped(title, 48), loc="left", fontsize=11, pad=18 if caption else 8))
-    as_typed(ax.set_xlabel(_wrapped(x, 55)))
-    as_typed(ax.set_ylabel(_wrapped(y, 38)))
+    """Call it once the ticks are set, since their names take some of the room."""
+    _fit(ax.set_ylabel(""), y, 0.6 * _cell(ax)[1])
+    _fit(ax.set_xlabel(""), x, room := _room(ax))
     if caption:
-        ax.annotate(
-            caption, (0, 1), (0, 5), xycoords="axes fraction", textcoords="offset points", fontsize=8, color="#555555"
+        note = ax.annotate(
+            "", (0, 1), (0, 5), xycoords="axes fraction", textcoords="offset points", fontsize=8, color="#555555"
         )
+        note.set_label(_CAPTION)
+        _fit(note, caption, room)
+    set_title(ax, title)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#e8e8e8", linewidth=0.6)
     ax.set_axisbelow(True)
 
 
-def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(printable(text), width, max_lines=3, placeholder="…") if len(text) > width else printable(text)
+def set_title(ax: Axes, title: str) -> None:
+    """Above any caption."""
+    lines = sum(len(text.get_text().splitlines()) for text in ax.texts if text.get_label() == _CAPTION)
+    _fit(ax.set_title("", loc="left", fontsize=11, pad=8 + 10 * lines), title, _room(ax))
+
+
+def _cell(ax: Axes) -> tuple[float, float]:
+    """In pixels, the width and height that these axes share with their labels."""
+    if (place := ax.get_subplotspec()) is None:
+        return ax.bbox.width, ax.bbox.height
+    rows, columns = place.get_gridspec().get_geometry()
+    return ax.figure.bbox.width * len(place.colspan) / columns, ax.figure.bbox.height * len(place.rowspan) / rows
+
+
+def _room(ax: Axes) -> float:
+    """The width that the layout will leave the axes, in pixels."""
+    taken = ax.yaxis.get_tightbbox()
+    return max(_cell(ax)[0] - (taken.width if taken else 0) - 0.3 * ax.figure.dpi, ax.figure.dpi)
+
+
+def _fit(text: Text, words: str, pixels: float) -> None:
+    """Breaks the words into lines no longer than that."""
+    text.set_text(printable(words))
+    as_typed(text)
+    width = len(text.get_text())
+    while width > 8:
+        box = text.get_window_extent()
+        if (length := box.height if text.get_rotation() else box.width) <= pixels:
+            break
+        width = max(8, min(width - 1, int(width * pixels / length)))
+        text.set_text(wrapped(words, width))
+
+
+def wrapped(words: str, width: int) -> str:
+    """So many characters to a line. What will not go on a few lines loses its middle."""
+    lines = textwrap.wrap(printable(words), width) if len(words) > width else [printable(words)]
+    if len(lines) > _MOST_LINES:
+        lines = [*lines[: _MOST_LINES - 2], "…", lines[-1]]
+    return "\n".join(lines)
 
 
 def shortened(name: str, width: int = 32) -> str:
@@ -61,26 +109,45 @@ def shortened(name: str, width: int = 32) -> str:
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
-    """Under the axes, where it hides no points."""
-    from matplotlib.transforms import ScaledTranslation
+    """Under the axes and their labels, where it hides no points, in as many columns as there is room for."""
+    taken, room = ax.xaxis.get_tightbbox(), _room(ax)
+    drop = (taken.height if taken else 0) / ax.figure.dpi + 0.1
+    for columns in range(min(len(entries), 5), 0, -1):
+        box = ax.legend(
+            [handle for handle, _ in entries],
+            [wrapped(name, 36) for _, name in entries],
+            title=title and wrapped(title, 36),
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            bbox_transform=ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans),
+            ncols=columns,
+            frameon=False,
+            fontsize=8,
+            title_fontsize=8,
+            columnspacing=1.2,
+        )
+        for text in (*box.get_texts(), box.get_title()):
+            as_typed(text)
+        if box.get_window_extent().width <= room:
+            break
 
-    names = [shortened(name) for _, name in entries]
-    below = ax.transAxes + ScaledTranslation(0, -0.45 - 0.16 * ax.get_xlabel().count("\n"), ax.figure.dpi_scale_trans)
-    box = ax.legend(
-        [handle for handle, _ in entries],
-        names,
-        title=title and shortened(title),
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=below,
-        ncols=3 if max(map(len, names)) < 22 else 2,
-        frameon=False,
-        fontsize=8,
-        title_fontsize=8,
-        columnspacing=1.2,
-    )
-    for text in (*box.get_texts(), box.get_title()):
-        as_typed(text)
+
+def name_points(ax: Axes, x: Any, y: Any, names: Sequence[str]) -> None:
+    """Beside each point, towards the middle."""
+    middle = np.mean(ax.get_xlim())
+    for across, up, name in zip(x, y, names, strict=False):
+        side = -1 if across > middle else 1
+        ax.annotate(
+            name,
+            (across, up),
+            (10 * side, 0),
+            textcoords="offset points",
+            ha="right" if side < 0 else "left",
+            va="center",
+            fontsize=9,
+            zorder=5,
+            bbox={"facecolor": "white", "alpha": 0.85, "edgecolor": "none", "pad": 1},
+        )
 
 
 def points(ax: Axes, x: Any, y: Any, colour: str = BLUE, marker: str = "o", total: int | None = None) -> Any:

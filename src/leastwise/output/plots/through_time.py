@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 
-from leastwise.design.design import Design
+from leastwise.design.design import Design, Variable, value_text
 from leastwise.design.formula.expressions import CALENDAR, calls_in
 from leastwise.design.time.axis import time_column, time_variable
 from leastwise.errors import LeastwiseError
@@ -19,8 +20,10 @@ from leastwise.estimators.resistant.estimate import least_squares_beside
 from leastwise.inference.after.forecast import forecast
 from leastwise.inference.result import Result
 from leastwise.output.plots import scales, style
-from leastwise.output.plots.fitted import Entries, mark_predictions
+from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample, axis_and_group
+from leastwise.output.plots.style import Entries
+from leastwise.output.plots.units import Units
 from leastwise.prediction.grid import Settings, grid, weights_at
 from leastwise.prediction.points import Point
 from leastwise.prediction.predictor import Interval, Predictor
@@ -28,6 +31,10 @@ from leastwise.support.arrays import Floats
 from leastwise.support.wording import percent
 
 _REGULAR = 0.8  # the share of changes of level that must go to that level's usual successor
+_HISTORY = 4  # what is shown before a forecast, in lengths of the forecast
+_LEAST_HISTORY = 36  # in times: three years of months
+_THIN_TURNS, _MOST_TURNS = 60, 300  # of a curve, before it is drawn thinner, and before it would be a block of ink
+_STRETCHES = 80
 _DRAWN = ("time", "estimate", "low", "high")
 
 Columns = dict[str, list[Any]]
@@ -65,40 +72,63 @@ def forecast_columns(fit: Result, wanted: Any) -> Columns:
 
 def series_plot(ax: Axes, fit: Result, sample: Sample, ahead: Columns) -> None:
     """For a model of more than time, whose fitted values are known only at the rows."""
-    design, order = fit.estimate.design, np.argsort(sample["time"])
+    design, units = fit.estimate.design, Units.of(fit.estimate.design)
     time, variable = time_column(design), time_variable(design)
     assert time
     assert variable
+    sample, caption = _before(ahead, sample, variable)
+    order = np.argsort(sample["time"])
     places = scales.placed(variable, sample["time"][order])
-    dots = style.points(ax, places, sample["observed"][order], total=sample.total)
-    (line,) = ax.plot(places, sample["fitted"][order], color=style.BLACK, linewidth=1.3)
-    entries = [(dots, "observed"), (line, "fitted"), *_forecast_curve(ax, fit, ahead)]
+    dots = style.points(ax, places, units(sample["observed"][order]), total=sample.total)
+    values = np.full((3, len(order)), np.nan)
+    values[0] = sample["fitted"][order]
+    entries = [(dots, "observed"), *_curve(ax, fit, places, values, "fitted", style.BLACK, style.BLUE)]
+    entries += _forecast_curve(ax, fit, ahead)
     scales.number_ticks(ax, variable)
-    style.label(ax, f"{design.response} against {time}", time, design.response, sample.caption)
+    scales.response_ticks(ax, units)
+    style.label(ax, f"{units.name} against {time}", time, units.name, caption)
     style.legend(ax, entries)
 
 
 def time_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point], ahead: Columns) -> None:
-    design = fit.estimate.design
+    design, units = fit.estimate.design, Units.of(fit.estimate.design)
     axis, group = axis_and_group(design)
     assert axis
     variable = design.variables[axis]
+    sample, caption = _before(ahead, sample, variable)
     x, rows = np.unique(sample["x"], return_index=True)
     settings: dict[str, Any] = {axis: x}
     if group:
         settings[group] = np.array(design.variables[group].levels, object)[sample["group"][rows]]
-    dots = style.points(ax, scales.placed(variable, sample["x"]), sample["observed"], total=sample.total)
+    dots = style.points(ax, scales.placed(variable, sample["x"]), units(sample["observed"]), total=sample.total)
     places, values = scales.placed(variable, x), _predicted(fit.estimate, settings, fit.level)
     entries = [(dots, "observed"), *_curve(ax, fit, places, values, "fitted", style.BLACK, style.BLUE)]
     if plain := least_squares_beside(fit.estimate):
-        line = _predicted(plain, settings, fit.level)[0]
+        line = units(_predicted(plain, settings, fit.level)[0])
         entries += [(ax.plot(places, line, ":", color=style.VERMILION)[0], "least squares")]
     if ahead:
         entries += _forecast_curve(ax, fit, ahead)[:1]
-    entries += mark_predictions(ax, at, [scales.placed(variable, point.values[axis]) for point in at])
+    entries += mark_predictions(ax, units, at, [scales.placed(variable, point.values[axis]) for point in at])
     scales.number_ticks(ax, variable)
-    style.label(ax, f"{design.response} against {axis}", axis, design.response, sample.caption)
+    scales.response_ticks(ax, units)
+    style.label(ax, f"{units.name} against {axis}", axis, units.name, caption)
     style.legend(ax, entries)
+
+
+def _before(ahead: Columns, sample: Sample, variable: Variable) -> tuple[Sample, str]:
+    """The rows to draw and their caption. Before a forecast, only as many as leave it a fair share of the axis."""
+    if not ahead:
+        return sample, sample.caption
+    times = np.union1d(sample["time"], sample.latest["time"])
+    places = scales.placed(variable, times)
+    reach = _places(ahead).max() - places[-1]
+    first = min(int(np.searchsorted(places, places[-1] - _HISTORY * reach)), max(len(times) - _LEAST_HISTORY, 0))
+    if places[first] - places[0] <= (places[-1] - places[first]) / 2:  # too little to be worth leaving out
+        return sample, sample.caption
+    recent = sample.since(times[first])
+    start, shown = (value_text(variable, time) for time in (times[0], times[first]))
+    caption = f"From {shown}; the data starts at {start}"
+    return recent, f"{caption}. A sample of the rows" if recent.caption else caption
 
 
 def _predicted(estimate: Estimate, settings: Settings, level: float) -> Floats:
@@ -107,23 +137,33 @@ def _predicted(estimate: Estimate, settings: Settings, level: float) -> Floats:
 
 
 def _forecast_curve(ax: Axes, fit: Result, ahead: Columns) -> Entries:
-    places = np.array([_place(time) for time in ahead["time"]])
-    order, values = np.argsort(places), np.array([ahead[name] for name in _DRAWN[1:]], float)
+    order, values = np.argsort(places := _places(ahead)), np.array([ahead[name] for name in _DRAWN[1:]], float)
     return _curve(ax, fit, places[order], values[:, order], "forecast", style.VERMILION, style.VERMILION)
 
 
-def _place(time: Any) -> Any:
+def _places(ahead: Columns) -> Floats:
     """The axis is in UTC."""
-    if isinstance(time, dt.datetime) and time.tzinfo:
-        time = time.astimezone(dt.UTC).replace(tzinfo=None)
-    return np.datetime64(time, "us") if isinstance(time, dt.date) else time
+    return np.array([dates.date2num(time) if isinstance(time, dt.date) else time for time in ahead["time"]], float)
 
 
-def _curve(ax: Axes, fit: Result, places: Any, values: Floats, label: str, ink: str, tint: str) -> Entries:
-    estimates, lows, highs = values
+def _curve(ax: Axes, fit: Result, places: Floats, values: Floats, label: str, ink: str, tint: str) -> Entries:
+    """`values` are estimates and the ends of their intervals, on the model's scale."""
+    estimates, lows, highs = Units.of(fit.estimate.design)(values)
     is_short = len(places) < 4  # a band needs some length to be seen
-    (line,) = ax.plot(places, estimates, "o-" if is_short else "-", color=ink, linewidth=1.3)
-    entries: Entries = [(line, label)]
+    turns = np.count_nonzero(np.diff(np.diff(estimates) > 0))
+    entries: Entries
+    if turns <= _MOST_TURNS:
+        width = 1.3 if turns <= _THIN_TURNS else 0.7
+        (line,) = ax.plot(places, estimates, "o-" if is_short else "-", color=ink, linewidth=width)
+        entries = [(line, label)]
+    else:
+        # Each stretch holds a few whole cycles, so that its extremes are those of the cycle.
+        starts = np.linspace(0, len(places), min(_STRETCHES, turns // 8), endpoint=False).astype(int)
+        least, lows = (np.fmin.reduceat(each, starts) for each in (estimates, lows))
+        greatest, highs = (np.fmax.reduceat(each, starts) for each in (estimates, highs))
+        places = np.array([places[0], *(places[starts[1:-1]] + places[starts[2:]]) / 2, places[-1]])
+        swing = ax.fill_between(places, least, greatest, facecolor=(ink, 0.12), edgecolor=ink, linewidth=1, zorder=3)
+        entries = [(swing, f"{label}, least to greatest")]
     if not np.isnan(lows).all():
         band = ax.fill_between(places, lows, highs, color=tint, alpha=0.18, linewidth=6 * is_short)
         entries.append((band, f"{percent(fit.level)} prediction"))
