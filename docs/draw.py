@@ -12,6 +12,8 @@ import leastwise as lw
 from leastwise.design.new_data import rows_observed
 from leastwise.inference.after import inverse, readings
 from leastwise.inference.after.means import Means
+from leastwise.many.plots import forecast_panels
+from leastwise.many.questions import forecasts
 from leastwise.output.plots import figures
 from leastwise.output.plots.answers import answer_panels
 from leastwise.output.plots.sample import draw_sample
@@ -20,9 +22,9 @@ from leastwise.output.plots.sample import draw_sample
 def save(name, draw):
     """`draw` makes a pyplot figure. A palette makes the file about a third of the size."""
     figure, png = np.ravel(draw())[0].figure, io.BytesIO()
-    figure.savefig(png, dpi=110 if len(figure.axes) <= 2 else 75)
+    figure.savefig(png, dpi=120 if len(figure.axes) <= 2 else 85)
     pyplot.close(figure)
-    image = Image.open(png).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    image = Image.open(png).convert("RGB").quantize(96, Image.Quantize.MAXCOVERAGE)
     image.save(f"docs/images/{name}.png", optimize=True)
 
 
@@ -47,12 +49,13 @@ crops = lw.fit("crop ~ fertiliser * water", trial)
 means = Means(crops.estimate, "fertiliser | water", None, {}, crops.level)
 save("interaction", partial(crops.plot, trial))
 save("means", partial(answered, crops, trial, means.means(), means.contrasts("tukey")))
-save("diagnostics", partial(crops.plot_diagnostics, trial))
 
 study = lw.fit("log(revenue) ~ treated:C(year, baseline=2019) | firm + year", firms, cluster="firm")
 save("events", study.plot_events)
 
-save("effect", partial(lw.fit("log(price) ~ log(area) + built + district", flats).plot_effect, "area"))
+prices = lw.fit("log(price) ~ log(area) + built + district", flats, pool=10)
+save("effect", partial(prices.plot_effect, "area", by="district"))
+save("diagnostics", partial(prices.plot_diagnostics, flats))
 lasso = lw.fit("log(price) ~ . - sold", flats, where="sold == 2024", method="lasso", fill=True, pool=10)
 save("path", lasso.plot_path)
 
@@ -66,4 +69,10 @@ slips = altitude.with_columns(
 save("resistant", partial(lw.fit("temperature ~ height", slips, method="quantile").plot, slips))
 
 six = firms.filter(pl.col("firm") <= 6)
-save("forecast-groups", partial(lw.fit("log(revenue) ~ year", six, by="firm").plot, six, forecast=2))
+revenues = lw.fit("log(revenue) ~ year", six, by="firm")
+chosen = [(*revenues._find(key), revenues[key]) for key in revenues]
+ahead = forecasts(revenues._members, 2, None, None, {}).answers
+save(
+    "forecast-groups",
+    partial(figures.on_axes, forecast_panels(revenues._members, chosen, "", six, {}, 0, ahead)[0], None),
+)

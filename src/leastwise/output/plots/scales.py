@@ -68,7 +68,7 @@ def logarithmic(ax: Axes, side: str) -> None:
     axis.set_minor_locator(ticker.NullLocator())
 
 
-def _plain(value: float, position: int) -> str:
+def _plain(value: float, position: float) -> str:
     return f"{value:,.12g}".replace("-", "\N{MINUS SIGN}")
 
 

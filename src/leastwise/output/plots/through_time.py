@@ -149,12 +149,11 @@ def _places(ahead: Columns) -> Floats:
 def _curve(ax: Axes, fit: Result, places: Floats, values: Floats, label: str, ink: str, tint: str) -> Entries:
     """`values` are estimates and the ends of their intervals, on the model's scale."""
     estimates, lows, highs = Units.of(fit.estimate.design)(values)
-    is_short = len(places) < 4  # a band needs some length to be seen
-    turns = np.count_nonzero(np.diff(np.diff(estimates) > 0))
+    turns = int(np.count_nonzero(np.diff(np.diff(estimates) > 0)))
     entries: Entries
     if turns <= _MOST_TURNS:
         width = 1.3 if turns <= _THIN_TURNS else 0.7
-        (line,) = ax.plot(places, estimates, "o-" if is_short else "-", color=ink, linewidth=width)
+        (line,) = ax.plot(places, estimates, "o-" if len(places) < 4 else "-", color=ink, linewidth=width)
         entries = [(line, label)]
     else:
         # Each stretch holds a few whole cycles, so that its extremes are those of the cycle.
@@ -165,6 +164,7 @@ def _curve(ax: Axes, fit: Result, places: Floats, values: Floats, label: str, in
         swing = ax.fill_between(places, least, greatest, facecolor=(ink, 0.12), edgecolor=ink, linewidth=1, zorder=3)
         entries = [(swing, f"{label}, least to greatest")]
     if not np.isnan(lows).all():
-        band = ax.fill_between(places, lows, highs, color=tint, alpha=0.18, linewidth=6 * is_short)
+        edge = 6 if len(places) == 1 else 0  # a band of no length is only its edge
+        band = ax.fill_between(places, lows, highs, color=tint, alpha=0.18, linewidth=edge)
         entries.append((band, f"{percent(fit.level)} prediction"))
     return entries
