@@ -38,6 +38,12 @@ def test_tables_compile(engine, tmp_path):
     )
     rows = [[every[k : k + 6], ""] for k in range(0, len(every), 6)] + [["[x]", ""], ["*y", ""]]
     tables = [lw.table(fits, stars=True).to_latex(), fits[0].to_latex()]
+    raw = {
+        "headings": ["a_b", lw.Latex("$a_b$")],
+        "rows": {lw.Latex("[$k$]"): [1, -1]},
+        "notes": lw.Latex(r"\emph{raw}"),
+    }
+    tables += [lw.table(fits, intervals=True, **raw).to_latex()]
     tables += [latex.latex_table(Table(["", ""], rows[k : k + 30])) for k in range(0, len(rows), 30)]
     body = "\n\n".join(tables)
     source = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
@@ -49,5 +55,5 @@ def test_tables_compile(engine, tmp_path):
     assert b"Missing character" not in (tmp_path / "t.log").read_bytes()
     shown = subprocess.check_output(["pdftotext", "t.pdf", "-"], cwd=tmp_path, encoding="utf-8").replace(" ", "")
     assert [
-        text for text in ("α=0.01", "≥65", "[U+4E2D][U+1F600]", "<a|b>", '"q"', "[x]", "*y") if text not in shown
+        text for text in ("α=0.01", "≥65", "[U+4E2D][U+1F600]", "<a|b>", '"q"', "[x]", "*y", "[k]") if text not in shown
     ] == []

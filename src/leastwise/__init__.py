@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from leastwise.backtesting import backtest as backtest
     from leastwise.data.source import source as source
     from leastwise.first_stage import first_stages as first_stages
+    from leastwise.output.latex import Latex as Latex
     from leastwise.result import Fit as Fit
     from leastwise.tabulation import table as table
 
@@ -25,6 +26,7 @@ _HOMES = {
     "Accumulator": "accumulator",
     "Fit": "result",
     "Fits": "many.fits",
+    "Latex": "output.latex",
     "backtest": "backtesting",
     "first_stages": "first_stage",
     "fit": "api",

@@ -1,5 +1,6 @@
 """The command line. Imports nothing heavy, so that --help and a wrong call answer at once."""
 
+import csv
 import math
 import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
@@ -14,6 +15,7 @@ _DATA = "a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file; a folder or quoted
 _TABLES = ("means", "slopes", "combine", "invert", "forecast")
 QUESTIONS = ("at", "test", "effect", "backtest", *_TABLES)  # what can be asked of one fit
 _FOR_ONE_FORMULA = (*QUESTIONS, "by", "window", "diagnose", "save", "plot", "report", "output")
+_OF_A_TABLE = ("keep", "drop", "label", "titles", "headings", "row", "note", "statistics", "intervals", "round")
 
 _MODEL = "a model saved by 'fit --save'"
 
@@ -147,9 +149,25 @@ def _add_fit(parser: ArgumentParser) -> None:
     add("--save", metavar="MODEL.json", help="save the model")
     add("--plot", metavar="FILE", help="draw the fit as PNG, SVG or PDF")
     add("--report", metavar="FILE.html", help="write a report in one file")
-    add("--table", metavar="FILE", help="write the fits side by side as .tex, .md, .html, .csv, .xlsx or .txt")
-    add("--first-stages", action="store_true", help="put the first stages before a fit with instruments in that table")
-    add("--stars", action="store_true", help="mark p below 0.05, 0.01 and 0.001 in that table")
+    _add_table(parser)
+
+
+def _add_table(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("a table for a paper").add_argument
+    add("--table", metavar="FILE", help="write the fits side by side as .tex, .docx, .md, .html, .csv, .xlsx or .txt")
+    add("--first-stages", action="store_true", help="put the first stages before a fit with instruments")
+    add("--stars", action="store_true", help="mark p below 0.05, 0.01 and 0.001")
+    add("--intervals", action="store_true", help="show intervals, at --level, in place of standard errors")
+    add("--round", metavar="N", type=_count, help="show N decimals (default: 4 significant digits)")
+    add("--keep", metavar="TERM", type=typed, action="append", help="show only such terms, in order; repeatable")
+    add("--drop", metavar="TERM", type=typed, action="append", help="leave this term out; repeatable")
+    add("--label", metavar="NAME=LABEL", type=_named, action="append", help="rename a row or a response; repeatable")
+    add("--titles", metavar="A,B,...", type=_cells, help="a title for each column")
+    add("--headings", metavar="A,A,B,...", type=_cells, help="a heading for each column, merged where they repeat")
+    add("--statistics", metavar="A,B,...", type=_statistics, help="those to show, such as n,r2,mean,first_stage_f")
+    add("--row", metavar="NAME=A,B,...", type=_row, action="append", help="add a row of your own; repeatable")
+    add("--note", metavar="TEXT", type=typed, action="append", help="add a note of your own; repeatable")
+    add("--latex-labels", action="store_true", help="take your labels, titles, rows and notes as raw LaTeX")
 
 
 def _add_questions(parser: ArgumentParser, has_data: bool = True) -> None:
@@ -224,6 +242,9 @@ def _conflict(given: Namespace) -> str | None:
     outputs = [realpath(path) for path in (given.save, given.plot, given.report, given.output, given.table) if path]
     clustered = ("cluster", "cr2", "cr3")
     has_table = given.table or given.more_formulas
+    shows_table = given.table or (given.more_formulas and not given.json)
+    of_a_table = _given(given, _OF_A_TABLE)
+    repeated = [name for name in ("label", "row") if len(dict(pairs := getattr(given, name) or [])) < len(pairs)]
     takes_lags = given.errors in (None, "hac", "driscoll-kraay") and not given.cluster
     conflicts = {
         "DATA comes first, then FORMULA": "~" in given.data[1:] and "~" not in given.formula and exists(given.formula),
@@ -240,6 +261,9 @@ def _conflict(given: Namespace) -> str | None:
         "--first-stages is for --table, or for several formulas": given.first_stages and not has_table,
         "--first-stages is not for --by or --window": given.first_stages and _given(given, ("by", "window")),
         "--stars is for --table, or for several formulas": given.stars and not has_table,
+        f"{of_a_table} is for --table, or for several formulas without --json": of_a_table and not shows_table,
+        f"{_given(given, repeated)} is given twice for one name; give it once": repeated,
+        "--latex-labels is for --table FILE.tex": given.latex_labels and not str(given.table).lower().endswith(".tex"),
         "--save, --plot, --report, --output and --table need different files": len(set(outputs)) < len(outputs),
     }
     for name in given.settings:
@@ -267,7 +291,8 @@ def _question_conflict(given: Namespace) -> str | None:
 
 def _given(arguments: Namespace, names: Sequence[str]) -> str:
     """The first of these options that was given, if any."""
-    return next((f"--{name}" for name in names if getattr(arguments, name) not in (None, False, [])), "")
+    values = ((name, getattr(arguments, name)) for name in names)
+    return next((f"--{name}" for name, value in values if value is not False and value not in (None, [])), "")
 
 
 def typed(argument: str) -> str:
@@ -282,6 +307,41 @@ def _point(text: str) -> dict[str, str]:
     if not all(name.strip() and sign for name, sign, _ in pairs) or len(point) < len(pairs):
         raise ArgumentTypeError(f"write NAME=VALUE,NAME=VALUE with each name once, not {text!r}")
     return point
+
+
+def _cells(text: str) -> list[str]:
+    """As a line of CSV, so that a cell in double quotes may hold commas."""
+    try:
+        return next(csv.reader([typed(text)], skipinitialspace=True, strict=True)) or [""]
+    except csv.Error:
+        raise ArgumentTypeError(
+            f'write A,B,... on one line, with "..." around any that has a comma, not {text!r}'
+        ) from None
+
+
+def _named(text: str) -> tuple[str, str]:
+    """A name may hold an equals sign within brackets, as I(x == 1) does."""
+    depth = 0
+    for place, character in enumerate(text := typed(text)):
+        depth += (character in "([") - (character in ")]")
+        if character == "=" and place and not depth:
+            return text[:place].strip(), text[place + 1 :].strip()
+    raise ArgumentTypeError(f"write a name, then = and what to show, not {text!r}")
+
+
+def _row(text: str) -> tuple[str, list[str]]:
+    name, cells = _named(text)
+    return name, _cells(cells)
+
+
+def _statistics(text: str) -> list[str]:
+    from leastwise.errors import LeastwiseError
+    from leastwise.tabulation.statistics import check_statistics
+
+    try:
+        return check_statistics(_cells(text))
+    except LeastwiseError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _with_signs_attached(words: Sequence[str]) -> list[str]:

@@ -2,9 +2,9 @@
 
 import re
 import string
-import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
 
 from leastwise.support.tables import Table
 from leastwise.support.wording import printable
@@ -58,20 +58,63 @@ _OTHER_DEFINED = (
     r"{\ifdefined\Umathchar\iffontchar\font`#2 #2\else[U+#1]\fi\else[U+#1]\fi}%"
 )
 _STARRED = re.compile(r"(-?)([0-9][0-9.,e+-]*)(\**)")
+_INTERVAL = re.compile(r"\[(\S+), (\S+)\]")
+
+
+class Latex(str):
+    """A label that goes into a LaTeX table as it is written. Other formats show `text`, or else the source."""
+
+    source: str
+
+    def __new__(cls, source: str, text: str | None = None) -> Self:
+        label = super().__new__(cls, source if text is None else text)
+        label.source = source
+        return label
+
+
+def joined(pieces: Iterable[str], separator: str = "") -> str:
+    """As `str.join`, but a piece that is LaTeX stays so, and the others stay text."""
+    pieces = list(pieces)
+    if any(isinstance(piece, Latex) for piece in pieces):
+        return Latex(latex_text(separator).join(map(_label, pieces)), separator.join(pieces))
+    return separator.join(pieces)
 
 
 def latex_table(table: Table, booktabs: bool = False, notes: Sequence[str] = ()) -> str:
     top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
-    cell = _figure if booktabs else latex_text
-    header, *rows = (" & ".join([latex_text(name), *map(cell, cells)]) + r" \\" for name, *cells in table.lines)
-    start = rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
-    below = (
-        rf"\multicolumn{{{len(table.header)}}}{{l}}{{\footnotesize {latex_text(line)}}} \\"
-        for note in notes
-        for line in textwrap.wrap(printable(note), 70)
-    )
-    text = "\n".join([start, top, header, middle, *table.ruled(rows, middle), bottom, *below, r"\end{tabular}"])
+    cell, alignment = (_figure, "c") if booktabs else (_label, "r")
+    header, *rows = (_line([_first(name), *map(cell, cells)]) for name, *cells in [table.header, *table.rows])
+    start = rf"\begin{{tabular}}{{l{alignment * (len(table.header) - 1)}}}"
+    paragraph = rf"\multicolumn{{{len(table.header)}}}{{p{{{_notes_width(table)}em}}}}"
+    below = (_line([rf"{paragraph}{{\footnotesize\raggedright {_label(note)}}}"]) for note in notes)
+    head = [start, top, *_headings(table), header, middle]
+    text = "\n".join([*head, *table.ruled(rows, middle), bottom, *below, r"\end{tabular}"])
     return f"{_OTHER_DEFINED}\n{text}" if _OTHER in text else text
+
+
+def _line(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _headings(table: Table) -> Iterator[str]:
+    if spans := table.spans:
+        yield _line(["", *(rf"\multicolumn{{{span.width}}}{{c}}{{{_label(span.text)}}}" for span in spans)])
+        yield " ".join(rf"\cmidrule(lr){{{span.start + 1}-{span.stop}}}" for span in spans if span.text)
+
+
+def _notes_width(table: Table) -> int:
+    """In ems, a little under that of the columns: a wider note would stretch the last."""
+    return max(round(0.44 * sum(table.widths) + 1.2 * (len(table.header) - 1)), 16)
+
+
+def _first(name: str) -> str:
+    """After a line break, a leading bracket or star would be taken for its option."""
+    text = _label(name)
+    return "{}" + text if text.lstrip().startswith(("[", "*")) else text
+
+
+def _label(text: str) -> str:
+    return text.source if isinstance(text, Latex) else latex_text(printable(text))
 
 
 def latex_text(text: str) -> str:
@@ -118,7 +161,11 @@ def _character(character: str) -> str:
 
 def _figure(cell: str) -> str:
     """With a true minus sign, and raised stars."""
+    if isinstance(cell, Latex):
+        return cell.source
+    if interval := _INTERVAL.fullmatch(cell):
+        return f"[{_figure(interval[1])}, {_figure(interval[2])}]"
     if not (figure := _STARRED.fullmatch(cell)):
-        return latex_text(cell)
+        return _label(cell)
     sign, digits, stars = figure.groups()
     return f"{sign and '$-$'}{digits}{stars and f'$^{{{stars}}}$'}"
