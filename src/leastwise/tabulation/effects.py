@@ -58,11 +58,11 @@ def effect_rows(effects: list[Holders], count: int, labels: Labels) -> Iterator[
 
 
 def _effects(design: Design) -> Iterator[_Effect]:
-    formula = design.formula
+    formula, variables = design.formula, design.others | design.variables
     for number, term in enumerate(() if formula.is_positional else formula.terms):
         factors = categories(design, number)
         groups = tuple(factor.column or "" for factor in factors)
-        is_truth = all((design.others | design.variables)[name].kind == "boolean" for name in groups)
+        is_truth = all(variables[name].kind == "boolean" for name in groups)
         if not (is_truth or adoption_in(term[0].expression)):
             slope = ":".join(sorted(factor.label for factor in term if factor not in factors))
             yield _Effect(groups, slope, design.terms[number].label, number)

@@ -1,14 +1,14 @@
 """What each coefficient of a fit measures, whatever its spelling."""
 
 import math
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.design.block import Key
-from leastwise.design.design import Design
+from leastwise.design.design import Design, levels_of
 from leastwise.design.formula.expressions import Call, Chain, Expression, Number, spelt
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.functions.cohorts import REFERENCE_PERIOD
@@ -68,7 +68,8 @@ def coefficients(fit: Fit, level: float | None) -> Iterator[Coefficient]:
 
 
 def categories(design: Design, term: int) -> list[Factor]:
-    return [factor for factor in design.formula.terms[term] if design.levels_of(factor)]
+    variables = ChainMap(design.variables, design.others)  # a merged copy for each of many columns would be slow
+    return [factor for factor in design.formula.terms[term] if levels_of(factor, variables)]
 
 
 def _lines(columns: dict[str, list[float]]) -> Iterator[tuple[str, Numbers]]:
@@ -120,9 +121,9 @@ def _implied_baseline(estimate: Estimate, positions: list[int], aliased: list[in
 
 
 def _powers(design: Design, key: Key) -> tuple[tuple[str, int], ...]:
-    powers, part = Counter[str](), key.part
+    powers, part, coded = Counter[str](), key.part, categories(design, key.term)
     for factor in reversed(design.formula.terms[key.term]):
-        if design.levels_of(factor):
+        if factor in coded:
             continue
         part, column = divmod(part, factor.width)
         if factor.width > 1 and not factor.degree:
