@@ -12,20 +12,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 import leastwise as lw
-from leastwise.command.answers import Section, answers, section_frame, spelling
+from leastwise.command.answers import TABLES, request_of, rows_asked_about, warn_if_no_room
 from leastwise.command.arguments import typed
 from leastwise.command.streams import print_expression, rows_to
+from leastwise.command.tables import paper_table
 from leastwise.command.terminal import long_work
 from leastwise.data.options import ReadOptions
 from leastwise.design.formula.parser import parse
+from leastwise.design.new_data import rows_observed
 from leastwise.opening import FitOptions
-from leastwise.output.atomic import check_target
+from leastwise.output import topics
+from leastwise.output.atomic import check_target, replacing
+from leastwise.output.topics import Topic
+from leastwise.result import documents
 from leastwise.support.wording import bullets
 
 if TYPE_CHECKING:
     from leastwise.data.source import Source
-    from leastwise.inference.diagnostics import Diagnosis
-    from leastwise.prediction.points import Point
     from leastwise.result import Fit
 
 
@@ -51,7 +54,7 @@ def _fit(given: Namespace, command: str) -> None:
     if given.more_formulas:
         with long_work():
             fits = lw.fit_each([given.formula, *given.more_formulas], data, **keywords)
-            fits = _for_table(given, fits, data)
+            fits = [each for fit in fits for each in (*_first_stages(given, fit, data), fit)]
         _side_by_side(given, fits)
     elif given.by or given.window is not None or len(parse(given.formula).responses) > 1:
         from leastwise.command.many import fit_many
@@ -60,14 +63,16 @@ def _fit(given: Namespace, command: str) -> None:
     else:
         with long_work():
             fit = lw.fit(given.formula, data, **keywords)
-        points = _points(given, fit)
+        request = request_of(given)
         with _summary_if_refused(given, fit), long_work():
-            diagnosis = fit.diagnose(data) if given.diagnose else None
-            found = answers(given, fit, data)
-            shown = _shown(given, fit, points, diagnosis, found)
+            stages = _first_stages(given, fit, data)
+            request = request.of({**request.asked, "first_stages": stages}, request.options)
+            found = request.topics(fit, data)
+            shown = _shown(given, fit, found)
         with long_work():
-            _write_files(given, fit, points, found, data, command)
-        print(shown)
+            _write_files(given, [*stages, fit], found, data, (*data.paths, *request.paths), command)
+        print(shown, flush=True)
+        warn_if_no_room(given, request.questions())
 
 
 @contextmanager
@@ -81,19 +86,21 @@ def _summary_if_refused(given: Namespace, fit: "Fit") -> Iterator[None]:
 
 
 def _write_files(
-    given: Namespace, fit: "Fit", points: list["Point"], found: list[Section], data: "Source", command: str
+    given: Namespace, fits: list["Fit"], found: list[Topic], data: "Source", inputs: tuple[str, ...], command: str
 ) -> None:
+    """The last of `fits` is the fit, after any first stages."""
+    fit, seed = fits[-1], given.seed or 0
     if given.save:
         fit.save(given.save)
     if given.output:
-        fit.save_table(given.output)
+        documents.write_table(fit, found, given.output, inputs)
     if given.table:
-        lw.table(_for_table(given, [fit], data), stars=given.stars).save(given.table)
-    if given.plot and not given.effect:
-        ahead: Any = next((section_frame(each) for each in found if "forecast" in each.record), 0)
-        fit.save_plot(data, given.plot, at=points, diagnose=given.diagnose, forecast=ahead, seed=given.seed or 0)
+        paper_table(given, fits).save(given.table)
+    if given.plot:
+        documents.write_plot(fit, found, rows_observed(fit.estimate.design, data, {}), given.plot, inputs, seed)
     if given.report:
-        fit.report(data, given.report, at=points, seed=given.seed or 0, command=command)
+        rows = rows_observed(fit.estimate.design, data, {})
+        documents.write_report(fit, found, rows, given.report, inputs, seed, command)
 
 
 def _check_first_stages(formulas: list[str]) -> None:
@@ -101,36 +108,25 @@ def _check_first_stages(formulas: list[str]) -> None:
         raise lw.LeastwiseError("--first-stages needs a formula with one response and instruments: y ~ x | d ~ z.")
 
 
-def _for_table(given: Namespace, fits: list["Fit"], data: "Source") -> list["Fit"]:
-    """Each after its first stages, if they were asked for."""
-    columns = []
-    for fit in fits:
-        if given.first_stages and fit.estimate.design.formula.instrumented:
-            columns += lw.first_stages(fit, data)
-        columns.append(fit)
-    return columns
+def _first_stages(given: Namespace, fit: "Fit", data: "Source") -> list["Fit"]:
+    return lw.first_stages(fit, data) if given.first_stages and fit.estimate.design.formula.instrumented else []
 
 
-def _points(given: Namespace, fit: "Fit") -> list["Point"]:
-    return [fit.at(point, **spelling(given)) for point in given.at]
-
-
-def _shown(
-    given: Namespace, fit: "Fit", points: list["Point"], diagnosis: "Diagnosis | None", found: list[Section]
-) -> str:
+def _shown(given: Namespace, fit: "Fit", found: list[Topic]) -> str:
     from leastwise.output.record import with_nulls
     from leastwise.output.summary import summary_text
 
-    notes = list(dict.fromkeys(note for answer in found for note in answer.notes))
+    found = [topic for topic in found if topic.text or topic.record]
+    notes = [note for note in topics.notes_on(found) if note not in fit.notes]
     if not given.json:
-        return summary_text(fit, points, diagnosis, [answer.text for answer in found], notes)
-    record = fit.to_dict(points, diagnosis)
+        return summary_text(fit, (), None, [topic.text for topic in found], notes)
+    record = fit.to_dict() | {"cautions": topics.cautions_on(fit, found)}
     record["notes"] += notes
-    return json.dumps(record | {key: with_nulls(value) for answer in found for key, value in answer.record.items()})
+    return json.dumps(record | {key: with_nulls(value) for topic in found for key, value in topic.record.items()})
 
 
 def _side_by_side(given: Namespace, fits: list["Fit"]) -> None:
-    table = lw.table(fits, stars=given.stars)
+    table = paper_table(given, fits)
     if given.table:
         table.save(given.table)
     if given.json:
@@ -155,7 +151,29 @@ def _show(given: Namespace) -> None:
         dialect = None if given.sql == "any" else given.sql
         print_expression(model.to_excel_formula() if given.excel else model.to_sql(dialect))
     else:
-        print(_shown(given, model, _points(given, model), None, answers(given, model, None)))
+        _show_one(given, model)
+
+
+def _show_one(given: Namespace, fit: "Fit") -> None:
+    request, data = request_of(given), rows_asked_about(given)
+    found, inputs = request.topics(fit, data), (given.model, *request.paths, *(data.paths if data else ()))
+    by_name = {topic.name: topic for topic in found}
+    if given.effect:
+        from leastwise.output.plots import figures
+
+        image_format, no_rows = figures.format_of(given.plot), cast(Any, None)
+        with replacing(given.plot, inputs) as file:
+            figures.write(by_name["effect"].draw(no_rows), file, image_format)
+    if given.output:
+        from leastwise.output.answers import answer_frame
+        from leastwise.output.frames import is_workbook, write_frames
+
+        table = next(by_name[name] for name in TABLES if name in by_name)
+        if is_workbook(given.output):
+            documents.write_table(fit, found, given.output, inputs)
+        else:
+            write_frames([answer_frame(table.answers[0])], given.output, inputs)
+    print(_shown(given, fit, found))
 
 
 def _score(given: Namespace) -> None:

@@ -24,6 +24,7 @@ from leastwise.support.wording import Caution, bullets, counted, listed, number,
 if TYPE_CHECKING:
     from leastwise.many.labels import Labels
     from leastwise.output.plots.figures import Panel
+    from leastwise.output.report import Section
 
 RESPONSES_SHOWN = 4
 
@@ -58,17 +59,27 @@ class Digest:
         tables = "".join(table.html() for table in self.tables)
         return f'<div class="{NO_MATHS}">{cautions}<p>{heading}</p>{tables}<p>{notes}</p></div>'
 
-    def write_page(self, panels: Sequence["Panel"], command: str, path: PathLike, inputs: tuple[str, ...]) -> None:
+    def write_page(
+        self,
+        title: str,
+        asked: Sequence["Section"],
+        panels: Sequence["Panel"],
+        command: str,
+        path: PathLike,
+        inputs: tuple[str, ...],
+    ) -> None:
         from leastwise.output.report import Section, check_report_name, page
 
         check_report_name(path)
         sections = [
-            Section("", panels=panels),
+            *asked,
+            Section("The fits" if asked else "", panels=panels),
             Section("Estimates", tables=self.tables),
             Section("Notes", self.other_notes),
         ]
         with replacing(path, inputs) as file:
-            file.write(page(self.heading[0], self.heading[1:], cautions_among(self.notes), sections, command).encode())
+            formula, *lead = self.heading
+            file.write(page(title, formula, lead, cautions_among(self.notes), sections, command).encode())
 
 
 def heading(designs: Sequence[Design], extent: str, settings: Mapping[str, Any]) -> list[str]:

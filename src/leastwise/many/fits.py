@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 import numpy as np
 
-from leastwise.data.options import ReadOptions
+from leastwise.data.options import ReadOptions, check_options
+from leastwise.data.source import Source, source
 from leastwise.design.spec import column_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
@@ -22,6 +23,8 @@ from leastwise.prediction.back import BackTransform
 from leastwise.prediction.points import Point
 from leastwise.prediction.predictor import Interval
 from leastwise.result import Fit
+from leastwise.result.documents import check_room
+from leastwise.result.request import AskedOptions, Request
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
 from leastwise.support.checks import check_level
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from leastwise.many.digest import Digest
+    from leastwise.many.documents import Answered
     from leastwise.many.labels import Labels
     from leastwise.output.plots.figures import Panel
     from leastwise.output.scored import Scored
@@ -223,11 +227,33 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
             False,
         )
 
-    def save_table(self, path: PathLike) -> None:
-        """Write `table` as .csv, .tsv or .parquet; or as .xlsx, with sheets of the statistics and notes."""
-        from leastwise.many.frames import write_table
+    def save_table(self, path: PathLike, *, data: Any = None, **asked: Unpack[AskedOptions]) -> None:
+        """Write `table` as .csv, .tsv or .parquet; or as .xlsx, after every fit's answers as for `Fit.save_table`."""
+        check_room(path, Request.split(asked)[0])
+        answered, _, inputs = self._ask(data, asked, every_fit=True)
+        self._write_table(answered, path, inputs)
 
-        write_table(self.table(), path, self._inputs, self.notes, self.statistics())
+    def _ask(self, data: Any, asked: AskedOptions, every_fit: bool = False) -> tuple["Answered", Any, tuple[str, ...]]:
+        """With the data, opened so that it can be read again, and the files that must not be written over."""
+        from leastwise.many.digest import FITS_SHOWN
+        from leastwise.many.documents import ask_each
+
+        request, options = Request.split(asked)
+        check_options(options)
+        if data is not None and not (self._responses[0].design.formula.is_positional and isinstance(data, tuple)):
+            data = source(data, reread=bool(request.asked), **options)
+        inputs = (*self._inputs, *request.paths, *(data.paths if isinstance(data, Source) else ()))
+        return ask_each(self._members, request, data, None if every_fit else FITS_SHOWN), data, inputs
+
+    def _write_table(self, answered: "Answered", path: PathLike, inputs: tuple[str, ...]) -> None:
+        from leastwise.many.documents import workbook
+        from leastwise.output.frames import is_workbook, write_frames, write_sheets
+
+        if is_workbook(path):
+            frames = {"Table": self.table(), "Statistics": self.statistics()}
+            write_sheets(workbook(answered, frames, self._all_notes), path, inputs)
+        else:
+            write_frames([self.table()], path, inputs)
 
     # Summaries
 
@@ -362,23 +388,50 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
         *,
         keys: Sequence[Any] | None = None,
         seed: int = 0,
-        **options: Unpack[ReadOptions],
+        **asked: Unpack[AskedOptions],
     ) -> None:
-        """Write `plot` as PNG, SVG or PDF."""
+        """Write `plot`, or the pictures of the first fits' answers to a question, as PNG, SVG or PDF."""
+        answered, data, inputs = self._ask(data, asked)
+        if answered and keys is not None:
+            raise LeastwiseError("keys= is for the picture of the fits. For one's answer, use fits[key].save_plot.")
+        self._write_plot(answered, data, keys, path, inputs, seed)
+
+    def _write_plot(
+        self,
+        answered: "Answered",
+        data: Any,
+        keys: Sequence[Any] | None,
+        path: PathLike,
+        inputs: tuple[str, ...],
+        seed: int,
+    ) -> None:
+        from leastwise.many.documents import Showing
         from leastwise.many.plots import size_for
         from leastwise.output.plots import figures
 
-        image_format = figures.format_of(path)
-        panels, paths = self._panels(data, keys, seed, options)
-        with replacing(path, (*self._inputs, *paths)) as file:
+        image_format, showing = figures.format_of(path), Showing(self._members, answered, data, seed)
+        panels = [panel for name in answered for panel in showing.panels(name)]
+        panels = panels or self._panels(data, keys, seed, {})[0]
+        with replacing(path, inputs) as file:
             figures.write(panels, file, image_format, size_for(len(panels)))
 
     def report(
-        self, data: Any, path: PathLike, *, seed: int = 0, command: str = "", **options: Unpack[ReadOptions]
+        self, data: Any, path: PathLike, *, seed: int = 0, command: str = "", **asked: Unpack[AskedOptions]
     ) -> None:
-        """Write one HTML file with the plot and the digest, and any `command` that makes it again."""
-        panels, paths = self._panels(data, None, seed, options)
-        self._digest((), {}).write_page(panels, command, path, (*self._inputs, *paths))
+        """Write one HTML file: the first fits' answers as for `Fit.report`, the plot, the digest and any `command`."""
+        answered, data, inputs = self._ask(data, asked)
+        self._write_report(answered, data, path, inputs, seed, command)
+
+    def _write_report(
+        self, answered: "Answered", data: Any, path: PathLike, inputs: tuple[str, ...], seed: int, command: str
+    ) -> None:
+        from leastwise.many.documents import Showing, notes_on
+
+        asked = Showing(self._members, answered, data, seed).sections()
+        panels = [] if any(section.panels for section in asked) else self._panels(data, None, seed, {})[0]
+        title = listed(self.responses, 3) + (f" by {listed(self.by)}" if self.by else "")
+        digest = self._digest((), {}, cautions_among(notes_on(answered)))
+        digest.write_page(title, asked, panels, command, path, inputs)
 
     def _panels(
         self, data: Any, keys: Sequence[Any] | None, seed: int, options: ReadOptions

@@ -9,8 +9,6 @@ import polars as pl
 from leastwise.many.estimates import Estimates
 from leastwise.many.group_fits import GroupFits
 from leastwise.many.labels import Labels
-from leastwise.output.atomic import PathLike
-from leastwise.output.frames import sheet_rows, write_frames
 from leastwise.support.arrays import Array
 from leastwise.support.threads import in_shares
 
@@ -60,18 +58,6 @@ def fit_frame(
         own | {name: each.ravel() for name, each in numbers.items()},
     )
     return framed({name: cells[rows] for name, cells in labels.columns.items()} if labels else {}, own)
-
-
-def write_table(
-    table: pl.DataFrame,
-    path: PathLike,
-    inputs: tuple[str, ...],
-    notes: Sequence[str],
-    statistics: pl.DataFrame | None = None,
-) -> None:
-    """Only a workbook has room for the notes and the statistics."""
-    sheets = {} if statistics is None else {"Statistics": sheet_rows([statistics])}
-    write_frames([table], path, inputs, sheets | {"Notes": ([note] for note in ("note", *notes))})
 
 
 def _numbers(count: int) -> Array:

@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import add
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, Unpack
 
@@ -139,14 +139,18 @@ class Replies(Generic[Reply]):
 class SplitRows:
     """A table's rows, read once and held by group. They are those that were `fitted`, or else new ones."""
 
-    def __init__(self, members: Members, data: Any, options: ReadOptions, fitted: bool = True) -> None:
+    def __init__(
+        self, members: Members, data: Any, options: ReadOptions, fitted: bool = True, only: set[int] | None = None
+    ) -> None:
+        """`only` those members' rows are held, if it is given."""
         self.members, self.fitted, self.observed = members, fitted, list(members.observed(data, options, fitted))
         self.blocks, self.count = defaultdict[int, list[Block]](list), 0
         for response, (_, rows) in enumerate(self.observed):
-            for block in rows.fold(_as_list, add, True, empty_blocks=True) or ():
-                self.count += len(block.origin.places)
-                for group, own in runs_of(members.groups_of(block)) if len(block) else ():
-                    self.blocks[group * len(members.responses) + response].append(_with_evaluator(block, own))
+            split = partial(_by_member, members, response, only)
+            for count, blocks in rows.fold(split, add, True, empty_blocks=True) or ():
+                self.count += count
+                for member, block in blocks.items():
+                    self.blocks[member].append(block)
 
     def of(self, member: int, fit: Fit) -> Rows:
         design = fit.estimate.design
@@ -158,8 +162,14 @@ class SplitRows:
         return as_rows(blocks, design)
 
 
-def _as_list(block: Block) -> list[Block]:
-    return [block]
+def _by_member(
+    members: Members, response: int, only: set[int] | None, block: Block
+) -> list[tuple[int, dict[int, Block]]]:
+    """With the number of rows that were read."""
+    runs = runs_of(members.groups_of(block)) if len(block) else ()
+    rows = {group * len(members.responses) + response: own for group, own in runs}
+    blocks = {member: _with_evaluator(block, own) for member, own in rows.items() if only is None or member in only}
+    return [(len(block.origin.places), blocks)]
 
 
 def _with_evaluator(block: Block, rows: Integers) -> Block:

@@ -14,7 +14,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
 from leastwise.many import digest
 from leastwise.many.counting import cautions_among
-from leastwise.many.frames import free_name, write_table
+from leastwise.many.frames import free_name
 from leastwise.many.held import HeldRows, hold
 from leastwise.many.opening import open_rereadable
 from leastwise.many.plain import notes_record, plain_row, term_records
@@ -22,6 +22,8 @@ from leastwise.many.sliding import WindowFits, slide
 from leastwise.many.spans import Duration, RowCount, Spans, is_tied, length_of
 from leastwise.opening import FitOptions
 from leastwise.output.atomic import PathLike, replacing
+from leastwise.output.frames import is_workbook, sheet_rows, write_frames, write_sheets
+from leastwise.output.sheets import note_sheets
 from leastwise.support.checks import check_whole
 from leastwise.support.wording import counted, for_terminal, listed, number, printable, printable_note
 
@@ -200,7 +202,11 @@ class Windows:
 
     def save_table(self, path: PathLike) -> None:
         """Write `table` as .csv, .tsv or .parquet; or as .xlsx, with a sheet of the notes."""
-        write_table(self.table(), path, self._inputs, self.notes)
+        if is_workbook(path):
+            sheets = {"Table": sheet_rows([self.table()]), **note_sheets(self.notes, self.cautions)}
+            write_sheets(sheets, path, self._inputs)
+        else:
+            write_frames([self.table()], path, self._inputs)
 
     def _frame(self, fits: WindowFits) -> pl.DataFrame:
         estimates, time = fits.estimates, fits.design.spec.time
@@ -280,7 +286,8 @@ class Windows:
 
     def report(self, path: PathLike, *, command: str = "") -> None:
         """Write one HTML file with the plot and the digest, and any `command` that makes it again."""
-        self._digest().write_page(self._panels(None), command, path, self._inputs)
+        title = f"{listed([fits.design.response for fits in self._responses], 3)}, window by window"
+        self._digest().write_page(title, [], self._panels(None), command, path, self._inputs)
 
     def _panels(self, terms: Sequence[str] | None) -> list[Any]:
         from leastwise.many.plots import MOST_PANELS, path_plot, term_positions

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from leastwise.design.design import value_text
+from leastwise.errors import LeastwiseError
 from leastwise.inference.after.answer import Answer
 from leastwise.support.tables import Table
 from leastwise.support.wording import Caution, number, p_value, percent, printable, printable_note
@@ -32,12 +33,22 @@ _LABELS = (
 )
 
 
-def answer_tables(answers: Sequence[Answer], level: float) -> list[Table]:
+def own_unit_keys(answer: Answer) -> list[str]:
+    """The columns in the units of y, for a response such as log(y)."""
+    return [key for key in answer.columns if key.endswith(("_median", "_low", "_high", "_mean"))]
+
+
+def answer_tables(answers: Sequence[Answer], level: float, in_own_units: bool = False) -> list[Table]:
     """Without the columns that are undefined throughout; the notes say why."""
     headings = {"stderr": "std. error", "low": f"{percent(level)} low", "high": f"{percent(level)} high"}
     tables = []
     for answer in answers:
         numbers = {key: values for key, values in answer.columns.items() if key not in _LABELS}
+        if in_own_units and (own := own_unit_keys(answer)):
+            numbers = {key: numbers[key] for key in (*own, "p") if key in numbers}
+            for key in own:
+                column, _, statistic = key.rpartition("_")
+                headings[key] = headings.get(statistic, f"{statistic} {column}")
         shown = {key: values[:_MOST_ROWS] for key, values in numbers.items() if not all(map(math.isnan, values))}
         digits = _digits(shown)
         cells = [[_cell(answer, key, value, digits) for value in values] for key, values in shown.items()]
@@ -88,4 +99,14 @@ def warn_of(answer: Answer) -> Answer:
 def answer_frame(answer: Answer) -> "pl.DataFrame":
     import polars as pl
 
-    return pl.DataFrame(answer.columns)
+    frame = pl.DataFrame(answer.columns)
+    vars(frame)["_answer"] = answer  # a frame has no place for the notes, which a report needs
+    return frame
+
+
+def answer_of(frame: Any, key: str, refusal: str) -> Answer:
+    """The answer that a frame was made from."""
+    answer = getattr(frame, "_answer", None)
+    if not isinstance(answer, Answer) or answer.key != key:
+        raise LeastwiseError(refusal)
+    return answer

@@ -28,20 +28,24 @@ def check_frames_name(path: PathLike) -> str:
     return suffix
 
 
-def write_frames(
-    frames: Iterable[pl.DataFrame],
-    path: PathLike,
-    inputs: Iterable[PathLike],
-    more_sheets: Mapping[str, Iterable[Sequence[Any]]] | None = None,
-) -> None:
-    """There must be one frame at least, and all have the same columns. Only a workbook gets `more_sheets`."""
-    suffix = check_frames_name(path)
-    with replacing(path, inputs) as file:
-        if suffix == ".xlsx":
-            from leastwise.output.workbook import write_workbook
+def is_workbook(path: PathLike) -> bool:
+    return check_frames_name(path) == ".xlsx"
 
-            write_workbook({"Table": sheet_rows(frames), **(more_sheets or {})}, file)
-        elif suffix == ".parquet":
+
+def write_sheets(sheets: Mapping[str, Iterable[Sequence[Any]]], path: PathLike, inputs: Iterable[PathLike]) -> None:
+    from leastwise.output.workbook import write_workbook
+
+    with replacing(path, inputs) as file:
+        write_workbook(sheets, file)
+
+
+def write_frames(frames: Iterable[pl.DataFrame], path: PathLike, inputs: Iterable[PathLike]) -> None:
+    """There must be one frame at least, and all have the same columns."""
+    if (suffix := check_frames_name(path)) == ".xlsx":
+        write_sheets({"Table": sheet_rows(frames)}, path, inputs)
+        return
+    with replacing(path, inputs) as file:
+        if suffix == ".parquet":
             _write_parquet(frames, file)
         else:
             write_text((frame.fill_nan(None) for frame in frames), file, _SEPARATORS[suffix])

@@ -7,7 +7,7 @@ import io
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
@@ -18,17 +18,21 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.diagnostics import Diagnosis
 from leastwise.inference.result import Result
 from leastwise.output import summary
 from leastwise.output.atomic import PathLike
 from leastwise.output.meanings import Meanings
 from leastwise.output.plots import figures
 from leastwise.output.plots.sample import Sample
-from leastwise.prediction.points import Point
+from leastwise.output.topics import Topic, cautions_on
 from leastwise.support.tables import Table
-from leastwise.support.wording import printable, quoted
+from leastwise.support.wording import Caution, printable, quoted
 from leastwise.version import VERSION
+
+_LONG_FORMULA = 160  # characters, beyond which it is folded
+_LONG_TABLE = 30
+_FIRST_ROWS = 12  # that show of a long table until it is unfolded
+_FIRST_SENTENCES = 6
 
 
 def check_report_name(path: PathLike) -> None:
@@ -49,9 +53,12 @@ class Section:
     panels: Sequence[figures.Panel] = ()
     tables: Sequence[Table] = ()
     statistics: Sequence[tuple[str, str]] = ()
+    notes: Sequence[str] = ()
 
 
-def page(title: str, lead: Sequence[str], cautions: Sequence[str], sections: Sequence[Section], command: str) -> str:
+def page(
+    title: str, formula: str, lead: Sequence[str], cautions: Sequence[str], sections: Sequence[Section], command: str
+) -> str:
     """`lead` starts with the main finding."""
     template = files("leastwise.output").joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -60,35 +67,62 @@ def page(title: str, lead: Sequence[str], cautions: Sequence[str], sections: Seq
     )
     return environment.from_string(template).render(
         title=printable(title),
+        formula=printable(formula),
+        is_long=len(formula) > _LONG_FORMULA,
         lead=lead,
         cautions=cautions,
         sections=[(section, _images(section.panels)) for section in filled],
+        start_of=_start_of,
+        first_sentences=_FIRST_SENTENCES,
         command="\n".join(map(printable, command.splitlines())),
         version=VERSION,
     )
 
 
+def _start_of(table: Table) -> Table | None:
+    return replace(table, rows=table.rows[:_FIRST_ROWS]) if len(table.rows) > _LONG_TABLE else None
+
+
+def sentences_of(topic: Topic, meanings: Meanings) -> list[str]:
+    return meanings.of_answers(topic.answers) if topic.answers else list(topic.sentences)
+
+
 def report_html(
-    fit: Result, rows: Rows, sample: Sample, diagnosis: Diagnosis | None, points: Sequence[Point], command: str
+    fit: Result, rows: Rows, sample: Sample, asked: Sequence[Topic], unasked: Sequence[Topic], command: str
 ) -> str:
+    """What was `asked` comes first, and its first sentence leads the page. What was `unasked` comes last."""
     meanings = Meanings(fit, rows)
+
+    def section(topic: Topic) -> Section:
+        notes = [note for note in topic.notes if not isinstance(note, Caution) and note not in fit.notes]
+        return Section(topic.title, sentences_of(topic, meanings), "", topic.draw(sample), topic.tables, notes=notes)
+
+    first, lead, findings = list(map(section, asked)), meanings.lead(), meanings.others()
+    if first and first[0].sentences and asked[0].name != "diagnose":
+        lead, findings = [first[0].sentences[0]], [*lead, *findings]
+        first[0] = replace(first[0], sentences=first[0].sentences[1:])
+    is_drawn = any(topic.name == "at" for topic in asked)
+    picture = [] if is_drawn else figures.fit_panels(fit, sample, ())
+    if asked:
+        first.append(Section("What the fit shows", findings, meanings.proviso(), picture))
+    else:
+        first += [
+            Section("", panels=picture),
+            Section("What else the fit shows" if findings else "", findings, meanings.proviso()),
+        ]
     sections = [
-        Section("", panels=figures.fit_panels(fit, sample, points)),
-        Section("What else the fit shows" if meanings.others() else "", meanings.others(), meanings.proviso()),
+        *first,
         Section(
             "Estimates",
             aside=summary.equation(fit),
             tables=[summary.shown_coefficients(fit)],
             statistics=summary.statistics(fit),
         ),
-        Section("Predictions", tables=[summary.prediction_table(fit, points)]),
-        Section("Notes", summary.other_notes(fit, points)),
+        Section("Notes", summary.other_notes(fit, ())),
         Section("The descent", panels=figures.descent_panels(fit) if fit.descent else []),
+        *map(section, unasked),
     ]
-    if diagnosis:
-        panels, tables = figures.diagnostic_panels(fit, sample), diagnosis.tables()
-        sections.append(Section("Do the assumptions hold?", diagnosis.sentences(), panels=panels, tables=tables))
-    return page(fit.formula, meanings.lead(), fit.cautions, sections, command)
+    return page(meanings.title(), fit.formula, lead, cautions_on(fit, asked), sections, command)
 
 
 def _images(panels: Sequence[figures.Panel]) -> list[tuple[str, str]]:
@@ -105,13 +139,19 @@ def _images(panels: Sequence[figures.Panel]) -> list[tuple[str, str]]:
     return list(zip(titles, images, strict=True))
 
 
-def command_for(fit: Result, data: str | None, output: str, points: Sequence[Point], options: ReadOptions) -> str:
-    """What makes the report again: a command if the data is a file, else Python."""
+def command_for(
+    fit: Result,
+    data: str | None,
+    output: str,
+    flags: Sequence[str] | None,
+    options: ReadOptions,
+    keywords: Sequence[str] = (),
+) -> str:
+    """What makes the report again: a command if the data is a file and the questions have `flags`, else Python."""
     spec = fit.estimate.design.spec
     settings = {name: value for name, value in (keywords_of(fit.estimate) | dict(options)).items() if value is not None}
-    if data and not spec.formula.is_positional:
-        at = [f"--at={','.join(f'{name}={value}' for name, value in point.at.items())}" for point in points]
-        return shlex.join(["leastwise", "fit", data, fit.formula, *_flags(settings), *at, "--report", output])
+    if data and flags is not None and not spec.formula.is_positional:
+        return shlex.join(["leastwise", "fit", data, fit.formula, *_flags(settings), *flags, "--report", output])
     call, rows, arrays = f"fit({fit.formula!r}, data", "data", list[str]()
     if spec.formula.is_positional:
         call, rows = (
@@ -120,8 +160,9 @@ def command_for(fit: Result, data: str | None, output: str, points: Sequence[Poi
         )
         arrays = ["weights", "cluster", *["folds"] * isinstance(spec.folds, str)]
     arguments = [f"{name}={name if name in arrays else repr(value)}" for name, value in settings.items()]
-    where = f", at={[point.at for point in points]!r}" if points else ""
-    return f"import leastwise as lw\nfit = lw.{', '.join([call, *arguments])})\nfit.report({rows}, {output!r}{where})"
+    lines = ["import leastwise as lw", *([f"data = {data!r}"] if data else [])]
+    lines += [f"fit = lw.{', '.join([call, *arguments])})", f"fit.report({', '.join([rows, repr(output), *keywords])})"]
+    return "\n".join(lines)
 
 
 def keywords_of(estimate: Estimate) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cache
+from itertools import chain, islice
 from typing import Any, BinaryIO, NamedTuple
 
 import xlsxwriter
@@ -18,6 +19,8 @@ from leastwise.support.wording import quoted
 
 _FIRST_DAY = dt.date(1900, 3, 1)  # spreadsheets disagree on the days before
 _DIGITS = 15  # that a spreadsheet keeps of a whole number, such as an account's
+_WIDTHS = (19, 90)  # of a column, in characters; longer text wraps
+_ROWS_MEASURED = 100
 _FORMATS = {dt.datetime: "yyyy-mm-dd hh:mm:ss", dt.date: "yyyy-mm-dd", dt.time: "hh:mm:ss", dt.timedelta: "[h]:mm:ss"}
 
 
@@ -34,15 +37,17 @@ def write_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]], file: BinaryIO
     with tempfile.TemporaryDirectory(prefix="leastwise-") as folder:
         book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
         bold, number_format = book.add_format({"bold": True}), cache(lambda code: book.add_format({"num_format": code}))
+        wrapped = book.add_format({"text_wrap": True, "valign": "top"})
         try:
             for name, rows in sheets.items():
                 sheet = book.add_worksheet(name)
                 sheet.freeze_panes(1, 0)
-                for row, cells in enumerate(rows):
+                sheet.set_row(0, None, bold)
+                first = list(islice(rest := iter(rows), _ROWS_MEASURED))
+                for column, width in enumerate(_widths(first)[: limits.SHEET_COLUMNS]):
+                    sheet.set_column(column, column, min(width, _WIDTHS[1]), wrapped if width > _WIDTHS[1] else None)
+                for row, cells in enumerate(chain(first, rest)):
                     check_size(row + 1, len(cells))
-                    if not row:
-                        sheet.set_row(0, None, bold)
-                        sheet.set_column(0, max(len(cells) - 1, 0), 19)
                     for column, cell in enumerate(cells):
                         _write_cell(sheet, row, column, cell, number_format)
             book.close()
@@ -52,6 +57,12 @@ def write_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]], file: BinaryIO
             for sheet in book.worksheets():
                 sheet.row_data_fh.close()
     file.write(packed.getbuffer())
+
+
+def _widths(rows: list[Sequence[Any]]) -> list[int]:
+    """A row that is shorter than the header, such as a note, may run across the columns."""
+    columns = zip(*(cells for cells in rows if len(cells) == len(rows[0])), strict=True)
+    return [max([_WIDTHS[0], *(len(cell) + 2 for cell in cells if isinstance(cell, str))]) for cells in columns]
 
 
 def check_size(rows: int, columns: int) -> None:

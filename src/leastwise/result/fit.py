@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
-from leastwise.data.options import ReadOptions
+from leastwise.data.options import ReadOptions, check_options
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
 from leastwise.inference import anova, comparison, diagnostics, hypothesis, likelihood
@@ -14,10 +14,13 @@ from leastwise.output import record, summary
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.latex import latex_table
 from leastwise.output.plots.sample import draw_sample
+from leastwise.output.topics import Topic
+from leastwise.result import documents
 from leastwise.result.events import EventKeys
 from leastwise.result.predictions import At, Predictions
 from leastwise.result.questions import Questions
 from leastwise.result.reported import Reported
+from leastwise.result.request import AskedOptions, Request
 from leastwise.support.wording import for_terminal
 
 if TYPE_CHECKING:
@@ -97,11 +100,17 @@ class Fit(Predictions, Questions, Reported, EventKeys):
         """The coefficient table as HTML."""
         return summary.coefficient_table(self, level).html()
 
-    def save_table(self, path: PathLike) -> None:
-        """Write the coefficients as .csv, .tsv or .parquet; or as .xlsx, with sheets of the statistics and notes."""
-        from leastwise.output.frames import write_frames
+    def save_table(self, path: PathLike, *, data: Any = None, **asked: Unpack[AskedOptions]) -> None:
+        """Write the coefficients as .csv, .tsv or .parquet; or as .xlsx, with sheets of the statistics and notes.
 
-        write_frames([self.table()], path, self._inputs, record.summary_sheets(self))
+        A workbook starts with the answers to any questions, as for `report`. `slopes` and `diagnose` need the `data`.
+        """
+        request, options = Request.split(asked)
+        documents.check_room(path, request)
+        check_options(options)
+        rows = None if data is None else rows_observed(self.estimate.design, data, options, reread=True)
+        inputs = (*self._inputs, *request.paths, *(rows.paths if rows else ()))
+        documents.write_table(self, request.topics(self, rows), path, inputs)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, for `lw.load` and the command. It holds no rows."""
@@ -204,47 +213,38 @@ class Fit(Predictions, Questions, Reported, EventKeys):
 
         return figures.on_axes(figures.rate_panels(self, rates, steps), ax)
 
-    def save_plot(
-        self,
-        data: Any,
-        path: PathLike,
-        *,
-        at: At = (),
-        diagnose: bool = False,
-        forecast: "int | pl.DataFrame" = 0,
-        seed: int = 0,
-        **options: Unpack[ReadOptions],
-    ) -> None:
-        """Write `plot` as PNG, SVG or PDF, with the descent's panels if any, and with `diagnose` those too."""
+    def save_plot(self, data: Any, path: PathLike, *, seed: int = 0, **asked: Unpack[AskedOptions]) -> None:
+        """Write `plot`, or the pictures of the questions that `report` takes, as PNG, SVG or PDF.
+
+        Any descent's panels follow, and with `diagnose` those too. `forecast` may be the frame that a forecast gave.
+        """
         from leastwise.output.plots import figures
 
-        image_format, rows = figures.format_of(path), rows_observed(self.estimate.design, data, options)
-        with replacing(path, (*self._inputs, *rows.paths)) as file:
-            sample = draw_sample(self.estimate, rows, seed)
-            panels = figures.fit_panels(self, sample, self._points(at), forecast)
-            panels += figures.descent_panels(self) if self.descent else []
-            panels += figures.diagnostic_panels(self, sample) if diagnose else []
-            figures.write(panels, file, image_format)
+        figures.format_of(path)
+        ahead, drawn = asked.get("forecast"), list[Topic]()
+        if isinstance(ahead, int) and not ahead:
+            del asked["forecast"]
+        elif {"time", "estimate", "low", "high"} <= set(getattr(ahead, "columns", ())):
+            del asked["forecast"]
+            drawn.append(Topic("forecast", "", (), {}, draw=lambda sample: figures.fit_panels(self, sample, (), ahead)))
+        request, options = Request.split(asked)
+        rows = rows_observed(self.estimate.design, data, options, reread=request.reads_rows)
+        topics = [*drawn, *request.topics(self, rows)]
+        documents.write_plot(self, topics, rows, path, (*self._inputs, *request.paths), seed)
 
     def report(
-        self,
-        data: Any,
-        path: PathLike,
-        *,
-        at: At = (),
-        seed: int = 0,
-        command: str | None = None,
-        **options: Unpack[ReadOptions],
+        self, data: Any, path: PathLike, *, seed: int = 0, command: str | None = None, **asked: Unpack[AskedOptions]
     ) -> None:
-        """Write one HTML file with the equation, its meaning, the tables, the findings and the plots."""
-        from leastwise.output.report import check_report_name, command_for, report_html
+        """Write one HTML file with the equation, its meaning, the tables, the findings and the plots.
+
+        It starts with the answers to any of the command's questions, such as `forecast=12` or `means="g"`.
+        """
+        from leastwise.output.report import check_report_name, command_for
 
         check_report_name(path)
-        points, rows = self._points(at), rows_observed(self.estimate.design, data, options, reread=True)
+        request, options = Request.split(asked)
+        rows = rows_observed(self.estimate.design, data, options, reread=True)
+        topics = request.topics(self, rows)
         data_path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-        with replacing(path, (*self._inputs, *rows.paths)) as file:
-            diagnosis = diagnostics.diagnose(self.estimate, rows) if self.estimate.offers("diagnostics") else None
-            command = command or command_for(self, data_path, os.fspath(path), points, options)
-            file.write(
-                report_html(self, rows, draw_sample(self.estimate, rows, seed), diagnosis, points, command).encode()
-            )
+        command = command or command_for(self, data_path, os.fspath(path), request.flags(), options, request.keywords())
+        documents.write_report(self, topics, rows, path, (*self._inputs, *request.paths), seed, command)
