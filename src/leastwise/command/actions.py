@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 import leastwise as lw
-from leastwise.command.answers import TABLES, request_of, rows_asked_about, warn_if_no_room
+from leastwise.command.answers import TABLES, request_of, rows_asked_about, spelling, warn_if_no_room
 from leastwise.command.arguments import typed
 from leastwise.command.streams import print_expression, rows_to
 from leastwise.command.tables import paper_table
@@ -63,10 +63,10 @@ def _fit(given: Namespace, command: str) -> None:
     else:
         with long_work():
             fit = lw.fit(given.formula, data, **keywords)
-        request = request_of(given)
+        points = [fit.at(point, **spelling(given)) for point in given.at]
         with _summary_if_refused(given, fit), long_work():
             stages = _first_stages(given, fit, data)
-            request = request.of({**request.asked, "first_stages": stages}, request.options)
+            request = request_of(given, points, stages)
             found = request.topics(fit, data)
             shown = _shown(given, fit, found)
         with long_work():

@@ -2,19 +2,21 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from leastwise.data.options import ReadOptions
 from leastwise.data.source import Source, source
+from leastwise.inference.result import Result
+from leastwise.prediction.points import Point
 from leastwise.result.request import FOR_OTHER_FILES, SPELLING, Request, some_options
 from leastwise.support.wording import listed, quoted
 
 TABLES = ("forecast", "invert", "means", "slopes", "combine")  # `show --output` takes one of these
 
 
-def request_of(given: Namespace) -> Request:
-    """The first stages are fits, which the caller adds."""
-    keywords = vars(given) | {"first_stages": None}
+def request_of(given: Namespace, points: Sequence[Point] = (), stages: Sequence[Result] = ()) -> Request:
+    """With any `points` that are predicted already, and the fit's first `stages`."""
+    keywords = vars(given) | {"at": points or given.at, "first_stages": stages}
     if given.invert and isinstance(given.invert[0], str):
         keywords["invert"] = given.invert[0]
     if given.backtest:

@@ -84,7 +84,7 @@ class Showing:
     @cached_property
     def _rows(self) -> SplitRows:
         wanted = {member for replies in self.answered.values() for member in _shown(replies)}
-        return SplitRows(self.members, self.data, {}, only=wanted)
+        return SplitRows(self.members, self.data, {}, only=wanted if self.members.labels else set())
 
     def _fit(self, member: int) -> Fit:
         group, grouped = self.members.locate(member)

@@ -15,7 +15,7 @@ from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.latex import latex_table
 from leastwise.output.plots.sample import draw_sample
 from leastwise.output.topics import Topic
-from leastwise.result import documents
+from leastwise.result.documents import check_room, write_plot, write_report, write_table
 from leastwise.result.events import EventKeys
 from leastwise.result.predictions import At, Predictions
 from leastwise.result.questions import Questions
@@ -106,11 +106,11 @@ class Fit(Predictions, Questions, Reported, EventKeys):
         A workbook starts with the answers to any questions, as for `report`. `slopes` and `diagnose` need the `data`.
         """
         request, options = Request.split(asked)
-        documents.check_room(path, request)
+        check_room(path, request)
         check_options(options)
         rows = None if data is None else rows_observed(self.estimate.design, data, options, reread=True)
         inputs = (*self._inputs, *request.paths, *(rows.paths if rows else ()))
-        documents.write_table(self, request.topics(self, rows), path, inputs)
+        write_table(self, request.topics(self, rows), path, inputs)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, for `lw.load` and the command. It holds no rows."""
@@ -230,7 +230,7 @@ class Fit(Predictions, Questions, Reported, EventKeys):
         request, options = Request.split(asked)
         rows = rows_observed(self.estimate.design, data, options, reread=request.reads_rows)
         topics = [*drawn, *request.topics(self, rows)]
-        documents.write_plot(self, topics, rows, path, (*self._inputs, *request.paths), seed)
+        write_plot(self, topics, rows, path, (*self._inputs, *request.paths), seed)
 
     def report(
         self, data: Any, path: PathLike, *, seed: int = 0, command: str | None = None, **asked: Unpack[AskedOptions]
@@ -247,4 +247,4 @@ class Fit(Predictions, Questions, Reported, EventKeys):
         topics = request.topics(self, rows)
         data_path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
         command = command or command_for(self, data_path, os.fspath(path), request.flags(), options, request.keywords())
-        documents.write_report(self, topics, rows, path, (*self._inputs, *request.paths), seed, command)
+        write_report(self, topics, rows, path, (*self._inputs, *request.paths), seed, command)
