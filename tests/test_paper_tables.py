@@ -1,5 +1,6 @@
 """Tables for papers: rows matched by meaning, cautions, the author's options, and every format."""
 
+import csv
 import html
 import re
 import sys
@@ -223,6 +224,20 @@ def test_a_missing_extra_is_named_before_the_fit(run, write, tmp_path, monkeypat
     monkeypatch.setitem(sys.modules, "docx.document", None)
     result = run("fit", write(DATA.to_csv(index=False)), "y ~ absent", "--table", tmp_path / "t.docx")
     assert (result.returncode, '".[docx]"' in result.stderr) == (1, True)
+
+
+def test_the_command_makes_the_librarys_table(run, write, tmp_path):
+    data, formulas = write(DATA.to_csv(index=False)), ["y ~ I(x == 1) + d + C(year)", "y ~ d | year"]
+    options = ["--drop", "C(year)", "--label", "I(x==1)=x = 1", "--titles", '"A, a", B', "--headings", "H,H"]
+    options += ["--row", "Controls=no,yes", "--note", "Mine.", "--statistics", "mean,n", "--intervals", "--round", "0"]
+    assert run("fit", data, *formulas, *options, "--level", "0.9", "--table", tmp_path / "t.csv").returncode == 0
+    keywords = {"drop": "year", "rename": {"I(x == 1)": "x = 1"}, "titles": ["A, a", "B"], "headings": ["H", "H"]}
+    keywords |= {"rows": {"Controls": ["no", "yes"]}, "notes": "Mine.", "statistics": ["mean", "n"], "data": DATA}
+    expected = text_of(lw.table(fitted(*formulas), intervals=0.9, decimals=0, **keywords), tmp_path / "e.csv")
+    assert (tmp_path / "t.csv").read_text("utf-8") == expected
+    assert ["Mean of response", "", "100", "100"] in csv.reader(expected.splitlines())
+    run("fit", data, "y ~ d", "--keep", "d", "--label", r"d=$\delta$", "--latex-labels", "--table", tmp_path / "t.tex")
+    assert re.search(r"\\midrule\n\$\\delta\$ & ", (tmp_path / "t.tex").read_text("utf-8"))
 
 
 @pytest.mark.parametrize(
