@@ -88,13 +88,16 @@ def _contrast_plot(ax: Axes, fit: Result, answer: Answer) -> None:
     defined = np.flatnonzero(~np.isnan(differences[0]))
     shown = np.sort(defined[np.argsort(-strength[defined], kind="stable")[:_MOST_CONTRASTS]])
     caption = f"The {len(shown)} strongest of {len(defined):,}" if len(shown) < len(defined) else ""
+    names = [answer.labels[k] for k in shown]
     if "ratio" in answer.columns:
         ratios = _intervals(answer, ("ratio", "ratio_low", "ratio_high"))
-        levels.down(ax, [answer.labels[k] for k in shown], ratios[:, shown], 1)
+        # A level's own name may hold a dash.
+        names = [name.replace(" - ", " / ") if name.count(" - ") == 1 else name for name in names]
+        levels.down(ax, names, ratios[:, shown], 1)
         scales.logarithmic(ax, "x")
         meaning = f"ratio of {Units.of(design).name}, first to second"
     else:
-        levels.down(ax, [answer.labels[k] for k in shown], differences[:, shown], 0)
+        levels.down(ax, names, differences[:, shown], 0)
         meaning = f"difference in {design.response}"
     style.label(ax, _with_level("Contrasts", fit, differences), meaning, "", caption)
 
@@ -124,28 +127,24 @@ def _inverse_plot(ax: Axes, fit: Result, sample: Sample, answer: Answer, hold: S
         readings = units(evaluator(design, {column: readings}).value(design.formula.response.expression).parts[0])
     # Where each reading brings its own values of other inputs, no one curve passes through them all.
     entries, caption = list[tuple[object, str]](), ""
-    if set(design.variables) <= {name, *hold} or axis_and_group(design)[0] == name:
-        reach = [float(found[0].min()), float(found[0].max())]
-        if axis_and_group(design)[0] == name:
-            entries, caption = fitted.draw_lines(ax, fit, sample, lambda level: reach), sample.caption
-        else:
-            ends = np.array([variable.low, variable.high], float)
-            entries = fitted.draw_held_line(ax, fit, name, hold, ends, reach)
+    reach = [float(found[np.isfinite(found)].min()), float(found[np.isfinite(found)].max())]
+    if axis_and_group(design)[0] == name:
+        entries, caption = fitted.draw_lines(ax, fit, sample, lambda level: reach), sample.caption
+    elif set(design.variables) <= {name, *hold}:
+        entries = fitted.draw_held_line(ax, fit, name, hold, np.array([variable.low, variable.high], float), reach)
     x, low, high = scales.placed(variable, found)
-    marks = ax.errorbar(x, readings, **style.MARKED)
+    ax.update_datalim([(place, readings[0]) for place in scales.placed(variable, np.array(reach))])
+    ax.update_datalim(np.column_stack([x, readings]))
+    ax.autoscale_view()
     scales.number_ticks(ax, variable)
     scales.response_ticks(ax, units)
-    left, right = ax.get_xlim()
-    ax.set_xlim(left := low[np.isfinite(low)].min(initial=left), right := high[np.isfinite(high)].max(initial=right))
-    bottom, _ = ax.set_ylim(ax.get_ylim())
-    low, high = np.clip([low, high], left, right)  # an unbounded end runs off the plot
-    ax.hlines(readings, low, high, color=style.VERMILION, linewidth=2, zorder=4)
+    (left, right), (bottom, _) = ax.set_xlim(ax.get_xlim()), ax.set_ylim(ax.get_ylim())
+    ends = np.clip([low, high], 2 * left - right, 2 * right - left)  # an unbounded end runs off the plot
+    marks = ax.errorbar(x, readings, xerr=np.abs(ends - x), capsize=4, **style.MARKED)
     if len(x) <= _MOST_NAMED:
         ax.hlines(readings, left, x, color=style.GREY, linewidth=0.8, linestyle=":")
         ax.vlines(x, bottom, readings, color=style.GREY, linewidth=0.8, linestyle=":")
-        for start, end, reading in zip(low, high, readings, strict=True):
-            ax.fill_between([start, end], bottom, reading, color=style.VERMILION, alpha=0.2, linewidth=0)
-        style.name_points(ax, x, readings, [_unknown_text(variable, *each) for each in found.T])
+        style.name_points(ax, x, readings, [_unknown_text(variable, *each) for each in found.T], rise=-10)
     style.label(ax, f"{name} for each reading of {units.name}", name, units.name, caption)
     style.legend(ax, [*entries, (marks, _with_level("unknowns", fit, found))])
 

@@ -26,7 +26,7 @@ from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
 from leastwise.output.plots import descent, events, fitted, path, residuals, several, through_time
 from leastwise.output.plots.sample import Sample, axis_and_group, two_factors
-from leastwise.output.plots.style import COLOURS, MissingGlyphs
+from leastwise.output.plots.style import COLOURS, MissingGlyphs, growth
 from leastwise.output.plots.style import Panel as Panel
 from leastwise.prediction.points import Point
 from leastwise.support import limits
@@ -109,12 +109,17 @@ def rate_panels(fit: Result, rates: Sequence[float] | None, steps: int) -> list[
     return [partial(descent.rate_plot, fit=fit, system=fit.estimate.system, rate=rate, steps=steps) for rate in checked]
 
 
-def _laid_out(figure: Figure, count: int, inches: tuple[float, float] | None = None) -> list[Axes]:
+def _drawn(figure: Figure, panels: Sequence[Panel], inches: tuple[float, float] | None = None) -> list[Axes]:
+    """The figure starts at `inches`, and grows if long names would squeeze a plot."""
+    count = len(panels)
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     usual = (6.4, 4.6) if count == 1 else (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows)
     figure.set_size_inches(inches or usual)
-    return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+    axes = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+    on_axes(panels, axes)
+    figure.set_size_inches(figure.get_size_inches() * np.max(list(map(growth, axes)), axis=0))
+    return axes
 
 
 def on_axes(panels: Sequence[Panel], ax: Any) -> Any:
@@ -122,8 +127,8 @@ def on_axes(panels: Sequence[Panel], ax: Any) -> Any:
     if ax is None:
         from matplotlib import pyplot
 
-        axes = _laid_out(pyplot.figure(layout="constrained"), len(panels))
-        ax = axes[0] if len(axes) == 1 else np.array(axes)
+        axes = _drawn(pyplot.figure(layout="constrained"), panels)
+        return axes[0] if len(axes) == 1 else np.array(axes)
     axes = list(np.ravel(ax))
     if not all(isinstance(each, Axes) for each in axes):
         raise LeastwiseError(f"ax must be Matplotlib axes, or a list of up to {len(panels)} of them.")
@@ -146,7 +151,7 @@ def write(
 ) -> None:
     with _file_settings(image_format):
         figure = Figure(layout="constrained")
-        on_axes(panels, _laid_out(figure, len(panels), inches))
+        _drawn(figure, panels, inches)
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(image_format)
         figure.savefig(file, format=image_format, dpi=150, metadata=undated)
 

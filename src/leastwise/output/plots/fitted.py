@@ -28,6 +28,7 @@ from leastwise.support.arrays import Floats
 from leastwise.support.wording import number, percent
 
 _GRID = 160
+_MOST_CELL_POINTS = 500  # more would bury the lines of an interaction plot
 
 
 def _curve(fit: Result, columns: dict[str, Any], kind: str) -> Floats:
@@ -187,13 +188,16 @@ def interaction_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point])
     levels, lines = design.variables[axis].levels, design.variables[group].levels
     places = sample["group"] + dodge(sample["second"], len(lines)) + _jitter(sample, 0.06)
     observed = units(sample["observed"])
-    for k in range(len(lines)):
-        mine = sample["second"] == k
-        style.points(ax, places[mine], observed[mine], style.COLOURS[k], style.MARKERS[k], sample.total).set_alpha(0.3)
+    caption = f"Fitted {_meaning(fit, units)}"
+    if sample.total <= _MOST_CELL_POINTS:
+        for k, (colour, marker) in enumerate(zip(style.COLOURS[: len(lines)], style.MARKERS, strict=False)):
+            mine = sample["second"] == k
+            style.points(ax, places[mine], observed[mine], colour, marker, sample.total).set_alpha(0.3)
+    else:
+        caption += f"; the {sample.total:,} rows are not drawn"
     curves = {line: _curve(fit, {axis: list(levels), group: line}, "confidence") for line in lines}
     entries = across(ax, levels, curves)
     entries += mark_predictions(ax, units, at, [levels.index(str(point.values[axis])) + 0.35 for point in at])
     response_ticks(ax, units)
-    caption = ". ".join(filter(None, [f"Fitted {_meaning(fit, units)}", sample.caption]))
     style.label(ax, f"{units.name} by {axis} and {group}", axis, units.name, caption)
     style.legend(ax, entries, group)

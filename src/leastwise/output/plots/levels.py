@@ -45,9 +45,8 @@ def down(ax: Axes, names: Sequence[str], values: Floats, null: float) -> None:
     """With a line at the value that means no effect."""
     ax.errorbar(values[0], np.arange(len(names)), xerr=bar_lengths(values), fmt="o", color=style.BLUE, capsize=3)
     ax.axvline(null, color=style.GREY, linewidth=1)
-    is_crowded = len(names) > 8
-    labels = [style.shortened(name, 44) if is_crowded else style.wrapped(name, 28) for name in names]
-    ax.set_yticks(range(len(names)), labels, fontsize=8 if is_crowded else 9)
+    labels = [style.wrapped(name, 48) for name in names]
+    ax.set_yticks(range(len(names)), labels, fontsize=8 if len(names) > 8 else 9)
     ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=5)
     for text in ax.get_yticklabels():

@@ -37,10 +37,10 @@ def level_ticks(ax: Axes, levels: Sequence[str]) -> None:
     if all(len(word) <= width for level in levels for word in level.split()) and max(map(len, levels)) <= 3 * width:
         ax.set_xticks(range(len(levels)), [style.wrapped(level, width) for level in levels], fontsize=9)
     elif len(levels) <= 8:
-        names = [style.wrapped(level, 24) for level in levels]
+        names = [style.wrapped(level, 28) for level in levels]
         ax.set_xticks(range(len(levels)), names, rotation=40, ha="right", rotation_mode="anchor", fontsize=8)
     else:
-        names = [style.shortened(level, 28) for level in levels]
+        names = [style.shortened(level, 44) for level in levels]
         ax.set_xticks(range(len(levels)), names, rotation=90, fontsize=7 if len(levels) > 20 else 9)
     for text in ax.get_xticklabels():
         style.as_typed(text)

@@ -1,6 +1,6 @@
-"""Colours, and users' names as plain text in a font that has their glyphs."""
+"""Colours, and users' names as plain text that fits its room, in a font that has their glyphs."""
 
-import textwrap
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,6 +32,8 @@ MARKERS = "os^Dv<>P"
 MARKED: dict[str, Any] = {"fmt": "D", "color": BLACK, "markerfacecolor": ORANGE, "markersize": 6, "zorder": 5}
 
 _MOST_LINES = 5  # of one text
+_LEAST_SHARE = 0.55  # of the width and of the height of a panel, that its labels must leave the axes
+_MARGIN = 0.3  # inches, that the layout puts between panels
 _CAPTION = "caption"
 
 # For the scripts that Matplotlib's own font lacks: those of Linux, then macOS, then Windows.
@@ -49,7 +51,7 @@ class MissingGlyphs(UserWarning):
 
 def label(ax: Axes, title: str, x: str, y: str, caption: str = "") -> None:
     """Call it once the ticks are set, since their names take some of the room."""
-    _fit(ax.set_ylabel(""), y, 0.6 * _cell(ax)[1])
+    _fit(ax.set_ylabel(""), y, _LEAST_SHARE * _cell(ax)[1])
     _fit(ax.set_xlabel(""), x, room := _room(ax))
     if caption:
         note = ax.annotate(
@@ -79,8 +81,20 @@ def _cell(ax: Axes) -> tuple[float, float]:
 
 def _room(ax: Axes) -> float:
     """The width that the layout will leave the axes, in pixels."""
-    taken = ax.yaxis.get_tightbbox()
-    return max(_cell(ax)[0] - (taken.width if taken else 0) - 0.3 * ax.figure.dpi, ax.figure.dpi)
+    taken, width = ax.yaxis.get_tightbbox(), _cell(ax)[0]
+    return max(width - (taken.width if taken else 0) - _MARGIN * ax.figure.dpi, _LEAST_SHARE * width)
+
+
+def growth(ax: Axes) -> tuple[float, float]:
+    """By what factors a panel's width and height must grow, for its labels to leave the axes their share."""
+    (width, height), whole = _cell(ax), ax.get_tightbbox(for_layout_only=True)
+    assert whole
+    listed = [text.get_window_extent().height for text in ax.get_yticklabels()] if ax.yaxis_inverted() else []
+    names = 1.2 * len(listed) * max(listed, default=0)
+    beside = ax.yaxis.get_tightbbox()
+    across = (beside.width if beside else 0) + _MARGIN * ax.figure.dpi + _LEAST_SHARE * width
+    up = whole.height - ax.bbox.height + max(_LEAST_SHARE * height, names)
+    return max(across / width, 1), max(up / height, 1)
 
 
 def _fit(text: Text, words: str, pixels: float) -> None:
@@ -98,7 +112,11 @@ def _fit(text: Text, words: str, pixels: float) -> None:
 
 def wrapped(words: str, width: int) -> str:
     """So many characters to a line. What will not go on a few lines loses its middle."""
-    lines = textwrap.wrap(printable(words), width) if len(words) > width else [printable(words)]
+    lines = [""]
+    for piece in re.findall(f"[^ _]{{1,{width}}}[ _]?|[ _]", printable(words)):  # a line may end at an underscore
+        if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
+            lines[-1:] = lines[-1].rstrip(), ""
+        lines[-1] += piece
     if len(lines) > _MOST_LINES:
         lines = [*lines[: _MOST_LINES - 2], "…", lines[-1]]
     return "\n".join(lines)
@@ -112,7 +130,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
     """Under the axes and their labels, where it hides no points, in as many columns as there is room for."""
     taken, room = ax.xaxis.get_tightbbox(), _room(ax)
     drop = (taken.height if taken else 0) / ax.figure.dpi + 0.1
-    for columns in range(min(len(entries), 5), 0, -1):
+    for columns in sorted({-(-len(entries) // rows) for rows in range(1, len(entries) + 1)}, reverse=True):
         box = ax.legend(
             [handle for handle, _ in entries],
             [wrapped(name, 36) for _, name in entries],
@@ -132,15 +150,15 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
             break
 
 
-def name_points(ax: Axes, x: Any, y: Any, names: Sequence[str]) -> None:
-    """Beside each point, towards the middle."""
+def name_points(ax: Axes, x: Any, y: Any, names: Sequence[str], rise: float = 0) -> None:
+    """Beside each point, towards the middle, and higher by `rise` points."""
     middle = np.mean(ax.get_xlim())
     for across, up, name in zip(x, y, names, strict=False):
         side = -1 if across > middle else 1
         ax.annotate(
             name,
             (across, up),
-            (10 * side, 0),
+            (10 * side, rise),
             textcoords="offset points",
             ha="right" if side < 0 else "left",
             va="center",

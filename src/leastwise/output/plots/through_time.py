@@ -33,7 +33,8 @@ from leastwise.support.wording import percent
 _REGULAR = 0.8  # the share of changes of level that must go to that level's usual successor
 _HISTORY = 4  # what is shown before a forecast, in lengths of the forecast
 _LEAST_HISTORY = 36  # in times: three years of months
-_THIN_TURNS, _MOST_TURNS = 60, 300  # of a curve, before it is drawn thinner, and before it would be a block of ink
+# How many times a curve may climb or fall its whole height before it is drawn thinner, and before it is a block of ink.
+_THIN_STROKES, _MOST_STROKES = 20, 60
 _STRETCHES = 80
 _DRAWN = ("time", "estimate", "low", "high")
 
@@ -149,15 +150,16 @@ def _places(ahead: Columns) -> Floats:
 def _curve(ax: Axes, fit: Result, places: Floats, values: Floats, label: str, ink: str, tint: str) -> Entries:
     """`values` are estimates and the ends of their intervals, on the model's scale."""
     estimates, lows, highs = Units.of(fit.estimate.design)(values)
-    turns = int(np.count_nonzero(np.diff(np.diff(estimates) > 0)))
+    known = estimates[np.isfinite(estimates)]
+    strokes = int(np.abs(np.diff(known)).sum() / np.ptp(known)) if len(np.unique(known)) > 1 else 0
     entries: Entries
-    if turns <= _MOST_TURNS:
-        width = 1.3 if turns <= _THIN_TURNS else 0.7
+    if strokes <= _MOST_STROKES:
+        width = 1.3 if strokes <= _THIN_STROKES else 0.7
         (line,) = ax.plot(places, estimates, "o-" if len(places) < 4 else "-", color=ink, linewidth=width)
         entries = [(line, label)]
     else:
         # Each stretch holds a few whole cycles, so that its extremes are those of the cycle.
-        starts = np.linspace(0, len(places), min(_STRETCHES, turns // 8), endpoint=False).astype(int)
+        starts = np.linspace(0, len(places), min(_STRETCHES, strokes // 4), endpoint=False).astype(int)
         least, lows = (np.fmin.reduceat(each, starts) for each in (estimates, lows))
         greatest, highs = (np.fmax.reduceat(each, starts) for each in (estimates, highs))
         places = np.array([places[0], *(places[starts[1:-1]] + places[starts[2:]]) / 2, places[-1]])
