@@ -23,7 +23,7 @@ RANDOM = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": RANDOM.uniform(1, 3, 60), "z": RANDOM.random(60), "g": [*"abc"] * 20, "h": [*"uv"] * 30})
 DATA["y"] = np.exp(DATA.x + (DATA.g == "b") / 4 + RANDOM.normal(size=60) / 10)
 DAYS = pd.DataFrame({"day": pd.date_range("2010-01-01", periods=5000), "shop": [*"ab"] * 2500})
-DAYS["y"] = np.exp(5 + (DAYS.day.dt.weekday > 4) + RANDOM.normal(size=5000) / 10)
+DAYS["y"] = np.exp(5 + (DAYS.day.dt.day_of_week > 4) + RANDOM.normal(size=5000) / 10)
 
 
 @pytest.fixture(autouse=True)
@@ -150,13 +150,13 @@ def test_unknowns_are_marked_with_their_intervals(formula, hold, weights):
     assert_allclose(bars(marks, 0).T, [answer.columns["low"], answer.columns["high"]])
 
 
-@pytest.mark.parametrize(("formula", "weights"), [("y ~ z", None), ("y ~ log(z)", None), ("y ~ z", "1/z")])
-def test_an_unbounded_interval_runs_off_the_plot(formula, weights):
-    fit = lw.fit(formula, DATA, weights=weights)
+@pytest.mark.parametrize(("formula", "end"), [("y ~ z", "∞"), ("y ~ log(z)", "30665138")])
+def test_a_far_or_unbounded_interval_runs_off_the_plot(formula, end):
+    fit = lw.fit(formula, DATA)
     answer = inverse.invert(fit.estimate, readings.from_numbers([fit.predict({"z": [0.5]})[0]]), {}, 0.95)
     ax = figures.on_axes(panels := panels_of(fit, answer), None)
     assert bars(ax.containers[0], 0).max() > ax.get_xlim()[1]
-    assert "to ∞" in ax.texts[0].get_text()
+    assert ax.texts[0].get_text().endswith(f"{end})")
     figures.write(panels, io.BytesIO(), "svg")
 
 

@@ -25,6 +25,7 @@ from leastwise.support.wording import number, percent
 
 _MOST_CONTRASTS = 20
 _MOST_CURVES = 4
+_FARTHEST = 5  # in fitted ranges, that the axis follows an interval from its unknown
 _MOST_NAMED = 6  # unknowns whose values are written beside them
 
 
@@ -127,24 +128,26 @@ def _inverse_plot(ax: Axes, fit: Result, sample: Sample, answer: Answer, hold: S
         readings = units(evaluator(design, {column: readings}).value(design.formula.response.expression).parts[0])
     # Where each reading brings its own values of other inputs, no one curve passes through them all.
     entries, caption = list[tuple[object, str]](), ""
-    reach = [float(found[np.isfinite(found)].min()), float(found[np.isfinite(found)].max())]
+    fitted_range = np.array([variable.low, variable.high], float)
+    near = found[np.abs(found - found[0]) <= _FARTHEST * np.ptp(fitted_range)]
+    reach = [float(near.min()), float(near.max())]
     if axis_and_group(design)[0] == name:
         entries, caption = fitted.draw_lines(ax, fit, sample, lambda level: reach), sample.caption
     elif set(design.variables) <= {name, *hold}:
-        entries = fitted.draw_held_line(ax, fit, name, hold, np.array([variable.low, variable.high], float), reach)
+        entries = fitted.draw_held_line(ax, fit, name, hold, fitted_range, reach)
     x, low, high = scales.placed(variable, found)
     ax.update_datalim([(place, readings[0]) for place in scales.placed(variable, np.array(reach))])
     ax.update_datalim(np.column_stack([x, readings]))
-    ax.autoscale_view()
+    ax.margins(y=0.1)
     scales.number_ticks(ax, variable)
     scales.response_ticks(ax, units)
     (left, right), (bottom, _) = ax.set_xlim(ax.get_xlim()), ax.set_ylim(ax.get_ylim())
-    ends = np.clip([low, high], 2 * left - right, 2 * right - left)  # an unbounded end runs off the plot
+    ends = np.clip([low, high], 2 * left - right, 2 * right - left)  # a far or unbounded end runs off the plot
     marks = ax.errorbar(x, readings, xerr=np.abs(ends - x), capsize=4, **style.MARKED)
     if len(x) <= _MOST_NAMED:
         ax.hlines(readings, left, x, color=style.GREY, linewidth=0.8, linestyle=":")
         ax.vlines(x, bottom, readings, color=style.GREY, linewidth=0.8, linestyle=":")
-        style.name_points(ax, x, readings, [_unknown_text(variable, *each) for each in found.T], rise=-10)
+        style.name_points(ax, x, readings, [_unknown_text(variable, *each) for each in found.T], is_below=True)
     style.label(ax, f"{name} for each reading of {units.name}", name, units.name, caption)
     style.legend(ax, [*entries, (marks, _with_level("unknowns", fit, found))])
 

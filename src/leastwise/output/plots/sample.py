@@ -20,7 +20,7 @@ from leastwise.support.hashing import scrambled
 
 SIZE = 2000
 EXTREMES = 10  # at each end of each measure
-_MEASURES = ("x", "observed", "fitted", "residual", "standardised", "leverage", "cooks")
+_MEASURES = ("x", "time", "observed", "fitted", "residual", "standardised", "leverage", "cooks")
 
 
 @dataclass(frozen=True)

@@ -150,22 +150,23 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
             break
 
 
-def name_points(ax: Axes, x: Any, y: Any, names: Sequence[str], rise: float = 0) -> None:
-    """Beside each point, towards the middle, and higher by `rise` points."""
-    middle = np.mean(ax.get_xlim())
+def name_points(ax: Axes, x: Any, y: Any, names: Sequence[str], is_below: bool = False) -> None:
+    """Beside each point, towards the middle."""
+    middle, room = np.mean(ax.get_xlim()), 0.45 * _room(ax)
     for across, up, name in zip(x, y, names, strict=False):
         side = -1 if across > middle else 1
-        ax.annotate(
-            name,
+        text = ax.annotate(
+            "",
             (across, up),
-            (10 * side, rise),
+            (10 * side, -4 if is_below else 0),
             textcoords="offset points",
             ha="right" if side < 0 else "left",
-            va="center",
+            va="top" if is_below else "center",
             fontsize=9,
             zorder=5,
             bbox={"facecolor": "white", "alpha": 0.85, "edgecolor": "none", "pad": 1},
         )
+        _fit(text, name, room)
 
 
 def points(ax: Axes, x: Any, y: Any, colour: str = BLUE, marker: str = "o", total: int | None = None) -> Any:

@@ -128,7 +128,7 @@ def _before(ahead: Columns, sample: Sample, variable: Variable) -> tuple[Sample,
         return sample, sample.caption
     recent = sample.since(times[first])
     start, shown = (value_text(variable, time) for time in (times[0], times[first]))
-    caption = f"From {shown}; the data starts at {start}"
+    caption = f"From {shown}; the fit starts at {start}"
     return recent, f"{caption}. A sample of the rows" if recent.caption else caption
 
 
