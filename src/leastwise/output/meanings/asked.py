@@ -89,7 +89,7 @@ class Asked:
         widest = contrasts[k]
         if len(pair) == 2 and widest.value < 0:
             widest, places = widest.times(-1), f"for {pair[1]} against {pair[0]}"
-        opening = "At the widest gap" if len(contrasts) > 1 else f"By {_varying(answer)[0]}"
+        opening = f"{'At the widest gap by' if len(contrasts) > 1 else 'By'} {_varying(answer)[0]}"
         yield f"{opening}, {self.units.subject} is {self.units.stated(widest, places + within)}."
         level = self.units.estimate.design.spec.level
         if tested := [p for p in answer.columns["p"] if not math.isnan(p)]:
