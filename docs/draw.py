@@ -54,7 +54,7 @@ study = lw.fit("log(revenue) ~ treated:C(year, baseline=2019) | firm + year", fi
 save("events", study.plot_events)
 
 prices = lw.fit("log(price) ~ log(area) + built + district", flats, pool=10)
-save("effect", partial(prices.plot_effect, "area", by="district"))
+save("effect", partial(prices.plot_effect, "area"))
 save("diagnostics", partial(prices.plot_diagnostics, flats))
 lasso = lw.fit("log(price) ~ . - sold", flats, where="sold == 2024", method="lasso", fill=True, pool=10)
 save("path", lasso.plot_path)

@@ -15,6 +15,8 @@ from leastwise.design.new_data import rows_observed
 from leastwise.inference.after import inverse, readings
 from leastwise.inference.after.means import Means
 from leastwise.inference.after.slopes import slopes
+from leastwise.many.plots import forecast_panels
+from leastwise.many.questions import forecasts
 from leastwise.output.plots import figures
 from leastwise.output.plots.answers import answer_panels
 from leastwise.output.plots.sample import draw_sample
@@ -174,3 +176,13 @@ def test_long_names_are_whole_and_inside_the_figure(terms):
     assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
     assert "".join(y.split()) in "".join(axes[0].get_ylabel().split())
     assert all(min(ax.bbox.size) > 2 * figure.dpi for ax in axes)
+
+
+def test_each_small_plot_has_its_own_forecast():
+    data = DAYS[:60].assign(twice=2 * DAYS.y)
+    fits = lw.fit("cbind(log(y), log(twice)) ~ day", data, by="shop", noise="independent")
+    chosen, ahead = [(*fits._find(key), fits[key]) for key in fits], forecasts(fits._members, 5, None, None, {}).answers
+    axes = figures.on_axes(forecast_panels(fits._members, chosen, "", data, {}, 0, ahead)[0], None)
+    assert len(axes) == 4
+    for ax, fit in zip(axes, fits.values(), strict=True):
+        assert_allclose(ax.lines[-1].get_ydata(), np.exp(fit.forecast(5)["estimate"].to_numpy()))
