@@ -236,3 +236,18 @@ def test_tables_escape_names():
     assert r"\textless{}b\textgreater{}\$x\_1\textasciicircum{}\textbar{}{[}\%\&\textbackslash{} &" in fit.to_latex()
     assert "<b>" not in fit.to_html() + fit._repr_html_()
     assert "&lt;b&gt;$x_1^|[%&amp;\\" in fit.to_html()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_anova_of_overlapping_categories_needs_no_further_solve(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    a, b = random.integers(0, 5, (2, 80))
+    data = pd.DataFrame({"a": a, "b": np.where(a == 4, 9, b), "c": a // 2, "y": random.normal(size=80)})
+    terms = ["C(a)", "C(b)", "C(c)"]
+    fit = lw.fit("y ~ " + " + ".join(terms), data)
+    monkeypatch.setattr("leastwise.inference.anova.added_directions", None)
+    for term, df, sum_sq, *_ in fit.anova()[:-1].rows():
+        smaller = lw.fit("y ~ " + " + ".join(each for each in terms if each != term), data)
+        assert df == smaller.df_resid - fit.df_resid
+        if df:
+            assert sum_sq == pytest.approx((smaller.residuals(data) ** 2 - fit.residuals(data) ** 2).sum(), rel=1e-10)

@@ -15,6 +15,8 @@ from leastwise.moments.system import System
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail
 
+_WELL_CONDITIONED, _ROUNDING = 1e-3, 1e-14  # singular values, of vectors of unit size
+
 
 @dataclass(frozen=True)
 class AnovaRow:
@@ -30,18 +32,12 @@ def anova(estimate: Estimate) -> list[AnovaRow]:
     system = estimate.system
     terms = estimate.design.terms
     crossed = [term for term in terms if len(term.factors) > 1]
-    loadings = system.loadings
-    entangled = set(system.aliased.tolist())
-    if entangled:
-        entangled.update(np.flatnonzero(involved_columns(system.moments, system.dependencies).any(axis=0)).tolist())
+    dependencies = _dependencies(system)
     rows = []
     for term in terms:
         containing = [other for other in crossed if term.factors < other.factors]
-        if len(term.positions) == 1 and not containing:
-            # No second solve: a column is tested by its own coefficient, or adds nothing if others can replace it.
-            tested = [position for position in term.positions if position not in entangled]
-            lengths = np.linalg.norm(loadings[:, tested], axis=0)
-            directions, values = (loadings[:, tested] / lengths).T, -system.fitted.values[0, tested] / lengths
+        if not containing and (own := _own_directions(system, list(term.positions), dependencies)):
+            directions, values = own
         else:
             later = [position for other in containing for position in other.positions]
             earlier = np.setdiff1d(system.design.columns, [*term.positions, *later]).tolist()
@@ -54,6 +50,32 @@ def anova(estimate: Estimate) -> list[AnovaRow]:
         f = estimate.wald(directions, values)
         rows.append(AnovaRow(term.label, df, sum_sq, f, f_tail(f, df, joint_degrees(estimate, directions, f))))
     return [*rows, AnovaRow("Residuals", estimate.df_resid, estimate.unscaled(estimate.squares.residual, 2))]
+
+
+def _dependencies(system: System) -> Floats:
+    """A row for each aliased column, with zero for the columns that have no part in it."""
+    if not len(system.aliased):
+        return np.zeros((0, len(system.moments.keys)))
+    is_involved = involved_columns(system.moments, system.dependencies)
+    is_involved[np.arange(len(system.aliased)), system.aliased] = True
+    return np.where(is_involved, system.dependencies.values, 0)
+
+
+def _own_directions(system: System, positions: list[int], dependencies: Floats) -> tuple[Floats, Floats] | None:
+    """What a term adds to all the others, with no second solve: the combinations of its coefficients that the data
+    determines. None where doubles would lose digits."""
+    mixes, ties = np.eye(len(positions)), dependencies[:, positions]
+    if len(ties := ties[ties.any(axis=1)]):
+        _, sizes, axes = np.linalg.svd(ties / np.abs(ties).max(axis=1, keepdims=True))
+        if ((sizes > _ROUNDING) & (sizes < _WELL_CONDITIONED)).any():
+            return None
+        mixes = axes[np.count_nonzero(sizes > _ROUNDING) :].T
+    loadings, values = system.loadings[:, positions] @ mixes, -system.fitted.values[0, positions] @ mixes
+    lengths = np.linalg.norm(loadings, axis=0)
+    directions, sizes, axes = np.linalg.svd(loadings / lengths, full_matrices=False)
+    if (sizes < _WELL_CONDITIONED).any():
+        return None
+    return directions.T, axes @ (values / lengths) / sizes
 
 
 def joint_degrees(estimate: Estimate, directions: Floats, f: float) -> float:

@@ -105,7 +105,7 @@ class Verdicts:
 
     @cached_property
     def _separate(self) -> set[Topic]:
-        """Lines and categories in no interaction. Their rows of the table, which is slow if wide, need no new solve."""
+        """Lines and categories in no interaction. Their own coefficients test them, in any kind of fit."""
         plain = (each for each in self.evidence.topics if not each.predictors[1:] and not self.evidence.above(each))
         return {each for each in plain if each.predictors[0].kind != "curve"}
 
