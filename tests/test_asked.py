@@ -200,3 +200,18 @@ def test_every_section_reaches_the_page_and_the_workbook(tmp_path, formula, keyw
     wanted = numbers(fit.to_dict()) + [stage["z"].estimate for stage in asked.get("first_stages", ())]
     assert [value for value in wanted if not np.isclose(written, value, rtol=1e-14, atol=0).any()] == []
     assert ("first stage of x" in text) == bool(asked)
+
+
+def test_a_logged_responses_tables_are_in_its_own_units(tmp_path):
+    fit, page = lw.fit("log(crop) ~ water", TRIAL), tmp_path / "r.html"
+    fit.report(TRIAL, page, means="water", effect="water")
+    high, low = pl.read_csv(TRIAL).group_by("water").agg(pl.col("crop").log().mean().exp()).sort("water")["crop"]
+    html = page.read_text("utf-8")
+    assert html.count(f"high</th><td>{high:.6g}</td>") == 2
+    assert f"high - low</th><td>{high / low:.6g}</td>" in html
+
+
+def test_a_caution_is_printed_once_under_several_formulas(run):
+    formula = "log(revenue) ~ 1 | grant ~ I(staff > 50)"
+    (caution, *_) = lw.fit(formula, FIRMS).cautions
+    assert " ".join(run("fit", FIRMS, formula, "revenue ~ grant").stdout.split()).count(caution) == 1

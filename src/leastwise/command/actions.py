@@ -136,6 +136,7 @@ def _side_by_side(given: Namespace, fits: list["Fit"]) -> None:
         note: [title for title, fit in zip(table.titles, fits, strict=True) if note in fit.notes]
         for fit in fits
         for note in fit.notes
+        if note not in fit.cautions  # which are under the table
     }
     notes = [note if len(titles) == len(fits) else f"{', '.join(titles)}: {note}" for note, titles in owners.items()]
     print("\n\n".join(filter(None, [str(table), bullets("Notes", notes)])))

@@ -379,7 +379,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
         """Small multiples: `Fit.plot` for each of `keys`, or for the first twelve fits."""
         from leastwise.output.plots import figures
 
-        return figures.on_axes(self._panels(data, keys, seed, options)[0], ax)
+        return figures.on_axes(self._panels(data, keys, seed, options), ax)
 
     def save_plot(
         self,
@@ -411,7 +411,7 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
 
         image_format, showing = figures.format_of(path), Showing(self._members, answered, data, seed)
         panels = [panel for name in answered for panel in showing.panels(name)]
-        panels = panels or self._panels(data, keys, seed, {})[0]
+        panels = panels or self._panels(data, keys, seed, {})
         with replacing(path, inputs) as file:
             figures.write(panels, file, image_format, size_for(len(panels)))
 
@@ -428,16 +428,14 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
         from leastwise.many.documents import Showing, notes_on
 
         asked = Showing(self._members, answered, data, seed).sections()
-        panels = [] if any(section.panels for section in asked) else self._panels(data, None, seed, {})[0]
+        panels = [] if any(section.panels for section in asked) else self._panels(data, None, seed, {})
         title = listed(self.responses, 3) + (f" by {listed(self.by)}" if self.by else "")
         digest = self._digest((), {}, cautions_among(notes_on(answered)))
         digest.write_page(title, asked, panels, command, path, inputs)
 
-    def _panels(
-        self, data: Any, keys: Sequence[Any] | None, seed: int, options: ReadOptions
-    ) -> tuple[list["Panel"], tuple[str, ...]]:
+    def _panels(self, data: Any, keys: Sequence[Any] | None, seed: int, options: ReadOptions) -> list["Panel"]:
         from leastwise.many.plots import chosen_keys, group_panels
 
         chosen = [(*self._find(key), self[key]) for key in chosen_keys(self, keys)]
         caption = f"The first {len(chosen)} of {len(self):,} fits" if keys is None and len(chosen) < len(self) else ""
-        return group_panels(self._members, chosen, caption, data, options, seed)
+        return group_panels(self._members, chosen, caption, data, options, seed)[0]

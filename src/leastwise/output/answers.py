@@ -34,8 +34,9 @@ _LABELS = (
 
 
 def own_unit_keys(answer: Answer) -> list[str]:
-    """The columns in the units of y, for a response such as log(y)."""
-    return [key for key in answer.columns if key.endswith(("_median", "_low", "_high", "_mean"))]
+    """The columns in the units of y, for a response such as log(y): its values, or their ratios."""
+    stems = tuple(key.removesuffix("_low") for key in answer.columns if key.endswith("_low"))
+    return [key for key in answer.columns if key in stems or key.rpartition("_")[0] in stems]
 
 
 def answer_tables(answers: Sequence[Answer], level: float, in_own_units: bool = False) -> list[Table]:
@@ -48,7 +49,7 @@ def answer_tables(answers: Sequence[Answer], level: float, in_own_units: bool = 
             numbers = {key: numbers[key] for key in (*own, "p") if key in numbers}
             for key in own:
                 column, _, statistic = key.rpartition("_")
-                headings[key] = headings.get(statistic, f"{statistic} {column}")
+                headings[key] = headings.get(statistic, f"{statistic} {column}".strip())
         shown = {key: values[:_MOST_ROWS] for key, values in numbers.items() if not all(map(math.isnan, values))}
         digits = _digits(shown)
         cells = [[_cell(answer, key, value, digits) for value in values] for key, values in shown.items()]

@@ -101,8 +101,10 @@ def report_html(
     if first and first[0].sentences and asked[0].name != "diagnose":
         lead, findings = [first[0].sentences[0]], [*lead, *findings]
         first[0] = replace(first[0], sentences=first[0].sentences[1:])
-    is_drawn = any(topic.name == "at" for topic in asked)
-    picture = [] if is_drawn else figures.fit_panels(fit, sample, ())
+    picture = figures.fit_panels(fit, sample, ())
+    drawn = {topic.name for topic, each in zip(asked, first, strict=True) if each.panels}
+    if "at" in drawn or (len(picture) == 1 and drawn & {"forecast", "invert"}):  # which show the fit already
+        picture = []
     if asked:
         first.append(Section("What the fit shows", findings, meanings.proviso(), picture))
     else:

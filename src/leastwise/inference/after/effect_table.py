@@ -8,9 +8,11 @@ import numpy as np
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.after.horizon import moments
-from leastwise.inference.after.linear import Combinations
+from leastwise.inference.after.linear import Combinations, as_lists, undefined_notes
 from leastwise.inference.after.means import term_names
+from leastwise.prediction.back import BackTransform
 from leastwise.prediction.grid import Settings, categories, grid
+from leastwise.prediction.predictor import centre_of
 from leastwise.prediction.settings import held_notes, setting_text
 from leastwise.support.distributions import t_criticals
 
@@ -47,7 +49,12 @@ def effect_table(estimate: Estimate, term: str, hold: Settings, level: float) ->
         key: values.tolist() if each in levels else moments(design.variables[each], values)
         for key, (each, values) in zip(("level", "within"), reversed(settings.items()), strict=False)
     }
-    numbers = {"estimate": found.estimates, "low": found.estimates - margins, "high": found.estimates + margins}
-    columns |= {key: values.tolist() for key, values in numbers.items()}
+    ends = np.array([found.estimates, found.estimates - margins, found.estimates + margins])
+    numbers = dict(zip(("estimate", "low", "high"), ends, strict=True))
+    if (back := BackTransform.of(design.spec)) and not design.formula.absorbed:
+        keys = [f"{back.column}_{statistic}" for statistic in (centre_of(estimate), "low", "high")]
+        numbers |= zip(keys, back(ends), strict=True)
+    columns |= as_lists(numbers)
+    notes += undefined_notes(estimate, "fitted value", found.estimates, found.stderr, found.degrees)
     labels = [", ".join(setting_text(design, *pair) for pair in zip(varying, cell, strict=True)) for cell in cells]
-    return Answer("effect", f"fitted {design.response} at", labels, columns, tuple(notes))
+    return Answer("effect", "fitted value at", labels, columns, tuple(notes))
