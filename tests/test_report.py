@@ -70,7 +70,7 @@ def test_the_command_in_the_report_makes_it_again(command, altitude, tmp_path):
     page.unlink()
     assert command(*shlex.split(unescape(re.search("<pre>(.*)</pre>", first)[1]))[1:]).returncode == 0
     assert page.read_text("utf-8") == first
-    assert "Where height is one unit higher, temperature is 0.006569 lower on average (90% interval" in first
+    assert "Where height is 100 higher, temperature is 0.657 lower (90% interval" in first
     assert b"-39.832" in base64.b64decode(re.search('base64,([^"]*)', first)[1])
 
 
