@@ -43,6 +43,8 @@ nav:
       - forecasts.md
       - prediction.md
       - exports.md
+      - reports.md
+      - sentences.md
       - plots.md
       - tables.md
       - saved-models.md

@@ -12,7 +12,7 @@ import leastwise as lw
 from leastwise.design.new_data import rows_observed
 from leastwise.inference.after import inverse, readings
 from leastwise.inference.after.means import Means
-from leastwise.many.plots import forecast_panels
+from leastwise.many.plots import group_panels
 from leastwise.many.questions import forecasts
 from leastwise.output.plots import figures
 from leastwise.output.plots.answers import answer_panels
@@ -74,5 +74,5 @@ chosen = [(*revenues._find(key), revenues[key]) for key in revenues]
 ahead = forecasts(revenues._members, 2, None, None, {}).answers
 save(
     "forecast-groups",
-    partial(figures.on_axes, forecast_panels(revenues._members, chosen, "", six, {}, 0, ahead)[0], None),
+    partial(figures.on_axes, group_panels(revenues._members, chosen, "", six, {}, 0, ahead)[0], None),
 )

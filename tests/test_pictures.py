@@ -15,7 +15,7 @@ from leastwise.design.new_data import rows_observed
 from leastwise.inference.after import inverse, readings
 from leastwise.inference.after.means import Means
 from leastwise.inference.after.slopes import slopes
-from leastwise.many.plots import forecast_panels
+from leastwise.many.plots import group_panels
 from leastwise.many.questions import forecasts
 from leastwise.output.plots import figures
 from leastwise.output.plots.answers import answer_panels
@@ -182,7 +182,7 @@ def test_each_small_plot_has_its_own_forecast():
     data = DAYS[:60].assign(twice=2 * DAYS.y)
     fits = lw.fit("cbind(log(y), log(twice)) ~ day", data, by="shop", noise="independent")
     chosen, ahead = [(*fits._find(key), fits[key]) for key in fits], forecasts(fits._members, 5, None, None, {}).answers
-    axes = figures.on_axes(forecast_panels(fits._members, chosen, "", data, {}, 0, ahead)[0], None)
+    axes = figures.on_axes(group_panels(fits._members, chosen, "", data, {}, 0, ahead)[0], None)
     assert len(axes) == 4
     for ax, fit in zip(axes, fits.values(), strict=True):
         assert_allclose(ax.lines[-1].get_ydata(), np.exp(fit.forecast(5)["estimate"].to_numpy()))

@@ -258,7 +258,8 @@ def _conflict(given: Namespace) -> str | None:
         "put the formula in quotes, so that it is one argument": any("~" not in each for each in given.more_formulas),
         f"{_given(given, _FOR_ONE_FORMULA)} is for one formula": given.more_formulas
         and _given(given, _FOR_ONE_FORMULA),
-        "--first-stages is for --table, or for several formulas": given.first_stages and not has_table,
+        "--first-stages is for --table, --report, --output or several formulas": given.first_stages
+        and not (has_table or given.report or given.output),
         "--first-stages is not for --by or --window": given.first_stages and _given(given, ("by", "window")),
         "--stars is for --table, or for several formulas": given.stars and not has_table,
         f"{of_a_table} is for --table, or for several formulas without --json": of_a_table and not shows_table,
@@ -282,7 +283,9 @@ def _question_conflict(given: Namespace) -> str | None:
         "--hold is for --means, --effect, --invert or --forecast": given.hold and not _given(given, holding),
         "--invert takes numbers, or one file": has_file and given.invert[1:],
         "--sample is for --invert FILE": given.sample and not has_file,
-        "--effect needs --plot FILE": given.effect and not given.plot,
+        "--effect needs --plot FILE": given.effect
+        and not given.plot
+        and (is_show or not (given.report or given.output)),
         "show has no rows to draw, so --plot needs --effect NAME": is_show and given.plot and not given.effect,
         "--output needs one of --" + ", --".join(_TABLES): is_show and given.output and len(tables) != 1,
     }

@@ -100,13 +100,13 @@ class Showing:
 
     def panels(self, name: str) -> list["Panel"]:
         """The first picture of each fit's answer."""
-        from leastwise.many.plots import forecast_panels
+        from leastwise.many.plots import group_panels
 
         shown, panels = _shown(self.answered[name]), list["Panel"]()
         if name == "forecast" and _is_drawn(self._fit(next(iter(shown)))):
             chosen = [(*self.members.locate(member), self._fit(member)) for member in shown]
             frames, options = {member: main_frame(topic) for member, topic in shown.items()}, ReadOptions()
-            return forecast_panels(self.members, chosen, self._caption(shown), self.data, options, self.seed, frames)[0]
+            return group_panels(self.members, chosen, self._caption(shown), self.data, options, self.seed, frames)[0]
         for member, topic in shown.items():
             sample = draw_sample(self._fit(member).estimate, self._rows_of(member), self.seed)
             panels += [partial(_titled, draw, self.members.title(member)) for draw in topic.draw(sample)[:1]]

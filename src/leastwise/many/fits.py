@@ -438,4 +438,4 @@ class Fits(GroupQuestions, Mapping[Any, Fit]):
 
         chosen = [(*self._find(key), self[key]) for key in chosen_keys(self, keys)]
         caption = f"The first {len(chosen)} of {len(self):,} fits" if keys is None and len(chosen) < len(self) else ""
-        return group_panels(self._members, chosen, caption, data, options, seed)[0]
+        return group_panels(self._members, chosen, caption, data, options, seed, {})[0]

@@ -50,25 +50,9 @@ def group_panels(
     data: Any,
     options: ReadOptions,
     seed: int,
-) -> tuple[list[Panel], tuple[str, ...]]:
-    """With the files that were read. Each response takes a pass."""
-    return forecast_panels(members, chosen, caption, data, options, seed, {})
-
-
-def forecast_panels(
-    members: Members,
-    chosen: Sequence[tuple[int, GroupFits, Fit]],
-    caption: str,
-    data: Any,
-    options: ReadOptions,
-    seed: int,
     forecasts: Mapping[int, pl.DataFrame],
 ) -> tuple[list[Panel], tuple[str, ...]]:
-    """As `group_panels`, with each chosen fit followed by its forecast. A fit with none is drawn alone.
-
-    `forecasts` has each member's frame: pass `questions.forecasts(members, steps, hold, None, options).answers`.
-    `Fits.save_plot` and `Fits.report` call this with the `chosen` and `caption` that they give `group_panels`.
-    """
+    """Each chosen fit, followed by its frame of `forecasts` if it has one; and the files that were read."""
     labels = members.labels
     samples, paths = dict[tuple[int, str], Sample](), tuple[str, ...]()
     for grouped, rows in members.observed(data, options):

@@ -181,7 +181,7 @@ class Request:
                 values = value
             elif name == "invert" and isinstance(value, int | float | list | tuple):
                 values = [",".join(map(str, each)) for each in replicates(value)]
-            elif isinstance(value, int | str | os.PathLike) and name != "effect":
+            elif isinstance(value, int | str | os.PathLike):
                 values = [value]
             else:
                 return None

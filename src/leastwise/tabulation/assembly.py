@@ -13,10 +13,10 @@ from leastwise.output.side_by_side import Cell, Figure, Interval, Row, SideBySid
 from leastwise.result import Fit
 from leastwise.support.checks import check_level
 from leastwise.support.wording import counted, quoted
-from leastwise.tabulation import notes as footnotes
 from leastwise.tabulation.effects import effect_names, effect_rows, unseen_effects
 from leastwise.tabulation.meanings import Coefficient
 from leastwise.tabulation.names import Labels, as_text, several
+from leastwise.tabulation.notes import cautions, column_names, comparisons, legend
 from leastwise.tabulation.response_mean import data_of_each
 from leastwise.tabulation.rounding import Rounding
 from leastwise.tabulation.statistics import Statistics, check_statistics, cluster_parts
@@ -83,12 +83,12 @@ def table(
         [row for row in estimates if any(row.cells)],
         [*effect_rows(effects, count, labels), *own_rows, *(row for each in facts.values() for row in each)],
     ]
-    names = footnotes.column_names(titles, above)
+    names = column_names(titles, above)
     below = [
-        *footnotes.legend(fits, level, bounds),
+        *legend(fits, level, bounds),
         *several(notes or ()),
-        *footnotes.comparisons(fits, names, terms, facts),
-        *footnotes.cautions(fits, names),
+        *comparisons(fits, names, terms, facts),
+        *cautions(fits, names),
     ]
     inputs = tuple(path for fit in fits for path in fit._inputs)
     return SideBySide(titles, list(filter(None, sections)), below, inputs, tuple(above))
