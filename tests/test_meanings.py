@@ -305,3 +305,11 @@ def test_forecasts_combinations_and_unknowns_are_stated():
         "last value.",
         "Their 95% intervals held 90% of the 10 outcomes.",
     ]
+
+
+def test_a_category_that_is_worked_out_has_levels_and_no_slope():
+    days = pd.date_range("2020-01-01", periods=36, freq="MS")
+    y = 10.0 * (days.month == 7) - 5 * (days.month == 3) + np.sin(np.arange(36)) / 1e6
+    assert said("y ~ month(date)", pd.DataFrame({"date": days, "y": y}))[0].startswith(
+        "Among the 12 levels of month(date), y is lowest for Mar and highest for Jul, where it is 15 higher"
+    )

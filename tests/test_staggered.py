@@ -121,7 +121,7 @@ def test_outputs_show_periods_and_not_cells(tmp_path):
     assert ax.containers[0][0].get_ydata().tolist() == [event["estimate"] for event in fit.events]
     assert fit.plot(data, ax=Figure().add_subplot()).get_xlabel() == "periods since the start"
     fit.report(data, tmp_path / "report.html")
-    assert f"treated units is {fit.att['estimate']:.4g} higher" in (tmp_path / "report.html").read_text("utf-8")
+    assert f"treated units is {fit.att['estimate']:.3g} higher" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("term", ["C(since, baseline=-1)", "sunab(start, t)"])

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from leastwise.design.design import Design, Variable, levels_of, value_text
+from leastwise.design.design import Design, Variable, value_text
 from leastwise.design.formula import syntax
 from leastwise.design.formula.expressions import Call, Name, Shorthand, adoption_in, is_condition, names_in
 from leastwise.design.formula.parser import parse
@@ -134,7 +134,7 @@ def _predictors(design: Design) -> dict[Factor, list[Predictor]]:
     """Factors that vary smoothly with the same column belong to that column. Any other stands for itself."""
     factors, users = design.formula.factors, defaultdict[str, list[Factor]](list)
     for factor in factors:
-        if not (levels_of(factor, design.variables) or isinstance(factor.expression, Shorthand)):
+        if not (design.levels_of(factor) or isinstance(factor.expression, Shorthand)):
             for name in _inputs(factor):
                 users[name].append(factor)
     found = defaultdict[Factor, list[Predictor]](list)
@@ -149,7 +149,7 @@ def _predictors(design: Design) -> dict[Factor, list[Predictor]]:
             found[factor].append(predictor)
     for factor in (each for each in factors if each not in found):
         name, *more = dict.fromkeys(names_in(factor.expression))
-        if levels_of(factor, design.variables):
+        if design.levels_of(factor):
             found[factor].append(Predictor(design, factor.column or "", "category", factor, factor.column))
         else:
             label = f"whether {_condition(factor)}" if is_condition(factor.expression) else factor.label
