@@ -1,0 +1,83 @@
+"""Columns of plain numbers where they lie, for work that reads each value once and needs no copy."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.data.frames import ColumnsPart
+from leastwise.data.header import locate
+from leastwise.support.arrays import Array, Floats, is_pandas
+
+_PLAIN = (pl.Float64, pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+_STRETCH = 1 << 17  # rows; a copy of so many stays in the cache
+_SHORTEST_CHUNK = 1 << 12  # on average; shorter ones are quicker to copy than to visit
+
+
+class NumberColumn:
+    """Floats or integers. Indexed as an array is, it gives doubles, with NaN for a gap."""
+
+    def __init__(self, cells: Array | pl.Series) -> None:
+        if isinstance(cells, pl.Series) and cells.n_chunks() == 1 and not cells.null_count():
+            cells = cells.to_numpy()
+        self.cells: Any = cells
+
+    @classmethod
+    def of(cls, column: Any) -> "NumberColumn | None":
+        """None for any other type, and for a container that would have to be converted."""
+        if is_pandas(column, "Series"):
+            if isinstance(column.dtype, np.dtype):
+                column = column.to_numpy()
+            elif getattr(column.dtype, "storage", None) == "pyarrow":
+                column = column.array.__arrow_array__()
+        if type(column).__module__.startswith("pyarrow") and hasattr(column, "type"):
+            if str(column.type).rstrip("123468") not in ("double", "float", "int", "uint") or not len(column):
+                return None
+            column = pl.concat(map(pl.Series, getattr(column, "chunks", [column])), rechunk=False)
+        if isinstance(column, pl.Series):
+            return cls(column) if column.dtype in _PLAIN else None
+        is_array = type(column) in (np.ndarray, np.memmap) and column.ndim == 1
+        return cls(column) if is_array and column.dtype.isnative and column.dtype.char in "dfbhilqBHILQ" else None
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def stretch(self, start: int, stop: int) -> Array:
+        """In its own type, and a view, unless these rows span chunks or have a null, which becomes NaN."""
+        cells: Array | pl.Series = self.cells[start:stop]
+        return cells.to_numpy() if isinstance(cells, pl.Series) else cells
+
+    def series(self, rows: Array) -> pl.Series:
+        return pl.Series(self.cells[rows])
+
+    def __getitem__(self, rows: Any) -> Floats:
+        cells = self.cells[rows]
+        return np.asarray(cells.to_numpy() if isinstance(cells, pl.Series) else cells, float)[()]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
+        return self[:]
+
+
+def columns_in_place(part: object, names: Sequence[str]) -> list[NumberColumn] | None:
+    """These columns of a frame, an Arrow table or a dict of arrays. None unless all are plain numbers of one length."""
+    if not isinstance(part, ColumnsPart) or not names:
+        return None
+    found = [NumberColumn.of(part.column(k)) for k in locate(names, part.names, part.origin)]
+    columns = [column for column in found if column is not None]
+    return columns if len(columns) == len(names) and len(set(map(len, columns))) == 1 else None
+
+
+def stretch_edges(columns: Iterable[NumberColumn]) -> list[int]:
+    """From 0 to the number of rows. Between two edges, each column's `stretch` is a view or a short copy."""
+    edges, is_copied = {0}, False
+    for column in columns:
+        edges.add(len(column))
+        if isinstance(column.cells, pl.Series):
+            is_copied = True
+            if len(column) >= _SHORTEST_CHUNK * column.cells.n_chunks():
+                edges.update(accumulate(column.cells.chunk_lengths()))
+    if not is_copied:
+        return sorted(edges)
+    return [*(edge for a, b in pairwise(sorted(edges)) for edge in range(a, b, _STRETCH)), max(edges)]
