@@ -1,10 +1,12 @@
 """Every estimator, with every option, on every kind of data: right by an independent reference, or refused."""
 
+from itertools import product
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import linprog
+from scipy.optimize import linprog, minimize_scalar
 from sklearn.linear_model import ElasticNet
 
 import leastwise as lw
@@ -18,6 +20,9 @@ DATA = pd.DataFrame(RANDOM.normal(size=(ROWS, 3)), columns=["a", "z", "noise"]).
     town=RANDOM.integers(0, 24, ROWS),
     b=lambda d: d.z + d.noise / 2 + RANDOM.normal(size=ROWS) / 2,
     y=lambda d: 1 + 2 * d.a - d.b + d.firm / 4 + d.noise,
+    t=np.arange(ROWS),
+    period=lambda d: d.t // 30,
+    start=lambda d: d.firm.map({0: 2, 1: 3, 2: 99, 3: 99}),
 )
 
 
@@ -38,6 +43,43 @@ def least_squares(data, w):
 def absorbed(data, w):
     X = np.column_stack([data.a, data.b, pd.get_dummies(data.firm, dtype=float)])
     return linear(X, X, data, w)
+
+
+def with_trends(data, w):
+    firms = pd.get_dummies(data.firm, dtype=float)
+    X = np.column_stack([data.a, data.b, firms, firms.mul(data.t, axis=0)])
+    return linear(X, X, data, w)
+
+
+def staggered(data, w):
+    since = data.period - data.start
+    cells = pd.get_dummies((100 * since + data.start).where((data.start < 99) & (since != -1)), dtype=float)
+    X = np.column_stack([data.a, data.b, cells, pd.get_dummies(data.firm), pd.get_dummies(data.period).iloc[:, 1:]])
+    return linear(*[X.astype(float)] * 2, data, w)
+
+
+def autoregressive(data, w):
+    """By the restricted likelihood, with dense matrices."""
+    X, y, gaps = columns(data, "a", "b"), data.y.to_numpy(), np.abs(np.subtract.outer(*[data.t.to_numpy()] * 2))
+
+    def fitted_at(rho):
+        precision = np.linalg.inv(rho**gaps / np.sqrt(np.outer(w, w)))
+        coef = np.linalg.solve(information := X.T @ precision @ X, X.T @ precision @ y)
+        squares = (y - X @ coef) @ precision @ (y - X @ coef)
+        return (len(y) - 3) * np.log(squares) + np.linalg.slogdet(information)[1] - np.linalg.slogdet(precision)[
+            1
+        ], coef
+
+    rho = minimize_scalar(lambda rho: fitted_at(rho)[0], bounds=(-0.9, 0.9), options={"xatol": 1e-10}).x
+    return fitted_at(rho)[1], X @ fitted_at(rho)[1], None
+
+
+def absorbed_ridge(data, w):
+    """The penalised fit of what the effects leave."""
+    firms, values = pd.get_dummies(data.firm, dtype=float).to_numpy(), data[["a", "b", "y"]]
+    left = values - firms @ np.linalg.solve((firms.T * w) @ firms, (firms.T * w) @ values.to_numpy())
+    coef, fitted, _ = penalised(0)(left, w)
+    return coef[1:], (data.y - left.y + fitted).to_numpy(), None
 
 
 def instrumented(data, w):
@@ -87,10 +129,14 @@ ESTIMATORS = {
     "absorbed-gd": ("y ~ a + b | firm", {"method": "gd"}, absorbed, set(), 1e-8),
     "absorbed-sgd": ("y ~ a + b | firm", {"method": "sgd"}, absorbed, NO_ERRORS, 2e-2),
     "absorbed-minimum-norm": ("y ~ a + b | firm", {"method": "minimum-norm"}, absorbed, NO_ERRORS, 1e-11),
+    "absorbed-ridge": ("y ~ a + b | firm", {"method": lw.Ridge(0.1)}, absorbed_ridge, NO_ERRORS, 1e-9),
+    "absorbed-trends": ("y ~ a + b | firm[t]", {}, with_trends, set(), 1e-11),
+    "absorbed-staggered": ("y ~ a + b + sunab(start, period) | firm + period", {}, staggered, set(), 1e-10),
+    "noise-ar1": (PLAIN, {"noise": "ar1", "time": "t"}, autoregressive, set(), 1e-7),
     "instrumented-gd": ("y ~ a | b ~ z", {"method": "gd"}, instrumented, set(), 1e-8),
     "instrumented": ("y ~ a | b ~ z", {}, instrumented, set(), 1e-11),
 }
-SINGLE = [name for name in ESTIMATORS if not name.startswith(("absorbed-", "instrumented-"))]
+SINGLE = [name for name in ESTIMATORS if not name.startswith(("absorbed-", "instrumented-", "noise-"))]
 OPTIONS = {
     "plain": {},
     "weights": {"weights": "w"},
@@ -108,17 +154,21 @@ def table_for(option):
     return given, given.dropna().query({"where": "z > -1", "by": "shop == 'south'"}.get(option, "y == y"))
 
 
+def held_in(container, table, write):
+    return {
+        "file": lambda: write(table.to_csv(index=False)),
+        "stream": lambda: (table[k : k + 50] for k in range(0, ROWS, 50)),
+        "dask": lambda: dd.from_pandas(table, npartitions=2),
+    }[container]()
+
+
 def fitted(name, option, container, write):
     formula, options = ESTIMATORS[name][0], ESTIMATORS[name][1] | OPTIONS[option]
     given = table_for(option)[0]
     if container == "array":
         arrays = {key: given[options[key]].to_numpy() for key in ("weights", "cluster") if key in options}
         return lw.fit_xy(given[["a", "b"]], given.y.to_numpy(), **options | arrays)
-    data = {
-        "file": lambda: write(given.to_csv(index=False)),
-        "stream": lambda: (given[k : k + 50] for k in range(0, ROWS, 50)),
-        "dask": lambda: dd.from_pandas(given, npartitions=2),
-    }[container]()
+    data = held_in(container, given, write)
     return lw.fit_by(formula, data, by="shop", **options) if option == "by" else lw.fit(formula, data, **options)
 
 
@@ -137,7 +187,7 @@ CELLS = [
     for name in ESTIMATORS
     for option in OPTIONS
     for container in ("array", "file", "stream", "dask")
-    if container != "array" or (ESTIMATORS[name][0] == PLAIN and option not in ("where", "by"))  # which need a formula
+    if container != "array" or (name in SINGLE and ESTIMATORS[name][0] == PLAIN and option not in ("where", "by"))
     if container == "file" or name in SINGLE or option == "weights"
 ]
 
@@ -164,6 +214,61 @@ def test_cell(name, option, container, write, tmp_path):
         np.testing.assert_allclose(
             fit.stderr, standard_errors(option, rows, w, predictions, pull)[: len(fit.coef)], rtol=100 * tolerance
         )
+
+
+TABLES = pytest.mark.parametrize("container", ["file", "stream", "dask"])
+
+
+@TABLES
+@pytest.mark.parametrize("name", ["exact", "lasso", "huber", "absorbed", "instrumented", "noise-ar1"])
+def test_filling_and_pooling_are_those_done_by_hand(name, container, write):
+    formula, options, _, _, tolerance = ESTIMATORS[name]
+    given = table_for("missing")[0].assign(kind=[f"k{k % 2}" if k > 5 else f"rare{k}" for k in range(ROWS)])
+    by_hand = given.assign(a=given.a.fillna(given.a.mean()), gap=1.0 * given.a.isna())
+    by_hand.loc[:5, "kind"] = "rare"
+    fit = lw.fit(formula.replace("~ a", "~ a + kind"), held_in(container, given, write), fill=True, pool=3, **options)
+    expected = lw.fit(formula.replace("~ a", "~ a + gap + kind"), by_hand, **options)
+    np.testing.assert_allclose(fit.predict(given), expected.predict(by_hand), atol=10 * tolerance)
+
+
+@TABLES
+@pytest.mark.parametrize("name", ["exact", "gd", "absorbed", "absorbed-trends", "instrumented"])
+def test_driscoll_kraay_errors(name, container, write):
+    formula, options, reference, _, tolerance = ESTIMATORS[name]
+    data = DATA.assign(month=DATA.t // 4)
+    fit = lw.fit(formula, held_in(container, data, write), errors="driscoll-kraay", lags=2, time="month", **options)
+    _, predictions, pull = reference(data, np.ones(ROWS))
+    sums = (pull * (data.y.to_numpy() - predictions)).reshape(len(pull), 30, 4).sum(axis=2)
+    bartlett = np.maximum(1 - np.abs(np.subtract.outer(*[np.arange(30)] * 2)) / 3, 0)
+    variances = np.diag(sums @ bartlett @ sums.T) * 30 / 29 * (ROWS - 1) / (ROWS - len(pull))
+    np.testing.assert_allclose(fit.stderr, np.sqrt(variances[: len(fit.coef)]), rtol=100 * tolerance)
+
+
+@TABLES
+@pytest.mark.parametrize("name", ["exact", "absorbed"])
+def test_the_bootstrap_takes_every_pattern_of_signs(name, container, write):
+    formula, _, reference, _, _ = ESTIMATORS[name]
+    data, ones = DATA.assign(town=DATA.town % 6, y=DATA.y - 1.9 * DATA.a), np.ones(ROWS)
+    fit = lw.fit(formula, held_in(container, data, write), cluster="town", bootstrap=99)
+    k = fit.names.index("a")
+
+    def size_of_t(y):
+        coef, predictions, pull = reference(rows := data.assign(y=y), ones)
+        return abs(coef[k]) / standard_errors("cluster", rows, ones, predictions, pull)[k]
+
+    coef, predictions, pull = reference(data, ones)
+    under_null = predictions - coef[k] * pull[k] / (pull[k] @ pull[k])
+    drawn = [under_null + np.take(signs, data.town) * (data.y - under_null) for signs in product([1, -1], repeat=6)]
+    assert fit.p_bootstrap[k] == np.mean([size_of_t(y) >= size_of_t(data.y) * (1 - 1e-9) for y in drawn])
+
+
+@TABLES
+@pytest.mark.parametrize("options", [{}, {"noise": "ar1"}, {"noise": "serial"}, {"method": "huber"}, {"errors": "hac"}])
+def test_a_forecast_is_the_same_from_any_table_and_once_saved(options, container, write, tmp_path):
+    series = DATA.assign(y=DATA.noise.cumsum() + DATA.z)
+    lw.fit("y ~ t", held_in(container, series, write), time="t", **options).save(tmp_path / "model.json")
+    found, expected = lw.load(tmp_path / "model.json"), lw.fit("y ~ t", series, time="t", **options)
+    np.testing.assert_allclose(found.forecast(3).to_numpy(), expected.forecast(3).to_numpy(), rtol=1e-7)
 
 
 @pytest.mark.parametrize(("name", "option"), list(zip(SINGLE, [*OPTIONS, *OPTIONS][-12:][::-1], strict=True)))
