@@ -152,3 +152,9 @@ def test_with_no_controls_nothing_is_shown_and_the_remedy_works(term):
 def test_refusals(terms, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit(f"y ~ {terms} | u + t", panel())
+
+
+def test_too_many_cohorts_are_refused_with_their_own_remedy():
+    unit, time = np.divmod(np.arange(8000), 100)
+    with pytest.raises(lw.LeastwiseError, match=r"each cohort in each period; the limit is 5,000.*longer periods"):
+        lw.fit("y ~ sunab(start, t) | u + t", {"u": unit, "t": time, "start": unit + 30, "y": np.sin(unit * time)})

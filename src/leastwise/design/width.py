@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from leastwise.design.census import Census
+from leastwise.design.formula.expressions import adoption_in
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
@@ -52,7 +53,11 @@ def check_width(formula: Formula, census: Census, capacity: Capacity) -> None:
     if count > capacity.columns:
         name, levels = max(census.levels.items(), key=lambda item: len(item[1]), default=("", frozenset()))
         culprit = f", because column {quoted(name)} has at least {len(levels):,} levels" if levels else ""
-        if 2 * len(levels) > census.rows:
+        if any(adoption_in(factor.expression) and factor.column == name for factor in formula.factors):
+            culprit = f", because {printable(name)} has one for each cohort in each period"
+            remedy = "Count the starts and times in longer periods, or keep fewer times with --where"
+            capacity = capacity._replace(remedy=remedy)
+        elif 2 * len(levels) > census.rows:
             culprit += " and looks like a column of identifiers, which should be left out"
         if any(factor.is_stored and factor.column == name for factor in formula.factors):
             absorb = f"To allow for each of its levels, absorb it: 'y ~ x | {printable(name)}'"
