@@ -11,6 +11,7 @@ from truth import dot, rational
 
 import leastwise as lw
 from leastwise.arithmetic import kernel
+from leastwise.arithmetic.dot import kernel_sums, paired
 from leastwise.design.block import ONE, Key
 from leastwise.moments.kernel import kernel_moments
 
@@ -48,7 +49,7 @@ def check_within_bound(columns, weights=None):
 
     theta = np.cos(np.arange(len(columns))) / [float(abs(max(column, key=abs))) or 1 for column in exact[1:]]
     sums = [dot(row, rational(theta)) for row in zip(*exact[1:], strict=True)]
-    found = kernel.sums(columns, theta[None])
+    found = kernel_sums(columns, paired(np.append(0, theta)[None]))[0]
     assert not np.isnan(found).all()  # which a tie or a zero is
     assert all(np.isnan(value) or value == float(total) for value, total in zip(found, sums, strict=True))
     frame = np.tile([0.0, 1.0], (len(columns) + (weights is not None), 1))
@@ -140,7 +141,6 @@ def test_empty_input(instruction_set):
         ((np.ones(4, complex),), 0, 4),
         ((np.ones(4),), 0, 4, 2),
         ((), 0, 0),
-        ((np.ones(4),), 0, 4, 1, kernel.Task.SUMS),
         ((np.ones(4),), 0, 4, 1, 9),
     ],
 )

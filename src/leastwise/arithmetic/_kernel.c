@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "_columns.h"
+
 /* Vectors summed before the running sums move to the wide totals. The error bound grows with its square. */
 #define STEPS 64
 #define CACHE_LINE 64
@@ -20,16 +22,7 @@
 typedef double Pair __attribute__((vector_size(16), may_alias));
 
 /* _kernel.pyi describes each. */
-typedef enum { EXACT_PRODUCTS, ROUNDED_PRODUCTS, RESIDUAL_PRODUCTS, SUMS } Task;
-
-typedef enum { F64, F32, I8, I16, I32, I64, U8, U16, U32, U64, BOOL } Type;
-
-typedef struct {
-    const char *data;
-    Py_ssize_t stride;
-    Type type;
-    double shift, scale;
-} Column;
+typedef enum { EXACT_PRODUCTS, ROUNDED_PRODUCTS, RESIDUAL_PRODUCTS } Task;
 
 typedef struct {
     Task task;
@@ -41,34 +34,6 @@ typedef struct {
 } Job;
 
 typedef enum { DONE, NOT_A_NUMBER, NO_MEMORY } Status;
-
-#define CONVERT(kind, type, expression)                  \
-    case kind:                                           \
-        for (Py_ssize_t i = 0; i < rows; i++) {          \
-            type value;                                  \
-            memcpy(&value, from + i * stride, sizeof value); \
-            out[i] = (double)(expression);               \
-        }                                                \
-        break;
-
-static inline __attribute__((always_inline)) void convert(const Column *column, Py_ssize_t start, Py_ssize_t rows,
-                                                          double *out) {
-    const Py_ssize_t stride = column->stride;
-    const char *from = column->data + start * stride;
-    switch (column->type) {
-        CONVERT(F64, double, value)
-        CONVERT(F32, float, value)
-        CONVERT(I8, int8_t, value)
-        CONVERT(I16, int16_t, value)
-        CONVERT(I32, int32_t, value)
-        CONVERT(I64, int64_t, value)
-        CONVERT(U8, uint8_t, value)
-        CONVERT(U16, uint16_t, value)
-        CONVERT(U32, uint32_t, value)
-        CONVERT(U64, uint64_t, value)
-        CONVERT(BOOL, uint8_t, value != 0)
-    }
-}
 
 /* How many columns from this one are doubles that lie side by side: an even number up to GROUP, or 1. */
 static inline int side_by_side(const Column *column, Py_ssize_t available) {
@@ -117,15 +82,6 @@ static inline const char *next_stretch(Lookahead *ahead) {
 #define PREFETCH(stretch, bytes) __builtin_prefetch((const void *)((uintptr_t)(stretch) + (bytes)), 0, 2)
 
 #if defined(__x86_64__)
-#include <immintrin.h>
-#if defined(_MSC_VER) /* there, clang before 19 leaves out the sets that the whole file is not compiled for */
-#include <smmintrin.h>
-#include <avxintrin.h>
-#include <avx2intrin.h>
-#include <fmaintrin.h>
-#include <avx512fintrin.h>
-#endif
-
 #define NAME(name) name##_avx512
 #define TARGET __attribute__((target("avx512f,fma")))
 #define LANES 8
@@ -190,22 +146,6 @@ static PyObject *instruction_sets(PyObject *module, PyObject *unused) {
 
 static PyObject *steps(PyObject *module, PyObject *unused) { return PyLong_FromLong(STEPS); }
 
-static int describe(const Py_buffer *view, Py_ssize_t rows, Column *column) {
-    const char *format = view->format + (view->format[0] == '=' || view->format[0] == '@');
-    const int width = view->itemsize == 1 ? 0 : view->itemsize == 2 ? 1 : view->itemsize == 4 ? 2 : 3;
-    if (view->ndim != 1 || view->shape[0] < rows || strlen(format) != 1 || !strchr("df?bhilqBHILQ", *format)) {
-        PyErr_SetString(PyExc_ValueError, "a column must be one-dimensional, long enough and of a native real type");
-        return -1;
-    }
-    column->data = view->buf;
-    column->stride = view->strides[0];
-    column->type = *format == 'd'   ? F64
-                   : *format == 'f' ? F32
-                   : *format == '?' ? BOOL
-                                    : (Type)((strchr("bhilq", *format) ? I8 : U8) + width);
-    return 0;
-}
-
 static PyObject *run(PyObject *module, PyObject *args) {
     const char *name;
     PyObject *inputs, *result = NULL;
@@ -227,11 +167,10 @@ static PyObject *run(PyObject *module, PyObject *args) {
         PyErr_NoMemory();
         goto release;
     }
-    const int has_coefficients = task == RESIDUAL_PRODUCTS || task == SUMS;
-    const int has_room = task == SUMS ? out.len / (Py_ssize_t)sizeof(double) >= stop
-                                      : out.len == (has_coefficients ? 1 : count) * count * pair;
-    if (chosen < 0 || task < 0 || task > SUMS || count < 1 || start < 0 || stop < start || frame.len != given * pair ||
-        extra.len != count * pair || !has_room) {
+    const int has_coefficients = task == RESIDUAL_PRODUCTS;
+    if (chosen < 0 || task < 0 || task > RESIDUAL_PRODUCTS || count < 1 || start < 0 || stop < start ||
+        frame.len != given * pair || extra.len != count * pair ||
+        out.len != (has_coefficients ? 1 : count) * count * pair) {
         PyErr_SetString(PyExc_ValueError, "unknown instruction set or task, or sizes that do not match");
         goto release;
     }

@@ -10,9 +10,8 @@ def steps() -> int: ...
 #   EXACT_PRODUCTS     extremes, widened      columns × columns × 2, whose upper triangle is added to
 #   ROUNDED_PRODUCTS   the same               the same
 #   RESIDUAL_PRODUCTS  coefficients           columns × 2, added to
-#   SUMS               coefficients           a double for each row of the inputs; NaN if its last bit is open
 #
-# Returns False if a task of products met a NaN.
+# Returns False if it met a NaN.
 def run(
     instruction_set: str,
     task: int,

@@ -29,9 +29,9 @@ typedef struct {
     Lookahead ahead;
 } Block;
 
-/* Each row's Σ θ·x as high + low, and its Σ |θ·x|. */
+/* Each row's Σ θ·x as high + low. */
 typedef struct {
-    Vector high[STEPS], low[STEPS], size[STEPS];
+    Vector high[STEPS], low[STEPS];
 } Sums;
 
 #include "_kernel_packing.h"
@@ -131,19 +131,7 @@ INLINE void NAME(add_term)(Sums *sums, const Packed *column, const double *coeff
         const Vector lost = (before - (sum - from_product)) + (product - from_product);
         sums->high[i] = sum;
         sums->low[i] += lost + FMA(x, trailing, FMA(x, leading, -product));
-        sums->size[i] += (Vector)((Bits)product << 1 >> 1);
     }
-}
-
-/* Writes each row's sum if both ends of its error bound round to the same double, and NaN if not. */
-INLINE void NAME(write_sums)(const Job *job, Sums *sums, const Block *block) {
-    const double relative = (job->count + 4.0) * (job->count + 4.0) * 0x1p-105, underflow = 0x1p-1000;
-    for (int i = 0; i < STEPS; i++) {
-        const Vector error = sums->size[i] * relative + underflow;
-        const Vector below = sums->high[i] + (sums->low[i] - error), above = sums->high[i] + (sums->low[i] + error);
-        sums->high[i] = (Vector)((Bits)below | (Bits)(below != above) >> 1);
-    }
-    memcpy(job->out + block->start, sums->high, block->rows * sizeof(double));
 }
 
 /* The exact products of the sums, which are residuals, with every column. `scratch` has room for three columns. */
@@ -160,19 +148,18 @@ INLINE void NAME(multiply_sums)(const Job *job, const Sums *sums, const Packed *
         NAME(exact_tile)(job, high, low, plain + j, 0, j, 1, 0, 1, &block->ahead);
 }
 
-/* `plain` has every column, but for SUMS, which needs only one group at a time. */
 INLINE Status NAME(work_on_block)(const Job *job, Packed *plain, Packed *scratch, Block *block) {
-    const int has_sums = job->task == SUMS || job->task == RESIDUAL_PRODUCTS;
+    const int has_sums = job->task == RESIDUAL_PRODUCTS;
     Sums sums;
     if (has_sums) memset(&sums, 0, sizeof sums);
     if (job->weights) NAME(split_weights)(job->weights, block);
     for (Py_ssize_t i = block->rows; i < ROWS; i++) ((double *)block->root)[i] = 0;
     Status status = DONE;
     for (Py_ssize_t j = 0; j < job->count;) {
-        Packed *out = job->task == SUMS ? plain : plain + j;
+        Packed *out = plain + j;
         for (int count = NAME(pack)(job, j, out, block); count--; j++, out++) {
             if (has_sums) NAME(add_term)(&sums, out, job->coefficients + 2 * j);
-            if (isnan(out->norm) && job->task != SUMS) status = NOT_A_NUMBER;
+            if (isnan(out->norm)) status = NOT_A_NUMBER;
         }
     }
     switch (job->task) {
@@ -184,15 +171,12 @@ INLINE Status NAME(work_on_block)(const Job *job, Packed *plain, Packed *scratch
         break;
     case RESIDUAL_PRODUCTS:
         NAME(multiply_sums)(job, &sums, plain, scratch, block);
-        break;
-    case SUMS:
-        NAME(write_sums)(job, &sums, block);
     }
     return status;
 }
 
 static TARGET Status NAME(run)(const Job *job) {
-    const Py_ssize_t count = job->count, room = job->task == SUMS ? GROUP : count + LARGEST_TILE;
+    const Py_ssize_t count = job->count, room = count + LARGEST_TILE;
     char *memory = calloc((room + 2 * LARGEST_TILE) * sizeof(Packed) + CACHE_LINE, 1);
     if (!memory) return NO_MEMORY;
     Packed *plain = (Packed *)(memory + (CACHE_LINE - (uintptr_t)memory % CACHE_LINE));

@@ -59,7 +59,7 @@ INLINE int NAME(pack)(const Job *job, Py_ssize_t j, Packed *out, Block *block) {
     const Column *column = &job->columns[j];
     const char *from = column->data + block->start * column->stride;
     const int is_full = block->rows == ROWS, count = is_full ? side_by_side(column, job->count - j) : 1;
-    if (!column->stride && is_full && block->start > job->start && !job->weights && job->task != SUMS)
+    if (!column->stride && is_full && block->start > job->start && !job->weights)
         return 1; /* a constant is as the last block left it */
     if (count > 1) {
         NAME(transpose)(out, from, column->stride, count);

@@ -5,18 +5,21 @@ and doubles are enough for the rest. Either way, a row whose error bound leaves 
 three doubles (Ziv's strategy), so the result depends neither on the route nor on the other rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from leastwise.arithmetic import expansion, kernel
 from leastwise.arithmetic.expansion import Expansion
-from leastwise.support.arrays import Floats, Integers
+from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.threads import in_parallel, threads_for
 
 DOUBLES = 3
 
 _CACHED_CELLS = 1 << 16
 _CACHED_ROWS = 1 << 13
+_CELLS_A_CALL = 1 << 22
+_WORK_A_CELL = 4  # as `threads_for` counts it
 _SAFE_POWER = 300  # products of such values neither overflow nor underflow
 
 
@@ -24,7 +27,10 @@ def dot(values: Floats, tails: Mapping[int, Expansion], coefficients: Floats) ->
     """`values` has a row for each column, with `tails` as in a block. The rows of `coefficients` add up."""
     if kernel.can_read([values]):
         owners = [*range(len(values)), *tails]
-        sums = kernel.sums([*values, *(tail[0] for tail in tails.values())], coefficients[:, owners])
+        pairs = np.vstack([np.zeros(2), paired(coefficients[:, owners])])
+        sums, is_settled = kernel_sums([values, *(tail[0] for tail in tails.values())], pairs)
+        if is_settled:
+            return sums
     else:
         sums, size = np.empty(values.shape[1]), max(_CACHED_CELLS // len(values), 64)
         for start in range(0, len(sums), size):
@@ -35,6 +41,31 @@ def dot(values: Floats, tails: Mapping[int, Expansion], coefficients: Floats) ->
         some = unsettled[start : start + _CACHED_ROWS]
         sums[some] = _by_expansions(values, tails, coefficients, some)
     return sums
+
+
+def paired(coefficients: Floats) -> Floats:
+    """A row (high, low) for each, as the kernel takes them."""
+    return np.stack([coefficients[0], coefficients[1:].sum(axis=0)], axis=1)
+
+
+def kernel_sums(columns: Sequence[Array], pairs: Floats) -> tuple[Floats, bool]:
+    """NaN where the error bound leaves the last bit open; and whether there is no such row.
+
+    Each of `columns` is one, or a matrix with a row for each. The first of the `pairs` is a constant to add.
+    """
+    from leastwise.arithmetic._dot import sums
+
+    name, arrays, rows = kernel.kernel_name(), tuple(columns), columns[0].shape[-1]
+    found, size = np.empty(rows), max(_CELLS_A_CALL // len(pairs), 512)
+    if rows <= size:
+        return found, sums(name, arrays, pairs, 0, rows, found)
+    # Each thread takes the next stretch when it is free, since one may share its processor with a spinning BLAS.
+    starts = iter(range(0, rows, size))
+
+    def work(_: int) -> bool:
+        return all([sums(name, arrays, pairs, start, min(start + size, rows), found) for start in starts])  # noqa: C419
+
+    return found, all(in_parallel(work, range(threads_for(rows, _WORK_A_CELL * len(pairs)))))
 
 
 def _by_halves(values: Floats, tails: Mapping[int, Floats], coefficients: Floats) -> Floats | float:

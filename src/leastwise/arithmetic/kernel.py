@@ -25,7 +25,6 @@ class Task(IntEnum):
     EXACT_PRODUCTS = 0
     ROUNDED_PRODUCTS = 1
     RESIDUAL_PRODUCTS = 2
-    SUMS = 3
 
 
 @cache
@@ -88,21 +87,9 @@ def residual_products(
 ) -> tuple[Floats, Floats]:
     """The product of each column with one combination of them all, which is not rounded on the way; as one row."""
     threads = _threads(columns, _READING)
-    totals, pairs = np.zeros((threads, 1, len(columns), 2)), _paired(combination[None])
+    totals, pairs = np.zeros((threads, 1, len(columns), 2)), np.stack([combination, np.zeros(len(combination))], axis=1)
     _run(Task.RESIDUAL_PRODUCTS, columns, weights, frame, [pairs] * threads, totals)
     return _merged(totals)
-
-
-def sums(columns: Sequence[Array], coefficients: Floats) -> Floats:
-    """Σ θⱼ·xⱼ for each row, correctly rounded; NaN where the error bound leaves the last bit open."""
-    threads, found = _threads(columns, _READING), np.empty(len(columns[0]))
-    frame = np.tile([0.0, 1.0], (len(columns), 1))
-    _run(Task.SUMS, columns, None, frame, [_paired(coefficients)] * threads, [found] * threads)
-    return found
-
-
-def _paired(coefficients: Floats) -> Floats:
-    return np.stack([coefficients[0], coefficients[1:].sum(axis=0)], axis=1)
 
 
 def _threads(columns: Sequence[Array], products_each: int) -> int:
@@ -116,7 +103,7 @@ def _run(
     weights: Array | None,
     frame: Floats,
     extras: Floats | list[Floats],
-    outputs: Floats | list[Floats],
+    outputs: Floats,
 ) -> bool:
     """On a thread for each output. False if a NaN arose."""
     from leastwise.arithmetic._kernel import run

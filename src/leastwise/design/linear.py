@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastwise.arithmetic import expansion, kernel
-from leastwise.arithmetic.dot import DOUBLES, dot
+from leastwise.arithmetic.dot import DOUBLES, dot, kernel_sums, paired
 from leastwise.data.matrices import Matrices
 from leastwise.design.block import Block
 from leastwise.design.design import Design
@@ -38,7 +38,7 @@ def linear_predictor_in_place(design: Design, coefficients: Floats, part: Matric
     columns = [np.broadcast_to(1.0, part.height)] * design.intercept + part.dense_columns()
     if part.is_sparse or not part.height or not kernel.can_read(columns) or not all(map(_fits_a_double, columns)):
         return None
-    sums = kernel.sums(columns, coefficients)
+    sums, _ = kernel_sums(columns, np.vstack([np.zeros(2), paired(coefficients)]))
     open_rows = np.flatnonzero(np.isnan(sums))
     if len(open_rows) * len(columns) > _OPEN_CELLS:
         return None
