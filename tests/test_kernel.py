@@ -54,9 +54,9 @@ def check_within_bound(columns, weights=None):
     assert all(np.isnan(value) or value == float(total) for value, total in zip(found, sums, strict=True))
     frame = np.tile([0.0, 1.0], (len(columns) + (weights is not None), 1))
     if 1e-100 < np.abs(theta).min() <= np.abs(theta).max() < 1e100 and 1e-100 < max(w) < 1e100:
-        (high,), (low,) = kernel.residual_products(columns, weights, frame, theta)
+        parts = kernel.residual_products(columns, weights, frame, theta)
         norms = np.sqrt(products.diagonal()[1:].astype(float))
-        errors = np.array(rational(high)) + rational(low) - products[1:, 1:] @ rational(theta)
+        errors = np.sum([rational(part) for part in parts], axis=0) - products[1:, 1:] @ rational(theta)
         assert (np.abs(errors) <= 2.0**-87 * norms * (norms @ np.abs(theta))).all()
 
 
@@ -119,6 +119,7 @@ def test_declines_what_is_not_finite(bad, row):
     column = np.arange(600.0)
     column[row] = bad
     assert moments_of([column]) is None
+    assert moments_of([column], exact=False) is None
 
 
 def accumulate(name, inputs, start, stop, count=1, task=kernel.Task.EXACT_PRODUCTS):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from truth import digits, dot, exact_fit, rational
 
 import leastwise as lw
+from leastwise.arithmetic import kernel
 from leastwise.moments import tally, wide
 
 pytestmark = pytest.mark.skipif(lw.kernel_name() == "numpy", reason="there is no wide route without the C kernel")
@@ -60,6 +61,28 @@ def test_its_bounds_and_digits_hold(always_wide, problem):
     assert (errors[-1, :-2] <= moments.noise(rough[-1], rough[:-2]) * moments.noise(rough[:-2])).all()
     doubled = moments + moments
     assert (2 * errors <= 1.001 * np.outer(doubled.noise(rough), doubled.noise(rough))).all()
+
+
+@pytest.mark.parametrize("instruction_set", kernel.instruction_sets())
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda X: X.astype("f4")[::-1]])
+@pytest.mark.parametrize("rows", [47, 48, 481, 1000])
+def test_both_passes_keep_their_bounds_on_several_threads(instruction_set, layout, rows, monkeypatch):
+    monkeypatch.setenv("LEASTWISE_KERNEL", instruction_set)
+    monkeypatch.setattr(kernel, "_PAIRS_A_THREAD", 1)
+    random = np.random.default_rng(rows)
+    X, weights = layout(random.integers(2**52, size=(rows, 19)).astype(float)), random.integers(1, 2**30, rows)
+    whole = np.vectorize(int, [object])
+    products, frame = whole(X).T @ (whole(X) * whole(weights)[:, None]), np.tile([0.0, 1.0], (20, 1))
+    norms = np.sqrt(products.diagonal().astype(float))
+
+    (rounded, _), extremes = kernel.cross_products(list(X.T), weights, frame, exact=False)
+    assert extremes.T.tolist() == [X.min(axis=0).tolist(), X.max(axis=0).tolist()]
+    assert (abs(whole(rounded) - products) <= kernel.error_bound(rows, True, False) * np.outer(norms, norms)).all()
+
+    combination = random.integers(2**52, size=19).astype(float)
+    parts = kernel.residual_products(list(X.T), weights, frame, combination)
+    bound = (kernel.residual_error_bound(rows) + 23**2 * 2.0**-106) * norms * (norms @ combination)
+    assert (abs(whole(parts).sum(axis=0) - products @ whole(combination)) <= bound).all()
 
 
 @pytest.fixture(scope="module")

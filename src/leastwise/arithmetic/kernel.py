@@ -2,9 +2,9 @@
 
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,6 +17,7 @@ _PAIRS_A_THREAD = 1 << 22  # less work than this does not repay starting a threa
 _PAIRS_A_CALL = 1 << 33  # Ctrl-C is heard between calls
 _READING = 8  # to read a value takes as long as this many products
 _MEMORY_FOR_THREADS = 1 << 30
+_RUN, _RUNS = 48, 10  # as in _wide.c: the rows in a sum, and the sums in a block
 
 
 class Task(IntEnum):
@@ -58,11 +59,16 @@ def error_bound(rows: int, weighted: bool, exact: bool = True) -> float:
     """Of a product of two columns, relative to the product of their norms. docs/accuracy.md derives it."""
     from leastwise.arithmetic._kernel import steps
 
-    lanes, length = instruction_sets()[kernel_name()], steps()
     if not exact:
-        return 2.0**-53 * (length + 8)
+        return 2.0**-53 * (_RUN + _RUNS + 6)  # shifts, weights and totals round too
+    lanes, length = _lanes(), steps()
     in_a_block = (lanes + 0.5) * length * (length + 12) * (2.2 if weighted else 1.01)
     return 2.0**-106 * (in_a_block + 4 * rows / (length * lanes) + 64)
+
+
+def residual_error_bound(rows: int) -> float:
+    """The same for `residual_products`, apart from the error in the combination itself."""
+    return 2.0**-106 * ((_RUN + 4) ** 2 + 4 * rows / _RUN)
 
 
 def cross_products(
@@ -72,24 +78,51 @@ def cross_products(
 
     `frame` has a shift and a scale for each column, and for any weights.
     """
-    count = len(columns)
-    threads = _threads(columns, count)
-    totals, extremes = np.zeros((threads, count, count, 2)), np.tile([np.inf, -np.inf], (threads, count, 1))
-    finite = _run(Task.EXACT_PRODUCTS if exact else Task.ROUNDED_PRODUCTS, columns, weights, frame, extremes, totals)
+    extremes = np.tile([np.inf, -np.inf], (_threads(columns, len(columns)), len(columns), 1))
+    products = (_exact_products if exact else _rounded_products)(columns, weights, frame, extremes)
     found = np.stack([extremes[..., 0].min(axis=0), extremes[..., 1].max(axis=0)], axis=1)
-    if not finite:
-        return None, np.nan_to_num(found, posinf=0, neginf=0)
-    return _merged(totals), found
+    return products, found if products else np.nan_to_num(found, posinf=0, neginf=0)
 
 
-def residual_products(
-    columns: Sequence[Array], weights: Array | None, frame: Floats, combination: Floats
-) -> tuple[Floats, Floats]:
-    """The product of each column with one combination of them all, which is not rounded on the way; as one row."""
-    threads = _threads(columns, _READING)
-    totals, pairs = np.zeros((threads, 1, len(columns), 2)), np.stack([combination, np.zeros(len(combination))], axis=1)
-    _run(Task.RESIDUAL_PRODUCTS, columns, weights, frame, [pairs] * threads, totals)
-    return _merged(totals)
+def _exact_products(
+    columns: Sequence[Array], weights: Array | None, frame: Floats, extremes: Floats
+) -> tuple[Floats, Floats] | None:
+    from leastwise.arithmetic._kernel import merge, run
+
+    count = len(columns)
+    totals = np.zeros((len(extremes), count, count, 2))
+    if not _run(partial(run, kernel_name(), Task.EXACT_PRODUCTS), count, columns, weights, frame, extremes, totals):
+        return None
+    merge(totals, count, count)
+    return totals[0, ..., 0], totals[0, ..., 1]
+
+
+def _rounded_products(
+    columns: Sequence[Array], weights: Array | None, frame: Floats, extremes: Floats
+) -> tuple[Floats, Floats] | None:
+    from leastwise.arithmetic._wide import merge, run
+
+    count, lanes = len(columns), _lanes()
+    panels = -(-count // lanes)
+    totals, high = np.zeros((len(extremes), panels * (panels + 1) // 2, lanes, 2, lanes)), np.empty((count, count))
+    if not _run(partial(run, lanes, False), count, columns, weights, frame, extremes, totals):
+        return None
+    merge(totals, lanes, count, high)
+    return high, np.broadcast_to(0.0, high.shape)
+
+
+def residual_products(columns: Sequence[Array], weights: Array | None, frame: Floats, combination: Floats) -> Floats:
+    """The product of each column with one combination of them all, which is not rounded on the way; as rows to add."""
+    from leastwise.arithmetic._wide import run
+
+    threads, lanes = _threads(columns, _READING), _lanes()
+    totals = np.zeros((threads, -(-len(columns) // lanes), 2, lanes))
+    _run(partial(run, lanes, True), _READING, columns, weights, frame, np.tile(combination, (threads, 1)), totals)
+    return totals.swapaxes(1, 2).reshape(2 * threads, -1)[:, : len(columns)]
+
+
+def _lanes() -> int:
+    return instruction_sets()[kernel_name()]
 
 
 def _threads(columns: Sequence[Array], products_each: int) -> int:
@@ -98,34 +131,25 @@ def _threads(columns: Sequence[Array], products_each: int) -> int:
 
 
 def _run(
-    task: Task,
+    run: Callable[..., bool],
+    products_each: int,
     columns: Sequence[Array],
     weights: Array | None,
     frame: Floats,
-    extras: Floats | list[Floats],
+    extras: Floats,
     outputs: Floats,
 ) -> bool:
     """On a thread for each output. False if a NaN arose."""
-    from leastwise.arithmetic._kernel import run
-
-    name, threads, rows = kernel_name(), len(outputs), len(columns[0])
+    threads, rows = len(outputs), len(columns[0])
     arrays = (*columns, *([] if weights is None else [weights]))
 
     def share(job: tuple[int, int, int]) -> bool:
         thread, start, stop = job
-        return run(name, task, arrays, weights is not None, start, stop, frame, extras[thread], outputs[thread])
+        return run(arrays, weights is not None, start, stop, frame, extras[thread], outputs[thread])
 
-    products_each = len(columns) if task <= Task.ROUNDED_PRODUCTS else _READING
     stretch = threads * max(_PAIRS_A_CALL // (len(columns) * (products_each + _READING)), 512)
     for start in range(0, rows, stretch):
         edges = [start + min(stretch, rows - start) * k // threads for k in range(threads + 1)]
         if not all(in_parallel(share, [(k, edges[k], edges[k + 1]) for k in range(threads)])):
             return False
     return True
-
-
-def _merged(totals: Floats) -> tuple[Floats, Floats]:
-    from leastwise.arithmetic._kernel import merge
-
-    merge(totals, *totals.shape[1:3])
-    return totals[0, ..., 0], totals[0, ..., 1]

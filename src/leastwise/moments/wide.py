@@ -57,8 +57,7 @@ def sharpened(system: System, rows: Rows) -> System | None:
     if (products := _products(moments, part, residual)) is None:
         return None
     restated = replace(moments, gram=_agreeing(moments.gram, residual, products))
-    product_error = kernel.error_bound(moments.rows, part.weights is not None)
-    return System(system.design, _with_pilot(restated, residual, product_error), basis)
+    return System(system.design, _with_pilot(restated, residual), basis)
 
 
 def _variance_error(moments: Moments, basis: Basis) -> float:
@@ -76,8 +75,7 @@ def _products(moments: Moments, part: Matrices, combination: Floats) -> Fixed | 
         return None
     scales = np.ldexp(1.0, powers if part.weights is None else np.append(powers, -2 * power))
     columns, frame = [np.broadcast_to(1.0, part.height), *part.dense_columns()], np.column_stack([0 * scales, scales])
-    high, low = kernel.residual_products(columns, part.weights, frame, combination)
-    return Fixed.of_sum([high, low], 2 * _BITS)
+    return Fixed.of_sum(list(kernel.residual_products(columns, part.weights, frame, combination)[:, None]), 2 * _BITS)
 
 
 def _agreeing(gram: Fixed, residual: Floats, products: Fixed) -> Fixed:
@@ -89,13 +87,13 @@ def _agreeing(gram: Fixed, residual: Floats, products: Fixed) -> Fixed:
     return gram.with_last_row_and_column(gram[-1:] + change + corner * last)
 
 
-def _with_pilot(moments: Moments, residual: Floats, product_error: float) -> Moments:
+def _with_pilot(moments: Moments, residual: Floats) -> Moments:
     """With the bounds for the residual in place of those for y."""
     sizes, centre, exact = np.abs(residual), np.abs(moments.centre), Fixed.of(residual[None], _PILOT_BITS)
     terms = sizes @ moments.norms
     sum_error = (len(residual) + 4) ** 2 * 2.0**-106 * terms  # of the residuals, summed in two doubles
     length = np.sqrt(abs(exact.inner(moments.gram).inner(exact).floats().item())) + 2.0**-30 * terms
-    errors = product_error * length * moments.norms + 2.0**-_BITS
+    errors = kernel.residual_error_bound(moments.rows) * length * moments.norms + 2.0**-_BITS
     own_radius = np.sqrt(sum_error * length + 2 * sizes @ errors)
 
     errors += sum_error * moments.norms
