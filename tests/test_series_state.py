@@ -14,8 +14,8 @@ import leastwise as lw
 from leastwise.inference.forecasting import kalman
 from leastwise.inference.forecasting.averaging import serial_models
 from leastwise.inference.forecasting.state import SeriesState, why_no_state
-from leastwise.many import series
 from leastwise.prediction.grid import grid
+from leastwise.support import limits
 
 SEASONAL = "y ~ date + month(date)"
 
@@ -150,7 +150,7 @@ def test_each_group_has_the_state_that_it_has_alone(options, tmp_path):
 
 
 def test_too_large_a_fit_by_group_keeps_no_rows_and_says_so(monkeypatch):
-    monkeypatch.setattr(series, "_MOST_ROWS", 100)
+    monkeypatch.setattr(limits, "SERIES_ROWS", 100)
     fits = lw.fit_by(SEASONAL, stores()[1], "store")
     if not fits._responses[0].batched:
         pytest.skip("needs the kernel")

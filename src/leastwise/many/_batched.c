@@ -15,6 +15,7 @@
 #include "_wide.h"
 #include "_record.h"
 #include "_solver.h"
+#include "_penalty.h"
 #include "_loops.h"
 
 #define MOST_ARRAYS 12
@@ -164,15 +165,20 @@ static PyObject *settle(PyObject *module, PyObject *args) {
     return finish(&arrays);
 }
 
-/* From (records, solver, positions, baselines). */
+/* From (records, solver, positions, baselines, penalties). */
 static Groups take_groups(Arrays *arrays, PyObject *tuple) {
     Groups groups = {0};
-    PyObject *given[4];
-    if ((arrays->failed = !PyArg_ParseTuple(tuple, "OOOO", given, given + 1, given + 2, given + 3))) return groups;
+    PyObject *given[5];
+    if ((arrays->failed = !PyArg_ParseTuple(tuple, "OOOOO", given, given + 1, given + 2, given + 3, given + 4)))
+        return groups;
     groups.records = take_records(arrays, given[0], PyBUF_SIMPLE);
     groups.solver = take_solver(arrays, given[1]);
     groups.positions = take_indices(arrays, given[2], &groups.solver.width, 0, groups.records.width);
     groups.baselines = take_optional(arrays, given[3], groups.solver.width, &groups.records.count);
+    if (arrays->failed || given[4] == Py_None) return groups;
+    if ((arrays->failed = !PyArg_ParseTuple(given[4], "OdO", given, &groups.l1_ratio, given + 1))) return groups;
+    groups.alphas = take(arrays, given[0], sizeof(double), &groups.records.count, PyBUF_SIMPLE);
+    groups.signs = take(arrays, given[1], groups.solver.width * sizeof(double), &groups.records.count, PyBUF_SIMPLE);
     return groups;
 }
 

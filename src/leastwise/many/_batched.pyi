@@ -7,7 +7,8 @@ from leastwise.support.arrays import Array, Floats, Integers, Mask
 _Records: TypeAlias = tuple[Array, int, int]  # with how many columns and inputs each has
 _Rows: TypeAlias = tuple[Floats, Floats | None, Floats | None]  # values and tails, a row for each column; weights
 _Solver: TypeAlias = tuple[Floats, bool]  # a row for each column, as `Column`; whether there is an intercept
-_Groups: TypeAlias = tuple[_Records, _Solver, Integers, Mask | None]  # the solver's columns in a record; baselines
+# With the solver's columns in a record, the baselines, and any penalties.
+_Groups: TypeAlias = tuple[_Records, _Solver, Integers, Mask | None, tuple[Floats, float, Floats] | None]
 # Each one's start, stop and following row; baselines; and the power of 1 − leverage in HC errors, or −1 for classical.
 _Windows: TypeAlias = tuple[Integers, Integers, Integers, Mask | None, int]
 

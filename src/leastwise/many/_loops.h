@@ -12,6 +12,8 @@ typedef struct {
     Solver solver;
     const int64_t *positions; /* of the solver's columns among the records' */
     const uint8_t *baselines; /* records × the solver's columns, or NULL */
+    const double *alphas, *signs; /* of the penalties, or NULL: for each record, and for each of its columns too */
+    double l1_ratio;
 } Groups;
 
 typedef struct {
@@ -98,6 +100,8 @@ INLINE int factorise_group(Groups *groups, Py_ssize_t code) {
             s->record->cells[s->width + PAIR(i, j)] = products[b <= a ? PAIR(a, b) : PAIR(b, a)];
         }
     }
+    measure_columns(s);
+    if (groups->alphas) penalise(s, groups->alphas[code], groups->l1_ratio, groups->signs + code * s->width);
     factorise(s, groups->baselines ? groups->baselines + code * s->width : NULL);
     return 1;
 }
@@ -105,10 +109,12 @@ INLINE int factorise_group(Groups *groups, Py_ssize_t code) {
 static TARGET void solve_groups(Groups *groups, Py_ssize_t start, Py_ssize_t stop, double *out, double *loadings) {
     const Py_ssize_t count = groups->records.count, terms = groups->solver.width - 1;
     for (Py_ssize_t code = start; code < stop; code++) {
-        if (factorise_group(groups, code))
-            report(&groups->solver, out + code, count, loadings ? loadings + code * terms * terms : NULL);
-        else
+        if (!factorise_group(groups, code)) {
             report_no_rows(terms + 1, out + code, count);
+            continue;
+        }
+        report(&groups->solver, out + code, count, loadings ? loadings + code * terms * terms : NULL);
+        if (groups->alphas) report_penalised(&groups->solver, out + code, count);
     }
 }
 
@@ -151,6 +157,7 @@ static TARGET void solve_windows(Solver *s, const Rows *rows, const Windows *win
             memcpy(s->record->cells, after->cells, s->width * sizeof(Wide));
             add_products(s->record, before, after, s->width);
             s->record->error = larger(before->error, after->error) + 4 * ROUNDING;
+            measure_columns(s);
             factorise(s, windows->baselines ? windows->baselines + w * s->width : NULL);
             report(s, out + w, count, loadings);
             if (loadings) report_robust(s, rows, windows->starts[w], row, windows->power, loadings, out + w, count);

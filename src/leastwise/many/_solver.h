@@ -27,11 +27,12 @@ typedef struct {
 
 typedef struct {
     Py_ssize_t width, rank;
-    int intercept, is_hard, is_centred;
+    int intercept, is_hard, is_centred, is_penalised;
     const Column *columns;
     Record *record;
     Wide *lower, *directions; /* width × width: a row for each kept column, and for each column */
     Wide *inverses, *scratch, *moves;
+    Wide *ridges, *pulls; /* of any penalty: see _penalty.h */
     double *spreads, *norms, *sums, radius;
     Step *steps;
     Py_ssize_t *kept;
@@ -39,7 +40,7 @@ typedef struct {
 
 /* In one allocation, which starts at `record`. */
 static int make_solver(Solver *s, Py_ssize_t width, int intercept, const Column *columns) {
-    const size_t each = (2 * width + 3) * sizeof(Wide) + 4 * sizeof(double) + sizeof(Step) + sizeof(Py_ssize_t);
+    const size_t each = (2 * width + 5) * sizeof(Wide) + 4 * sizeof(double) + sizeof(Step) + sizeof(Py_ssize_t);
     const size_t head = record_bytes(width, 0);
     *s = (Solver){.width = width, .intercept = intercept, .columns = columns, .record = calloc(head + width * each, 1)};
     if (!s->record) return 0;
@@ -48,7 +49,9 @@ static int make_solver(Solver *s, Py_ssize_t width, int intercept, const Column 
     s->inverses = s->directions + width * width;
     s->scratch = s->inverses + width;
     s->moves = s->scratch + width;
-    s->spreads = (double *)(s->moves + width);
+    s->ridges = s->moves + width;
+    s->pulls = s->ridges + width;
+    s->spreads = (double *)(s->pulls + width);
     s->norms = s->spreads + width;
     s->sums = s->norms + width;
     s->steps = (Step *)(s->sums + 2 * width);
@@ -60,8 +63,9 @@ INLINE Wide product(const Solver *s, Py_ssize_t i, Py_ssize_t j) {
     return s->record->cells[s->width + (j <= i ? PAIR(i, j) : PAIR(j, i))];
 }
 
-INLINE void measure_columns(Solver *s) {
+static TARGET void measure_columns(Solver *s) {
     Record *record = s->record;
+    s->is_hard = 0;
     const double total_weight = product(s, 0, 0).high;
     if (!s->intercept) { /* nothing would take up the shifts */
         memset(s->scratch, 0, s->width * sizeof(Wide));
@@ -125,6 +129,7 @@ INLINE void keep_or_alias(Solver *s, Py_ssize_t j) {
     if (is_nothing(s, j)) {
         const int has_room = s->rank < s->record->rows;
         /* Categories have a rule of their own for which column goes, and powers a finer one for whether any does. */
+        s->is_hard |= s->is_penalised; /* a penalty shares a slope among dependent columns */
         s->is_hard |= s->columns[j].is_category || (has_room && s->columns[j].is_power && s->columns[j].tolerance);
         return;
     }
@@ -134,10 +139,9 @@ INLINE void keep_or_alias(Solver *s, Py_ssize_t j) {
     s->kept[s->rank++] = j;
 }
 
-/* Of s->record. The columns marked in `baselines`, which may be NULL, are never kept. */
+/* Of s->record, once it is measured. The columns marked in `baselines`, which may be NULL, are never kept. */
 static TARGET void factorise(Solver *s, const uint8_t *baselines) {
-    s->rank = s->is_hard = 0;
-    measure_columns(s);
+    s->rank = 0;
     for (Py_ssize_t j = !s->intercept; j < s->width - 1; j++)
         if (!(baselines && baselines[j])) keep_or_alias(s, j);
     for (Py_ssize_t j = 1; baselines && j < s->width - 1; j++)
@@ -261,7 +265,7 @@ static TARGET void report_robust(Solver *s, const Rows *rows, Py_ssize_t start, 
 INLINE double predict_row(Solver *s, const Rows *rows, Py_ssize_t row) {
     const Py_ssize_t y = s->width - 1;
     shifted_row(s->record->cells, rows, row, s->scratch);
-    if (s->rank < y - !s->intercept) {
+    if (s->rank < y - !s->intercept && !s->is_penalised) {
         double leverage = 0;
         find_coordinates(s, rows, row, s->sums);
         for (Py_ssize_t i = 0; i < y; i++) leverage += s->sums[i] * s->sums[i];

@@ -34,6 +34,11 @@ INLINE Wide reciprocal(Wide a) {
     return (Wide){high, high * fma(-a.low, high, fma(-a.high, high, 1))};
 }
 
+INLINE Wide square_root(Wide a) {
+    const double high = sqrt(a.high);
+    return (Wide){high, (fma(-high, high, a.high) + a.low) / (2 * high)};
+}
+
 INLINE double larger(double a, double b) { return a > b ? a : b; }
 
 INLINE double smaller(double a, double b) { return a < b ? a : b; }

@@ -1,95 +1,31 @@
 """The fits of one response, one for each group."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from leastwise.design.block import Block
-from leastwise.design.census import Census
 from leastwise.design.design import Design
-from leastwise.design.profile import Profile
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.least_squares import solve
 from leastwise.inference.forecasting.fitting import attached
-from leastwise.many import degrees, kernel
+from leastwise.many import kernel
+from leastwise.many.batched import Batched
 from leastwise.many.counting import NoteCounts
 from leastwise.many.estimates import Estimates
-from leastwise.many.levels import Presence, categories, cells_of, narrowed, stand_in_baselines
-from leastwise.many.records import Records
+from leastwise.many.levels import Presence, categories, narrowed
+from leastwise.many.sandwiches import Sandwiches
 from leastwise.many.separate import NO_ROWS, with_skipped
 from leastwise.many.series import GroupSeries
 from leastwise.moments.system import System
 from leastwise.pipeline import as_fit
 from leastwise.prediction.needs import unused_terms
 from leastwise.result import Fit
-from leastwise.support.arrays import Array, Floats, Integers, Mask
-from leastwise.support.threads import in_shares
+from leastwise.support import progress
+from leastwise.support.arrays import Floats, Mask
 from leastwise.support.wording import Caution, printable
-
-
-@dataclass(frozen=True)
-class Batched:
-    """A design on the groups' records, as the kernel takes it."""
-
-    design: Design
-    records: Records
-
-    def presence(self, groups: slice) -> Presence:
-        """A group has a level if any column for that level is not zero in it."""
-        count, known = len(self.records.array[groups]), categories(self.design)
-        presence = {name: np.zeros((len(levels), count), bool) for name, levels in known.items()}
-        for position, key in enumerate(self.records.columns):
-            for factor, level in cells_of(self.design, key):
-                name = factor.column or ""
-                presence[name][known[name].index(level)] |= self.records.is_nonzero(position, groups)
-        return presence
-
-    @cached_property
-    def _for_kernel(self) -> tuple[tuple[Array, int, int], tuple[Floats, bool], Integers, Mask | None]:
-        design, records = self.design, self.records
-        baselines = stand_in_baselines(design, self.presence(slice(None)))
-        return (
-            records.for_kernel,
-            kernel.solver_for(design, records.columns),
-            records.positions(design.layout),
-            baselines,
-        )
-
-    def solve(self, loadings: Floats | None = None) -> tuple[Estimates, Mask]:
-        """With the groups that are too hard. `loadings` is filled with each estimate's coordinates."""
-        from leastwise.many._batched import solve
-
-        count, width, groups = len(self.records.array), len(self.design.layout), self._for_kernel
-        out = np.empty((kernel.SCALARS + 2 * (width - 1), count))
-        in_shares(lambda start, stop: solve(groups, start, stop, out, loadings), range(count), width**3)
-        return kernel.unpacked(self.design, out)
-
-    def locate(self, block: Block, groups: Integers) -> tuple[Floats, Floats, Floats]:
-        """Each row's coordinates (a row each), residual and prediction, by its group's fit. NaN where that is −1."""
-        from leastwise.many._batched import locate
-
-        width, order = len(self.design.layout), np.argsort(groups)[np.count_nonzero(groups < 0) :]
-        given = self._for_kernel, kernel.kernel_rows(block, self.design.layout), np.maximum(groups, 0)
-        out = np.full((len(block), width + 1), np.nan)
-        in_shares(lambda start, stop: locate(*given, order[start:stop], out), range(len(order)), width**2)
-        return out[:, :-2], out[:, -2], out[:, -1]
-
-    def design_of(self, group: int) -> Design:
-        return narrowed(self.design, self.census(group))
-
-    def census(self, group: int) -> Census:
-        known, record = categories(self.design), self.records.array[group]
-        levels = {
-            name: frozenset(known[name][k] for k in np.flatnonzero(present))
-            for name, present in self.presence(slice(group, group + 1)).items()
-        }
-        rows, inputs = int(record["rows"]), dict(zip(self.records.inputs, record["inputs"].tolist(), strict=True))
-        ranges = {name: (low, high) for name, (low, high, _) in inputs.items()}
-        profiles = {name: Profile(rows, total / rows) for name, (_, _, total) in inputs.items()}
-        return Census(rows, ranges=ranges, levels=levels, profiles=profiles)
 
 
 @dataclass(frozen=True)
@@ -98,15 +34,30 @@ class GroupFits:
     estimates: Estimates
     separate: dict[int, Fit | str] = field(default_factory=dict)  # made one by one; or why there is no fit
     batched: Batched | None = None  # for the other groups
-    meat: Floats | None = None  # of their robust errors: groups × terms × terms, in the response's units
-    fourth_moments: Floats | None = None  # a row for each group, if the degrees of freedom are effective
+    sandwiches: Sandwiches | None = None  # their robust errors
     series: GroupSeries | None = None  # the states of the batched groups, if they are time series
+    from_rows: Callable[[int], Fit | str] | None = None  # makes a batched group's whole fit, if its moments cannot
 
     @classmethod
     def of_one(cls, fit: Fit) -> "GroupFits":
         grouped = cls(fit.estimate.design, Estimates.undefined(len(fit.names), 1))
         grouped.put(0, fit)
         return grouped
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        settled = self.without_rows
+        return GroupFits, tuple(getattr(settled, each.name) for each in fields(self))
+
+    @property
+    def without_rows(self) -> "GroupFits":
+        """With every fit made that needs them."""
+        if not self.from_rows:
+            return self
+        count, made = len(self.has_fit), {}
+        for group in range(count):
+            progress.report("Fitting groups", group, count)
+            made[group] = self.member(group)
+        return GroupFits(self.design, self.estimates, made)
 
     def put(self, group: int, fit: Fit | str) -> None:
         self.separate[group] = fit
@@ -115,19 +66,16 @@ class GroupFits:
     def member(self, group: int, paths: tuple[str, ...] = ()) -> Fit | str:
         if group in self.separate:
             return self.separate[group]
+        if self.from_rows:
+            return self.from_rows(group)
         if not (self.batched and self.estimates.n[group]):
             return NO_ROWS
         census, records = self.batched.census(group), self.batched.records
         design = narrowed(self.design, census)
         estimate = solve(System(design, records.moments(group, design.layout)))
-        if self.meat is not None and estimate.df_resid and estimate.rank:
-            kept, kind = self.design.columns[~np.isnan(self.estimates.coef[:, group])], design.spec.errors.kind
-            matrix = np.ldexp(self.meat[group][np.ix_(kept, kept)], -2 * estimate.squares.power)
-            covariance = Covariance(kind=kind, description=kind.upper(), df=estimate.df_resid, matrix=matrix)
-            if self.fourth_moments is not None:
-                effective = degrees.of_group(self.fourth_moments[group], self.meat.shape[1], kept, kind)
-                covariance = replace(covariance, effective=effective)
-            estimate = replace(estimate, covariance=covariance)
+        if self.sandwiches and estimate.df_resid and estimate.rank:
+            kept = self.design.columns[~np.isnan(self.estimates.coef[:, group])]
+            estimate = replace(estimate, covariance=self.sandwiches.covariance(group, estimate, kept))
         if self.series:
             estimate = attached(estimate, self.series.of(group))
         return with_skipped(as_fit(estimate, census, paths), int(records.array["skipped"][group]))
@@ -149,22 +97,42 @@ class GroupFits:
     def unused_terms(self) -> Mask:
         """Those that no group's prediction needs."""
         masks = [unused_terms(fit.estimate) for fit in self.separate.values() if isinstance(fit, Fit)]
-        if self.batched or not masks:  # least squares, whose groups do not all find a coefficient of exactly zero
+        if self.batched and self.batched.penalties:
+            is_needed = np.nan_to_num(self.estimates.coef[:, self.has_fit], nan=1).any(axis=1)
+            if not is_needed.all():  # a lasso may have left a term out of every group
+                return self.without_rows.unused_terms
+        if self.batched or not masks:
             return np.zeros(len(self.design.formula.terms), bool)
         return np.asarray(np.logical_and.reduce(masks))
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The estimator's keywords. The kernel's least squares has none."""
-        return next((fit.estimate.settings for fit in self.separate.values() if isinstance(fit, Fit)), {})
+        """The estimator's keywords."""
+        return self.example.estimate.settings
 
     @cached_property
     def cautions(self) -> NoteCounts:
-        """The kernel leaves every fit that needs one to the ordinary pipeline."""
-        counts = NoteCounts()
-        for group, fit in sorted(self.separate.items()):
-            counts.add(group, map(Caution, fit.cautions) if isinstance(fit, Fit) else ())
-        return counts
+        """A batched group can have cautions only on its clusters, so one fit speaks for all with the same figures."""
+        each = {group: fit.cautions for group, fit in self.separate.items() if isinstance(fit, Fit)}
+        if self.sandwiches and (clusters := self.sandwiches.clusters):
+            plain, known = replace(self, series=None), dict[tuple[int, str], list[str]]()
+            counts, shares = clusters.counts.min(axis=1).tolist(), clusters.dominant_shares.tolist()
+            is_tested = self.estimates.is_testable & ~np.isnan(self.estimates.coef).all(axis=0)
+            for group in set(np.flatnonzero(is_tested).tolist()) - set(self.separate):
+                if (figures := (counts[group], f"{shares[group]:.0%}")) not in known:
+                    fit = plain.member(group)
+                    assert isinstance(fit, Fit)
+                    known[figures] = fit.cautions
+                each[group] = known[figures]
+        found = NoteCounts()
+        for group in sorted(each):
+            found.add(group, map(Caution, each[group]))
+        return found
+
+    @property
+    def locating(self) -> Batched | None:
+        """The batch, if this machine has the kernel to predict from it."""
+        return self.batched if kernel.is_available() else None
 
     def ranges(self, name: str) -> Floats:
         """An input's least and greatest value in each group, as two rows. NaN where there is no fit."""
@@ -180,7 +148,7 @@ class GroupFits:
 
     def presence(self) -> Presence:
         if self.batched:
-            return self.batched.presence(slice(None))
+            return {name: present & self.has_fit for name, present in self.batched.presence(slice(None)).items()}
         known = categories(self.design)
         presence = {name: np.zeros((len(levels), len(self.has_fit)), bool) for name, levels in known.items()}
         for group, fit in self.separate.items():

@@ -18,7 +18,7 @@ from leastwise.design.rows import Reader, Rows
 from leastwise.many.gathering import unused_rows
 from leastwise.many.labels import Labels, joined_cells
 from leastwise.many.separate import standalone
-from leastwise.moments.keyed import factorised, first_rows, joint_keys
+from leastwise.moments.keyed import factorised, first_rows, joint_keys, stable_order
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Integers, Mask
 from leastwise.support.memory import check_budget
@@ -76,7 +76,7 @@ def hold(rows: Rows, wanted: Choice | None = None) -> HeldRows:
     del pieces  # sorting makes another copy
     labels, groups = _grouped(roster, spec.by, census.from_text)
     if not _is_sorted(groups, roster.times):
-        order = np.lexsort([*reversed(roster.times), groups])
+        order = np.lexsort([*reversed(roster.times), groups]) if roster.times else stable_order(groups)
         block = standalone(block.take((np.cumsum(roster.is_used) - 1)[order[roster.is_used[order]]]))
         roster = roster.take(order)
     return HeldRows(census, block, roster, sources, labels, np.append(0, np.cumsum(np.bincount(groups))))

@@ -39,6 +39,14 @@ class Precision(NamedTuple):
         )
 
 
+class Penalties(NamedTuple):
+    """As in _penalty.h."""
+
+    alphas: Floats  # each group's
+    l1_ratio: float
+    signs: Floats  # groups × layout: of each penalised slope; 0 for a free one, and NaN for one that is left out
+
+
 @cache
 def _is_built() -> bool:
     try:
@@ -52,12 +60,17 @@ def is_available() -> bool:
     return _is_built() and kernel_name() != "numpy"
 
 
-def can_solve(spec: Spec, estimator: Estimator) -> bool:
-    has_stages = spec.smearing or transforms_for(spec) or is_staggered(spec)
-    is_plain = type(estimator) is LeastSquares and spec.folds is None and not has_stages
+def can_take(spec: Spec) -> bool:
+    """Whether the groups' moments hold the whole problem."""
     if coverable([factor.expression for factor in (*spec.formula.factors, *spec.formula.offsets)]):
         return False  # the kernel's ranges and means of the inputs allow no gaps
-    return is_available() and is_plain and spec.errors.kind in ("classical", *LEVERAGE_POWERS)
+    return is_available() and not (spec.smearing or spec.bootstrap or transforms_for(spec) or is_staggered(spec))
+
+
+def can_solve(spec: Spec, estimator: Estimator, other_errors: tuple[str, ...] = ()) -> bool:
+    """By least squares, with classical or HC errors, or any others that the caller works out."""
+    is_plain = type(estimator) is LeastSquares and spec.folds is None
+    return is_plain and spec.errors.kind in ("classical", *LEVERAGE_POWERS, *other_errors) and can_take(spec)
 
 
 def precisions(block: Block) -> dict[Key, Precision]:

@@ -13,10 +13,10 @@ from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.held_out import HeldOut
-from leastwise.many import kernel
 from leastwise.many.degrees import degrees_of
 from leastwise.many.group_fits import GroupFits
 from leastwise.many.levels import has_known_levels
+from leastwise.many.sandwiches import CANCELLED
 from leastwise.many.separate import as_rows, runs_of, some_rows
 from leastwise.prediction.predictor import Gaps, Interval, Predictor
 from leastwise.result import Fit
@@ -49,7 +49,7 @@ class GroupPredictor(Predictor):
         """Each group has held-out errors of its own, and some may have too few."""
         if not (self.held_out and self.interval):
             return super().lacking
-        fits = (grouped.member(group) for grouped in self.responses for group in grouped.separate)
+        fits = (fit for grouped in self.responses for fit in grouped.without_rows.separate.values())
         sections = (fit.estimate.section(HeldOut) for fit in fits if isinstance(fit, Fit))
         fewest = min(filter(None, sections), key=attrgetter("count"), default=self.held_out)
         reason = fewest.shortfall(self.interval.level)
@@ -104,14 +104,17 @@ class GroupPredictor(Predictor):
 
     def _of(self, grouped: GroupFits, example: Predictor, block: Block, groups: Integers) -> Floats:
         result, waiting = np.full((len(example.column_names), len(block)), np.nan), groups >= 0
-        if grouped.batched and kernel.is_available():
-            coordinates, _, values = grouped.batched.locate(block, groups)
+        if (batched := grouped.locating) and not (batched.penalties and self.interval):
+            coordinates, _, values = batched.locate(block, groups)
+            waiting = np.isin(groups, list(grouped.separate))
+            if batched.penalties:  # the kernel would predict for a level that the group lacks
+                waiting |= (groups >= 0) & grouped.estimates.is_incomplete[groups]
             values = (values if block.origin.offset is None else values + block.origin.offset)[None]
             if self.interval:
-                margins = self._margins(grouped, block, groups, coordinates)
+                margins, is_unsure = self._margins(grouped, block, groups, coordinates)
+                waiting |= is_unsure
                 values = np.vstack([values, values - margins, values + margins])
             result[:] = np.vstack([values, example.back(values)]) if example.back else values
-            waiting = np.isin(groups, list(grouped.separate))
         rows = np.flatnonzero(waiting)
         for group, among in runs_of(groups[rows]):
             result[:, rows[among]] = np.nan
@@ -120,22 +123,21 @@ class GroupPredictor(Predictor):
                 result[:, rows[among]] = predict_rows(predict, block, rows[among])
         return result
 
-    def _margins(self, grouped: GroupFits, block: Block, groups: Integers, coordinates: Floats) -> Floats:
+    def _margins(self, grouped: GroupFits, block: Block, groups: Integers, coordinates: Floats) -> tuple[Floats, Mask]:
+        """With the rows whose variance may be only rounding, which their own fits must judge."""
         assert self.interval
-        noise = grouped.estimates.sigma[groups] ** 2
-        if grouped.meat is None:
-            variances = noise * np.einsum("ri,ri->r", coordinates, coordinates)
-        else:
-            variances = np.einsum("ri,rij,rj->r", coordinates, grouped.meat[groups], coordinates)
-        level, df_resid = self.interval.level, grouped.estimates.df_resid
-        critical = t_criticals(level, df_resid[groups].astype(float))
-        if grouped.fourth_moments is not None:
+        level, df, noise = self.interval.level, grouped.estimates.df_resid, grouped.estimates.sigma[groups] ** 2
+        variances = classical = noise * np.einsum("ri,ri->r", coordinates, coordinates)
+        if sandwiches := grouped.sandwiches:
+            variances = np.einsum("ri,rij,rj->r", coordinates, sandwiches.meat[groups], coordinates)
+            df = sandwiches.conventional_degrees(df)
+        critical, is_unsure = t_criticals(level, df[groups].astype(float)), variances < CANCELLED * classical
+        if sandwiches and sandwiches.fourth_moments is not None:
             kind = grouped.design.spec.errors.kind
-            df = degrees_of(grouped.fourth_moments, groups, coordinates.T[:, :, None], kind, df_resid)[:, 0]
-            variances *= (t_criticals(level, df) / critical) ** 2
-        return critical * np.sqrt(
-            variances + (noise / self._weights(block) if self.interval.kind == "prediction" else 0)
-        )
+            effective = degrees_of(sandwiches.fourth_moments, groups, coordinates.T[:, :, None], kind, df)[:, 0]
+            variances *= (t_criticals(level, effective) / critical) ** 2
+        own = noise / self._weights(block) if self.interval.kind == "prediction" else 0
+        return critical * np.sqrt(variances + own), is_unsure
 
 
 def residuals_of(labels: "Labels | None", grouped: GroupFits, rows: Rows) -> Floats:
@@ -156,8 +158,8 @@ def _residuals(labels: "Labels | None", grouped: GroupFits, block: Block) -> lis
         return [result]
     groups = labels.groups_of(block.groupings) if labels else np.zeros(len(block), int)
     residuals, waiting = np.full(len(block), np.nan), groups >= 0
-    if grouped.batched and kernel.is_available():
-        residuals, waiting = grouped.batched.locate(block, groups)[1], np.isin(groups, list(grouped.separate))
+    if batched := grouped.locating:
+        residuals, waiting = batched.locate(block, groups)[1], np.isin(groups, list(grouped.separate))
     rows = np.flatnonzero(waiting)
     for group, among in runs_of(groups[rows]):
         own = rows[among]

@@ -8,10 +8,11 @@ import numpy as np
 
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import ONE, Block, Key
+from leastwise.design.design import Design
 from leastwise.many.kernel import SCALARS, Precision, coarser, kernel_rows, precisions
 from leastwise.moments.kernel import TAIL_ERROR
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, PRECISE_RADIUS, Moments, shifted
-from leastwise.support.arrays import Array, Integers, Mask
+from leastwise.support.arrays import Array, Floats, Integers, Mask
 from leastwise.support.memory import budget, check_budget
 from leastwise.support.threads import in_parallel, threads_for
 
@@ -55,6 +56,10 @@ class Records:
             for name in old.dtype.names or ():
                 storage[name][tuple(map(slice, old[name].shape))] = old[name]
         self.array = storage[:count]
+
+    def cover(self, designs: Sequence[Design]) -> None:
+        """A cell of an interaction may have no rows in any group."""
+        self.make_room(len(self.array), {key: Precision() for design in designs for key in design.layout}, ())
 
     def add_rows(self, block: Block, codes: Integers, count: int, predictors: Sequence[str]) -> None:
         """`count` is that of all the groups so far."""
@@ -100,6 +105,12 @@ class Records:
     def is_nonzero(self, position: int, groups: slice) -> Mask:
         squares = self.array["products"][groups, position * (position + 3) // 2, 0]
         return (squares != 0) | (self.array["shifts"][groups, position, 0] != 0)
+
+    def covariances(self, keys: Sequence[Key]) -> Floats:
+        """In doubles, a matrix for each group. The first key is the ones."""
+        products = self.array["products"][:, _pairs(self.positions(keys)), 0]
+        products /= products[:, :1, :1]
+        return products - products[:, :1] * products[:, :, :1]
 
     def moments(self, group: int, keys: tuple[Key, ...]) -> Moments:
         record, positions = self.array[group], self.positions(keys)

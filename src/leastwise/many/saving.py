@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.design.block import Key
+from leastwise.many.batched import Batched
 from leastwise.many.counting import cautions_among
-from leastwise.many.degrees import moment_count
 from leastwise.many.estimates import Estimates
-from leastwise.many.group_fits import Batched, GroupFits
+from leastwise.many.group_fits import GroupFits
 from leastwise.many.kernel import Precision
 from leastwise.many.records import Records, record_type
+from leastwise.many.sandwiches import Clusters, Sandwiches
 from leastwise.many.series import GroupSeries, GroupStates
 from leastwise.output import saving
 from leastwise.output.plain import fields_from, plain, plain_fields, typed
@@ -25,6 +26,7 @@ Saved = tuple["Labels | None", tuple[GroupFits, ...], tuple[str, ...]]  # with t
 
 
 def fits_content(labels: "Labels | None", responses: tuple[GroupFits, ...], notes: tuple[str, ...]) -> dict[str, Any]:
+    responses = tuple(grouped.without_rows for grouped in responses)
     batched = responses[0].batched
     return {
         "groups": labels and labels.as_text(),
@@ -44,8 +46,7 @@ def _response_content(grouped: GroupFits) -> dict[str, Any]:
     return {
         "design": saving.design_content(grouped.design),
         "estimates": plain_fields(grouped.estimates),
-        "meat": plain(grouped.meat),
-        "fourth_moments": plain(grouped.fourth_moments),
+        **(plain_fields(grouped.sandwiches) if grouped.sandwiches else {"meat": None}),
         "series": grouped.series and plain(grouped.series.settled()),
         "separate": [
             {"group": group, "fit": fit if isinstance(fit, str) else saving.fit_content(fit)}
@@ -80,8 +81,14 @@ def _records_from(content: dict[str, Any], count: int) -> Records:
 
 def _response_from(content: dict[str, Any], records: Records | None, count: int) -> GroupFits:
     design = saving.design_from(content["design"])
-    meat = None if content["meat"] is None else typed(content["meat"], Floats)
-    fourth = None if content.get("fourth_moments") is None else typed(content["fourth_moments"], Floats)
+    sandwiches = None
+    if content["meat"] is not None:
+        fourth, clusters = content.get("fourth_moments"), content.get("clusters")
+        sandwiches = Sandwiches(
+            typed(content["meat"], Floats),
+            None if fourth is None else typed(fourth, Floats),
+            None if clusters is None else typed(clusters, Clusters),
+        )
     separate: dict[int, Fit | str] = {
         range(count)[saved["group"]]: printable(fit)
         if isinstance(fit := saved["fit"], str)
@@ -98,12 +105,10 @@ def _response_from(content: dict[str, Any], records: Records | None, count: int)
         if isinstance(fit, Fit):
             blank.put_resampled(group, fit, design.names)
     is_complete = records.columns.keys() >= set(design.layout) if records else len(separate) == count
-    if not is_complete or (meat is not None and meat.shape != (count, terms, terms)):
+    if not is_complete or (sandwiches and not sandwiches.has_shape(count, terms, design.spec.errors)):
         raise ValueError("the design and the records disagree")
-    if fourth is not None and (meat is None or fourth.shape != (count, moment_count(terms, design.spec.errors.kind))):
-        raise ValueError("the design and the fourth moments disagree")
     states = None if content.get("series") is None else typed(content["series"], GroupStates)
     if states and states.cohorts.shape != (count,):
         raise ValueError("the groups and their states disagree")
     batched = Batched(design, records) if records else None
-    return GroupFits(design, blank, separate, batched, meat, fourth, states and GroupSeries(states))
+    return GroupFits(design, blank, separate, batched, sandwiches, states and GroupSeries(states))

@@ -27,13 +27,11 @@ from leastwise.inference.forecasting.state import (
     may_have_state,
 )
 from leastwise.many.separate import runs_of
+from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
 
 State = SeriesState | NoSeriesState
 
-_MOST_ROWS = 4_000_000
-_MOST_CELLS = 1 << 26
-_MOST_COHORTS = 20_000
 _COHORT = 256  # series, so that asking for one does not work out them all
 _ENOUGH_TO_TELL = 1 << 15  # rows, whether a column is continuous
 _TOO_LARGE = NoSeriesState(
@@ -66,7 +64,7 @@ class SeriesRows:
     def _extend(self, pieces: list[tuple[TimedRows, Integers]], rows: int) -> None:
         self.rows += rows
         width = max((piece.block.columns.width for piece, _ in pieces), default=0)
-        self.is_dropped |= self.rows > min(_MOST_ROWS, _MOST_CELLS // (width + 3))
+        self.is_dropped |= self.rows > min(limits.SERIES_ROWS, limits.SERIES_CELLS // (width + 3))
         self.pieces += pieces
         if self.is_dropped:
             self.pieces.clear()
@@ -168,7 +166,7 @@ class PendingStates:
                 is_whole = edges[group + 1] - edges[group] <= ROWS  # a longer one may have had other levels
                 alike[hashlib.sha256(rows[:, :-1].tobytes()).digest() if is_whole else group].append(group)
         members = [groups[k : k + _COHORT] for groups in alike.values() for k in range(0, len(groups), _COHORT)]
-        if len(members) > _MOST_COHORTS:
+        if len(members) > limits.SERIES_COHORTS:
             return too_large
         for cohort, groups in enumerate(members, 2):
             cohorts[groups] = cohort

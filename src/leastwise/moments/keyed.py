@@ -81,6 +81,14 @@ def first_rows(codes: Integers, count: int) -> Integers:
     return rows
 
 
+def stable_order(codes: Integers) -> Integers:
+    """Of the rows, by codes that count from 0. NumPy sorts 16 bits by radix, in linear time."""
+    order = np.argsort(codes.astype(np.uint16), kind="stable")
+    for shift in range(16, int(codes.max(initial=0)).bit_length(), 16):
+        order = order[np.argsort((codes >> shift).astype(np.uint16)[order], kind="stable")]
+    return order
+
+
 def group_sums(codes: Integers, values: Floats, count: int = 0) -> Floats:
     return np.bincount(codes, values, count).astype(float, copy=False)
 

@@ -51,4 +51,7 @@ PLOTTED_LEVELS = 60
 
 SEPARATE_FITS = 200_000  # groups that are fitted one by one
 WINDOW_ROWS = 10_000_000_000  # in all the windows that are fitted one by one
+SERIES_ROWS = 4_000_000  # that a fit by group keeps, to model each series' noise
+SERIES_CELLS = 1 << 26
+SERIES_COHORTS = 20_000  # sets of those series that were observed alike
 COUNTED_LEVELS = 2_000_000  # of one column, before the rare ones are pooled

@@ -11,10 +11,11 @@ from leastwise.estimators.penalised.quadratic import Quadratic
 from leastwise.estimators.penalised.validation import Folds, error_curve
 from leastwise.support.arrays import Floats
 
-_PENALTIES = 100
-_DEPTHS = (1e-4, 1e-8, 1e-12)  # how far the path falls; each is tried in turn while the error still falls
+PENALTIES = 100
+DEPTHS = (1e-4, 1e-8, 1e-12)  # how far the path falls; each is tried in turn while the error still falls
 _WIDE_DEPTHS = (1e-2, 1e-4, 1e-8)  # with more columns than rows, the fit is soon perfect
-_STILL_FALLING = 1 - 1e-3
+STILL_FALLING = 1 - 1e-3
+HEAVIEST_RIDGE = 100  # for each column
 _LEAST_RATIO = 1e-3  # a net with less of the lasso has a ridge's path
 
 
@@ -36,29 +37,29 @@ def penalties(quadratic: Quadratic, l1_ratio: float, given: float | None, attemp
     """From one that leaves no slope, or for a ridge next to none, down to the one given or to next to no penalty."""
     quadratic = penalised_part(quadratic)
     width = len(quadratic.products)
-    depth = (_DEPTHS if width < quadratic.rank else _WIDE_DEPTHS)[attempt]
+    depth = (DEPTHS if width < quadratic.rank else _WIDE_DEPTHS)[attempt]
     pull = math.ldexp(largest_pull(quadratic), int(quadratic.frame.powers[-1])) or 1.0
     # The margin keeps rounding from leaving a slope.
     top = (
         pull / l1_ratio * (1 + 1e-12)
         if l1_ratio >= _LEAST_RATIO
-        else 100 * float(quadratic.norms @ quadratic.norms or 1)
+        else HEAVIEST_RIDGE * float(quadratic.norms @ quadratic.norms or 1)
     )
     bottom = depth / max(l1_ratio / pull, 1 - l1_ratio) or math.ulp(0.0)  # a tiny pull's reciprocal overflows
     if given is None:
-        return np.geomspace(top, bottom, _PENALTIES)
+        return np.geomspace(top, bottom, PENALTIES)
     if not given:
-        return np.append(np.geomspace(top, bottom, _PENALTIES - 1), 0.0)
-    return np.geomspace(top, given, _PENALTIES) if given < top else np.array([given], float)
+        return np.append(np.geomspace(top, bottom, PENALTIES - 1), 0.0)
+    return np.geomspace(top, given, PENALTIES) if given < top else np.array([given], float)
 
 
 def validated_penalties(
     folds: Folds, quadratic: Quadratic, l1_ratio: float, given: float | None
 ) -> tuple[Floats, Curve]:
-    for attempt in range(len(_DEPTHS)):
+    for attempt in range(len(DEPTHS)):
         alphas = penalties(quadratic, l1_ratio, given, attempt)
         squares, errors = error_curve(folds, quadratic.frame.convention, alphas, l1_ratio)
-        if given is not None or squares[-1] >= _STILL_FALLING * squares[:-1].min():
+        if given is not None or squares[-1] >= STILL_FALLING * squares[:-1].min():
             break
     roots = np.sqrt([squares, np.maximum(squares - errors, 0), squares + errors])
     rmse, low, high = np.ldexp(roots, folds.whole.powers[-1])
