@@ -123,5 +123,6 @@ def test_too_few_clusters_for_the_folds_costs_only_the_held_out_error():
     k = np.arange(60)
     data = {"y": np.sin(k), "x": np.cos(3 * k), "g": k % 2, "c": k % 3}
     fits = lw.fit_by("y ~ x", data, "g", cluster="c", folds=5)
-    np.testing.assert_equal(fits.stderr, lw.fit_by("y ~ x", data, "g", cluster="c").stderr)
+    single = [lw.fit("y ~ x", data, where=f"g == {g}", cluster="c") for g in fits]
+    np.testing.assert_equal(fits.stderr, [fit.stderr for fit in single])
     assert "held-out error is undefined" in " ".join(fits.cautions)

@@ -321,7 +321,7 @@ def test_the_digest_is_short_and_inert():
 @pytest.mark.parametrize(
     ("limit", "options", "message"),
     [
-        ("SEPARATE_FITS", {"cluster": "week"}, "one by one"),
+        ("SEPARATE_FITS", {"lags": 1}, "one by one"),
     ],
 )
 def test_limits(monkeypatch, limit, options, message):

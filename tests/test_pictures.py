@@ -181,8 +181,9 @@ def test_long_names_are_whole_and_inside_the_figure(terms):
 def test_each_small_plot_has_its_own_forecast():
     data = DAYS[:60].assign(twice=2 * DAYS.y)
     fits = lw.fit("cbind(log(y), log(twice)) ~ day", data, by="shop", noise="independent")
-    chosen, ahead = [(*fits._find(key), fits[key]) for key in fits], forecasts(fits._members, 5, None, None, {}).answers
-    axes = figures.on_axes(group_panels(fits._members, chosen, "", data, {}, 0, ahead)[0], None)
+    chosen = [(*fits._members.find(key), fits[key]) for key in fits]
+    ahead = forecasts(fits._members, 5, None, None, {}).answers
+    axes = figures.on_axes(group_panels(fits._members, chosen, "", data, {}, 0, ahead), None)
     assert len(axes) == 4
     for ax, fit in zip(axes, fits.values(), strict=True):
         assert_allclose(ax.lines[-1].get_ydata(), np.exp(fit.forecast(5)["estimate"].to_numpy()))

@@ -13,7 +13,7 @@ from leastwise.many.counting import FITS_NAMED, cautions_among, in_some, prefixe
 from leastwise.many.estimates import Estimates
 from leastwise.many.group_fits import GroupFits
 from leastwise.many.levels import count_rebased, stand_in_baselines
-from leastwise.many.questions import Members, Replies
+from leastwise.many.members import Members, Replies
 from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.summary import shown_coefficients
 from leastwise.prediction.points import Point

@@ -13,7 +13,8 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.many.counting import cautions_among
 from leastwise.many.digest import FITS_SHOWN
-from leastwise.many.questions import Members, Replies, SplitRows
+from leastwise.many.members import Members, Replies
+from leastwise.many.questions import SplitRows
 from leastwise.output.answers import answer_frame
 from leastwise.output.frames import sheet_rows
 from leastwise.output.plots.sample import draw_sample
@@ -106,7 +107,7 @@ class Showing:
         if name == "forecast" and _is_drawn(self._fit(next(iter(shown)))):
             chosen = [(*self.members.locate(member), self._fit(member)) for member in shown]
             frames, options = {member: main_frame(topic) for member, topic in shown.items()}, ReadOptions()
-            return group_panels(self.members, chosen, self._caption(shown), self.data, options, self.seed, frames)[0]
+            return group_panels(self.members, chosen, self._caption(shown), self.data, options, self.seed, frames)
         for member, topic in shown.items():
             sample = draw_sample(self._fit(member).estimate, self._rows_of(member), self.seed)
             panels += [partial(_titled, draw, self.members.title(member)) for draw in topic.draw(sample)[:1]]

@@ -9,7 +9,7 @@ from leastwise.data.levels import level_of
 from leastwise.many.counting import cautions_among
 from leastwise.many.estimates import Estimates
 from leastwise.many.group_fits import GroupFits
-from leastwise.many.questions import Members, Replies
+from leastwise.many.members import Members, Replies
 from leastwise.output.record import with_nulls
 from leastwise.prediction.points import Point
 from leastwise.support import progress

@@ -15,7 +15,7 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.many.group_fits import GroupFits
-from leastwise.many.questions import Members
+from leastwise.many.members import Members
 from leastwise.many.separate import as_rows, some_rows
 from leastwise.many.sliding import WindowFits
 from leastwise.output.plots import style
@@ -51,14 +51,13 @@ def group_panels(
     options: ReadOptions,
     seed: int,
     forecasts: Mapping[int, pl.DataFrame],
-) -> tuple[list[Panel], tuple[str, ...]]:
-    """Each chosen fit, followed by its frame of `forecasts` if it has one; and the files that were read."""
-    labels = members.labels
-    samples, paths = dict[tuple[int, str], Sample](), tuple[str, ...]()
+) -> list[Panel]:
+    """Each chosen fit, followed by its frame of `forecasts` if it has one."""
+    labels, samples = members.labels, dict[tuple[int, str], Sample]()
     for grouped, rows in members.observed(data, options):
         if fits := {group: fit for group, its_grouped, fit in chosen if its_grouped is grouped}:
             found = rows.fold(partial(_samples, members, fits, seed), _merged, True) or {}
-            samples, paths = samples | {(group, grouped.design.response): found[group] for group in found}, rows.paths
+            samples |= {(group, grouped.design.response): found[group] for group in found}
     panels: list[Panel] = []
     for group, grouped, fit in chosen:
         title = labels.title(group) if labels else grouped.design.response
@@ -70,7 +69,7 @@ def group_panels(
         has_levels = any(variable.levels for variable in grouped.design.variables.values())
         is_last = len(panels) == len(chosen) - 1
         panels.append(partial(_small, draw, title, "" if panels else caption, has_levels or is_last))
-    return panels, paths
+    return panels
 
 
 def _samples(members: Members, fits: dict[int, Fit], seed: int, block: Block) -> dict[int, Sample]:

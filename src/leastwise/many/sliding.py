@@ -12,7 +12,7 @@ from leastwise.many.counting import NoteCounts
 from leastwise.many.estimates import Estimates
 from leastwise.many.held import HeldRows
 from leastwise.many.levels import categories, count_rebased, stand_in_baselines
-from leastwise.many.predicting import predict_rows
+from leastwise.many.predictor import predict_rows
 from leastwise.many.records import record_type
 from leastwise.many.separate import fit_separately
 from leastwise.many.spans import Spans

@@ -1,13 +1,13 @@
 """Predictions by each row's own group, for every response."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from operator import add, attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
@@ -16,6 +16,7 @@ from leastwise.estimators.held_out import HeldOut
 from leastwise.many.degrees import degrees_of
 from leastwise.many.group_fits import GroupFits
 from leastwise.many.levels import has_known_levels
+from leastwise.many.members import Members
 from leastwise.many.sandwiches import CANCELLED
 from leastwise.many.separate import as_rows, runs_of, some_rows
 from leastwise.prediction.predictor import Gaps, Interval, Predictor
@@ -24,22 +25,16 @@ from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.distributions import t_criticals
 from leastwise.support.wording import quoted
 
-if TYPE_CHECKING:
-    from leastwise.many.labels import Labels
-
-At = Mapping[str, Any] | Sequence[Mapping[str, Any]]
-
 
 class GroupPredictor(Predictor):
     """A call gives, for each response in turn, what a `Predictor` gives."""
 
-    def __init__(
-        self, labels: "Labels | None", responses: Sequence[GroupFits], interval: Interval | None, back: bool = False
-    ) -> None:
+    def __init__(self, members: Members, interval: Interval | None, back: bool = False) -> None:
+        responses = members.responses
         # One fit of each response speaks for the rest: they have the same estimator and the same transform.
         self.examples = [Predictor(grouped.example.estimate, interval, back) for grouped in responses]
         super().__init__(self.examples[0].estimate, interval)
-        self.labels, self.responses, self.design = labels, responses, responses[0].design
+        self.members, self.responses, self.design = members, responses, responses[0].design
         suffixes = [f"_{grouped.design.response}" for grouped in responses] if len(responses) > 1 else [""]
         pairs = zip(self.examples, suffixes, strict=True)
         self.column_names = tuple(name + suffix for example, suffix in pairs for name in example.column_names)
@@ -62,7 +57,7 @@ class GroupPredictor(Predictor):
     def __call__(self, block: Block) -> Floats:
         result = np.full((len(self.column_names), len(block.origin.places)), np.nan)
         if len(block):
-            groups, pairs = self._groups(block), zip(self.responses, self.examples, strict=True)
+            groups, pairs = self.members.groups_of(block), zip(self.responses, self.examples, strict=True)
             with np.errstate(all="ignore"):
                 result[:, block.origin.kept] = np.vstack([self._of(*pair, block, groups) for pair in pairs])
         result[np.isinf(result)] = np.nan
@@ -76,7 +71,7 @@ class GroupPredictor(Predictor):
         return np.isnan(sum(each[0] for each in np.split(values, len(self.responses))))
 
     def _unseen(self, block: Block) -> Counter[str]:
-        by, unknown = self.design.spec.by, np.flatnonzero(self._groups(block) < 0)
+        by, unknown = self.design.spec.by, np.flatnonzero(self.members.groups_of(block) < 0)
         levels = zip(*(block.groupings[name].levels(unknown) for name in by), strict=True)
         return Counter(f"the unseen {', '.join(by)} {quoted(', '.join(each))}" for each in levels)
 
@@ -87,7 +82,7 @@ class GroupPredictor(Predictor):
         """By input column, the rows that lie outside the range of their own group."""
         if not len(block):
             return {}
-        groups, inputs = self._groups(block), block.origin.inputs
+        groups, inputs = self.members.groups_of(block), block.origin.inputs
         return {
             name: (groups >= 0) & ((inputs[name] < low[groups]) | (inputs[name] > high[groups]))
             for name, (low, high) in self._ranges.items()
@@ -98,9 +93,6 @@ class GroupPredictor(Predictor):
     def _ranges(self) -> dict[str, Floats]:
         names = (name for name, variable in self.design.variables.items() if variable.low is not None)
         return {name: self.responses[0].ranges(name) for name in names}
-
-    def _groups(self, block: Block) -> Integers:
-        return self.labels.groups_of(block.groupings) if self.labels else np.zeros(len(block), int)
 
     def _of(self, grouped: GroupFits, example: Predictor, block: Block, groups: Integers) -> Floats:
         result, waiting = np.full((len(example.column_names), len(block)), np.nan), groups >= 0
@@ -140,23 +132,31 @@ class GroupPredictor(Predictor):
         return critical * np.sqrt(variances + own), is_unsure
 
 
-def residuals_of(labels: "Labels | None", grouped: GroupFits, rows: Rows) -> Floats:
-    """For every row read; NaN for one that was not fitted."""
-    found = np.concatenate(rows.fold(partial(_residuals, labels, grouped), add, True, empty_blocks=True) or [[]])
-    count, fitted = np.count_nonzero(~np.isnan(found)), grouped.estimates.n[grouped.has_fit].sum()
-    if count != fitted:
-        raise LeastwiseError(
-            f"This is not the data that was fitted: it has {count:,} usable rows, and the fits had {fitted:,}. Give "
-            "the same data; for new rows, subtract predict() from the response."
-        )
+def residuals_of(members: Members, data: Any, options: ReadOptions) -> Floats:
+    """For every row read, a column for each response; NaN for a row that was not fitted."""
+    each, is_missing = [], np.False_
+    for grouped, rows in members.observed(data, options):
+        pieces = rows.fold(partial(_residuals, members, grouped), add, True, empty_blocks=True) or [np.zeros((2, 0))]
+        residuals, is_usable = np.hstack(pieces)
+        each.append(residuals)
+        is_missing = is_missing | (is_usable == 0)
+    found = np.column_stack(each)
+    found[is_missing] = np.nan  # a row that lacks one response was left out of all
+    for grouped, count in zip(members.responses, np.count_nonzero(~np.isnan(found), axis=0), strict=True):
+        if count != (fitted := grouped.estimates.n[grouped.has_fit].sum()):
+            raise LeastwiseError(
+                f"This is not the data that was fitted: it has {count:,} usable rows, and the fits had {fitted:,}. "
+                "Give the same data; for new rows, subtract predict() from the response."
+            )
     return found
 
 
-def _residuals(labels: "Labels | None", grouped: GroupFits, block: Block) -> list[Floats]:
-    result = np.full(len(block.origin.places), np.nan)
+def _residuals(members: Members, grouped: GroupFits, block: Block) -> list[Floats]:
+    """For every row read, its residual; and below that, 1 if it is usable."""
+    result = np.tile([[np.nan], [0]], len(block.origin.places))
     if not len(block):
         return [result]
-    groups = labels.groups_of(block.groupings) if labels else np.zeros(len(block), int)
+    groups = members.groups_of(block)
     residuals, waiting = np.full(len(block), np.nan), groups >= 0
     if batched := grouped.locating:
         residuals, waiting = batched.locate(block, groups)[1], np.isin(groups, list(grouped.separate))
@@ -170,7 +170,7 @@ def _residuals(labels: "Labels | None", grouped: GroupFits, block: Block) -> lis
                 (some,) = as_rows([some_rows(block, own)], fit.estimate.design).blocks()
                 fit.estimate.design.check_levels(some)
                 residuals[own] = fit.estimate.residuals(some)
-    result[block.origin.kept] = residuals
+    result[:, block.origin.kept] = residuals, np.ones(len(block))
     return [result]
 
 
