@@ -5,7 +5,6 @@ import tracemalloc
 
 import numpy as np
 import statsmodels.api as sm
-from sklearn.linear_model import LinearRegression
 
 import leastwise as lw
 from benchmarks.measuring import best, duration, header, problem, row, script, times
@@ -35,8 +34,6 @@ def narrow():
             "statsmodels",
             PEERS["statsmodels"](powers, y),
         )
-    fit, theirs = lw.fit_xy(X, y), LinearRegression().fit(X, y)
-    compare("5M × 10, `predict`", lambda: fit.predict(X), "scikit-learn", lambda: theirs.predict(X))
 
 
 def wide():

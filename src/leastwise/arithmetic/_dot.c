@@ -9,7 +9,16 @@
 
 #define ROWS 256 /* in a block */
 #define GROUP 12 /* columns that are read together: few enough for the processor to follow each through memory */
-#define AHEAD 128 /* rows */
+#define AHEAD 64 /* rows to fetch before they are needed */
+
+/* These may lie at any address. */
+typedef double Single __attribute__((aligned(1), may_alias));
+typedef double Pair __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* Of some columns: each is a run of doubles; or they are side by side in rows; or neither. */
+typedef enum { IN_COLUMNS, IN_ROWS, SCATTERED } Layout;
+
+#define PREFETCH(from, bytes) __builtin_prefetch((const void *)((uintptr_t)(from) + (bytes)))
 
 typedef struct {
     const Column *columns;
@@ -23,12 +32,21 @@ typedef struct {
 #define TARGET __attribute__((target("avx512f,fma")))
 #define LANES 8
 #define FMA _mm512_fmadd_pd
+#define EACH_LANE(at) at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
+#define PAIRS(at) \
+    _mm512_insertf64x4(_mm512_castpd256_pd512(_mm256_set_m128d(at(1), at(0))), _mm256_set_m128d(at(3), at(2)), 1)
+#define FIRSTS _mm512_unpacklo_pd
+#define SECONDS _mm512_unpackhi_pd
 #include "_dot_body.h"
 
 #define NAME(name) name##_avx2
 #define TARGET __attribute__((target("avx2,fma")))
 #define LANES 4
 #define FMA _mm256_fmadd_pd
+#define EACH_LANE(at) at(0), at(1), at(2), at(3)
+#define PAIRS(at) _mm256_set_m128d(at(1), at(0))
+#define FIRSTS _mm256_unpacklo_pd
+#define SECONDS _mm256_unpackhi_pd
 #include "_dot_body.h"
 #endif
 
@@ -36,6 +54,10 @@ typedef struct {
 #define TARGET
 #define LANES 2
 #define FMA(a, b, c) ((Vector){fma((a)[0], (b)[0], (c)[0]), fma((a)[1], (b)[1], (c)[1])})
+#define EACH_LANE(at) at(0), at(1)
+#define PAIRS(at) at(0)
+#define FIRSTS(a, b) ((Vector){(a)[0], (b)[0]})
+#define SECONDS(a, b) ((Vector){(a)[1], (b)[1]})
 #include "_dot_body.h"
 
 typedef int (*Kernel)(const Job *);

@@ -1,4 +1,4 @@
-/* The sums for one instruction set. _dot.c defines NAME, TARGET, LANES and FMA. */
+/* The sums for one instruction set. _dot.c defines NAME, TARGET, LANES and the vector operations. */
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define Vector NAME(Vector)
@@ -14,35 +14,58 @@ typedef struct {
 } Sum;
 
 INLINE Vector NAME(load)(const char *from, Py_ssize_t stride) {
-    Vector values = {0};
-    if (stride == sizeof(double)) {
-        __builtin_prefetch((const void *)((uintptr_t)from + AHEAD * sizeof(double)));
-        memcpy(&values, from, sizeof values);
-        return values;
-    }
-    _Pragma("GCC unroll 8") for (int lane = 0; lane < LANES; lane++) {
-        double value;
-        memcpy(&value, from + lane * stride, sizeof value);
-        values[lane] = value;
-    }
-    return values;
+#define AT(lane) *(const Single *)(from + (lane) * stride)
+    return (Vector){EACH_LANE(AT)};
+#undef AT
 }
 
-/* Adds θ·x, keeping what each operation rounds away (Ogita, Rump and Oishi, 2005). */
+/* Two doubles from every other row. */
+INLINE Vector NAME(load_pairs)(const char *from, Py_ssize_t stride) {
+#define AT(pair) *(const Pair *)(from + 2 * (pair) * stride)
+    return PAIRS(AT);
+#undef AT
+}
+
+/* Adds θ·x, keeping what the product and the sum round away (Ogita, Rump and Oishi, 2005).
+ * With u = 2⁻⁵³, the k-th term adds an error of at most (k + 11) u² Σ |θ·x|. */
 INLINE void NAME(add_term)(Sum *sum, Vector x, const double *pair) {
     const Vector leading = pair[0] - (Vector){0}, trailing = pair[1] - (Vector){0};
     const Vector product = x * leading, high = sum->high + product, from_product = high - sum->high;
-    const Vector lost = (sum->high - (high - from_product)) + (product - from_product);
+    sum->low += (sum->high - (high - from_product)) + FMA(x, trailing, FMA(x, leading, -from_product));
     sum->high = high;
-    sum->low += lost + FMA(x, trailing, FMA(x, leading, -product));
     sum->size += (Vector)((Bits)product & INT64_MAX);
+}
+
+INLINE void NAME(add_terms)(Sum *sums, int rows, const char *const *from, const Py_ssize_t *strides,
+                            const double *pairs, int count, const Layout layout) {
+    const Py_ssize_t stride = strides[0];
+    for (int i = 0; i < rows; i += LANES) {
+        Sum sum = sums[i / LANES];
+        int j = 0;
+        for (; layout == IN_ROWS && j + 1 < count; j += 2) {
+            const char *row = from[0] + i * stride;
+            PREFETCH(row, AHEAD * stride + j * LANES * sizeof(double));
+            PREFETCH(row, AHEAD * stride + (j + 1) * LANES * sizeof(double));
+            row += j * sizeof(double);
+            const Vector even = NAME(load_pairs)(row, stride), odd = NAME(load_pairs)(row + stride, stride);
+            NAME(add_term)(&sum, FIRSTS(even, odd), pairs + 2 * j);
+            NAME(add_term)(&sum, SECONDS(even, odd), pairs + 2 * j + 2);
+        }
+        for (; j < count; j++) {
+            const Py_ssize_t step = layout == IN_COLUMNS ? (Py_ssize_t)sizeof(double) : strides[j];
+            PREFETCH(from[j], (i + AHEAD) * step);
+            NAME(add_term)(&sum, NAME(load)(from[j] + i * step, step), pairs + 2 * j);
+        }
+        sums[i / LANES] = sum;
+    }
 }
 
 /* Adds `count` columns from `first` on. Doubles are read where they lie, and the rest from a copy. */
 INLINE void NAME(add_group)(const Job *job, Py_ssize_t first, int count, Py_ssize_t start, int rows, Sum *sums) {
     double copies[GROUP][ROWS];
-    const char *from[GROUP];
-    Py_ssize_t strides[GROUP];
+    const char *from[GROUP] = {0};
+    Py_ssize_t strides[GROUP] = {0};
+    int is_in_columns = 1, is_in_rows = 1;
     for (int j = 0; j < count; j++) {
         const Column *column = &job->columns[first + j];
         from[j] = column->data + start * column->stride;
@@ -53,13 +76,16 @@ INLINE void NAME(add_group)(const Job *job, Py_ssize_t first, int count, Py_ssiz
             from[j] = (const char *)copies[j];
             strides[j] = sizeof(double);
         }
+        is_in_columns &= strides[j] == sizeof(double);
+        is_in_rows &= strides[j] == strides[0] && (uintptr_t)from[j] - (uintptr_t)from[0] == j * sizeof(double);
     }
-    for (int i = 0; i < rows; i += LANES) {
-        Sum sum = sums[i / LANES];
-        for (int j = 0; j < count; j++)
-            NAME(add_term)(&sum, NAME(load)(from[j] + i * strides[j], strides[j]), job->pairs + 2 * (1 + first + j));
-        sums[i / LANES] = sum;
-    }
+    const double *pairs = job->pairs + 2 * (1 + first);
+    if (is_in_columns)
+        NAME(add_terms)(sums, rows, from, strides, pairs, count, IN_COLUMNS);
+    else if (is_in_rows)
+        NAME(add_terms)(sums, rows, from, strides, pairs, count, IN_ROWS);
+    else
+        NAME(add_terms)(sums, rows, from, strides, pairs, count, SCATTERED);
 }
 
 /* Writes each row's sum if both ends of its error bound round to the same double, and NaN if not. */
@@ -97,3 +123,7 @@ static TARGET int NAME(run)(const Job *job) {
 #undef TARGET
 #undef LANES
 #undef FMA
+#undef EACH_LANE
+#undef PAIRS
+#undef FIRSTS
+#undef SECONDS

@@ -5,6 +5,7 @@ and doubles are enough for the rest. Either way, a row whose error bound leaves 
 three doubles (Ziv's strategy), so the result depends neither on the route nor on the other rows.
 """
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -60,12 +61,13 @@ def kernel_sums(columns: Sequence[Array], pairs: Floats) -> tuple[Floats, bool]:
     if rows <= size:
         return found, sums(name, arrays, pairs, 0, rows, found)
     # Each thread takes the next stretch when it is free, since one may share its processor with a spinning BLAS.
-    starts = iter(range(0, rows, size))
+    threads = threads_for(rows, _WORK_A_CELL * len(pairs))
+    starts = deque([*range(0, rows, size), *[None] * threads])
 
-    def work(_: int) -> bool:
-        return all([sums(name, arrays, pairs, start, min(start + size, rows), found) for start in starts])  # noqa: C419
+    def work(_: int) -> list[bool]:
+        return [sums(name, arrays, pairs, at, min(at + size, rows), found) for at in iter(starts.popleft, None)]
 
-    return found, all(in_parallel(work, range(threads_for(rows, _WORK_A_CELL * len(pairs)))))
+    return found, all(map(all, in_parallel(work, range(threads))))
 
 
 def _by_halves(values: Floats, tails: Mapping[int, Floats], coefficients: Floats) -> Floats | float:

@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from leastwise.arithmetic import expansion, kernel
-from leastwise.arithmetic.dot import DOUBLES, dot, kernel_sums, paired
-from leastwise.data.matrices import Matrices
+from leastwise.arithmetic import expansion
+from leastwise.arithmetic.dot import DOUBLES, dot
 from leastwise.design.block import Block
 from leastwise.design.design import Design
-from leastwise.support.arrays import Array, Floats
-
-_OPEN_CELLS = 1 << 22  # the most that are copied, for rows that the kernel leaves open
+from leastwise.support.arrays import Floats
 
 
 def linear_predictor(design: Design, coefficients: Floats, block: Block, less_response: bool = False) -> Floats:
@@ -31,27 +28,3 @@ def linear_predictor(design: Design, coefficients: Floats, block: Block, less_re
     ones = np.eye(len(coefficients), 1).repeat(len(products[0]), axis=1)
     tails = {**tails, **dict(enumerate(zip(*products[1:], strict=True), len(values)))}
     return dot(np.vstack([values, products[0]]), tails, np.hstack([of_dense, ones]))
-
-
-def linear_predictor_in_place(design: Design, coefficients: Floats, part: Matrices) -> Floats | None:
-    """The same for arrays where they lie, with NaN for a missing value. None if they need to be read as blocks."""
-    columns = [np.broadcast_to(1.0, part.height)] * design.intercept + part.dense_columns()
-    if part.is_sparse or not part.height or not kernel.can_read(columns) or not all(map(_fits_a_double, columns)):
-        return None
-    sums, _ = kernel_sums(columns, np.vstack([np.zeros(2), paired(coefficients)]))
-    open_rows = np.flatnonzero(np.isnan(sums))
-    if len(open_rows) * len(columns) > _OPEN_CELLS:
-        return None
-    if len(open_rows):
-        values = np.array([column[open_rows] for column in columns], float)
-        complete = ~np.isnan(values).any(axis=0)
-        with np.errstate(all="ignore"):
-            sums[open_rows[complete]] = found = dot(values[:, complete], {}, coefficients)
-        if not np.isfinite(found).all():  # an infinite value is refused with its place, which a block knows
-            return None
-    return sums
-
-
-def _fits_a_double(column: Array) -> bool:
-    is_long = column.dtype.kind in "iu" and column.itemsize == 8
-    return not is_long or -expansion.LARGEST_WHOLE < column.min() <= column.max() < expansion.LARGEST_WHOLE

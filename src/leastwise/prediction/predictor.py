@@ -13,7 +13,6 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block
 from leastwise.design.formula.expressions import Name
-from leastwise.design.linear import linear_predictor_in_place
 from leastwise.design.new_data import rows_to_predict
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
@@ -21,6 +20,7 @@ from leastwise.estimators.estimate import Ability, Estimate
 from leastwise.estimators.held_out import HeldOut
 from leastwise.moments.coordinates import Combinations
 from leastwise.prediction.back import BackTransform
+from leastwise.prediction.equation import Equation, Sums
 from leastwise.prediction.needs import unused_terms
 from leastwise.support.arrays import Floats, Mask
 from leastwise.support.distributions import t_critical, t_criticals
@@ -49,6 +49,10 @@ class Gaps(NamedTuple):
     missing: Counter[str]  # those rows, by column
     reasons: Counter[str]  # the other rows with no prediction
     unweighted: int
+
+    @classmethod
+    def of(cls, sums: Sums) -> "Gaps":
+        return cls(sums.incomplete, sums.missing, Counter(), 0)
 
     def merge(self, other: "Gaps") -> "Gaps":
         return Gaps._make(map(add, self, other))
@@ -138,8 +142,8 @@ class Predictor:
 
     def over(self, rows: Rows) -> Floats:
         """The same as a call gives, for all the rows. Warns of those that are left without a prediction."""
-        is_plain = isinstance(rows.reader, ArrayReader) and not (self.interval or np.isnan(self.estimate.coef).any())
-        in_place = partial(_in_place, self.estimate) if is_plain else None
+        equation = Equation.of(self.estimate) if isinstance(rows.reader, ArrayReader) and not self.interval else None
+        in_place = partial(_in_place, equation) if equation else None
         found = rows.fold(partial(_as_list, self), _joined, True, empty_blocks=True, in_place=in_place)
         values, gaps = found or ([np.empty((len(self.column_names), 0))], NO_GAPS)
         for sentence in gaps.sentences(self.design.spec.weights):
@@ -261,14 +265,6 @@ def _joined(first: Found, second: Found) -> Found:
     return first[0] + second[0], first[1].merge(second[1])
 
 
-def _in_place(estimate: Estimate, part: Matrices) -> tuple[int, Found] | None:
-    found = linear_predictor_in_place(estimate.design, estimate.coefficients, part)
-    if found is None:
-        return None
-    if not len(empty := np.flatnonzero(np.isnan(found))):
-        return part.height, ([found[None]], NO_GAPS)
-    if not estimate.coef.all():  # a gap may be in a column that is not needed
-        return None
-    columns = zip(estimate.design.variables, part.dense_columns(), strict=True)
-    missing = Counter({name: int(np.isnan(column[empty]).sum()) for name, column in columns})
-    return part.height, ([found[None]], Gaps(len(empty), +missing, Counter(), 0))
+def _in_place(equation: Equation, part: Matrices) -> tuple[int, Found] | None:
+    sums = None if part.is_sparse else equation.of_matrix(part.dense_columns())
+    return sums and (part.height, ([sums.values[None]], Gaps.of(sums)))

@@ -1,6 +1,8 @@
 """The methods of a fit that predict."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 import numpy as np
@@ -14,9 +16,10 @@ from leastwise.inference.residuals import residuals
 from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
 from leastwise.prediction.back import in_own_units
+from leastwise.prediction.equation import Equation
 from leastwise.prediction.needs import unused_terms
 from leastwise.prediction.points import Point, predict_at
-from leastwise.prediction.predictor import Interval, Predictor
+from leastwise.prediction.predictor import Gaps, Interval, Predictor
 from leastwise.support.arrays import Floats
 
 if TYPE_CHECKING:
@@ -32,7 +35,15 @@ class Predictions(Result):
         A column whose coefficients are all zero is not read. For a response such as log(y), `back` gives y's
         "median" or, if the fit was made with `smearing=True`, its "mean".
         """
-        return self._in_units(self._predictions(Predictor(self.estimate), data, options), back)[0]
+        sums = self._equation(data) if self._equation and not options else None
+        if sums and sums.incomplete:
+            warnings.warn(Gaps.of(sums).sentences(None)[0], stacklevel=2)
+        values = sums.values[None] if sums else self._predictions(Predictor(self.estimate), data, options)
+        return self._in_units(values, back)[0]
+
+    @cached_property
+    def _equation(self) -> Equation | None:
+        return Equation.of(self.estimate)
 
     def predict_interval(
         self,

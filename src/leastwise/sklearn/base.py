@@ -9,9 +9,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from leastwise.errors import LeastwiseError
+from leastwise.prediction.columns import is_frame
 from leastwise.support.arrays import Floats, is_sparse
 
 _LARGEST_CANCELLATION = 1e3
+_FEW_ROWS = 1000
 
 
 class Conventions:
@@ -53,9 +55,7 @@ class Regressor(Conventions, RegressorMixin, BaseEstimator):  # type: ignore[mis
 
     def predict(self, X: Any) -> Any:
         """X @ coef_ + intercept_, worked out exactly where its terms would cancel."""
-        check_is_fitted(self)
-        _refuse_masks(X=X)
-        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+        X = self._new_rows(X)
         estimates = X @ self.coef_.T + self.intercept_
         fits = getattr(self, "fit_", None)
         fits = fits if isinstance(fits, list) else [fits]
@@ -64,18 +64,32 @@ class Regressor(Conventions, RegressorMixin, BaseEstimator):  # type: ignore[mis
         exact = np.column_stack([fit.predict(X) for fit in fits])
         return exact.reshape(estimates.shape).astype(estimates.dtype)
 
+    def _new_rows(self, X: Any) -> Any:
+        """scikit-learn's checks take far longer than a few rows' arithmetic, so rows that would pass them skip them."""
+        names = getattr(self, "feature_names_in_", None)
+        if names is None:
+            is_as_fitted = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == getattr(self, "n_features_in_", -1)
+        else:
+            is_as_fitted = is_frame(X) and list(X.columns) == names.tolist()
+        if is_as_fitted and hasattr(self, "coef_") and 0 < len(X) <= _FEW_ROWS:
+            values = X if names is None else X.to_numpy()
+            if values.dtype.char in "df" and np.isfinite(values).all():
+                return values
+        check_is_fitted(self)
+        _refuse_masks(X=X)
+        return validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+
     def _cancels(self, fit: Any, coef: Floats) -> bool:
         """Whether X @ coef_ would lose digits that the fit can keep, provided the user has not replaced coef_."""
-        if (
-            fit is None
-            or not fit.estimate.offers("moments")
-            or not np.array_equal(fit.coef[int(self.fit_intercept) :].astype(coef.dtype), coef)
-        ):
+        if fit is None or not fit.estimate.offers("moments"):
             return False
-        if self.fit_intercept and coef.dtype.type(fit.coef[0]) not in np.atleast_1d(self.intercept_):
-            return False
-        norms = fit.estimate.system.moments.norms
-        return bool(np.abs(fit.estimate.system.fitted.values[0]) @ norms > _LARGEST_CANCELLATION * norms[-1])
+        system = fit.estimate.system
+        norms = system.moments.norms
+        return bool(
+            np.abs(system.fitted.values[0]) @ norms > _LARGEST_CANCELLATION * norms[-1]
+            and np.array_equal(fit.coef[int(self.fit_intercept) :].astype(coef.dtype), coef)
+            and (not self.fit_intercept or coef.dtype.type(fit.coef[0]) in np.atleast_1d(self.intercept_))
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
