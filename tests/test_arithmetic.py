@@ -10,6 +10,7 @@ from leastwise.arithmetic import expansion, fixed, limbs
 from leastwise.arithmetic.dot import dot
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.arithmetic.limbs import BASE
+from leastwise.moments import cholesky
 
 values = st.floats(-1e12, 1e12).filter(lambda x: x == 0 or abs(x) > 1e-12)
 matrices = arrays(float, (3, 3), elements=values)
@@ -22,6 +23,7 @@ def route(request):
         if request.param == "no compiler":
             patch.setenv("LEASTWISE_KERNEL", "numpy")
             patch.setattr(expansion, "_multiply_in_c", None)
+            patch.setattr(cholesky, "_inverse_factor_in_c", None)
             for name in ("span", "cut", "carry"):
                 patch.setattr(fixed, name, getattr(limbs, name))
         yield
@@ -34,7 +36,35 @@ def test_fixed_sums_and_products_are_exact(a, b):
         assert got.fractions() == want.ravel().tolist()
         assert np.abs(got.limbs).max() <= 0.51 * BASE
         np.testing.assert_allclose(got.floats(), want.astype(float), rtol=5e-16)
-        assert got[0].expansion(1)[0].tolist() == want[0].astype(float).tolist()
+        rest = want[0]
+        for part in got[0].expansion(3):
+            assert part.tolist() == rest.astype(float).tolist()
+            rest = rest - as_fractions(part)
+
+
+@pytest.mark.parametrize("height", [0, 1, 40, 200])
+def test_fixed_products_are_exact_at_any_size(height):
+    whole = np.random.default_rng(height).integers(-(2**52), 2**52, (height, 3))
+    x, exact = Fixed.of(whole.astype(float), 0), whole.astype(object)
+    assert x.inner(x).fractions() == (exact @ exact.T).ravel().tolist()
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 20])
+@pytest.mark.parametrize("gap", [1, 1e-4])
+def test_the_inverse_cholesky_factor_whitens_within_the_bound(count, gap):
+    random = np.random.default_rng(count)
+    X = random.normal(size=(60, 1)) + gap * random.normal(size=(60, count))
+    gram = X.T @ X
+    factor = cholesky.inverse_cholesky(np.where(np.tri(count), gram, np.nan).copy("F"))
+    assert not np.triu(factor, 1).any()
+    defect = as_fractions(factor) @ as_fractions(gram) @ as_fractions(factor).T - np.eye(count, dtype=int)
+    spread = np.abs(factor) @ np.sqrt(gram.diagonal())
+    assert np.linalg.norm(defect.astype(float), 2) <= 4 * (count + 2) * 2.0**-53 * (spread @ spread)
+
+
+@pytest.mark.parametrize("gram", [[[0]], [[-1]], [[1, 1], [1, 1]], [[1, 2], [2, 1]], [[np.nan]], [[1e-250]]])
+def test_there_is_no_cholesky_factor_unless_the_matrix_is_positive(gram):
+    assert cholesky.inverse_cholesky(np.array(gram, float)) is None
 
 
 def test_long_products_of_the_largest_limbs_are_exact():

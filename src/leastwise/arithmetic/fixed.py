@@ -10,6 +10,7 @@ Sums and products are exact; only `of` and `rounded` drop bits, and they are tol
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ __all__ = ["LONGEST_EXACT_SUM", "Fixed", "span"]
 
 LONGEST_EXACT_SUM = 30_000
 _ONE_CALL = 1 << 18  # entries in a product of all the limbs at once
-_FALLING = BASE ** -np.arange(50.0)
+_FEW_STEPS = 1 << 15  # a product of matrices this small sums the pairs of limbs sooner than a loop does
+_LIMBS_IN_RANGE = 50  # of doubles
 
 
 class Fixed:
@@ -44,7 +46,7 @@ class Fixed:
     @classmethod
     def near(cls, values: Floats) -> "Fixed":
         """To 60 bits of the largest value in each row."""
-        smallest_row = span(np.abs(values).max(axis=-1, initial=0.0).ravel())[0]
+        smallest_row = span(np.maximum.reduce(np.abs(values), -1, initial=0.0).ravel())[0]
         return cls.of(values, min(60 - math.frexp(smallest_row)[1], 900))
 
     @classmethod
@@ -133,11 +135,14 @@ class Fixed:
         (my_count, my_height, length), (count, height, _) = self.limbs.shape, other.limbs.shape
         mine = self.limbs.reshape(my_count * my_height, length)
         products: Iterable[Floats] = ((mine @ limb.T).reshape(my_count, my_height, height) for limb in other.limbs)
-        if len(mine) * count * height <= _ONE_CALL:  # and for a matrix with itself, BLAS does half the work
-            theirs = mine if other is self else other.limbs.reshape(count * height, length)
-            products = (mine @ theirs.T).reshape(my_count, my_height, count, height).transpose(2, 0, 1, 3)
-        limbs = np.zeros((my_count + count + 1, my_height, height))
         carry_every = LONGEST_EXACT_SUM // max(length, 1)
+        if (size := len(mine) * count * height) <= _ONE_CALL:  # and for a matrix with itself, BLAS does half the work
+            theirs = mine if other is self else other.limbs.reshape(count * height, length)
+            products = pairs = (mine @ theirs.T).reshape(my_count, my_height, count, height).transpose(2, 0, 1, 3)
+            if 0 < size * (count + my_count) <= _FEW_STEPS and count <= carry_every:
+                sums = _places(count, my_count).dot(pairs.reshape(count * my_count, my_height * height))
+                return _carried(sums.reshape(len(sums), my_height, height), self.top + other.top + 2)
+        limbs = np.zeros((my_count + count + 1, my_height, height))
         for k, product in enumerate(products, 1):
             limbs[k + 1 : k + 1 + my_count] += product
             if k % carry_every == 0:
@@ -157,16 +162,16 @@ class Fixed:
 
     def floats(self) -> Floats:
         """Within two units in the last place."""
-        limbs = self.limbs[: len(_FALLING)]
-        return (_FALLING[: len(limbs)] * BASE**self.top @ limbs.reshape(len(limbs), -1)).reshape(self.shape)
+        limbs = self.limbs[:_LIMBS_IN_RANGE]
+        return (_units(self.top, len(limbs)) @ limbs.reshape(len(limbs), -1)).reshape(self.shape)
 
     def integers(self) -> tuple[list[int], int]:
         """The entries in row order as whole numbers, and the power of two that they count."""
         entries = []
-        for limbs in self.limbs.reshape(len(self.limbs), -1).T.tolist():
+        for limbs in self.limbs.reshape(len(self.limbs), -1).T.astype(np.int64).tolist():
             whole = 0
             for limb in limbs:
-                whole = (whole << BITS) + int(limb)
+                whole = (whole << BITS) + limb
             entries.append(whole)
         return entries, BITS * (self.top - len(self.limbs) + 1)
 
@@ -176,13 +181,24 @@ class Fixed:
 
     def expansion(self, doubles: int) -> Floats:
         """A vector as so many rows of doubles, which add up to it. The first is correctly rounded."""
-        entries, power = self.integers()
-        entries, unit, rows = [whole << max(power, 0) for whole in entries], 1 << max(-power, 0), []
-        for _ in range(doubles):
-            rows.append([whole / unit for whole in entries])
-            ratios = map(float.as_integer_ratio, rows[-1])
-            entries = [whole - above * unit // below for whole, (above, below) in zip(entries, ratios, strict=True)]
-        return np.array(rows)
+        entries = (self.limbs.T * _units(self.top, len(self.limbs))).tolist()
+        for terms in entries:
+            for _ in range(doubles):
+                terms.append(-math.fsum(terms))
+        return 0.0 - np.array([terms[-doubles:] for terms in entries]).reshape(-1, doubles).T
+
+
+@lru_cache(maxsize=256)
+def _units(top: int, count: int) -> Floats:
+    """What each limb counts."""
+    return np.array([BASE ** (top - k) for k in range(count)])
+
+
+@lru_cache(maxsize=64)
+def _places(count: int, other_count: int) -> Floats:
+    """For each limb of a product, 1 for the pairs of limbs that it sums. The first two are left for carries."""
+    places = np.add.outer(np.arange(count), np.arange(other_count)).ravel() + 2
+    return 1.0 * (np.arange(count + other_count + 1)[:, None] == places)
 
 
 def _carried(limbs: Floats, top: int) -> Fixed:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from leastwise.arithmetic.fixed import Fixed
+from leastwise.arithmetic.fixed import Fixed, span
 from leastwise.data.columns import DOUBLE_ROUNDING
 from leastwise.errors import LeastwiseError
 from leastwise.moments.dominance import dwarfed
@@ -37,7 +37,7 @@ def coefficients_of(system: System, residual: Fixed, defined: Integers) -> Float
     coefficients = np.empty((COEFFICIENT_DOUBLES, len(design.layout)))
     coefficients.fill(np.nan)
     powers = np.frexp(scaled[0])[1] + (units := system.units[defined])
-    if any(abs(power) > 1020 for power in powers.tolist()):
+    if max(map(abs, powers.tolist()), default=0) > 1020:
         beyond = (powers > 1023) & (scaled[0] != 0) | (powers < -1021) & (np.abs(scaled[0]) > DOUBLE_ROUNDING)
         if beyond.any():
             raise beyond_range(design.name_at(defined[beyond][0]))
@@ -60,9 +60,10 @@ def digits_of(system: System, values: Floats, errors: Floats) -> int:
         powers = usual.scale - system.moments.scale
         effects = np.ldexp((sizes + errors) * usual.norms[kept], np.minimum(powers[kept] - powers[-1], 500))
         matters |= effects > DOUBLE_ROUNDING * usual.norms[-1]
-    if (errors >= sizes / 2)[matters].any():
+    sizes, errors = sizes[matters], errors[matters]
+    if np.count_nonzero(errors >= sizes / 2):
         return 0
-    worst = float((errors[matters] / (sizes - errors)[matters]).max(initial=0))
+    worst = span(errors / (sizes - errors))[1]
     return min(int(-math.log10(worst + DOUBLE_ROUNDING)), MOST_DIGITS)
 
 
@@ -72,25 +73,26 @@ def squares_of(system: System, values: Floats, residual: Fraction, noise: float)
     ends = slice(None, None, len(values) - 1)
     (ones, response_sum, _, square), power = moments.gram[ends, ends].integers()
     above, below = (square * ones - response_sum**2, ones) if centred else (square, 1)
-    total = Fraction(above << max(power, 0), below << max(-power, 0))
+    above, below = above << max(power, 0), below << max(-power, 0)
+    total, left = above / below, float(residual)  # each rounded once, with no search for a common factor
     total_noise = float(moments.noise(system.deviation))
     rounding_error = 2 * moments.rounding_error
-    is_constant = float(total) <= (rounding_error[-1] + 2 * total_noise) ** 2
-    if float(residual) <= 2 * noise**2:
-        residual = Fraction(0)
-    is_perfect = bool(float(residual) <= (np.abs(values) @ rounding_error) ** 2)
+    is_constant = total <= (rounding_error[-1] + 2 * total_noise) ** 2
+    if left <= 2 * noise**2:
+        residual, left = Fraction(0), 0.0
+    is_perfect = bool(left <= (np.abs(values) @ rounding_error) ** 2)
     if is_perfect and residual and system.design.powers:
-        is_perfect = float(residual) <= system.rule.movement(system.fitted.residuals, 2 * moments.rounding) ** 2
+        is_perfect = left <= system.rule.movement(system.fitted.residuals, 2 * moments.rounding) ** 2
     if (is_constant or is_perfect) and system.spare_rows and (usual := system.equilibrated):
         judged = squares_of(usual, usual.fitted.values[0], usual.fitted.squares[0], float(usual.fitted.noise[0]))
         is_constant, is_perfect = is_constant and not judged.total, is_perfect and judged.perfect
-        if moments.is_precise and not is_perfect and float(residual) <= 2.0**20 * noise**2:
+        if moments.is_precise and not is_perfect and left <= 2.0**20 * noise**2:
             raise dwarfed()
-    explained = float(total - residual)
+    explained = (above * residual.denominator - below * residual.numerator) / (below * residual.denominator)
     return Squares(
-        float(residual),
+        left,
         0.0 if abs(explained) <= 2 * (noise**2 + total_noise**2) else explained,
-        0.0 if is_constant else float(total),
+        0.0 if is_constant else total,
         system.response_power,
         centred,
         is_perfect,

@@ -7,17 +7,20 @@ gains some 16 digits, whatever the condition number.
 Invariant: direction k combines only the first k + 1 kept columns, so a column is judged against those before it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from leastwise.arithmetic.fixed import Fixed
+from leastwise.arithmetic.fixed import Fixed, span
 from leastwise.errors import LeastwiseError
+from leastwise.moments.cholesky import inverse_cholesky
 from leastwise.moments.dominance import dwarfed
 from leastwise.moments.moments import Moments
-from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.arrays import Floats, Integers, Mask
 
 Powers = Mapping[int, tuple[object, int]]
 
@@ -35,6 +38,11 @@ class Basis:
     directions: Floats  # one a row
     exact: Fixed | None  # the same to more than a double, once the directions are orthonormal to rounding
     defect: float  # bounds their distance from orthonormal
+
+    @cached_property
+    def reach(self) -> Floats:
+        """The most that each coefficient can be in a combination of length 1."""
+        return np.sqrt(np.add.reduce(self.directions**2))
 
     def coordinates(self, products: Fixed) -> Floats:
         """Along each direction, of vectors given by their products with the columns."""
@@ -104,16 +112,20 @@ def basis_by_cholesky(rule: AliasRule, columns: Integers) -> Basis | None:
     """None unless the columns, but for any of zeros, are so far from dependent that doubles are enough."""
     moments = rule.moments
     kept = columns[moments.norms[columns] > 0]
-    among = slice(kept[0], kept[-1] + 1) if len(kept) and (kept[1:] - kept[:-1] == 1).all() else kept  # saves copies
-    factor = _inverse_cholesky(moments.floats[among][:, among])
+    among = slice(kept[0], kept[-1] + 1) if len(kept) and _is_a_run(kept) else kept  # saves copies
+    factor = inverse_cholesky(moments.floats[among][:, among])
     if factor is None:
         return None
     directions = np.zeros((len(kept), len(moments.keys)))
     directions[:, among] = factor
     defect = _defect(directions, moments.norms)
-    if defect < _LARGEST_DEFECT * max(len(kept), 10) and rule.allowance(directions).max(initial=0) < 0.5:
+    if defect < _LARGEST_DEFECT * max(len(kept), 10) and span(rule.allowance(directions))[1] < 0.5:
         return Basis(kept, directions, None, defect)
     return None
+
+
+def _is_a_run(positions: Integers) -> bool:
+    return positions.tolist() == list(range(positions[0], positions[0] + len(positions)))
 
 
 def polished(basis: Basis, moments: Moments) -> Basis:
@@ -127,23 +139,23 @@ def polished(basis: Basis, moments: Moments) -> Basis:
 
 def polishing(basis: Basis, moments: Moments) -> tuple[Floats, Floats]:
     """Two matrices whose sum is orthonormal: the directions cut to a few bits, and a small correction to them."""
-    count, sizes = len(basis.kept), np.abs(basis.directions).max(axis=1, initial=0)
+    count, sizes = len(basis.kept), np.maximum.reduce(np.abs(basis.directions), 1)
     units = np.ldexp(2.0, np.frexp(sizes)[1])[:, None]  # so that each direction fills its first limb
     # The cut must leave the correction so small that its own rounding, in doubles, does not show.
-    coarse = Fixed.of(basis.directions / units, 2 * _bits(sizes * moments.norms.max()) + count.bit_length() // 2 + 7)
-    bits = 56 + _bits(np.abs(basis.directions).sum(axis=1))
+    coarse = Fixed.of(basis.directions / units, 2 * _bits(sizes * span(moments.norms)[1]) + count.bit_length() // 2 + 7)
+    bits = 56 + _bits(np.add.reduce(np.abs(basis.directions), 1))
     gram = moments.gram.rounded(2 * bits - 56)
     # A direction uses only the columns up to its own, so bands of them skip two thirds of the work.
     bands = [slice(start, start + _BAND) for start in range(0, count, _BAND)]
-    reaches = [slice(basis.kept[: band.stop].max() + 1) for band in bands]
+    reaches = [slice(max(basis.kept[: band.stop].tolist()) + 1) for band in bands]
     overlap = np.zeros((count, count))
     for band, reach in zip(bands, reaches, strict=True):
         products = coarse[band, reach].inner(gram[reach, reach]).rounded(bits + _bits(units))
         found = products.inner(coarse[: band.stop, reach]).floats()
         overlap[band, : band.stop] = found * units[band] * units[: band.stop].T
-    factor = _inverse_cholesky(overlap)
+    factor = inverse_cholesky(overlap)
     assert factor is not None, "the directions were nearly orthonormal already"
-    factor[np.diag_indices(count)] -= 1
+    factor.flat[:: count + 1] -= 1
     directions = coarse.floats() * units
     del overlap, coarse  # 200 MB each, at the widest
     correction = np.zeros(directions.shape)
@@ -153,35 +165,12 @@ def polishing(basis: Basis, moments: Moments) -> tuple[Floats, Floats]:
 
 
 def _bits(values: Floats) -> int:
-    return max(int(np.frexp(np.abs(values).max(initial=0))[1]), 0)
+    return max(math.frexp(span(values.ravel())[1])[1], 0)
 
 
 def _defect(directions: Floats, norms: Floats) -> float:
     spread = np.abs(directions) @ norms
     return float(4 * (len(spread) + 2) * _UNIT * (spread @ spread))
-
-
-def _inverse_cholesky(gram: Floats) -> Floats | None:
-    """Only the lower triangle is read."""
-    try:
-        factor: Array = np.linalg.cholesky(gram)
-    except np.linalg.LinAlgError:
-        return None
-    _invert_triangle(factor)
-    return factor if -1e100 < factor.min(initial=0) <= factor.max(initial=0) < 1e100 else None
-
-
-def _invert_triangle(lower: Array) -> None:
-    """In place. NumPy has only the general inverse, at three times the work, and SciPy's takes long to import."""
-    if len(lower) <= 64:
-        lower[:] = np.linalg.inv(lower.T).T  # an upper triangle needs no pivoting, so its zeros stay zeros
-        return
-    half = len(lower) // 2
-    first, second, corner = lower[:half, :half], lower[half:, half:], lower[half:, :half]
-    _invert_triangle(first)
-    _invert_triangle(second)
-    with np.errstate(all="ignore"):  # the caller checks the result
-        corner[:] = second @ -(corner @ first)
 
 
 def _by_rounds(rule: AliasRule, kept: Integers) -> Basis:
@@ -216,7 +205,7 @@ def _sweep(rule: AliasRule, overlap: Floats, directions: Fixed, columns: Integer
     """One round in doubles: how to recombine the directions, which survive, and whether all of those were settled."""
     count, rough = len(overlap), directions.floats()
     survivors = np.ones(count, bool)
-    step = _inverse_cholesky(overlap)
+    step = inverse_cholesky(overlap)
     if (
         step is not None
         and (step**2).sum(axis=1).max(initial=0) < 1 / _WEAKEST_PIVOT

@@ -10,7 +10,7 @@ from itertools import chain
 
 import numpy as np
 
-from leastwise.arithmetic.fixed import Fixed
+from leastwise.arithmetic.fixed import Fixed, span
 from leastwise.moments.basis import Basis
 from leastwise.moments.moments import Moments
 from leastwise.support.arrays import Floats, Integers, Mask
@@ -38,31 +38,31 @@ def project(moments: Moments, basis: Basis, targets: Integers) -> Projection:
         residuals = Fixed(start[None], 0) + basis.combination(-basis.coordinates(moments.gram[targets]))
     else:
         residuals = Fixed.near(start - moments.floats[targets] @ basis.directions.T @ basis.directions)
-    reach = np.sqrt(np.add.reduce(basis.directions**2))
     basis_noise = moments.noise(basis.directions)
-    worst_noise = basis_noise.max(initial=0)
+    worst_noise = span(basis_noise)[1]
     for _ in range(_STEPS):
         products, values = residuals.inner(moments.gram), residuals.floats()
         along = basis.coordinates(products)
         residuals = (residuals + basis.combination(-along)).rounded(moments.bits)
-        size, noise = np.sqrt(np.add.reduce(along**2, axis=1)), moments.noise(values, basis.directions)
+        size, noise = np.sqrt(np.add.reduce(along * along, 1)), moments.noise(values, basis.directions)
         remaining = 2 * basis.defect * size
         # The sum of squares is the target's own product, with corrections that must be small enough for doubles.
         shares = values * products.floats()
         square, shares[own] = np.abs(shares[own]), 0
-        square_error = 2.0**-51 * np.abs(shares).sum(axis=1) + remaining * size
-        unsolved = remaining[:, None] * reach
-        is_settled = (unsolved <= _ENOUGH * np.abs(values)).all(axis=1)
+        square_error = 2.0**-51 * np.add.reduce(np.abs(shares), 1) + remaining * size
+        unsolved = remaining[:, None] * basis.reach
+        is_settled = np.logical_and.reduce(unsolved <= _ENOUGH * np.abs(values), 1)
         is_settled &= square_error + remaining**2 / _ENOUGH <= 8 * _ENOUGH * square
-        if is_settled.all() or (is_settled | (size <= noise * worst_noise) & (square_error <= noise**2)).all():
+        if all(is_settled) or all(is_settled | (size <= noise * worst_noise) & (square_error <= noise**2)):
             break
-    corrections = (shares.sum(axis=1) - size**2).tolist()
+    corrections = (np.add.reduce(shares, 1) - size**2).tolist()
     squares = [part + Fraction(rest) for part, rest in zip(products[own].fractions(), corrections, strict=True)]
     values = residuals.floats()
     errors = unsolved + 2 * noise[:, None] * (basis_noise @ np.abs(basis.directions))
     noise = np.sqrt(moments.noise(values) ** 2 + square_error)
     # What cannot be told from zero is zero.
-    if (unresolved := (np.abs(values) <= errors) & (values != 0)).any():
+    if np.count_nonzero(values[np.abs(values) <= errors]):
+        unresolved = (np.abs(values) <= errors) & (values != 0)
         residuals, values, errors = residuals.masked(~unresolved), values * ~unresolved, errors * (1 + unresolved)
     return Projection(residuals, values, errors, squares, noise)
 

@@ -49,21 +49,24 @@ def sharpened(system: System, rows: Rows) -> System | None:
     """After the second pass. None if the columns are too nearly dependent for this route."""
     moments = system.moments
     basis = basis_by_cholesky(system.rule, system.design.columns)
-    if not basis or not moments.norms[-1] or _variance_error(moments, basis) > _VARIANCE_ERROR:
+    if not basis or not moments.norms[-1] or not _variances_hold(moments, basis):
         return None
     pilot = moments.floats[-1] @ basis.directions.T @ basis.directions
     residual = np.append(-np.rint(pilot[:-1] * 2.0**_PILOT_BITS) / 2.0**_PILOT_BITS, 1)
     (part,) = rows.parts
     if (products := _products(moments, part, residual)) is None:
         return None
-    restated = replace(moments, gram=_agreeing(moments.gram, residual, products))
-    return System(system.design, _with_pilot(restated, residual), basis)
+    exact = Fixed.of(residual[None], _PILOT_BITS)
+    bounded = _with_pilot(moments, residual, products.inner(exact).floats().item())
+    return System(system.design, replace(bounded, gram=_agreeing(moments.gram, exact, products)), basis)
 
 
-def _variance_error(moments: Moments, basis: Basis) -> float:
-    """The worst among the estimates, to first order. An error E in the moments moves (G⁻¹)ᵢᵢ by (G⁻¹EG⁻¹)ᵢᵢ."""
-    inverse, kept = basis.directions.T @ basis.directions, basis.kept
-    return float((moments.noise(inverse)[kept] ** 2 / inverse[kept, kept]).max())
+def _variances_hold(moments: Moments, basis: Basis) -> bool:
+    """To first order, an error E in the moments moves (G⁻¹)ᵢᵢ by (G⁻¹EG⁻¹)ᵢᵢ. A looser bound mostly spares G⁻¹."""
+    directions, allowed = basis.directions, np.sqrt(_VARIANCE_ERROR) * basis.reach
+    return all(moments.noise(directions) @ np.abs(directions) <= allowed) or all(
+        moments.noise(directions.T @ directions) <= allowed
+    )
 
 
 def _products(moments: Moments, part: Matrices, combination: Floats) -> Fixed | None:
@@ -78,21 +81,20 @@ def _products(moments: Moments, part: Matrices, combination: Floats) -> Fixed | 
     return Fixed.of_sum(list(kernel.residual_products(columns, part.weights, frame, combination)[:, None]), 2 * _BITS)
 
 
-def _agreeing(gram: Fixed, residual: Floats, products: Fixed) -> Fixed:
+def _agreeing(gram: Fixed, residual: Fixed, products: Fixed) -> Fixed:
     """With its last row and column changed so that gram · residual gives these products."""
-    exact = Fixed.of(residual[None], _PILOT_BITS)
-    change = (products - exact.inner(gram)).rounded(_BITS)
-    corner = (change[:, -1:] - change.inner(exact)).rounded(_BITS)
-    last = Fixed(np.eye(1, len(residual), len(residual) - 1)[None], 0)
+    change = (products - residual.inner(gram)).rounded(_BITS)
+    corner = (change[:, -1:] - change.inner(residual)).rounded(_BITS)
+    last = Fixed(np.eye(1, gram.shape[1], gram.shape[1] - 1)[None], 0)
     return gram.with_last_row_and_column(gram[-1:] + change + corner * last)
 
 
-def _with_pilot(moments: Moments, residual: Floats) -> Moments:
-    """With the bounds for the residual in place of those for y."""
-    sizes, centre, exact = np.abs(residual), np.abs(moments.centre), Fixed.of(residual[None], _PILOT_BITS)
+def _with_pilot(moments: Moments, residual: Floats, square: float) -> Moments:
+    """With the bounds for the residual, which has this square, in place of those for y."""
+    sizes, centre = np.abs(residual), np.abs(moments.centre)
     terms = sizes @ moments.norms
     sum_error = (len(residual) + 4) ** 2 * 2.0**-106 * terms  # of the residuals, summed in two doubles
-    length = np.sqrt(abs(exact.inner(moments.gram).inner(exact).floats().item())) + 2.0**-30 * terms
+    length = np.sqrt(abs(square)) + 2.0**-30 * terms
     errors = kernel.residual_error_bound(moments.rows) * length * moments.norms + 2.0**-_BITS
     own_radius = np.sqrt(sum_error * length + 2 * sizes @ errors)
 
