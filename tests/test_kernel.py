@@ -161,3 +161,33 @@ def test_threads_stay_within_the_usable_processors(monkeypatch):
 
 def test_the_kernel_in_use_is_named(instruction_set):
     assert lw.kernel_name() == instruction_set
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_survey_passes_over_gaps_and_describes_the_other_rows(instruction_set, seed, is_weighted):
+    random = np.random.default_rng(seed)
+    rows = int(random.integers(2000, 4000))
+    wide = random.integers(-99, 99, (rows, 70)).astype(float)  # its first columns lie side by side
+    columns = [np.broadcast_to(1.0, rows), *wide.T[:4], np.float32(wide[:, 4] / 4), wide[:, 5].astype(np.int16)]
+    weights = random.integers(1, 9, rows) / 2
+    is_gap = np.zeros(rows, bool)
+    spoilers = [(columns[1], np.nan), (columns[3], np.inf), (columns[5], -np.inf)]
+    for column, value in spoilers + [(weights, bad) for bad in (0, -1, np.nan, np.inf) if is_weighted]:
+        spoilt = random.integers(rows, size=seed)
+        column[spoilt], is_gap[spoilt], columns[2][spoilt] = value, True, 1e300
+    for spoilt in [slice(0, 1), slice(500, 1600), slice(-1, None)][: seed % 4]:
+        columns[4][spoilt], is_gap[spoilt] = np.nan, True
+    inputs = [*columns, weights] if is_weighted else columns
+    frame = np.array([[0, 2.0**-k] for k in range(len(inputs))])
+    (high, low), survey = kernel.surveyed_products(
+        lambda start, stop: [each[start:stop] for each in inputs], [0, 1700, 1701, rows], is_weighted, frame
+    )
+    kept = np.array([each[~is_gap] for each in inputs], float)
+    scaled = kept * frame[:, 1:]
+    assert np.array_equal(high + low, scaled[:7] * (scaled[-1] if is_weighted else 1) @ scaled[:7].T)
+    assert np.array_equal(survey.gaps, np.flatnonzero(is_gap))
+    assert np.array_equal(survey.extremes.T, [kept.min(axis=1), kept.max(axis=1)])
+    assert np.array_equal(survey.sums, kept.sum(axis=1))
+    assert np.array_equal(survey.has_fractions, (kept % 1).any(axis=1))
+    assert survey.log_weights == pytest.approx(np.log(kept[-1]).sum() if is_weighted else 0, rel=1e-13)

@@ -24,6 +24,11 @@ typedef double Pair __attribute__((vector_size(16), may_alias));
 /* _kernel.pyi describes each. */
 typedef enum { EXACT_PRODUCTS, ROUNDED_PRODUCTS, RESIDUAL_PRODUCTS } Task;
 
+/* Of one input, over the rows that are kept. `logs` is Σ log w, for the weights alone. */
+typedef struct {
+    double least, most, sum[2], has_fraction, logs;
+} Survey;
+
 typedef struct {
     Task task;
     const Column *columns, *weights; /* weights may be NULL */
@@ -31,6 +36,8 @@ typedef struct {
     const double *coefficients; /* count pairs (high, low), or NULL */
     double *extremes;           /* count pairs (least, most), or NULL */
     double *out;
+    Survey *surveys; /* one for each input, or NULL */
+    char *gaps;      /* with surveys, set to 1 for each row that is passed over */
 } Job;
 
 typedef enum { DONE, NOT_A_NUMBER, NO_MEMORY } Status;
@@ -151,9 +158,9 @@ static PyObject *run(PyObject *module, PyObject *args) {
     PyObject *inputs, *result = NULL;
     int task, weighted;
     Py_ssize_t start, stop, held = 0;
-    Py_buffer frame, extra, out;
-    if (!PyArg_ParseTuple(args, "siO!pnny*w*w*", &name, &task, &PyTuple_Type, &inputs, &weighted, &start, &stop, &frame,
-                          &extra, &out))
+    Py_buffer frame, extra, out, gaps = {0};
+    if (!PyArg_ParseTuple(args, "siO!pnny*w*w*|w*", &name, &task, &PyTuple_Type, &inputs, &weighted, &start, &stop, &frame,
+                          &extra, &out, &gaps))
         return NULL;
 
     const Py_ssize_t given = PyTuple_Size(inputs), count = given - weighted, pair = 2 * sizeof(double);
@@ -168,9 +175,11 @@ static PyObject *run(PyObject *module, PyObject *args) {
         goto release;
     }
     const int has_coefficients = task == RESIDUAL_PRODUCTS;
+    const int has_extra = gaps.obj ? task == EXACT_PRODUCTS && gaps.len >= stop &&
+                                         extra.len == given * (Py_ssize_t)sizeof(Survey)
+                                   : extra.len == count * pair;
     if (chosen < 0 || task < 0 || task > RESIDUAL_PRODUCTS || count < 1 || start < 0 || stop < start ||
-        frame.len != given * pair || extra.len != count * pair ||
-        out.len != (has_coefficients ? 1 : count) * count * pair) {
+        frame.len != given * pair || !has_extra || out.len != (has_coefficients ? 1 : count) * count * pair) {
         PyErr_SetString(PyExc_ValueError, "unknown instruction set or task, or sizes that do not match");
         goto release;
     }
@@ -183,7 +192,8 @@ static PyObject *run(PyObject *module, PyObject *args) {
     }
 
     const Job job = {task, columns, weighted ? &columns[count] : NULL, count, start, stop,
-                     has_coefficients ? extra.buf : NULL, has_coefficients ? NULL : extra.buf, out.buf};
+                     has_coefficients ? extra.buf : NULL, has_coefficients || gaps.obj ? NULL : extra.buf, out.buf,
+                     gaps.obj ? extra.buf : NULL, gaps.buf};
     Status status;
     Py_BEGIN_ALLOW_THREADS
     status = kernels[chosen].run(&job);
@@ -197,6 +207,7 @@ release:
     PyBuffer_Release(&frame);
     PyBuffer_Release(&extra);
     PyBuffer_Release(&out);
+    PyBuffer_Release(&gaps);
     return result;
 }
 

@@ -11,6 +11,10 @@ def steps() -> int: ...
 #   ROUNDED_PRODUCTS   the same               the same
 #   RESIDUAL_PRODUCTS  coefficients           columns × 2, added to
 #
+# With `gaps`, a byte of zero for each row, EXACT_PRODUCTS is a survey. It passes over each row that has a value that is
+# not finite or a weight that is not positive, and sets its byte. `extra` is then of the other rows, with six doubles
+# for each input: least, most, the sum as a pair, 1 if a value has a fraction, and for the weights Σ log w.
+#
 # Returns False if it met a NaN.
 def run(
     instruction_set: str,
@@ -22,6 +26,7 @@ def run(
     frame: Floats,
     extra: Floats,
     out: Floats,
+    gaps: Array = ...,
     /,
 ) -> bool: ...
 

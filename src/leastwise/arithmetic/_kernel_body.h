@@ -19,14 +19,20 @@ typedef uint64_t Bits __attribute__((vector_size(8 * LANES), may_alias));
 /* One column of a block. Its length is no multiple of a page, so columns do not fight over cache sets. */
 typedef struct {
     Vector values[STEPS], least, most;
-    double norm;
+    double norm, sum; /* the sum, and whether any value has a fraction, are for a survey */
+    int has_fraction;
 } Packed;
 
-/* The rows being worked on. A weight is rest · root², and rows past the end have a root of zero. */
+/* The rows being worked on. A weight is rest · root², and gaps and rows past the end have a root of zero. */
 typedef struct {
     Vector root[STEPS], rest[STEPS];
     Py_ssize_t start, rows;
     Lookahead ahead;
+    /* For a survey. A gap is a row that is passed over, and is packed as a copy of the sound row. */
+    Vector is_kept[STEPS];
+    Packed weights;
+    double logs;
+    int gaps[ROWS], gap_count, had_gaps, sound_row;
 } Block;
 
 /* Each row's Σ θ·x as high + low. */
@@ -35,6 +41,7 @@ typedef struct {
 } Sums;
 
 #include "_kernel_packing.h"
+#include "_kernel_survey.h"
 
 /* rest · plain as high + low, or if not `exact` as high alone. */
 INLINE void NAME(weigh)(const Packed *plain, const Vector *rest, Packed *high, Packed *low, const int count,
@@ -148,18 +155,35 @@ INLINE void NAME(multiply_sums)(const Job *job, const Sums *sums, const Packed *
         NAME(exact_tile)(job, high, low, plain + j, 0, j, 1, 0, 1, &block->ahead);
 }
 
-INLINE Status NAME(work_on_block)(const Job *job, Packed *plain, Packed *scratch, Block *block) {
-    const int has_sums = job->task == RESIDUAL_PRODUCTS;
-    Sums sums;
-    if (has_sums) memset(&sums, 0, sizeof sums);
-    if (job->weights) NAME(split_weights)(job->weights, block);
+static TARGET Status NAME(pack_block)(const Job *job, Packed *plain, Sums *sums, Block *block) {
+    if (job->weights && job->surveys) NAME(pack)(job, job->count, &block->weights, block);
+    if (job->weights) NAME(split_weights)(job, block);
     for (Py_ssize_t i = block->rows; i < ROWS; i++) ((double *)block->root)[i] = 0;
+    for (int k = 0; k < block->gap_count; k++) ((double *)block->root)[block->gaps[k]] = 0;
     Status status = DONE;
     for (Py_ssize_t j = 0; j < job->count;) {
         Packed *out = plain + j;
         for (int count = NAME(pack)(job, j, out, block); count--; j++, out++) {
-            if (has_sums) NAME(add_term)(&sums, out, job->coefficients + 2 * j);
+            if (job->coefficients) NAME(add_term)(sums, out, job->coefficients + 2 * j);
             if (isnan(out->norm)) status = NOT_A_NUMBER;
+        }
+    }
+    return status;
+}
+
+INLINE Status NAME(work_on_block)(const Job *job, Packed *plain, Packed *scratch, Block *block) {
+    Sums sums;
+    if (job->coefficients) memset(&sums, 0, sizeof sums);
+    if (job->surveys) NAME(keep_rows)(block);
+    Status status = NAME(pack_block)(job, plain, &sums, block);
+    if (job->surveys) {
+        NAME(find_gaps)(job, plain, scratch, block);
+        if (block->gap_count == block->rows) return DONE;
+        if (block->gap_count) status = NAME(pack_block)(job, plain, &sums, block);
+        for (Py_ssize_t j = 0; j < job->count; j++) NAME(add_to_survey)(&job->surveys[j], plain + j);
+        if (job->weights) {
+            NAME(add_to_survey)(&job->surveys[job->count], &block->weights);
+            job->surveys[job->count].logs += block->logs;
         }
     }
     switch (job->task) {
@@ -185,9 +209,9 @@ static TARGET Status NAME(run)(const Job *job) {
     Py_ssize_t pace = sizeof(Vector);
     while (pace > 1 && pace / 2 * loops >= (count - 1) * (Py_ssize_t)sizeof(Vector)) pace /= 2;
 
-    Block block;
+    Block block = {0};
     Status status = DONE;
-    for (int i = 0; i < STEPS; i++) block.root[i] = block.rest[i] = (Vector){0} + 1.0;
+    for (int i = 0; i < STEPS; i++) block.root[i] = block.rest[i] = block.is_kept[i] = (Vector){0} + 1.0;
     for (Py_ssize_t j = 0; job->extremes && j < count; j++) {
         plain[j].least = (Vector){0} + job->extremes[2 * j];
         plain[j].most = (Vector){0} + job->extremes[2 * j + 1];

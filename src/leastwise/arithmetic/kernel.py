@@ -2,14 +2,17 @@
 
 import os
 import platform
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache, partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.errors import LeastwiseError
-from leastwise.support.arrays import Array, Floats
+from leastwise.support.arrays import Array, Floats, Integers, Mask
 from leastwise.support.threads import in_parallel, thread_count
 from leastwise.support.wording import listed, quoted
 
@@ -26,6 +29,16 @@ class Task(IntEnum):
     EXACT_PRODUCTS = 0
     ROUNDED_PRODUCTS = 1
     RESIDUAL_PRODUCTS = 2
+
+
+class Survey(NamedTuple):
+    """Of each column and then any weights, over the rows that are not gaps."""
+
+    extremes: Floats
+    sums: Floats
+    has_fractions: Mask
+    log_weights: float
+    gaps: Integers  # rows with a value that is not finite, or a weight that is not positive
 
 
 @cache
@@ -78,7 +91,8 @@ def cross_products(
 
     `frame` has a shift and a scale for each column, and for any weights.
     """
-    extremes = np.tile([np.inf, -np.inf], (_threads(columns, len(columns)), len(columns), 1))
+    count = len(columns)
+    extremes = np.tile([np.inf, -np.inf], (_threads(len(columns[0]), count, count), count, 1))
     products = (_exact_products if exact else _rounded_products)(columns, weights, frame, extremes)
     found = np.stack([extremes[..., 0].min(axis=0), extremes[..., 1].max(axis=0)], axis=1)
     return products, found if products else np.nan_to_num(found, posinf=0, neginf=0)
@@ -111,11 +125,42 @@ def _rounded_products(
     return high, np.broadcast_to(0.0, high.shape)
 
 
+def surveyed_products(
+    stretch: Callable[[int, int], Sequence[Array]], edges: Sequence[int], is_weighted: bool, frame: Floats
+) -> tuple[tuple[Floats, Floats] | None, Survey]:
+    """Exact products with the gaps passed over, or None after an overflow; and a survey, from the same sweep.
+
+    `stretch` gives the columns, then any weights, from one row to another. No stretch crosses one of the `edges`.
+    """
+    from leastwise.arithmetic._kernel import merge, run
+
+    name, rows, count = kernel_name(), edges[-1], len(frame) - is_weighted
+    threads, gaps = _threads(rows, count, count), [np.empty(0, int)]
+    totals = np.zeros((threads, count, count, 2))
+    surveys = np.tile([np.inf, -np.inf, 0, 0, 0, 0], (threads, len(frame), 1))
+
+    def share(thread: int, start: int, stop: int) -> bool:
+        for first, last in pairwise([start, *edges[bisect_right(edges, start) : bisect_right(edges, stop - 1)], stop]):
+            inputs, size = tuple(stretch(first, last)), last - first
+            found = surveys[thread], totals[thread], (is_gap := np.zeros(size, bool))
+            if not run(name, Task.EXACT_PRODUCTS, inputs, is_weighted, 0, size, frame, *found):
+                return False
+            gaps.append(np.flatnonzero(is_gap) + first)
+        return True
+
+    finite = _in_shares(share, threads, rows, count * (count + _READING))
+    extremes = np.stack([surveys[..., 0].min(axis=0), surveys[..., 1].max(axis=0)], axis=1)
+    high, low, fractions, logs = surveys[..., 2:].sum(axis=0).T
+    survey = Survey(extremes, high + low, fractions > 0, float(logs[-1]), np.sort(np.concatenate(gaps)))
+    merge(totals, count, count)
+    return (totals[0, ..., 0], totals[0, ..., 1]) if finite else None, survey
+
+
 def residual_products(columns: Sequence[Array], weights: Array | None, frame: Floats, combination: Floats) -> Floats:
     """The product of each column with one combination of them all, which is not rounded on the way; as rows to add."""
     from leastwise.arithmetic._wide import run
 
-    threads, lanes = _threads(columns, _READING), _lanes()
+    threads, lanes = _threads(len(columns[0]), len(columns), _READING), _lanes()
     totals = np.zeros((threads, -(-len(columns) // lanes), 2, lanes))
     _run(partial(run, lanes, True), _READING, columns, weights, frame, np.tile(combination, (threads, 1)), totals)
     return totals.swapaxes(1, 2).reshape(2 * threads, -1)[:, : len(columns)]
@@ -125,9 +170,9 @@ def _lanes() -> int:
     return instruction_sets()[kernel_name()]
 
 
-def _threads(columns: Sequence[Array], products_each: int) -> int:
-    pairs = len(columns) * (products_each + _READING)
-    return max(min(thread_count(), len(columns[0]) * pairs // _PAIRS_A_THREAD, _MEMORY_FOR_THREADS // (16 * pairs)), 1)
+def _threads(rows: int, columns: int, products_each: int) -> int:
+    pairs = columns * (products_each + _READING)
+    return max(min(thread_count(), rows * pairs // _PAIRS_A_THREAD, _MEMORY_FOR_THREADS // (16 * pairs)), 1)
 
 
 def _run(
@@ -143,13 +188,16 @@ def _run(
     threads, rows = len(outputs), len(columns[0])
     arrays = (*columns, *([] if weights is None else [weights]))
 
-    def share(job: tuple[int, int, int]) -> bool:
-        thread, start, stop = job
+    def share(thread: int, start: int, stop: int) -> bool:
         return run(arrays, weights is not None, start, stop, frame, extras[thread], outputs[thread])
 
-    stretch = threads * max(_PAIRS_A_CALL // (len(columns) * (products_each + _READING)), 512)
+    return _in_shares(share, threads, rows, len(columns) * (products_each + _READING))
+
+
+def _in_shares(share: Callable[[int, int, int], bool], threads: int, rows: int, pairs: int) -> bool:
+    stretch = threads * max(_PAIRS_A_CALL // pairs, 512)
     for start in range(0, rows, stretch):
         edges = [start + min(stretch, rows - start) * k // threads for k in range(threads + 1)]
-        if not all(in_parallel(share, [(k, edges[k], edges[k + 1]) for k in range(threads)])):
+        if not all(in_parallel(lambda job: share(*job), [(k, edges[k], edges[k + 1]) for k in range(threads)])):
             return False
     return True

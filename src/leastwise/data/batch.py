@@ -12,6 +12,7 @@ from leastwise.support.arrays import Integers, Mask
 
 BATCH_CELLS = 1 << 21
 LARGEST_BATCH = 1 << 20
+MANY_CELLS = 1 << 18
 _FIRST_SURVEYED = 1 << 11
 
 
@@ -89,3 +90,7 @@ class Part(ABC):
     @abstractmethod
     def batches(self, selection: Selection) -> Iterator[Batch]:
         """The rows, in order."""
+
+    def is_long(self, width: int) -> bool:
+        """Whether it is known to have many cells in so many columns, with types, and can be read again."""
+        return False

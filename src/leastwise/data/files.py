@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from leastwise.data.batch import Batch, Header, Part, Selection
+from leastwise.data.batch import MANY_CELLS, Batch, Header, Part, Selection
 from leastwise.data.folders import find_files
 from leastwise.data.formats import format_of, refuse_other_formats
 from leastwise.data.header import EmptyPart, folded
@@ -125,6 +125,12 @@ class FilePart(Part):
                     from leastwise.data.packages import PackageTable
 
                     yield PackageTable(path, kind, self.options), file
+
+    def is_long(self, width: int) -> bool:
+        if self.keys or not self.stamp or self.stamp[0] < 8 * MANY_CELLS:
+            return False
+        with _open(self.path) as file:
+            return format_of(file.peek(64)) == "Parquet"
 
     def ends_in_predictions(self) -> bool:
         with suppress(LeastwiseError), _open(self.path) as file:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.data.batch import BATCH_CELLS, Batch, Header, Part, Selection, batch_rows
+from leastwise.data.batch import BATCH_CELLS, MANY_CELLS, Batch, Header, Part, Selection, batch_rows
 from leastwise.data.header import locate, unique_names
 from leastwise.data.matrices import check_aligned
 from leastwise.data.places import Places
@@ -30,16 +30,16 @@ def _is_arrow(data: object, *kinds: str) -> bool:
 def frame_part(data: Any, origin: str = "") -> "ColumnsPart | LazyPart | None":
     """None if `data` is not one table."""
     if isinstance(data, pl.DataFrame):
-        return ColumnsPart(data.columns, data.to_series, origin)
+        return ColumnsPart(data.columns, data.to_series, origin, height=len(data))
     if is_pandas(data, "DataFrame"):
         levels = [k for k, name in enumerate(data.index.names) if name is not None and name not in data.columns]
         index = tuple(str(data.index.names[k]) for k in levels)
-        return ColumnsPart([*index, *data.columns], partial(_pandas_column, data, levels), origin, index)
+        return ColumnsPart([*index, *data.columns], partial(_pandas_column, data, levels), origin, index, len(data))
     if _is_arrow(data, "Table", "RecordBatch"):
         stored = PandasMetadata((data.schema.metadata or {}).get(b"pandas"))
         ranges = {name: rows for name, rows in stored.ranges.items() if len(rows) == len(data)}
         column = partial(_arrow_column, data, stored, list(ranges.values()))
-        return ColumnsPart([*data.schema.names, *ranges], column, origin, (*stored.index, *ranges))
+        return ColumnsPart([*data.schema.names, *ranges], column, origin, (*stored.index, *ranges), len(data))
     if isinstance(data, np.ndarray) and (fields := data.dtype.names):
         data = {name: data[name] for name in fields}
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping) and _is_record(data[0]):
@@ -48,7 +48,8 @@ def frame_part(data: Any, origin: str = "") -> "ColumnsPart | LazyPart | None":
         data = {name: [record.get(name) for record in data] for name in dict.fromkeys(chain.from_iterable(data))}
     if isinstance(data, Mapping):
         check_aligned({f"Column {quoted(name)}": column for name, column in data.items()})
-        return ColumnsPart(data.keys(), list(data.values()).__getitem__, origin)
+        height = max((len(column) for column in data.values() if not is_scalar(column)), default=0)
+        return ColumnsPart(data.keys(), list(data.values()).__getitem__, origin, height=height)
     return LazyPart(data) if isinstance(data, pl.LazyFrame) else None
 
 
@@ -75,9 +76,18 @@ class ColumnsPart(Part):
     """Columns that can be sliced."""
 
     def __init__(
-        self, names: Iterable[object], column: Callable[[int], Any], origin: str, index: tuple[str, ...] = ()
+        self,
+        names: Iterable[object],
+        column: Callable[[int], Any],
+        origin: str,
+        index: tuple[str, ...] = (),
+        height: int = 0,
     ) -> None:
         self.names, self.column, self.origin, self.index = [str(name) for name in names], column, origin, index
+        self.height = height  # if it is known
+
+    def is_long(self, width: int) -> bool:
+        return self.height * width >= MANY_CELLS
 
     def header(self, names: Sequence[str]) -> Header:
         return Header(self.names, self.index)

@@ -1,17 +1,24 @@
 """Columns of plain numbers where they lie, for work that reads each value once and needs no copy."""
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain, pairwise
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
+from leastwise.data.batch import Batch, Part, Selection
 from leastwise.data.frames import ColumnsPart
 from leastwise.data.header import locate
-from leastwise.support.arrays import Array, Floats, is_pandas
+from leastwise.data.options import ReadOptions, missing_codes
+from leastwise.data.places import Places
+from leastwise.data.quantities import without_codes
+from leastwise.support.arrays import Array, Floats, Integers, is_pandas
+from leastwise.support.threads import in_shares
 
 _PLAIN = (pl.Float64, pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+_ENLARGE = 2  # a sweep makes no copies of a batch, so it can afford longer ones
 _STRETCH = 1 << 17  # rows; a copy of so many stays in the cache
 _SHORTEST_CHUNK = 1 << 12  # on average; shorter ones are quicker to copy than to visit
 
@@ -49,8 +56,24 @@ class NumberColumn:
         cells: Array | pl.Series = self.cells[start:stop]
         return cells.to_numpy() if isinstance(cells, pl.Series) else cells
 
-    def series(self, rows: Array) -> pl.Series:
-        return pl.Series(self.cells[rows])
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.stretch(0, 0).dtype
+
+    def beyond(self, left_out: Integers, bound: float, is_above: bool) -> Floats:
+        """The values above the bound, or below it, but for the rows that are left out."""
+
+        def share(start: int, stop: int) -> list[Array]:
+            found = []
+            for first in range(start, stop, _STRETCH):
+                values = self.stretch(first, last := min(first + _STRETCH, stop))
+                limit = int(bound) if bound.is_integer() else bound  # so that integers are compared as they are
+                is_beyond = values > limit if is_above else values < limit
+                is_beyond[left_out[slice(*np.searchsorted(left_out, [first, last]))] - first] = False
+                found.append(values.compress(is_beyond))
+            return found
+
+        return np.concatenate([*chain(*in_shares(share, range(len(self)), 1))], dtype=float)
 
     def __getitem__(self, rows: Any) -> Floats:
         cells = self.cells[rows]
@@ -81,3 +104,59 @@ def stretch_edges(columns: Iterable[NumberColumn]) -> list[int]:
     if not is_copied:
         return sorted(edges)
     return [*(edge for a, b in pairwise(sorted(edges)) for edge in range(a, b, _STRETCH)), max(edges)]
+
+
+@dataclass(frozen=True)
+class NumberTable:
+    """Consecutive rows of a part."""
+
+    columns: dict[str, NumberColumn]
+    origin: str
+    before: int = 0  # rows of the part
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def places(self, rows: Integers) -> Places:
+        return Places(self.origin, "row", rows + self.before + 1)
+
+    def batch(self, rows: Integers) -> Batch:
+        cells = {name: pl.Series(column.cells[rows]) for name, column in self.columns.items()}
+        return Batch(cells, self.places(rows), notes=self.notes)
+
+    def outline(self) -> Batch:
+        """Every row's place, with no cells."""
+        return Batch({}, Places(self.origin, "row", cast(Integers, _Counting(self.before + 1, len(self)))))
+
+
+@dataclass(frozen=True)
+class _Counting:
+    """Stands for an array of consecutive numbers, which would take as long to write as a column takes to fit."""
+
+    first: int
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self.first + np.asarray(rows) % self.length
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Integers:
+        return np.arange(self.first, self.first + self.length)
+
+
+def number_tables(part: Part, names: tuple[str, ...], options: ReadOptions) -> Iterator[NumberTable | None]:
+    """A frame whole if it needs no copy, or else batch by batch. None for a batch with a column of another type."""
+    if not missing_codes(options) and (columns := columns_in_place(part, names)):
+        assert isinstance(part, ColumnsPart)
+        yield NumberTable(dict(zip(names, columns, strict=True)), part.origin)
+        return
+    for batch in part.batches(Selection(names, enlarge=_ENLARGE)):
+        found = {name: NumberColumn.of(without_codes(batch.column(name), options)) for name in names}
+        plain = {name: column for name, column in found.items() if column is not None}
+        if len(plain) < len(names) or not len(batch.places):
+            yield None
+        else:
+            yield NumberTable(plain, batch.places.origin, int(batch.places.numbers[0]) - 1, batch.notes)

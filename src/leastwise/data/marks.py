@@ -5,10 +5,13 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from leastwise.data.batch import Batch, Part, Selection
+from leastwise.data.frames import ColumnsPart
 from leastwise.data.header import is_number, unique_names
+from leastwise.data.series import slice_of
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Integers
 
@@ -24,6 +27,7 @@ _OTHER = r"median|min|max|minimum|maximum|std?\.? ?dev\.?|std|sd|standard deviat
 _WORDS = {"sum": f"{_SUM}|all|overall|world", "mean": f"{_MEAN}|all|overall", "other": _OTHER}
 _LABEL = rf"(?i)^[\s*]*(?:grand\s+|sub[- ]?)?(?:{'|'.join(_WORDS.values())})[\s*]*[:：]?$"
 _LOOSE_LABEL = rf"{_LABEL}|(?:^|\s)(?:sub-?)?(?:{_SUM}|{_MEAN})(?:$|[\s:：])"  # East total
+_NEAR_ROWS = 1000  # are read together
 _NAME_COLUMNS = 3  # a row's name is in one of the first
 
 
@@ -73,7 +77,7 @@ class Words:
     """The text of a part's batches. A frame's is read only when asked for, since it is mostly not in the model."""
 
     def __init__(self, part: Part) -> None:
-        self.unread = self._frames(part)
+        self.part, self.unread = part, self._frames(part)
         self.held: list[tuple[int, pl.DataFrame]] = []  # each with the number of its first row
 
     @staticmethod
@@ -90,6 +94,12 @@ class Words:
             return pl.DataFrame(
                 {f" {name}": cells for name, cells in zip(unique_names(batch.page.header), text, strict=True)}
             )
+        if isinstance(self.part, ColumnsPart):
+            with suppress(LeastwiseError):  # a column that the model does not use may be unreadable
+                runs = np.split(rows, np.flatnonzero(np.diff(rows) > _NEAR_ROWS) + 1)
+                return pl.concat(
+                    [self._run(self.part, batch.places.numbers[run] - 1) for run in runs], how="diagonal"
+                ).fill_null("")
         first, last = batch.places.numbers[[0, -1]].tolist()
         end = self.held[-1][0] + self.held[-1][1].height if self.held else 0
         while end <= last and (following := next(self.unread, None)):
@@ -98,6 +108,13 @@ class Words:
         if end <= last:
             return _as_text(batch.cells)[rows]
         return pl.concat([text for _, text in self.held], how="diagonal").fill_null("")[rows + first - self.held[0][0]]
+
+    @staticmethod
+    def _run(part: ColumnsPart, rows: Integers) -> pl.DataFrame:
+        """Of rows that are near each other, in order."""
+        start, count = int(rows[0]), int(rows[-1] - rows[0]) + 1
+        names = enumerate(unique_names(part.names))
+        return _as_text({name: slice_of(name, part.column(k), start, count) for k, name in names})[rows - start]
 
 
 def _as_text(columns: dict[str, pl.Series]) -> pl.DataFrame:

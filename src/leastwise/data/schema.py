@@ -26,6 +26,7 @@ from leastwise.data.text.spelling import MISSING, Spelling, present
 from leastwise.support.wording import printable
 
 _SAMPLE = 1000  # values that tell a column's kind
+_COUNTED = 4096  # values whose levels are counted
 _FEWEST_COMPACT = 4  # one eight-digit number in 27, near 20,000,000, is a date by chance
 _ANY = ""  # as a question: any further value may answer it
 
@@ -83,19 +84,26 @@ class Evidence:
                 numbers = text.filter(text.str.contains("^[^A-Za-z]*[0-9]")).cast(pl.Float64, strict=False)
             dialect = batch.dialect if len(text) else None
             return cls(text, None, False, _compact(numbers), is_plain, dialect, text.n_unique())
-        if not (cells := cells.fill_nan(None) if cells.dtype.is_float() else cells).count():
+        if cells.dtype.is_float():  # NumPy starts far sooner than a polars expression does
+            values = cells.to_numpy()
+            if not len(known := values[values == values]):
+                return cls()
+            return cls(declared="number", compact=_compact(pl.Series(known)), levels=len(np.unique(values[:_COUNTED])))
+        if not cells.count():
             return cls()
         kind = kind_of_type(name, cells)
         is_instant = isinstance(cells.dtype, pl.Datetime)
         has_times = is_instant and _has_times(cells.dt.convert_time_zone("UTC"))
         compact = _compact(cells.drop_nulls()) if cells.dtype.is_numeric() else None
-        return replace(cls(), declared=kind, has_times=has_times, compact=compact, levels=cells.head(4096).n_unique())
+        return cls(declared=kind, has_times=has_times, compact=compact, levels=cells.head(_COUNTED).n_unique())
 
     def __add__(self, later: "Evidence") -> "Evidence":
-        text = pl.concat([self.text, later.text])
-        rest = text[_SAMPLE:].unique(maintain_order=True)
+        text = self.text
+        if len(later.text):
+            text = pl.concat([text, later.text])
+            text = pl.concat([text[:_SAMPLE], text[_SAMPLE:].unique(maintain_order=True)])
         return Evidence(
-            pl.concat([text[:_SAMPLE], rest]),
+            text,
             self.declared or later.declared,
             self.has_times or later.has_times,
             None if self.compact is None or later.compact is None else self.compact | later.compact,

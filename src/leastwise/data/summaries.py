@@ -60,11 +60,12 @@ class Summaries:
 
     @np.errstate(all="ignore")
     def find(
-        self, batch: Batch, columns: Sequence[Floats], ranges: Sequence[Range], strays: Mask
+        self, batch: Batch, columns: Sequence[Floats], ranges: Sequence[Range], strays: Mask, sums: Floats | None = None
     ) -> tuple[Integers, Ledger]:
         """The summary rows of the next batch, and the ledger of the rest."""
         places, columns = batch.places, columns[:_COLUMNS] or [np.full(len(strays), np.nan)]
-        search = _Search(self, batch, columns, strays, Ledger.of(columns, places, ranges))
+        sums = None if sums is None else sums[:, :_COLUMNS]
+        search = _Search(self, batch, columns, strays, Ledger.of(columns, places, ranges, sums))
         verdicts, self.sections = search.verdicts()
         known = [row for place in self.known for row in places.find(place)]
         rows = [*known, *(row for row, verdict in sorted(verdicts.items()) if self._leaves_out(verdict, places, row))]
@@ -143,13 +144,14 @@ class _Search:
 
     def _may_add_up(self) -> bool:
         """Whether a frame has a total, a subtotal or a mean, so that its text is worth reading."""
-        counts, sums = self.own.sums + (self.part.ledger.sums if self.part.ledger else 0)
+        whole = self.part.ledger + self.own if self.part.ledger else self.own
+        counts, sums = whole.sums
         is_mean = np.isclose(self._rows(-1, len(self.strays)), sums / counts, rtol=1e-4, atol=0).all()
         outsized = sorted(self.own.outsized)[:1]
         is_sum = any(
             is_close(self._values(row), np.array([np.nansum(v[:row]) for v in self.columns])).any() for row in outsized
         )
-        return bool(is_mean or is_sum or self.own.total())
+        return bool(is_mean or is_sum or self.own.total() or whole.total())
 
     def _sums_of_runs(self) -> Iterator[int]:
         """Rows that are, in two columns or more, the sum of those since the last such row."""

@@ -4,8 +4,9 @@ A total is half of its column's sum wherever it stands, and a total over subtota
 and largest rows finds both, in any order, and the ledgers of batches and parts add.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ PROOF, SUSPICION = 1e-6, 1e-4  # chances
 LAYERS = (1, 2, 3)  # how often the other rows may add up to a total: once more for each layer of subtotals
 _LARGEST_ROWS = 16
 _OUTSIZED = 1000  # times the mean
+_STRETCH = 1 << 16
 _UNMATCHED = 10.0  # how much each number that matches nothing weakens the evidence
 
 Range = tuple[float, float]
@@ -45,22 +47,21 @@ class Ledger:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, columns: Sequence[Floats], places: Places, ranges: Sequence[Range] = ()) -> "Ledger":
-        """`ranges` are the columns' extremes, if they are at hand."""
-        sums, largest, outsized = np.zeros((2, len(columns))), set[int](), set[int]()
-        for k, column in enumerate(columns):
-            count, total = len(column), np.einsum("i->", column)  # twice as fast as a pairwise sum
-            if np.isnan(total):
-                count, total = int(np.count_nonzero(column == column)), np.nansum(column)
-            sums[:, k] = count, total
-            has_range = ranges and count == len(column)
+    def of(
+        cls, columns: Sequence[Floats], places: Places, ranges: Sequence[Range] = (), sums: Floats | None = None
+    ) -> "Ledger":
+        """`ranges` are the columns' extremes, and `sums` their counts and sums, if those are at hand."""
+        sums = np.transpose(list(map(_count_and_sum, columns))) if sums is None else sums
+        largest, outsized = set[int](), set[int]()
+        for k, (column, (count, total)) in enumerate(zip(columns, sums.T, strict=True)):
+            has_range = k < len(ranges) and not np.isnan(ranges[k][0])
             peak = max(map(abs, ranges[k])) if has_range else np.fmax.reduce(np.abs(column), initial=0)
             # A column that is centred on zero has a small sum, so its first rows show its size better.
             size = max(abs(total), np.nansum(np.abs(column[:SAMPLE_ROWS])))
             if peak * 2 * LAYERS[-1] > size:
                 largest.update(np.argsort(-np.abs(column))[:_LARGEST_ROWS].tolist())
             if peak * count > _OUTSIZED * size and peak > 10 * np.fmax.reduce(np.abs(column[:64]), initial=0):
-                outsized.update(np.flatnonzero(np.abs(column) * count > _OUTSIZED * size)[:64].tolist())
+                outsized.update(islice(_rows_above(column, _OUTSIZED * size / count), 64))
         rows = (
             Row(places.take(np.array([row])), np.array([column[row] for column in columns])) for row in sorted(largest)
         )
@@ -111,6 +112,17 @@ class Ledger:
         """For rows that have been used already, so that it is too late to leave one out."""
         if (total := self.total()) and total.chance < SUSPICION and np.isfinite(total.row.values).all():
             raise doubtful(total.row.place.name(0))
+
+
+def _count_and_sum(column: Floats) -> tuple[float, float]:
+    if np.isnan(total := np.einsum("i->", column)):  # twice as fast as a pairwise sum
+        return int(np.count_nonzero(column == column)), np.nansum(column)
+    return len(column), total
+
+
+def _rows_above(column: Floats, size: float) -> Iterator[int]:
+    for start in range(0, len(column), _STRETCH):
+        yield from (start + np.flatnonzero(np.abs(column[start : start + _STRETCH]) > size)).tolist()
 
 
 def doubtful(place: str) -> LeastwiseError:

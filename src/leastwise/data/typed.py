@@ -101,29 +101,33 @@ class Converter:
         numbers = frozenset(name for name, kind in kinds.items() if kind == "number")
         plain = {name for name in numbers if self._is_plain(name)} - {*wanted.as_labels, *wanted.groupings}
         levels = {level for known in wanted.levels.values() for level in known}
-        remarks, summaries = Remarks(levels), self._summaries(part, levels)
+        remarks, summaries = Remarks(levels), self.summaries(part, levels)
         # A model whose levels are numbers knows a labelled column by its codes.
         numbers |= {name for name, known in wanted.levels.items() if None not in map(value_of, known)}
         for batch in part.batches(Selection(wanted.names, whole_rows, numbers, frozenset(plain), enlarge)):
-            cells = {name: without_codes(batch.column(name), self.options) for name in wanted.names}
-            batch = replace(batch, cells=cells)
-            quantities = {
-                name: self._quantity(name, batch) for name, kind in kinds.items() if kind not in ("category", "boolean")
-            }
-            numeric = {name: as_numbers(kinds[name], quantity.values) for name, quantity in quantities.items()}
-            ranges = {name: extremes(column.parts[0]) for name, column in numeric.items() if name in numbers}
-            strays, found, ledger = np.zeros(len(batch.places), bool), {}, None
-            if batch.page:
-                strays = reduce(np.logical_or, (q.strays for q in quantities.values() if q.text is not None), strays)
-                found = _remarks(batch, list(quantities.values()), strays, remarks)
-            if summaries and len(batch.places) and (batch.page or summaries.choice != "pass"):
-                worded = np.concatenate([np.zeros(0, int), *found.values()])
-                strays[worded] = False
-                amounts = [numeric[name].parts[0] for name in ranges]
-                rows, ledger = summaries.find(batch, amounts, list(ranges.values()), strays)
-                found["total or summary row"] = np.setdiff1d(rows, worded) if len(rows) else rows
-                batch = replace(batch, notes=(*batch.notes, *summaries.notes))
-            yield replace(self._typed(batch, quantities, numeric, found), ranges=ranges, ledger=ledger)
+            yield self.converted(batch, remarks, summaries)
+
+    def converted(self, batch: Batch, remarks: Remarks, summaries: Summaries | None) -> TypedBatch:
+        kinds = {name: self.schema[name].kind for name in self._interpreted}
+        cells = {name: without_codes(batch.column(name), self.options) for name in self.wanted.names}
+        batch = replace(batch, cells=cells)
+        quantities = {
+            name: self._quantity(name, batch) for name, kind in kinds.items() if kind not in ("category", "boolean")
+        }
+        numeric = {name: as_numbers(kinds[name], quantity.values) for name, quantity in quantities.items()}
+        ranges = {name: extremes(column.parts[0]) for name, column in numeric.items() if kinds[name] == "number"}
+        strays, found, ledger = np.zeros(len(batch.places), bool), {}, None
+        if batch.page:
+            strays = reduce(np.logical_or, (q.strays for q in quantities.values() if q.text is not None), strays)
+            found = _remarks(batch, list(quantities.values()), strays, remarks)
+        if summaries and len(batch.places) and (batch.page or summaries.choice != "pass"):
+            worded = np.concatenate([np.zeros(0, int), *found.values()])
+            strays[worded] = False
+            amounts = [numeric[name].parts[0] for name in ranges]
+            rows, ledger = summaries.find(batch, amounts, list(ranges.values()), strays)
+            found["total or summary row"] = np.setdiff1d(rows, worded) if len(rows) else rows
+            batch = replace(batch, notes=(*batch.notes, *summaries.notes))
+        return replace(self._typed(batch, quantities, numeric, found), ranges=ranges, ledger=ledger)
 
     def knowing_totals(self, parts: Parts[Part]) -> "Converter":
         """After a pass to find the totals whose rows are in other batches or parts."""
@@ -135,7 +139,7 @@ class Converter:
     def _ledger(self, part: Part) -> Ledger | None:
         return merged((batch.ledger for batch in self.batches(part)), add)
 
-    def _summaries(self, part: Part, levels: set[str]) -> Summaries | None:
+    def summaries(self, part: Part, levels: set[str]) -> Summaries | None:
         if (choice := self.options.get("summary_rows")) == "keep":
             return None
         numeric = {name for name in self._interpreted if self.schema[name].kind not in ("category", "boolean")}

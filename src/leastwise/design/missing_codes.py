@@ -1,8 +1,10 @@
 """Numbers such as -999 that may stand for a missing value. They are known by their shape, and by standing apart."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
+
+import numpy as np
 
 from leastwise.support.arrays import Floats
 
@@ -22,6 +24,10 @@ class Tails(NamedTuple):
     @classmethod
     def of(cls, values: Floats, low: float, high: float) -> "Tails":
         return cls(_tail(values, low, is_high=False), _tail(values, high, is_high=True))
+
+    def widened(self, low: float, high: float, beyond: Callable[[float, bool], Floats]) -> "Tails":
+        """From a sample's, those of its column. `beyond` gives the column's values above a bound, or below it."""
+        return Tails(_widened(self.low, low, False, beyond), _widened(self.high, high, True, beyond))
 
     def merge(self, other: "Tails") -> "Tails":
         return Tails(_merged(self.low, other.low, is_high=False), _merged(self.high, other.high, is_high=True))
@@ -57,6 +63,15 @@ def _tail(values: Floats, outermost: float, is_high: bool) -> Tail:
             return tail
         values, outermost = inner, float(inner.max() if is_high else inner.min())
     return tail | {outermost: 0}
+
+
+def _widened(sampled: Tail, outermost: float, is_high: bool, beyond: Callable[[float, bool], Floats]) -> Tail:
+    if not _could_be_code(outermost, is_high):
+        return {outermost: 0}
+    *_, inner = sampled
+    if sampled[inner]:  # the sample has nothing but codes, so it sets no bound
+        return _tail(beyond(-np.inf if is_high else np.inf, is_high), outermost, is_high)
+    return _tail(np.append(beyond(inner, is_high), inner), outermost, is_high)
 
 
 def _merged(first: Mapping[float, int], second: Mapping[float, int], is_high: bool) -> Tail:

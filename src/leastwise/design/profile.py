@@ -29,6 +29,10 @@ class Profile(NamedTuple):
         repeats = self.repeats or other.repeats or len(latest) < len(self.latest) + len(other.latest)
         return Profile(rows, mean, tuple(latest[-_LATEST:]), max(self.clock, other.clock), other.zone, repeats)
 
+    def with_latest(self, times: Floats) -> "Profile":
+        latest = _latest(times)
+        return self._replace(latest=latest, repeats=int(np.count_nonzero(times >= latest[0])) > len(latest))
+
     def settled(self, kind: Kind, is_grouped: bool = False) -> dict[str, Any]:
         """The fields of a `Variable`. Groups share their times without repeating them."""
         latest = np.array(self.latest)
@@ -69,9 +73,7 @@ def profiles(
         with np.errstate(all="ignore"):
             found[name] = Profile(len(values), float(values.mean()), zone=zones.get(name, ""))
         if name == time:
-            latest = _latest(values)
-            repeats = int(np.count_nonzero(values >= latest[0])) > len(latest)
-            found[name] = found[name]._replace(latest=latest, repeats=repeats)
+            found[name] = found[name].with_latest(values)
         if name in clocks and kinds[name] == "datetime":
             last = values.argmax()
             ahead = clocks[name][last].astype("M8[s]").astype(float) - values[last]

@@ -15,6 +15,7 @@ from leastwise.errors import LeastwiseError
 
 Counted = tuple[int, Summary]
 Folded = tuple[int, Summary, Ledger | None]
+InPlace = Callable[[Any], Counted[Summary] | Folded[Summary] | None]
 
 
 class Reader(Protocol):
@@ -58,7 +59,7 @@ class Rows:
         *,
         survey: bool = False,
         empty_blocks: bool = False,
-        in_place: Callable[[Any], Counted[Summary] | None] | None = None,
+        in_place: InPlace[Summary] | None = None,
     ) -> Summary | None:
         """Summarises each block, and merges the summaries in the order of the rows. None if there are no blocks.
 
@@ -67,7 +68,7 @@ class Rows:
         `empty_blocks`. `in_place` may summarise a whole part without its being cut into blocks.
         """
         blocks = partial(self.reader.blocks, precise=precise, survey=survey)
-        add = partial(_add, merge)
+        add = partial(add_folded, merge)
         found = self.parts.fold(partial(_fold_part, blocks, summarise, add, survey or empty_blocks, in_place), add)
         count, summary, ledger = found or (0, None, None)
         if ledger and survey and len(self.parts.items) > 1:  # each part has looked for totals of its own rows
@@ -107,7 +108,7 @@ class _Mapped(ReaderWrapper):
                 yield from self.change(block, precise)
 
 
-def _add(merge: Merge[Summary], a: Folded[Summary], b: Folded[Summary]) -> Folded[Summary]:
+def add_folded(merge: Merge[Summary], a: Folded[Summary], b: Folded[Summary]) -> Folded[Summary]:
     return a[0] + b[0], merge(a[1], b[1]), merged([a[2], b[2]], Ledger.__add__)
 
 
@@ -116,10 +117,10 @@ def _fold_part(
     summarise: Callable[[Block], Summary],
     add: Merge[Folded[Summary]],
     empty_blocks: bool,
-    in_place: Callable[[Any], Counted[Summary] | None] | None,
+    in_place: InPlace[Summary] | None,
     part: Any,
 ) -> Folded[Summary] | None:
     if in_place and (whole := in_place(part)):
-        return *whole, None
+        return whole if len(whole) == 3 else (*whole, None)
     wanted = (block for block in blocks(part) if len(block) or empty_blocks)
     return merged(((len(block), summarise(block), block.origin.ledger) for block in wanted), add)

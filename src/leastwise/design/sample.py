@@ -54,6 +54,14 @@ class Sample:
             start = stop
         return cls(tuple(pieces), sum(len(piece.lots) for piece in pieces), len(rows) / part.height)
 
+    @classmethod
+    def drawn(cls, count: int, origin: str, first: int, read: Callable[[Integers], Block]) -> tuple[Block, "Sample"]:
+        """Of `count` rows, numbered from `first`, with the block that `read` made of those that were drawn."""
+        rows, lots = _draw(count, origin, first)
+        block = read(rows)
+        piece = _Piece(bare(block, np.arange(len(block))), lots[block.origin.kept])
+        return block, cls((piece,), len(block), len(rows) / count)
+
     def __add__(self, other: "Sample") -> "Sample":
         ceiling = min(self.ceiling, other.ceiling)
         first, second = self._under(ceiling), other._under(ceiling)

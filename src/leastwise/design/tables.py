@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import IO, Any
 
 from leastwise.arithmetic.expansion import FAST_DOUBLES, PRECISE_DOUBLES
-from leastwise.data.batch import BATCH_CELLS, Part
+from leastwise.data.batch import BATCH_CELLS, Batch, Part
 from leastwise.data.columns import Kind
 from leastwise.data.levels import in_order
 from leastwise.data.options import ReadOptions
@@ -16,6 +16,7 @@ from leastwise.data.places import Places
 from leastwise.data.schema import Schema, Wanted, settle
 from leastwise.data.source import Source, source
 from leastwise.data.stored import StoredPart, union
+from leastwise.data.text.remarks import Remarks
 from leastwise.data.typed import Converter, TypedBatch
 from leastwise.design import width
 from leastwise.design.assembly import Assembler
@@ -25,6 +26,7 @@ from leastwise.design.coding import coded_designs
 from leastwise.design.design import Design, Variable
 from leastwise.design.fill_learning import with_filling
 from leastwise.design.filling import OTHER_LEVEL
+from leastwise.design.formula.expressions import Name, names_in
 from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.functions.learning import Learned, learn, to_learn
@@ -67,7 +69,7 @@ class TableReader:
         data = source(data, reread=bool(lags or calls or seeks_totals or learns_filling))
         reader = replace(self, schema=settle(data, self.wanted, schema), is_one_part=len(data.parts.items) == 1)
         if seeks_totals:
-            reader = replace(reader, totals=reader._converter.knowing_totals(data.parts).totals)
+            reader = replace(reader, totals=reader.converter.knowing_totals(data.parts).totals)
         if lags:
             lags = lags.surveyed(data.parts, reader._batches, reader._kinds.get(self.spec.time or ""))
             reader = replace(reader, lags=lags, spec=lags.spec)
@@ -152,15 +154,41 @@ class TableReader:
             is_first = False
             yield block
 
+    @cached_property
+    def plain_columns(self) -> list[str]:
+        """The column of each term, each response and any weights, if a row needs nothing but those numbers."""
+        spec, formula = self.spec, self.roles.formula
+        factors = [*(factor for term in formula.terms for factor in term), *self.roles.responses]
+        weights = [spec.weighting] if spec.weighting else []
+        is_plain = (
+            all(len(term) == 1 for term in formula.terms)
+            and all(factor.is_stored and not factor.categorical for factor in factors)
+            and all(isinstance(each, Name) for each in weights)
+            and not (spec.condition or spec.groupings or spec.filling or formula.offsets or self.roles.lags)
+            and not (self.until or self.lenient or self.whole_rows or self.options.get("summary_rows") == "skip")
+            and not spec.time
+        )
+        names = [name for each in (*(factor.expression for factor in factors), *weights) for name in names_in(each)]
+        are_numbers = all(self._kinds.get(name) == "number" for name in names)
+        return names if is_plain and are_numbers and self.with_response and {*names} == {*self.wanted.names} else []
+
+    def can_sweep(self, part: Part | StoredPart) -> bool:
+        return isinstance(part, Part) and part.is_long(len(self.wanted.names)) and bool(self.plain_columns)
+
+    def block_of(self, batch: Batch) -> Block:
+        """Of some scattered rows, among which no total is sought."""
+        typed = self.converter.converted(batch, Remarks(set()), None)
+        return self._assembler(FAST_DOUBLES, self.spec.learned, survey=True).block(typed)
+
     @property
-    def _converter(self) -> Converter:
+    def converter(self) -> Converter:
         return Converter(self.wanted, self.schema, self.options, self.spec.condition is not None, self.totals)
 
     def _batches(self, part: Part | StoredPart) -> Iterator[TypedBatch]:
         if isinstance(part, StoredPart):
             batches = part.batches(self.wanted, self.schema)
         else:
-            batches = self._converter.batches(part, self.whole_rows, self._enlarge)
+            batches = self.converter.batches(part, self.whole_rows, self._enlarge)
         return self.lags.added(batches) if self.lags else batches
 
     def _chosen(self, learned: Learned, part: Part) -> Iterator[Evaluator]:

@@ -11,11 +11,11 @@ import numpy as np
 from leastwise.arithmetic.kernel import kernel_name
 from leastwise.data.columns import type_rounding
 from leastwise.data.matrices import Matrices
-from leastwise.data.parts import Summary, merged
+from leastwise.data.parts import Parts, Summary, merged
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block, Columns
 from leastwise.design.census import Census
-from leastwise.design.rows import Reader, ReaderWrapper, Rows
+from leastwise.design.rows import Folded, InPlace, Reader, ReaderWrapper, Rows
 from leastwise.design.sample import WIDEST, Sample
 from leastwise.design.spec import Spec
 from leastwise.design.time.latest import Latest
@@ -50,9 +50,11 @@ class Tally:
 
 def tally(rows: Rows, precise: bool, summarisers: Sequence[Summariser] = ()) -> Tally:
     precise = precise or kernel_name() == "numpy"
-    in_place = None
+    in_place: InPlace[Tally] | None = None
     if isinstance(rows.reader, ArrayReader) and not (precise or summarisers):
         in_place = partial(tally_in_place, rows.reader)
+    elif hasattr(rows.reader, "can_sweep") and not (precise or summarisers):
+        in_place = partial(_swept, replace(rows, parts=Parts(())))  # a worker is sent only its own part
     return survey(rows, partial(block_tally, precise=precise, summarisers=summarisers), precise, in_place)
 
 
@@ -60,19 +62,27 @@ def survey(
     rows: Rows,
     summarise: Callable[[Block], Tally],
     precise: bool,
-    in_place: Callable[[Any], tuple[int, Tally] | None] | None = None,
+    in_place: InPlace[Tally] | None = None,
 ) -> Tally:
     """A first pass, with an estimator's own way to summarise a block, which may have no rows."""
     rows.reader.check(Census())
     if rows.is_sampled or rows.holds_out:
         summarise = partial(_with_sample, summarise, rows.reader.spec, rows.holds_out)
-    if rows.holds_out and in_place:
+    if rows.holds_out and in_place and rows.reader.spec.formula.is_positional:
         in_place = partial(_with_sample_in_place, in_place, rows.reader)
     if rows.is_sampled:
         summarise = partial(_with_neighbours, summarise, rows.reader.spec)
     if rows.keeps_latest:
         summarise = partial(_with_latest, summarise, rows.reader.spec)
     return rows.fold(summarise, partial(merge_tallies, rows.reader), precise, survey=True, in_place=in_place) or Tally()
+
+
+def _swept(rows: Any, part: Any) -> Folded[Tally] | None:
+    if not rows.reader.can_sweep(part):
+        return None
+    from leastwise.moments.sweep import swept  # which needs polars, as work on arrays does not
+
+    return swept(rows, rows.reader, part)
 
 
 def _with_sample(summarise: Callable[[Block], Tally], spec: Spec, any_width: bool, block: Block) -> Tally:
@@ -83,9 +93,7 @@ def _with_sample(summarise: Callable[[Block], Tally], spec: Spec, any_width: boo
     return replace(summarise(block), sample=sample)
 
 
-def _with_sample_in_place(
-    in_place: Callable[[Matrices], tuple[int, Tally] | None], reader: Reader, part: Matrices
-) -> tuple[int, Tally] | None:
+def _with_sample_in_place(in_place: InPlace[Tally], reader: Reader, part: Matrices) -> tuple[int, Tally] | None:
     if not (found := in_place(part)):
         return None
     while isinstance(reader, ReaderWrapper):  # which labels the folds of a whole part

@@ -45,7 +45,7 @@ class Latest:
     def of(cls, block: Block, spec: Spec) -> "Latest | None":
         if not len(block) or (times := times_of(block, time_of(spec, block.origin.census.kinds))) is None:
             return None
-        rows = _latest(times)
+        rows = latest_rows(times)
         return cls((TimedRows(bare(block, rows), times[rows]),))
 
     def __add__(self, other: "Latest") -> "Latest":
@@ -53,12 +53,12 @@ class Latest:
         if (ends := np.cumsum([len(piece.times) for piece in pieces]))[-1] <= 4 * ROWS:
             return Latest(pieces)
         is_kept = np.zeros(ends[-1], bool)
-        is_kept[_latest(np.concatenate([piece.times for piece in pieces]))] = True
+        is_kept[latest_rows(np.concatenate([piece.times for piece in pieces]))] = True
         masks = zip(pieces, np.split(is_kept, ends[:-1]), strict=True)
         return Latest(tuple(piece.take(np.flatnonzero(mask)) for piece, mask in masks if mask.any()))
 
 
-def _latest(times: Floats) -> Integers:
+def latest_rows(times: Floats) -> Integers:
     if len(times) <= ROWS:
         return np.arange(len(times))
     # Some of the times give a floor for the latest, which spares a partition of them all.
