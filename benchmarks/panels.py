@@ -1,10 +1,14 @@
-"""Absorbed effects beside fixest and pyfixest. RSCRIPT names an Rscript that has fixest, if the usual one does not."""
+"""Absorbed effects beside fixest and pyfixest. RSCRIPT names an Rscript that has fixest, if the usual one does not.
 
+The arguments name the parts to run. `--without fixest,pyfixest` leaves out peers.
+"""
+
+import argparse
 import os
 import subprocess
-import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,15 +47,18 @@ def ours(formula, data):
     return fit, fit.stderr
 
 
-def fixest(formula, path):
-    line = [os.environ.get("RSCRIPT", "Rscript"), "-e", FIXEST, path, formula, str(thread_count())]
-    seconds, *coef = map(float, subprocess.check_output(line).split())
+def fixest(formula, data):
+    with tempfile.TemporaryDirectory() as folder:
+        data.write_csv(path := Path(folder, "panel.csv"))
+        line = [os.environ.get("RSCRIPT", "Rscript"), "-e", FIXEST, path, formula, str(thread_count())]
+        seconds, *coef = map(float, subprocess.check_output(line).split())
     return seconds, np.array(coef)
 
 
 def pyfixest(formula, data):
     from pyfixest import feols
 
+    data = data.to_pandas()
     with warnings.catch_warnings(action="ignore"):
         try:
             seconds, fit = best(lambda: feols(formula, data, vcov={"CRV1": "worker"}, lean=True), 1)
@@ -60,51 +67,65 @@ def pyfixest(formula, data):
     return seconds, fit.coef().to_numpy()
 
 
-def peers(folder, ring, *models):
+def beside(peer, formula, data, seconds, coef, without):
+    """A cell with the peer's time, our lead, and the digits on which the estimates agree."""
+    if peer.__name__ in without:
+        return ""
+    theirs, found = peer(formula, data)
+    if not theirs:
+        return "fails"
+    agreed = min(-np.log10(np.abs(found / coef - 1).max() + 1e-16), 15)
+    return f"{duration(theirs)} ({times(theirs / seconds)}), {agreed:.0f} digits"
+
+
+def peers(without, ring, *models):
     data = panel(100_000, ring)
-    data.write_csv(path := folder / "panel.csv")
     header("Firms", "Effects", "leastwise", "Digits guaranteed", "fixest", "pyfixest")
     for effects in models:
         formula = f"{SLOPES} | {effects}"
-        seconds, (fit, _) = best(lambda formula=formula: ours(formula, data))
-        cells = []
-        for theirs, coef in (fixest(formula, path), pyfixest(formula, data.to_pandas())):
-            agreed = theirs and min(-np.log10(np.abs(coef / fit.coef - 1).max() + 1e-16), 15)
-            cells.append(f"{duration(theirs)} ({times(theirs / seconds)}), {agreed:.0f} digits" if theirs else "fails")
+        seconds, (fit, _) = best(partial(ours, formula, data))
+        cells = [beside(peer, formula, data, seconds, fit.coef, without) for peer in (fixest, pyfixest)]
         row("in a ring" if ring else "at random", effects, duration(seconds), fit.digits or "", *cells)
 
 
-def growth(folder):
+def growth(formula):
     header("Rows", "Workers", "Fit", "Whole command", "Peak memory")
-    for workers in (100_000, 1_000_000):
-        panel(workers).write_parquet(path := folder / "panel.parquet")
-        formula = f"{SLOPES} | worker + firm"
-        seconds, _ = best(lambda path=path, formula=formula: ours(formula, path))
-        whole, peak = command("fit", path, formula, "--cluster", "worker", runs=1)
-        row(f"{workers * YEARS:,}", f"{workers:,}", duration(seconds), duration(whole), f"{peak:,.0f} MB")
+    with tempfile.TemporaryDirectory() as folder:
+        for workers in (100_000, 1_000_000):
+            panel(workers).write_parquet(path := Path(folder, "panel.parquet"))
+            seconds, _ = best(partial(ours, formula, path))
+            whole, peak = command("fit", path, formula, "--cluster", "worker", runs=1)
+            row(f"{workers * YEARS:,}", f"{workers:,}", duration(seconds), duration(whole), f"{peak:,.0f} MB")
 
 
-def staggered(folder):
+def staggered(without):
     """Six cohorts, and a seventh of the workers never treated."""
     start = pl.col("worker").mod(7).replace_strict(range(7), [3, 4, 5, 6, 7, 8, 9999])
     data = panel(100_000).select("worker", "year", y=pl.col("y") + (pl.col("year") >= start), start=start)
-    data.write_csv(path := folder / "staggered.csv")
     formula = "y ~ sunab(start, year) | worker + year"
-    seconds, (fit, _) = best(lambda: ours(formula, data))
-    theirs, coef = fixest(formula, path)
-    agreed = min(-np.log10(np.abs(coef / [event["estimate"] for event in fit.events] - 1).max() + 1e-16), 15)
+    seconds, (fit, _) = best(partial(ours, formula, data))
+    estimates = [event["estimate"] for event in fit.events]
     header("Model", "leastwise", "fixest")
-    row("sunab, 6 cohorts", duration(seconds), f"{duration(theirs)} ({times(theirs / seconds)}), {agreed:.0f} digits")
+    row("sunab, 6 cohorts", duration(seconds), beside(fixest, formula, data, seconds, estimates, without))
 
 
 PARTS = {
-    "random": lambda folder: peers(folder, False, "worker", "worker + firm", "worker + firm + year"),
-    "ring": lambda folder: peers(folder, True, "worker + firm"),
-    "growth": growth,
+    "random": lambda without: peers(without, False, "worker", "worker + firm", "worker + firm + year"),
+    "ring": lambda without: peers(without, True, "worker + firm"),
+    "growth": lambda _: growth(f"{SLOPES} | worker + firm"),
     "staggered": staggered,
 }
 
+
+def run(parts):
+    """Each part takes the names of the peers to leave out."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}")
+    parser.add_argument("--without", default="", help="peers to leave out, with commas between")
+    given = parser.parse_args()
+    for part in given.parts or parts:
+        parts[part](given.without.split(","))
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for part in sys.argv[1:] or PARTS:
-            PARTS[part](Path(scratch))
+    run(PARTS)
