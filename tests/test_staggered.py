@@ -46,6 +46,8 @@ def test_castle_matches_fixest(castle):
     ]
     assert numbers(fit)[[0, 8, 9, 13, 14], :2] == approx(np.array(expected), rel=1e-9)
     assert np.isnan([fit.events[0]["p"], fit.pretrend["p"]]).all()  # one state alone has period -10
+    (caution,) = (text for text in fit.cautions if "single cluster" in text)
+    assert re.search(r"of period -10, .*\d+ cells of sunab\(start, year\) are", caution) and "[" not in caution
     assert not re.search("--missing|absorb them|knots", " ".join(fit.notes))
 
 

@@ -1,13 +1,16 @@
 """What a user must know before trusting robust errors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import compress
 
 import numpy as np
 
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.resistant.estimate import Resistance
 from leastwise.inference.coefficients import degrees_of_freedom, overall_degrees, overall_f, standard_errors
+from leastwise.inference.events.staggered import Events
+from leastwise.support.arrays import Floats
 from leastwise.support.wording import Caution, counted, listed
 
 _ENOUGH_CLUSTERS = 20
@@ -20,8 +23,7 @@ def error_notes(estimate: Estimate) -> Iterator[str]:
     yield from estimate.covariance.notes
     stderr = standard_errors(estimate)
     clusters = int(estimate.df_tests) + 1 if estimate.design.spec.errors.clusters else 0
-    undefined = np.flatnonzero(np.isnan(stderr) & ~np.isnan(estimate.coef))
-    if len(undefined):
+    if undefined := _lacking(estimate, stderr, estimate.coef, lambda events: (events.stderr, events.estimates)):
         cause = "they rest on rows that the model fits exactly (leverage 1), which leave no residual to judge by"
         remedy = "Merge rare levels, or use classical errors"
         if clusters:
@@ -33,14 +35,13 @@ def error_notes(estimate: Estimate) -> Iterator[str]:
         if estimate.covariance.flat_directions is not None:
             cause = "every row that bears on them is weighed down, so a range of estimates has the same loss"
             remedy = "Merge rare levels, or use a larger --k"
-        names = listed([estimate.design.names[k] for k in undefined])
-        yield Caution(f"The standard errors and tests of {names} are undefined: {cause}. {remedy}.")
-    single = np.flatnonzero(np.isnan(degrees_of_freedom(estimate, stderr)) & ~np.isnan(stderr))
+        yield Caution(f"The standard errors and tests of {undefined} are undefined: {cause}. {remedy}.")
+    single = _lacking(estimate, degrees_of_freedom(estimate, stderr), stderr, lambda events: (events.df, events.stderr))
     unit = "cluster" if clusters else "row"
-    if len(single):
+    if single:
         remedy = "They need several clusters in each group compared" if clusters else "Check it, or use --errors hc3"
         yield Caution(
-            f"The tests and intervals of {listed([estimate.design.names[k] for k in single])} are undefined: each "
+            f"The tests and intervals of {single} are undefined: each "
             f"rests on a single {unit}, which the fit follows, so its standard error is far too small. {remedy}."
         )
     elif clusters and estimate.covariance.kind != "cr3" and (share := estimate.covariance.dominant_share):
@@ -62,6 +63,23 @@ def error_notes(estimate: Estimate) -> Iterator[str]:
         yield f"The overall F test is undefined: {cause}."
     elif estimate.effective and estimate.df_model and estimate.squares.total and math.isnan(overall_degrees(estimate)):
         yield f"The overall F test is undefined: some combination of the coefficients rests on a single {unit}."
+
+
+def _lacking(
+    estimate: Estimate, wanted: Floats, given: Floats, of_events: Callable[[Events], tuple[Floats, Floats]]
+) -> str:
+    """Lists what has the `given` number but not the `wanted` one, as the summary shows it: sunab() by its periods."""
+    design, lacks = estimate.design, np.isnan(wanted) & ~np.isnan(given)
+    periods = []
+    if events := estimate.section(Events):
+        term, (wanted, given) = design.terms[events.term], of_events(events)
+        periods = list(compress(events.names, np.isnan(wanted) & ~np.isnan(given)))
+        cells = np.array(term.positions) - (not design.intercept)
+        if count := np.count_nonzero(lacks[cells]):
+            periods.append(f"{counted(int(count), 'cell')} of {term.label}")
+        lacks[cells] = False
+    names = [*compress(design.names, lacks), *periods]
+    return listed(names) if names else ""
 
 
 def _remedy(estimate: Estimate, kinds: str) -> str:
