@@ -49,7 +49,41 @@ def test_products_with_the_cells(route, width):
     links = loops.crossed(rows, columns, weights, dense.shape)
     assert links.nnz == np.count_nonzero(dense)
     assert loops.through(links, divisors, values) == pytest.approx(dense.T / divisors @ dense @ values)
-    assert (loops.subtract(np.zeros((width, 50)), [values] * 2, columns) == -values[columns].sum(axis=0).T).all()
+    assert loops.diagonal_through(links, divisors) == pytest.approx((dense.T / divisors @ dense).diagonal())
+    few = loops.crossed(rows % 2, columns[:1], weights, (2, 6)).toarray()
+    assert few == pytest.approx(np.eye(2)[rows % 2].T * weights @ np.eye(6)[columns[0]])
+
+
+@pytest.mark.parametrize(("width", "levels"), [(1, 6), (7, 6), (11, 20_000)])
+@pytest.mark.parametrize("order", "CF")
+def test_effects_and_slopes_are_subtracted(route, width, levels, order):
+    random = np.random.default_rng(width)
+    values, codes, times = (
+        random.normal(size=(levels, width)),
+        random.integers(levels, size=(2, 603)),
+        random.random(603),
+    )
+    zeros = np.zeros((width, 603), order=order)
+    assert (loops.subtract(zeros.copy("K"), [values] * 2, codes) == -values[codes].sum(axis=0).T).all()
+    assert (loops.subtract(zeros, [values], codes[:1], times) == -values[codes[0]].T * times).all()
+
+
+@pytest.mark.parametrize(("count", "levels"), [(1, 4), (2, 4), (3, 20_000)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_deductions_are_within_their_bound(route, count, levels, weighted):
+    random = np.random.default_rng(count)
+    effects = random.integers(-(2**50), 2**50, (count, levels, 7)) / 2.0**30
+    codes, others = random.integers(4, size=61), random.integers(levels, size=(count, 61))
+    weights, totals = random.random(61) if weighted else np.broadcast_to(1.0, 61), np.zeros((4, 2, 7))
+    loops.deduct(totals, codes, effects, others, weights)
+    for level, j in np.ndindex(4, 7):
+        terms = [
+            Fraction(effect[each[i], j]) * Fraction(weights[i])
+            for i in np.flatnonzero(codes == level)
+            for effect, each in zip(effects, others, strict=True)
+        ]
+        error = sum(map(Fraction, totals[level, :, j])) + sum(terms)
+        assert abs(error) <= loops.SUM_ERROR * len(terms) * sum(map(abs, terms))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -76,6 +110,10 @@ def test_a_code_out_of_range_is_an_exception():
         with pytest.raises(ValueError, match="out of range"):
             compiled.accumulate(np.zeros((2, 2, 1)), codes, one, np.zeros(0))
         with pytest.raises(ValueError, match="out of range"):
-            compiled.subtract(one, np.zeros((2, 1)), codes)
+            compiled.subtract(one, np.zeros((2, 1)), codes, np.zeros(0))
+        with pytest.raises(ValueError, match="out of range"):
+            compiled.deduct(np.zeros((1, 2, 1)), 0 * codes, np.zeros(0), one, 0 * codes, np.zeros((2, 1)), codes)
+        with pytest.raises(ValueError, match="out of range"):
+            compiled.diagonal(np.arange(2, dtype=np.int32), codes, one, one, np.zeros(2))
         with pytest.raises(ValueError, match="out of range"):
             compiled.join(np.arange(2, dtype=np.int32), codes, codes, np.zeros(1, np.int32))

@@ -10,7 +10,7 @@ from panels import firms, independent_dummies, random_panel, with_dummies, witho
 from truth import digits, rational
 
 import leastwise as lw
-from leastwise.transforms.effects import gathering, solver
+from leastwise.transforms.effects import gathering, solver, within
 from leastwise.transforms.effects.graph import Graph
 
 
@@ -284,7 +284,7 @@ def test_files_streams_and_dask_give_the_same(tmp_path, small_batches, monkeypat
     import dask.dataframe as dd
 
     monkeypatch.setattr(gathering, "_LITTLE", 8)
-    monkeypatch.setattr(gathering, "_DENSE_CELLS", 8)
+    monkeypatch.setattr(within, "_DENSE_CELLS", 8)
     data = random_panel(9, 50, (16, 5, 3)).sort("c").with_columns(pl.format("n{}", pl.col("b")).alias("b"))
     data = data.with_columns(x=pl.when(pl.col("z") < 2).then("x"), w=pl.col("w") * (pl.col("z") > -2))
     data.write_csv(tmp_path / "data.csv")

@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.data.columns import Labels
 from leastwise.design.formula.expressions import REFERENCE_LEVEL, Call, Chain, Expression, Number, operands
-from leastwise.support.arrays import Floats, Mask
+from leastwise.support.arrays import Array, Floats, Integers, Mask
 
 if TYPE_CHECKING:
     from leastwise.design.functions.evaluation import Evaluator
@@ -42,7 +42,7 @@ class Cohorts(NamedTuple):
 
     @classmethod
     def of(cls, call: Call, rows: "Evaluator") -> "Cohorts":
-        times, starts, is_known = _inputs(call, rows)
+        times, starts, is_known, _ = _pairs(call, rows)
         return cls(starts[is_known], times[is_known], times[is_known])._reduced()
 
     @classmethod
@@ -82,7 +82,7 @@ class Cohorts(NamedTuple):
 
     def labels(self, call: Call, rows: "Evaluator") -> Labels:
         """Controls share the level of the reference period. The always treated have none, so they are left out."""
-        times, starts, is_known = _inputs(call, rows)
+        times, starts, is_known, of_rows = _pairs(call, rows)
         with np.errstate(all="ignore"):
             periods = np.round(times - starts, _DECIMALS)
         is_known &= ~np.isin(starts, self.always_treated)
@@ -93,7 +93,7 @@ class Cohorts(NamedTuple):
         found, codes = np.unique(pairs), np.where(is_known, 0, -1)
         codes[has_cell] = np.searchsorted(found, pairs) + 1
         cells = map(Cell, each_period[found // len(each_start)], each_start[found % len(each_start)])
-        return Labels(codes, (REFERENCE_LEVEL, *(cell.level for cell in cells)))
+        return Labels(codes[of_rows], (REFERENCE_LEVEL, *(cell.level for cell in cells)))
 
     def condition(self, call: Call, level: str) -> Expression:
         """That a row has this level, for a language that has no labels."""
@@ -115,6 +115,21 @@ def cell_levels(levels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(levels) - {REFERENCE_LEVEL}, key=Cell.of))
 
 
-def _inputs(call: Call, rows: "Evaluator") -> tuple[Floats, Floats, Mask]:
-    times, starts = (rows.value(each).parts[0] for each in operands(call.argument))
-    return times, starts, np.isfinite(times) & np.isfinite(starts)
+def _pairs(call: Call, rows: "Evaluator") -> tuple[Floats, Floats, Mask, Integers]:
+    """The times and starts that occur together, whether both are known, and each row's number among them."""
+    (times, of_times), (starts, of_starts) = (_numbered(rows.value(each).parts[0]) for each in operands(call.argument))
+    pairs, codes = _numbered(of_times * len(starts) + of_starts)
+    times, starts = times[pairs // len(starts)], starts[pairs % len(starts)]
+    return times, starts, np.isfinite(times) & np.isfinite(starts), codes
+
+
+def _numbered(values: Array) -> tuple[Array, Integers]:
+    """The distinct values, and each one's number among them. Small whole numbers need no sorting."""
+    if len(values) and -len(values) < (least := values.min()) and values.max() < len(values):
+        whole = values.astype(np.intp)
+        if (whole == values).all():
+            whole -= int(least)
+            is_seen = np.bincount(whole) > 0
+            return np.flatnonzero(is_seen) + least, (np.cumsum(is_seen) - 1).take(whole)
+    distinct = np.unique(values)
+    return distinct, np.searchsorted(distinct, values)

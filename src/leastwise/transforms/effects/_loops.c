@@ -4,6 +4,8 @@
 #include "support/loop.h"
 
 #define AHEAD 12 /* rows; a million levels' totals do not fit in the cache */
+#define CACHED (1 << 20) /* bytes, for which fetching ahead only costs time */
+#define TILE 256 /* rows, whose levels stay in the cache while each few columns take their turn */
 #define SPLITTER 134217729.0
 
 typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
@@ -25,25 +27,41 @@ typedef double Quad __attribute__((vector_size(32), aligned(8), may_alias));
         *(Type *)((total) + (width)) = rest - (high - sum);                                                    \
     } while (0)
 
+/* Does STEP(Type) for the columns from j on, as many at a time as fit. */
+#define FOR_COLUMNS(STEP)                            \
+    do {                                             \
+        Py_ssize_t j = 0;                            \
+        for (; j + 4 <= width; j += 4) STEP(Quad);   \
+        for (; j + 2 <= width; j += 2) STEP(Pair);   \
+        if (j < width) STEP(double);                 \
+    } while (0)
+
+#define STRIDED_Quad(at, step) ((Quad){(at)[0], (at)[step], (at)[2 * (step)], (at)[3 * (step)]})
+#define STRIDED_Pair(at, step) ((Pair){(at)[0], (at)[step]})
+#define STRIDED_double(at, step) (*(at))
+
+/* Rows come from both halves in turn, since neighbours often share a level and would wait for each other. */
+#define FOR_ROWS(i, rows)                                        \
+    for (Py_ssize_t k = 0, half = (rows + 1) / 2; k < half; k++) \
+        for (Py_ssize_t i = k; i < rows; i += half)
+
+INLINE void fetch(const double *start, const Py_ssize_t count) {
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + count - 1);
+}
+
 INLINE void add_rows(const Py_buffer *views, const double *weights, const Py_ssize_t width) {
     const int32_t *codes = views[1].buf;
     const Py_ssize_t rows = views[2].shape[1], across = views[2].strides[0] / 8, down = views[2].strides[1] / 8;
+    const Py_ssize_t fetched = views[0].len > CACHED ? rows - AHEAD : 0;
     double *totals = views[0].buf;
     const double *values = views[2].buf;
-    /* Rows come from both halves in turn, since neighbours often share a level and would wait for each other. */
-    for (Py_ssize_t k = 0, half = (rows + 1) / 2; k < rows; k++) {
-        const Py_ssize_t i = k / 2 + (k & 1) * half;
+    FOR_ROWS(i, rows) {
         const double *row = values + i * down, *weight = weights ? weights + i : NULL;
         double *total = totals + 2 * width * codes[i];
-        if (i + AHEAD < rows) {
-            __builtin_prefetch(totals + 2 * width * codes[i + AHEAD], 1);
-            __builtin_prefetch(totals + 2 * width * codes[i + AHEAD] + 2 * width - 1, 1);
-        }
-        Py_ssize_t j = 0;
-#define AT(k) row[(j + k) * across]
-        for (; j + 4 <= width; j += 4) ADD_WIDE(Quad, total + j, width, ((Quad){AT(0), AT(1), AT(2), AT(3)}), weight);
-        for (; j + 2 <= width; j += 2) ADD_WIDE(Pair, total + j, width, ((Pair){AT(0), AT(1)}), weight);
-        if (j < width) ADD_WIDE(double, total + j, width, AT(0), weight);
+        if (i < fetched) fetch(totals + 2 * width * codes[i + AHEAD], 2 * width);
+#define ADD_VALUES(Type) ADD_WIDE(Type, total + j, width, STRIDED_##Type(row + j * across, across), weight)
+        FOR_COLUMNS(ADD_VALUES);
     }
 }
 
@@ -58,47 +76,69 @@ INLINE int accumulate_loop(const Py_buffer *views) {
     return 1;
 }
 
-INLINE void subtract_rows(const Py_buffer *views, const Py_ssize_t width) {
-    const Py_ssize_t rows = views[0].shape[1], across = views[0].strides[0] / 8, down = views[0].strides[1] / 8;
-    double *out = views[0].buf;
-    const double *effect = views[1].buf;
-    const int32_t *codes = views[2].buf;
-    for (Py_ssize_t i = 0; i < rows; i++) {
-        const double *level = effect + codes[i] * width;
-        if (i + AHEAD < rows) __builtin_prefetch(effect + codes[i + AHEAD] * width);
-        for (Py_ssize_t j = 0; j < width; j++) out[i * down + j * across] -= level[j];
+/* Whether views[0] is an effect, levels × width, and views[1] has one of its levels for each row. */
+INLINE int is_effect(const Py_buffer *views, Py_ssize_t width, Py_ssize_t rows) {
+    const Py_ssize_t levels = views[0].shape[0];
+    return size(&views[0]) == levels * width && size(&views[1]) == rows && are_below(views[1].buf, rows, levels);
+}
+
+INLINE void deduct_rows(const Py_buffer *views, const double *weights, const Py_ssize_t width) {
+    const int32_t *codes = views[1].buf, *of_a = views[4].buf, *of_b = views[6].len ? views[6].buf : NULL;
+    const Py_ssize_t rows = size(&views[1]), fetched = views[0].len + views[3].len > CACHED ? rows - AHEAD : 0;
+    double *totals = views[0].buf;
+    const double *a = views[3].buf, *b = views[5].buf;
+    FOR_ROWS(i, rows) {
+        const double *first = a + width * of_a[i], *weight = weights ? weights + i : NULL;
+        double *total = totals + 2 * width * codes[i];
+        if (i < fetched) fetch(totals + 2 * width * codes[i + AHEAD], 2 * width), fetch(a + width * of_a[i + AHEAD], width);
+#define ONE(Type) ADD_WIDE(Type, total + j, width, -*(const Type *)(first + j), weight)
+#define BOTH(Type) ADD_WIDE(Type, total + j, width, -*(const Type *)(first + j) - *(const Type *)(second + j), weight)
+        if (of_b) {
+            const double *second = b + width * of_b[i];
+            FOR_COLUMNS(BOTH);
+        } else FOR_COLUMNS(ONE);
     }
 }
 
-/* out, effect, codes */
-INLINE int subtract_loop(const Py_buffer *views) {
-    const Py_ssize_t width = views[0].shape[0], rows = views[0].shape[1], levels = views[1].shape[0];
-    if (size(&views[1]) != levels * width || size(&views[2]) != rows || !are_below(views[2].buf, rows, levels)) return 0;
-    UNROLLED(subtract_rows, width, views);
+/* totals, codes, weights (none if empty), an effect and its codes, another and its codes (none if empty) */
+INLINE int deduct_loop(const Py_buffer *views) {
+    const Py_ssize_t width = views[0].shape[views[0].ndim - 1], rows = size(&views[1]);
+    if (!is_effect(views, 2 * width, rows) || (views[2].len && size(&views[2]) != rows) ||
+        !is_effect(views + 3, width, rows) || (views[6].len && !is_effect(views + 5, width, rows)))
+        return 0;
+    if (views[2].len) UNROLLED(deduct_rows, width, views, views[2].buf);
+    else UNROLLED(deduct_rows, width, views, NULL);
     return 1;
 }
 
-/* high, low (none if empty), slopes, codes, times */
-INLINE int subtract_trend_loop(const Py_buffer *views) {
-    const Py_ssize_t width = views[0].shape[0], rows = size(&views[3]), levels = views[2].shape[0];
-    const double *slopes = views[2].buf, *times = views[4].buf;
-    const int32_t *codes = views[3].buf;
-    if (views[0].shape[1] != rows || (views[1].len && size(&views[1]) != width * rows) ||
-        size(&views[2]) != levels * width || size(&views[4]) != rows || !are_below(codes, rows, levels))
-        return 0;
+INLINE void subtract_rows(const Py_buffer *views, Py_ssize_t start, Py_ssize_t first, const Py_ssize_t count) {
+    const Py_ssize_t width = views[0].shape[0], rows = views[0].shape[1], stop = start + TILE < rows ? start + TILE : rows;
     const Py_ssize_t across = views[0].strides[0] / 8, down = views[0].strides[1] / 8;
-    double *high = views[0].buf, *low = views[1].len ? views[1].buf : NULL;
-    for (Py_ssize_t i = 0; i < rows; i++)
-        for (Py_ssize_t j = 0; j < width; j++) {
-            double *out = high + i * down + j * across;
-            const double slope = -slopes[codes[i] * width + j];
-            if (low) {
-                double total[2] = {*out, low[j * rows + i]};
-                const double *time = times + i;
-                ADD_WIDE(double, total, 1, slope, time);
-                *out = total[0], low[j * rows + i] = total[1];
-            } else *out += slope * times[i];
-        }
+    const Py_ssize_t fetched = views[1].len > CACHED ? rows - AHEAD : 0;
+    double *out = (double *)views[0].buf + first * across;
+    const double *effect = (const double *)views[1].buf + first, *times = views[3].len ? views[3].buf : NULL;
+    const int32_t *codes = views[2].buf;
+    Py_ssize_t i = start;
+    for (; down == 1 && i + 4 <= stop; i += 4) {
+        const double *a = effect + codes[i] * width, *b = effect + codes[i + 1] * width;
+        const double *c = effect + codes[i + 2] * width, *d = effect + codes[i + 3] * width;
+        const Quad time = times ? *(const Quad *)(times + i) : (Quad){1, 1, 1, 1};
+        for (int k = 0; k < 4 && i + 4 <= fetched; k++) __builtin_prefetch(effect + codes[i + k + AHEAD] * width);
+        for (Py_ssize_t j = 0; j < count; j++) *(Quad *)(out + i + j * across) -= (Quad){a[j], b[j], c[j], d[j]} * time;
+    }
+    for (; i < stop; i++) {
+        const double *level = effect + codes[i] * width, time = times ? times[i] : 1;
+        for (Py_ssize_t j = 0; j < count; j++) out[i * down + j * across] -= level[j] * time;
+    }
+}
+
+/* out, effect, codes, times (none if empty) */
+INLINE int subtract_loop(const Py_buffer *views) {
+    const Py_ssize_t width = views[0].shape[0], rows = views[0].shape[1];
+    if (!is_effect(views + 1, width, rows) || (views[3].len && size(&views[3]) != rows)) return 0;
+    for (Py_ssize_t start = 0; start < rows; start += TILE)
+        for (Py_ssize_t first = 0; first < width; first += 8)
+            UNROLLED(subtract_rows, width - first < 8 ? width - first : 8, views, start, first);
     return 1;
 }
 
@@ -171,17 +211,17 @@ INLINE void pass_through(const Py_buffer *views, const Py_ssize_t quads) {
     const double *values = views[2].buf, *weights = views[3].buf;
     const Quad *u = views[4].buf;
     Quad *out = views[5].buf;
-    const Py_ssize_t rows = size(&views[3]), end = starts[rows];
+    const Py_ssize_t rows = size(&views[3]), fetched = 2 * views[4].len > CACHED ? starts[rows] - 2 * AHEAD : 0;
     for (Py_ssize_t row = 0; row < rows; row++) {
         const Py_ssize_t first = starts[row], last = starts[row + 1];
         const double share = 1 / weights[row];
         Quad mean[2] = {{0}};
-        for (Py_ssize_t k = first; k < last; k++) {
-            const Py_ssize_t coming = columns[k + 2 * AHEAD < end ? k + 2 * AHEAD : k] * quads;
-            __builtin_prefetch(u + coming);
-            __builtin_prefetch(out + coming, 1);
-            for (int j = 0; j < quads; j++) mean[j] += values[k] * u[columns[k] * quads + j];
+        for (Py_ssize_t k = first; k < last && last <= fetched; k++) {
+            __builtin_prefetch(u + columns[k + 2 * AHEAD] * quads);
+            __builtin_prefetch(out + columns[k + 2 * AHEAD] * quads, 1);
         }
+        for (Py_ssize_t k = first; k < last; k++)
+            for (int j = 0; j < quads; j++) mean[j] += values[k] * u[columns[k] * quads + j];
         for (int j = 0; j < quads; j++) mean[j] *= share;
         for (Py_ssize_t k = first; k < last; k++) {
             const double value = values[k];
@@ -202,20 +242,36 @@ INLINE int through_loop(const Py_buffer *views) {
     return 1;
 }
 
+/* starts, columns, values, weights, out: out += the diagonal of that Cᵀ·W⁻¹·C */
+INLINE int diagonal_loop(const Py_buffer *views) {
+    const int32_t *starts = views[0].buf, *columns = views[1].buf;
+    const double *values = views[2].buf, *weights = views[3].buf;
+    double *out = views[4].buf;
+    const Py_ssize_t rows = size(&views[3]);
+    if (rows != size(&views[0]) - 1 || !is_compressed(views, size(&views[4]))) return 0;
+    for (Py_ssize_t row = 0; row < rows; row++) {
+        const double share = 1 / weights[row];
+        for (Py_ssize_t k = starts[row]; k < starts[row + 1]; k++) out[columns[k]] += values[k] * share * values[k];
+    }
+    return 1;
+}
+
 BIND(accumulate, "Disd")
-BIND(subtract, "Sdi")
-BIND(subtract_trend, "SDdid")
+BIND(deduct, "Diddidi")
+BIND(subtract, "Sdid")
 BIND(join, "Iiii")
 BIND(compress, "IIDIiid")
 BIND(through, "iidddD")
+BIND(diagonal, "iiddD")
 
 static PyMethodDef methods[] = {
     {"accumulate", accumulate, METH_VARARGS, "Adds rows to their levels' totals, which have two doubles."},
+    {"deduct", deduct, METH_VARARGS, "Takes the values of other levels from such totals."},
     {"subtract", subtract, METH_VARARGS, "Takes the values of their levels from rows."},
-    {"subtract_trend", subtract_trend, METH_VARARGS, "Takes the slopes of their levels times their times from rows."},
     {"join", join, METH_VARARGS, "Gives linked levels one label."},
     {"compress", compress, METH_VARARGS, "Makes a sparse matrix from its entries."},
     {"through", through, METH_VARARGS, "Multiplies by a sparse matrix, inverse weights and its transpose."},
+    {"diagonal", diagonal, METH_VARARGS, "Gives the diagonal of that product."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -7,6 +7,7 @@ where ρ = R − DᵀWD·U. Those exceed the least possible by ρᵀ(DᵀWD)⁺�
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -20,20 +21,20 @@ from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.moments import EMPTY_SCALE, GRAM_BITS, Moments, shifted
 from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
-from leastwise.support.threads import on_threads, thread_count
-from leastwise.transforms.effects.graph import Graph
-from leastwise.transforms.effects.loops import SUM_ERROR, accumulate, subtract, subtract_trend
+from leastwise.support.threads import on_threads
+from leastwise.transforms.effects.loops import SUM_ERROR, accumulate, deduct
 from leastwise.transforms.effects.solver import Solver, weighted_norms
 from leastwise.transforms.effects.trends import TrendSolver, weighted
 from leastwise.transforms.effects.within import Stage
 
-_CACHED_CELLS = 1 << 17
+_CELLS_TOGETHER = 1 << 16
 _LEVELS_TOGETHER = 1 << 18
+_ROWS_END_TO_END = 64
 _LARGEST_POWER = 850  # of a level's sum, whose low part must be a double too
 
 
 def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[Moments, Stage]:
-    """`sums` are each effect's and slope's, in the moments' layout, and are used up. The column of ones is kept."""
+    """`sums` are each effect's and slope's, in the moments' layout. The column of ones is kept."""
     graph, count, sloped = solver.graph, len(solver.level_weights), solver if isinstance(solver, TrendSolver) else None
     weights = [*solver.level_weights, *(sloped.slope_weights if sloped else ())]
     scale = np.where(moments.norms > 0, moments.scale, 0)
@@ -48,7 +49,9 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
     _put_on_one_grid(effects[:count])
 
     (fitted, radius), lows = _products(effects, right, weights), [totals[:, 1].copy() for totals in right]
-    misses = _misses_with_slopes(sloped, effects, right) if sloped else _misses(graph, effects, right)
+    reduce = partial(_reduce, solver, effects, [totals[:, :, 0] for totals in sums], right)
+    on_threads(reduce, range(len(right)), len(graph.rows) * len(norms))
+    misses = [totals[:, 0] for totals in right]
     rough = np.sum(
         [values.T @ np.add(low, miss, out=low) for values, low, miss in zip(effects, lows, misses, strict=True)], axis=0
     )
@@ -87,20 +90,27 @@ def absorbed(moments: Moments, sums: Sequence[Floats], solver: Solver) -> tuple[
 def _centred(totals: Floats, centre: Floats, units: Floats) -> Floats:
     """The sums of the columns but the first, less their centres and over their units."""
     result, levels = totals[:, :, 1:] / units, np.arange(len(totals), dtype=np.int32)
-    offsets = np.broadcast_to((-centre / units)[:, None], (len(centre), len(totals)))
     for weights in filter(np.any, totals[:, :, 0].T):
-        accumulate(result, levels, offsets, weights)
+        deduct(result, levels, [(centre / units)[None]], [np.zeros_like(levels)], weights)
     return result
 
 
 def _put_on_one_grid(effects: list[Floats]) -> None:
     """Rounds them in place, so that the values of any row's levels add up exactly."""
-    largest = sum(np.array([max(column.max(), -column.min()) for column in values.T]) for values in effects)
+    largest = sum(map(_largest, effects))
     # Adding and subtracting this leaves multiples of the largest sum's last place.
     rounding_constant = np.ldexp(1.5, np.frexp(1.001 * largest)[1])
     for values in effects:
         values += rounding_constant
         values -= rounding_constant
+
+
+def _largest(values: Floats) -> Floats:
+    """Of each column's sizes. NumPy is slow along short rows, so many are laid end to end."""
+    whole = len(values) - len(values) % _ROWS_END_TO_END
+    long = values[:whole].reshape(-1, _ROWS_END_TO_END * values.shape[1])
+    sizes = np.maximum(long.max(axis=0, initial=0), -long.min(axis=0, initial=0)).reshape(_ROWS_END_TO_END, -1)
+    return np.vstack([sizes, np.abs(values[whole:])]).max(axis=0)
 
 
 def _products(effects: list[Floats], sums: list[Floats], weights: Sequence[Floats]) -> tuple[Fixed, Floats]:
@@ -126,52 +136,46 @@ def _products(effects: list[Floats], sums: list[Floats], weights: Sequence[Float
     return exact, radii[first] + radii[second]
 
 
-def _misses(graph: Graph, effects: list[Floats], sums: list[Floats]) -> list[Floats]:
-    """ρ, for each effect. It is worked out in the place of the sums."""
-    width = effects[0].shape[1]
-    step = max(_CACHED_CELLS // width, 256)
+def _reduce(solver: Solver, effects: list[Floats], ones: list[Floats], sums: list[Floats], target: int) -> None:
+    """Turns the sums of one effect or slope into its ρ. `ones` are the sums of the column of ones, for each."""
+    graph, totals, count = solver.graph, sums[target], len(solver.level_weights)
+    times = solver.columns if isinstance(solver, TrendSolver) else []
+    own, levels = target if target < count else solver.main, np.arange(len(totals), dtype=np.int32)
+    others, slopes = [k for k in range(count) if k != own], list(enumerate(times, count))
+    squares = np.zeros((len(times), len(totals), 2, 1))
+    for start in range(0, len(graph.rows), _CELLS_TOGETHER):
+        cells = slice(start, start + _CELLS_TOGETHER)
+        codes, factors = [each[cells] for each in graph.codes], tuple(part[cells] for part in graph.weights)
+        if target >= count:
+            factors = weighted(tuple(part[cells] for part in times[target - count]), factors)
+        for factor in factors if others else ():
+            deduct(totals, codes[own], [effects[k] for k in others], [codes[k] for k in others], factor)
+        for k, time in slopes:
+            if own != solver.main:
+                for factor in weighted(tuple(part[cells] for part in time), factors):
+                    deduct(totals, codes[own], [effects[k]], [codes[solver.main]], factor)
+            elif target >= count:
+                for part, factor in product(time, factors):
+                    accumulate(squares[k - count], codes[own], part[None, cells], factor)
 
-    def reduce(share: Sequence[int]) -> None:
-        for start in range(0, len(graph.rows), step):
-            codes = [levels[start : start + step] for levels in graph.codes]
-            negated = subtract(np.zeros((len(codes[0]), width)).T, effects, codes)
-            for k, weights in product(share, graph.weights):
-                accumulate(sums[k], codes[k], negated, weights[start : start + step])
-
-    threads = min(thread_count(), len(effects))
-    on_threads(reduce, [range(k, len(effects), threads) for k in range(threads)], len(graph.rows) * width)
-    return [totals[:, 0] for totals in sums]
-
-
-def _misses_with_slopes(solver: TrendSolver, effects: list[Floats], sums: list[Floats]) -> list[Floats]:
-    """The same, where what is fitted in a cell takes two doubles."""
-    graph, width, count = solver.graph, effects[0].shape[1], len(solver.level_weights)
-    step = max(_CACHED_CELLS // 2 // width, 256)
-    for start in range(0, len(graph.rows), step):
-        cells = slice(start, start + step)
-        codes, weights = [levels[cells] for levels in graph.codes], tuple(part[cells] for part in graph.weights)
-        levels, times = codes[solver.main], [tuple(part[cells] for part in column) for column in solver.columns]
-        high, low = np.zeros((2, width, len(levels)))
-        subtract(high, effects[:count], codes)
-        for slopes, time in zip(effects[count:], times, strict=True):
-            for part in time:
-                subtract_trend(high, slopes, levels, part, low)
-        targets = [(each, weights) for each in codes] + [(levels, weighted(time, weights)) for time in times]
-        for totals, (each, factors) in zip(sums, targets, strict=True):
-            for values, factor in product((high, low), factors):
-                accumulate(totals, each, values, factor)
-    return [totals[:, 0] for totals in sums]
+    # What a level's own values fit needs only the level's own sums.
+    shared = {own: ones[target]}
+    if own == solver.main:
+        shared |= {k: ones[k] if target < count else squares[k - count, ..., 0] for k, _ in slopes}
+    for k, weights in shared.items():
+        for part in filter(np.any, weights.T):
+            deduct(totals, levels, [effects[k]], [levels], part)
 
 
 def _excess(solver: Solver, misses: list[Floats], missed: Floats, error: Floats, root_weight: float) -> Floats:
-    """Bounds √(ρᵀA⁺ρ) for one effect or two. For more it is only a cautious estimate.
+    """Bounds √(ρᵀA⁺ρ) for one effect or two. For more it is only a cautious estimate. It uses up `misses`.
 
     With two effects A is, but for signs, the Laplacian of a graph whose edges are the cells, and ρᵀA⁺ρ is the least
     energy of a flow with sources ρ (Thomson's principle). Half of ‖ρ‖₁ must flow, along shortest paths.
     """
     if len(misses) == 1:
         return 1.01 * missed + error
-    flow = sum(np.einsum("ij->j", np.abs(miss)) for miss in misses) + len(misses) * root_weight * error
+    flow = sum(np.einsum("ij->j", np.abs(miss, out=miss)) for miss in misses) + len(misses) * root_weight * error
     return 0.51 * flow * math.sqrt(solver.diameter / solver.graph.weights[0].min())
 
 

@@ -1,10 +1,10 @@
 """What a pass gathers for absorbed effects: each level's sums, and the cells, or combinations of levels, that occur."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from operator import add
 from typing import NamedTuple
 
@@ -20,22 +20,8 @@ from leastwise.support.memory import budget, check_budget
 from leastwise.support.threads import on_threads
 from leastwise.transforms.effects.loops import accumulate, are_ones
 
-_DENSE_CELLS = 1 << 22
 _LITTLE = 1 << 20  # entries that are not worth merging before the end
 _BYTES_A_SUM = 100  # for a level and a column, at the peak: the runs, their totals, and the solve's arrays
-
-
-def dense_pieces(block: Block, layout: tuple[Key, ...] | None = None) -> Iterator[Block]:
-    """The block with every column dense, in as many pieces as keep that small. Without a layout, all its columns."""
-    columns = block.columns
-    keys = layout or columns.all_keys
-    if keys == columns.keys and not columns.sparse:
-        yield block
-        return
-    size = max(_DENSE_CELLS // len(keys), 256)
-    for start in range(0, len(block), size):
-        piece = block if size >= len(block) else block.take(np.arange(start, min(start + size, len(block))))
-        yield replace(piece, columns=piece.columns.dense(keys))
 
 
 class _Sums(NamedTuple):
@@ -49,7 +35,7 @@ class LevelSums(Keyed[_Sums]):
 
     @classmethod
     def of(cls, block: Block, effect: Sequence[str], factors: Expansion = ()) -> "LevelSums":
-        """Of a dense block. Any `factors` take the place of its weights."""
+        """Any `factors` take the place of the block's weights."""
         (levels, codes), columns = factorised(joint_keys(block.groupings, effect)), block.columns
         totals = np.zeros((len(levels), 2, len(columns.keys)))
         each = factors or (block.weights,)
@@ -61,7 +47,13 @@ class LevelSums(Keyed[_Sums]):
                 tails[row] = tail[depth] if depth < len(tail) else 0
             for weights in each:
                 accumulate(totals, codes, tails, weights)
-        return cls((_Sums(levels, columns.keys, totals),))
+        if sparse := columns.sparse:
+            rows, coded = sparse.rows, np.zeros((len(levels), len(sparse.keys), 2))
+            places = codes[rows] * len(sparse.keys) + sparse.columns
+            for part, weights in product(sparse.values, each):
+                accumulate(coded.reshape(-1, 2, 1), places, part[None], None if weights is None else weights[rows])
+            totals = np.concatenate([totals, coded.mT], axis=2)
+        return cls((_Sums(levels, columns.all_keys, totals),))
 
     def is_time_to_merge(self) -> bool:
         return sum(run.totals.size for run in self.runs) > 2 * _LITTLE and super().is_time_to_merge()
@@ -75,7 +67,8 @@ class LevelSums(Keyed[_Sums]):
             if run.columns != columns:
                 known = {key: position for position, key in enumerate(run.columns)}
                 places = np.array([known.get(key, -1) for key in columns])
-                sums = sums[:, :, places] * (places >= 0)
+                sums = sums.take(places, axis=2)
+                sums[:, :, places < 0] = 0
             for part in sums.transpose(1, 2, 0):
                 accumulate(totals, codes, part)
         return _Sums(levels, columns, totals)
@@ -199,7 +192,4 @@ def _check_size(effects: Sequence[Sequence[Integers]], width: int) -> None:
 
 
 def level_sums(block: Block, effects: Sequence[Sequence[str]]) -> tuple[LevelSums, ...]:
-    sums = (LevelSums(),) * len(effects)
-    for piece in dense_pieces(block):
-        sums = tuple(map(add, sums, on_threads(partial(LevelSums.of, piece), effects, piece.columns.values.size)))
-    return sums
+    return tuple(on_threads(partial(LevelSums.of, block), effects, block.columns.values.size))

@@ -20,7 +20,7 @@ from leastwise.support.arrays import Floats, Integers
 from leastwise.support.memory import check_budget
 from leastwise.support.wording import quoted
 from leastwise.transforms.effects.graph import Graph
-from leastwise.transforms.effects.loops import subtract
+from leastwise.transforms.effects.loops import crossed_in_full, subtract
 from leastwise.transforms.effects.panel import Panel
 from leastwise.transforms.effects.solver import Solver
 
@@ -132,9 +132,7 @@ def _orthonormal(graph: Graph, level_weights: list[Floats], first: list[int], re
 
 
 def _crossed(graph: Graph, a: int, b: int) -> Floats:
-    height, width = graph.sizes[a], graph.sizes[b]
-    cells = graph.codes[a].astype(np.int64) * width + graph.codes[b]
-    return group_sums(cells, graph.weights[0], height * width).reshape(height, width)
+    return crossed_in_full(graph.codes[a], graph.codes[b], graph.weights[0], (graph.sizes[a], graph.sizes[b]))
 
 
 class _WithEffects(Scores):

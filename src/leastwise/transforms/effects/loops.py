@@ -14,6 +14,7 @@ from leastwise.support.threads import on_threads
 SUM_ERROR = 2.0**-104  # for each term added, relative to the sum of the terms' sizes
 
 _PANEL = 8  # columns that the compiled product takes at a time
+_CACHED_CELLS = 1 << 17
 _ENTRIES_A_THREAD = 1 << 17
 
 
@@ -63,28 +64,35 @@ def accumulate(totals: Floats, codes: Integers, values: Floats, weights: Floats 
                     break
 
 
-def subtract(values: Floats, effects: Sequence[Floats], codes: Sequence[Integers]) -> Floats:
-    """Takes each effect, levels × columns, at the rows' levels from `values`, columns × rows, in place."""
+def deduct(
+    totals: Floats, codes: Integers, effects: Sequence[Floats], levels: Sequence[Integers], weights: Floats
+) -> None:
+    """Likewise takes from the totals the effects at the rows' `levels`. The values of a row must add up exactly."""
+    if not (loops := _compiled()):
+        for start in range(0, len(codes), step := max(_CACHED_CELLS // totals.shape[2], len(totals))):
+            rows = slice(start, start + step)
+            fitted = sum(effect[each[rows]] for effect, each in zip(effects, levels, strict=True))
+            accumulate(totals, codes[rows], np.negative(fitted).T, None if are_ones(weights) else weights[rows])
+        return
+    pairs = [*zip(effects, map(_narrow, levels), strict=True), (np.zeros(0), np.zeros(0, np.int32))]
+    for first, second in zip(pairs[::2], pairs[1::2], strict=False):
+        loops.deduct(totals, _narrow(codes), _given(weights), *first, *second)
+
+
+def subtract(
+    values: Floats, effects: Sequence[Floats], codes: Sequence[Integers], times: Floats | None = None
+) -> Floats:
+    """Takes each effect, levels × columns, at the rows' levels from `values`, columns × rows, in place.
+
+    With `times`, the effects are slopes.
+    """
     loops = _compiled()
     for effect, levels in zip(effects, codes, strict=True):
         if loops:
-            loops.subtract(values, effect, _narrow(levels))
+            loops.subtract(values, effect, _narrow(levels), _given(times))
         else:
-            values -= effect[levels].T
+            values -= effect[levels].T * (1 if times is None else times)
     return values
-
-
-def subtract_trend(values: Floats, slopes: Floats, codes: Integers, times: Floats, low: Floats | None = None) -> None:
-    """Likewise, with the slopes times the rows' times. Any `low` holds a second double for each of the values."""
-    if loops := _compiled():
-        lows = np.zeros(0) if low is None else low
-        loops.subtract_trend(values, lows, slopes, _narrow(codes), np.ascontiguousarray(times))
-    elif low is None:
-        values -= slopes[codes].T * times
-    else:
-        product, error = two_product(-slopes[codes].T, times)
-        values[:], lost = two_sum(values, product)
-        low += error + lost
 
 
 def components(codes: Sequence[Integers], sizes: Sequence[int]) -> list[Integers]:
@@ -109,12 +117,19 @@ def crossed(rows: Integers, columns: Integers, weights: Floats, shape: tuple[int
     """The sparse matrix of the cells' weights. Each row of `columns` gives every cell one entry."""
     from scipy.sparse import csr_array
 
+    if len(columns) == 1 and 4 * shape[0] * shape[1] < len(rows):
+        return csr_array(crossed_in_full(rows, columns[0], weights, shape))
     if not (loops := _compiled()):
         return csr_array((np.tile(weights, len(columns)), (np.tile(rows, len(columns)), columns.ravel())), shape=shape)
     starts, indices, values = np.zeros(shape[0] + 1, np.int32), np.empty(columns.size, np.int32), np.empty(columns.size)
     places = np.empty(shape[1], np.int32)
     loops.compress(starts, indices, values, places, _narrow(rows), _narrow(columns), _given(weights))
     return csr_array((values[: starts[-1]], indices[: starts[-1]], starts), shape=shape)
+
+
+def crossed_in_full(rows: Integers, columns: Integers, weights: Floats, shape: tuple[int, int]) -> Floats:
+    """The same with one entry for each cell, as a dense matrix."""
+    return group_sums(rows.astype(np.int64) * shape[1] + columns, weights, shape[0] * shape[1]).reshape(shape)
 
 
 def through(links: Any, weights: Floats, values: Floats) -> Floats:
@@ -137,3 +152,12 @@ def through(links: Any, weights: Floats, values: Floats) -> Floats:
         parts = on_threads(share, range(len(edges) - 1), links.nnz)
         result[:, start : start + width] = np.sum(parts, axis=0)[:, :width]
     return result
+
+
+def diagonal_through(links: Any, weights: Floats) -> Floats:
+    """The diagonal of Cᵀ·W⁻¹·C."""
+    if not (loops := _compiled()):
+        return (1 / weights) @ links.power(2)
+    diagonal = np.zeros(links.shape[1])
+    loops.diagonal(links.indptr, links.indices, links.data, weights, diagonal)
+    return diagonal

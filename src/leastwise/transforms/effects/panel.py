@@ -82,12 +82,12 @@ class Panel:
         """The absorbed moments, each time more precisely. The later ones start from what the earlier ones left."""
         moments, sums = self.moments, self._sums
         for number, precise in enumerate((False, False, True)):
-            rows = self.within.over(self.problem.rows, self.moments.rows)
             if self.sloped and not number:  # the first pass could not know where each level's times start
-                of_slopes = rows.fold(self.within.slope_sums, _added, True)
+                of_slopes = self.problem.rows.fold(self.within.slope_sums, _added, True)
                 assert of_slopes
                 sums += tuple(each.totals(self.within.layout).totals for each in of_slopes)
             if number:
+                rows = self.within.over(self.problem.rows, self.moments.rows)
                 found = rows.fold(partial(_Residuals.of, self.within, precise), add, True)
                 assert found
                 moments, sums = found.moments, tuple(each.totals(self.within.layout).totals for each in found.sums)

@@ -16,7 +16,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.support import progress
 from leastwise.support.arrays import Floats
 from leastwise.transforms.effects.graph import Graph
-from leastwise.transforms.effects.loops import crossed, through
+from leastwise.transforms.effects.loops import crossed, diagonal_through, through
 
 MOST_STEPS = 20_000
 
@@ -25,7 +25,7 @@ _SOLVED = 2.0**-49
 _NEARLY_SOLVED = 2.0**-38  # rounding may allow no better
 _RIDGE = 2.0**-47  # S is singular, since the effects share a constant
 _WIDEST_WEIGHTS = 1e30
-_ROWS_TOGETHER = 1 << 15
+_FEW_LEVELS = 32  # forming S takes no longer than a few steps
 _FIRST_REVIEW = 4  # steps
 _LARGEST_ENVELOPE = 1 << 26
 
@@ -122,15 +122,18 @@ class Solver:
         return block_array([[blocks[a, b] for b in self.others] for a in self.others], format="csr")
 
     def _apply(self, values: Floats) -> Floats:
+        return self._formed @ values if len(values) <= _FEW_LEVELS else self._through_cells(values)
+
+    def _through_cells(self, values: Floats) -> Floats:
         return self._among_others @ values - through(self._links, self._main_weights, values)
 
     @cached_property
+    def _formed(self) -> Floats:
+        return self._through_cells(np.eye(len(self._weights)))
+
+    @cached_property
     def _inverse_diagonal(self) -> Floats:
-        diagonal, inverses = self._weights.copy(), 1 / self._main_weights
-        for start in range(0, len(inverses), step := max(len(diagonal), _ROWS_TOGETHER)):
-            squares = self._links[start : start + step]  # a copy
-            squares.data **= 2
-            diagonal -= inverses[start : start + step] @ squares
+        diagonal = self._weights - diagonal_through(self._links, self._main_weights)
         # A level that the main effect explains in full has nothing on the diagonal but rounding.
         return 1 / np.where(diagonal > 32 * _RIDGE * self._weights, diagonal, self._weights)[:, None]
 

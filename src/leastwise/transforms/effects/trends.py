@@ -20,7 +20,7 @@ from leastwise.moments.keyed import group_sums
 from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.wording import listed, quoted
 from leastwise.transforms.effects.graph import Graph
-from leastwise.transforms.effects.loops import are_ones, subtract_trend
+from leastwise.transforms.effects.loops import are_ones, subtract
 from leastwise.transforms.effects.solver import Solver, weighted_norms
 
 _DEPENDENT = 1e-20  # the share of its squares that a slope's column keeps after the level's earlier ones
@@ -51,7 +51,7 @@ class Trends:
         """Takes what the slopes, levels × columns, fit from `values`, columns × rows, in place and in doubles."""
         levels = codes[self.effect]
         for name, each in zip(self.origins, slopes, strict=True):
-            subtract_trend(values, each, levels, self._rounded(name, block.origin.inputs, levels))
+            subtract(values, [each], [levels], self._rounded(name, block.origin.inputs, levels))
 
     def _rounded(self, name: str, times: Mapping[str, Floats], levels: Integers) -> Floats:
         origins = self.origins[name].take(levels)

@@ -12,9 +12,11 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.moments.keyed import Index, joint_keys
 from leastwise.support.arrays import Floats, Integers, Mask
-from leastwise.transforms.effects.gathering import LevelSums, dense_pieces
+from leastwise.transforms.effects.gathering import LevelSums
 from leastwise.transforms.effects.loops import subtract
 from leastwise.transforms.effects.trends import Trends, weighted
+
+_DENSE_CELLS = 1 << 21
 
 
 class Stage(NamedTuple):
@@ -41,20 +43,26 @@ class Within:
         return rows.mapped(self.blocks, count)
 
     def blocks(self, block: Block, exactly: bool) -> Iterator[Block]:
-        for piece in dense_pieces(block, self.layout):
+        for piece in self._dense_pieces(block):
             codes = [self._codes(piece, k) for k in range(len(self.effects))]
-            if min(levels.min() for levels in codes) < 0:
-                raise LeastwiseError(
-                    "The data had other levels when it was read again. Give data that does not change."
-                )
             if self.used:
                 kept = np.logical_and.reduce([used[levels] for used, levels in zip(self.used, codes, strict=True)])
                 piece, codes = piece.take(np.flatnonzero(kept)), [levels[kept] for levels in codes]
             if len(piece):
-                yield self._less_effects(piece, codes, exactly) if self.stages else piece
+                yield self._less_effects(piece, codes, exactly, block) if self.stages else piece
+
+    def _dense_pieces(self, block: Block) -> Iterator[Block]:
+        """The block with the layout's columns all dense, in as many pieces as keep that small."""
+        if self.layout == block.columns.keys and not block.columns.sparse:
+            yield block
+            return
+        size = max(_DENSE_CELLS // len(self.layout), 256)
+        for start in range(0, len(block), size):
+            piece = block if size >= len(block) else block.take(np.arange(start, min(start + size, len(block))))
+            yield replace(piece, columns=piece.columns.dense(self.layout))
 
     def slope_sums(self, block: Block) -> tuple[LevelSums, ...]:
-        """Of one of its own blocks."""
+        """Of rows that were fitted."""
         if not (trends := self.trends):
             return ()
         weights = () if block.weights is None else (block.weights,)
@@ -62,22 +70,26 @@ class Within:
         return tuple(LevelSums.of(block, self.effects[trends.effect], weighted(each, weights)) for each in columns)
 
     def _codes(self, block: Block, effect: int) -> Integers:
-        return self.levels[effect].find(joint_keys(block.groupings, self.effects[effect]))
+        if (codes := self.levels[effect].find(joint_keys(block.groupings, self.effects[effect]))).min() < 0:
+            raise LeastwiseError("The data had other levels when it was read again. Give data that does not change.")
+        return codes
 
-    def _less_effects(self, block: Block, codes: list[Integers], exactly: bool) -> Block:
-        remove = self._exactly if exactly or self.stages[1:] else self._in_doubles
-        left = replace(block, columns=self._cleared(remove(block, codes)))
-        if self.keeps_observed:
-            return replace(left, origin=replace(left.origin, offset=block.observed - left.response))
-        return left
+    def _less_effects(self, piece: Block, codes: list[Integers], exactly: bool, whole: Block) -> Block:
+        observed = piece.observed.copy() if self.keeps_observed else None
+        if exactly or self.stages[1:]:
+            columns = self._exactly(piece, codes)
+        else:
+            columns = self._in_doubles(piece, codes, is_copy=piece.columns.values is not whole.columns.values)
+        left = replace(piece, columns=self._cleared(columns))
+        return left if observed is None else replace(left, origin=replace(left.origin, offset=observed - left.response))
 
     def _cleared(self, columns: Columns) -> Columns:
         columns.values[list(self.vanished)] = 0
         return replace(columns, tails={row: tail for row, tail in columns.tails.items() if row not in self.vanished})
 
-    def _in_doubles(self, block: Block, codes: list[Integers]) -> Columns:
+    def _in_doubles(self, block: Block, codes: list[Integers], is_copy: bool) -> Columns:
         (stage,), columns = self.stages, block.columns
-        values = columns.values - np.append(0, stage.centre)[:, None]
+        values = np.subtract(columns.values, np.append(0, stage.centre)[:, None], columns.values if is_copy else None)
         subtract(values[1:], stage.effects, codes)
         if self.trends:
             self.trends.subtract(values[1:], stage.slopes, block, codes)
