@@ -7,7 +7,7 @@ each cluster's residuals for its leverage (Bell and McCaffrey, 2002).
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import combinations, islice, pairwise
+from itertools import combinations, pairwise
 from operator import add
 
 import numpy as np
@@ -19,16 +19,15 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference import effective
+from leastwise.inference.coded import coded_rows
 from leastwise.inference.effective import Corrected, Sample, Sampler, Spectra
 from leastwise.moments.coordinates import Scores
-from leastwise.moments.keyed import KeyedSums, factorised
+from leastwise.moments.keyed import KeyedSums, factorised, joint_keys
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
-from leastwise.support.hashing import combined
 from leastwise.support.memory import budget, check_budget
 from leastwise.support.wording import counted, listed, quoted
 
-_CHUNKS_TOGETHER = 16
 _FITTED_EXACTLY = 1e-10  # what a cluster's leverage may leave of 1
 _ROUNDING = 1e-12
 _FEW_CELLS = 1 << 20
@@ -78,12 +77,8 @@ def _description(names: Sequence[str], counts: Sequence[int]) -> str:
 
 
 def _merged(a: Found, b: Found) -> Found:
-    return _added(a[0], b[0]), a[1] + b[1]
-
-
-def _added(a: list[KeyedSums], b: list[KeyedSums]) -> list[KeyedSums]:
-    _check_room([*a, *b], len(a), _FEWER)
-    return list(map(add, a, b))
+    _check_room([*a[0], *b[0]], len(a[0]), _FEWER)
+    return list(map(add, a[0], b[0])), a[1] + b[1]
 
 
 def _check_room(held: Sequence[KeyedSums], ways: int, remedy: str) -> None:
@@ -105,18 +100,16 @@ def _bytes(entries: int, width: int) -> int:
 
 
 def _score_sums(scores: Scores, ways: Sequence[Sequence[str]], sampler: Sampler, block: Block) -> Found:
-    totals, chunks, samples = [KeyedSums()] * len(ways), scores(block), []
-    while several := list(islice(chunks, _CHUNKS_TOGETHER)):
-        start, stop = several[0].rows.start, several[-1].rows.stop
-        shares = np.empty((len(several[0].coordinates), stop - start))
-        for chunk in several:
-            samples.append(sampler(block, chunk))
-            np.multiply(
-                chunk.coordinates, chunk.residuals, shares[:, chunk.rows.start - start : chunk.rows.stop - start]
-            )
-        keys = (combined([block.groupings[name].keys[start:stop] for name in way]) for way in ways)
-        totals = _added(totals, [KeyedSums.of(each, shares) for each in keys])
-    return totals, samples
+    keys, codes = zip(*(factorised(joint_keys(block.groupings, way)) for way in ways), strict=True)
+    sums, samples, count = list[Floats](), [], sum(map(len, keys))
+    for chunk in coded_rows(scores, block) or scores(block):
+        if not sums:
+            _check_peak(count, count, chunk.width, _FEWER)
+            sums = [np.zeros((chunk.width, len(each))) for each in keys]
+        samples.append(sampler(block, chunk))
+        for totals, each in zip(sums, codes, strict=True):
+            chunk.add_scores(totals, each[chunk.rows])
+    return [KeyedSums((run,)) for run in zip(keys, sums, strict=True)], samples
 
 
 def _repaired(meat: Floats) -> tuple[str, ...]:

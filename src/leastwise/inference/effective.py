@@ -23,6 +23,7 @@ from leastwise.estimators.degrees import (
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.resistant.estimate import Resistance
 from leastwise.estimators.resistant.scores import ResistantScores
+from leastwise.inference.coded import CodedRows
 from leastwise.moments.coordinates import ScoredRows
 from leastwise.moments.keyed import KeyedSums
 from leastwise.support.arrays import Floats, Integers
@@ -55,19 +56,19 @@ class Sampler:
         keeps_all = n <= max(size, min(_ALL_ROWS, _ALL_CELLS // rank)) or not total
         self.rank, self.clusters, self.rate = rank, clusters, None if keeps_all else size / total
 
-    def __call__(self, block: Block, chunk: ScoredRows, norms: Floats | None = None) -> Sample:
+    def __call__(self, block: Block, chunk: ScoredRows | CodedRows, norms: Floats | None = None) -> Sample:
         """`norms` are the squared norms of the rows' coordinates, if they are at hand."""
-        coordinates = chunk.coordinates[: self.rank]
-        norms = np.einsum("ij,ij->j", coordinates, coordinates) if norms is None else norms
-        rows, chances = np.arange(len(norms)), np.ones(len(norms))
-        if self.rate is not None:
+        norms = chunk.squared_norms(self.rank) if norms is None else norms
+        if self.rate is None:
+            rows, chances = np.arange(len(norms)), np.ones(len(norms))
+        else:
             random = np.random.default_rng([chunk.rows.start, zlib.crc32(block.response[:64].astype("f4").tobytes())])
             rows = np.flatnonzero(random.random(len(norms)) < self.rate * norms)
             chances = np.minimum(self.rate * norms[rows], 1)
         leverage = norms if chunk.own_leverage is None else chunk.own_leverage
         keys = np.array([block.groupings[name].keys[chunk.rows][rows] for name in self.clusters], np.int64)
         keys = keys.reshape(len(self.clusters), len(rows))
-        return Sample(coordinates[:, rows] / np.sqrt(chances), chances, leverage[rows], keys)
+        return Sample(chunk.coordinates_of(rows)[: self.rank] / np.sqrt(chances), chances, leverage[rows], keys)
 
 
 def of_rows(estimate: Estimate, sample: Sample, kind: str) -> EffectiveDegrees:

@@ -15,6 +15,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.clusters import clustered
+from leastwise.inference.coded import coded_rows
 from leastwise.inference.driscoll_kraay import driscoll_kraay
 from leastwise.inference.effective import Sample, Sampler, of_rows
 from leastwise.inference.newey_west import newey_west
@@ -70,10 +71,11 @@ def _merged(a: Found, b: Found) -> Found:
 
 def _squares(scores: Scores, rank: int, kind: str, sampler: Sampler | None, block: Block) -> Found:
     products, exact_rows, samples = np.zeros(()), [], []
-    for chunk in scores(block):
-        residuals, own = chunk.residuals, chunk._replace(coordinates=chunk.coordinates[:rank])
-        leverage = own.leverage
-        exact = own.coordinates[:, leverage > FULL_LEVERAGE]
+    for chunk in coded_rows(scores, block) or scores(block):
+        residuals, leverage = chunk.residuals, chunk.own_leverage
+        if leverage is None:
+            leverage = chunk.squared_norms(rank)
+        exact = chunk.coordinates_of(np.flatnonzero(leverage > FULL_LEVERAGE))[:rank]
         exact_rows.append((exact / np.linalg.norm(exact, axis=0)).T)
         if kind in ("hc2", "hc3"):
             if len(exact_rows[-1]):
@@ -83,8 +85,7 @@ def _squares(scores: Scores, rank: int, kind: str, sampler: Sampler | None, bloc
                     "or the term that singles it out."
                 )
             residuals = residuals / (1 - leverage if kind == "hc3" else np.sqrt(1 - leverage))
-        shares = chunk.coordinates * residuals
-        products = products + shares @ shares.T
+        products = products + chunk.products(residuals)
         if sampler:
             samples.append(sampler(block, chunk, leverage if chunk.own_leverage is None else None))
     return products, np.vstack(exact_rows), samples

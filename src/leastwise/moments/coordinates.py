@@ -8,9 +8,10 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Block
 from leastwise.design.design import Chunk
+from leastwise.moments.keyed import add_by_code
 from leastwise.moments.moments import Moments
 from leastwise.moments.system import System
-from leastwise.support.arrays import Floats
+from leastwise.support.arrays import Floats, Integers
 
 _LARGEST_CANCELLATION = 2.0**10  # leaves 13 digits in every row
 
@@ -34,9 +35,9 @@ class Combinations:
     def __call__(self, chunk: Chunk) -> Floats:
         if len(self.hard) == len(self.plain):
             return self._exactly(chunk)
-        centred = chunk.parts[0] - self.centre
+        centred = chunk.parts[0] - self.centre if self.centre.any() else chunk.parts[0]  # absorbing leaves no means
         if len(chunk.parts) > 1:
-            centred += chunk.parts[1]
+            centred = centred + chunk.parts[1]
         result = self.plain @ centred
         if len(self.hard):
             result[self.hard] = self._exactly(chunk)
@@ -64,10 +65,30 @@ class ScoredRows(NamedTuple):
     own_leverage: Floats | None = None  # where the bread is not the identity
 
     @property
+    def width(self) -> int:
+        return len(self.coordinates)
+
+    @property
     def leverage(self) -> Floats:
         if self.own_leverage is not None:
             return self.own_leverage
-        return np.einsum("ij,ij->j", self.coordinates, self.coordinates)
+        return self.squared_norms(self.width)
+
+    def squared_norms(self, rank: int) -> Floats:
+        """Any coordinates past the `rank` are for auxiliary regressions."""
+        return np.einsum("ij,ij->j", self.coordinates[:rank], self.coordinates[:rank])
+
+    def coordinates_of(self, rows: Integers) -> Floats:
+        return self.coordinates[:, rows]
+
+    def products(self, residuals: Floats) -> Floats:
+        """Of the coordinates times these residuals, summed over the rows."""
+        shares = self.coordinates * residuals
+        return shares @ shares.T
+
+    def add_scores(self, sums: Floats, groups: Integers) -> None:
+        """To the column of each row's group."""
+        add_by_code(sums, groups, self.coordinates * self.residuals)
 
 
 class Scores:

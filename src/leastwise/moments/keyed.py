@@ -207,7 +207,7 @@ class KeyedSums(Keyed[tuple[Integers, Floats]]):
         """Adds up the columns of `values` that share a key."""
         keys, codes = factorised(keys)
         sums = np.zeros((len(values), len(keys)))
-        _add(sums, codes, values)
+        add_by_code(sums, codes, values)
         return cls(((keys, sums),))
 
     def totals(self) -> tuple[Integers, Floats]:
@@ -216,11 +216,12 @@ class KeyedSums(Keyed[tuple[Integers, Floats]]):
         keys, numbers = self.numbered()
         sums = np.zeros((len(self.runs[0][1]), len(keys)))
         for (_, values), codes in zip(self.runs, numbers, strict=True):
-            _add(sums, codes, values)
+            add_by_code(sums, codes, values)
         return keys, sums
 
 
-def _add(sums: Floats, codes: Integers, values: Floats) -> None:
+def add_by_code(sums: Floats, codes: Integers, values: Floats) -> None:
+    """Adds each column of `values` to the column of `sums` that its code names."""
     if kernel_name() == "numpy":
         for total, row in zip(sums, values, strict=True):
             np.add.at(total, codes, row)
