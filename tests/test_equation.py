@@ -51,8 +51,19 @@ def in_chunks(rows):
     return pl.concat(pl.DataFrame(rows).iter_slices(2), rechunk=False)
 
 
+def pandas_row(rows):
+    return pd.DataFrame(rows)[:1]
+
+
+def polars_row(rows):
+    return pl.DataFrame(rows)[:1]
+
+
 def first_row(rows):
     return {name: cells[0] for name, cells in rows.items()}
+
+
+CONTAINERS = [dict, first_row, pd.DataFrame, pandas_row, in_chunks, polars_row]
 
 
 def outcome(predict, data):
@@ -76,7 +87,7 @@ def test_awkward_cells_give_what_the_reader_does(formula, monkeypatch):
     fit = lw.fit(formula, DATA)
     monkeypatch.setattr("leastwise.data.in_place._STRETCH", 2)
     for change in CHANGES:
-        for container in (dict, first_row, pd.DataFrame, in_chunks):
+        for container in CONTAINERS:
             assert_as_read(fit, container(ROWS | change), monkeypatch)
 
 
@@ -96,6 +107,9 @@ def test_odd_tables_give_what_the_reader_does(monkeypatch):
     tables = [{"a": 1}, {"A": 1, "k": 2}, {"a": 1, "k": [1, 2]}, {"a": [1, 2, 3], "k": [1, 2]}, {"a": [], "k": []}]
     tables += [{"a": [0.5, 0.5], "k": [2**53 + 1, 0.5]}, {"a": 1, "k": 10**400}, {"a": np.ones((1, 1)), "k": 1}]
     tables += [ROWS | {"u": pandas.a, "v": pandas.a[::-1]}, pandas[["a", "k", "a"]], pandas.set_index("k"), pandas[:0]]
+    long = pl.DataFrame(ROWS).cast({"k": pl.Int128})
+    tables += [long, long[:1], pandas[:1].astype({"k": "category"})]
+    tables += [pandas[:1].astype({"k": kind}) for kind in (object, "Int64", "float16", np.longdouble)]
     for table in tables:
         assert_as_read(fit, table, monkeypatch)
 
@@ -116,7 +130,7 @@ def test_arrays_give_what_the_reader_does(monkeypatch):
 def test_plain_rows_skip_the_reader(formula, monkeypatch):
     fit = lw.fit(formula, DATA)
     monkeypatch.setattr(Predictor, "rows", None)
-    for container in (dict, first_row, pd.DataFrame, in_chunks):
+    for container in CONTAINERS:
         assert np.isfinite(fit.predict(container(ROWS))).all()
 
 

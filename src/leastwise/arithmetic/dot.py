@@ -49,7 +49,7 @@ def paired(coefficients: Floats) -> Floats:
     return np.stack([coefficients[0], coefficients[1:].sum(axis=0)], axis=1)
 
 
-def kernel_sums(columns: Sequence[Array], pairs: Floats) -> tuple[Floats, bool]:
+def kernel_sums(columns: Sequence[Array], pairs: Floats, out: Floats | None = None) -> tuple[Floats, bool]:
     """NaN where the error bound leaves the last bit open; and whether there is no such row.
 
     Each of `columns` is one, or a matrix with a row for each. The first of the `pairs` is a constant to add.
@@ -57,7 +57,7 @@ def kernel_sums(columns: Sequence[Array], pairs: Floats) -> tuple[Floats, bool]:
     from leastwise.arithmetic._dot import sums
 
     name, arrays, rows = kernel.kernel_name(), tuple(columns), columns[0].shape[-1]
-    found, size = np.empty(rows), max(_CELLS_A_CALL // len(pairs), 512)
+    found, size = np.empty(rows) if out is None else out, max(_CELLS_A_CALL // len(pairs), 512)
     if rows <= size:
         return found, sums(name, arrays, pairs, 0, rows, found)
     # Each thread takes the next stretch when it is free, since one may share its processor with a spinning BLAS.

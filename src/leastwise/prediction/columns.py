@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +15,8 @@ Cells = Array | list[str]
 _FLOATS = {float, np.float64}
 _NUMBERS = {*_FLOATS, int}
 _IN_A_DICT = {*_NUMBERS, str, bool, type(None), list, np.ndarray}
+_NUMBER_TYPES = ("Float", "Int", "UInt")  # as their names start, in pandas and polars alike
+_WORD_TYPES = ("String", "Object", "Categorical", "Enum")
 _FEW_ROWS = 10_000  # a frame's words are not worth making into a list beyond this
 
 
@@ -42,8 +43,8 @@ def _plain(cells: Any) -> Cells | None:
     return np.array(listed, float) if is_exact else None
 
 
-def frame_stretches(frame: Any, names: Sequence[str]) -> list[Callable[[], list[Cells]]]:
-    """For each stretch of rows, a way to get its columns. Empty if they are not plain."""
+def frame_columns(frame: Any, names: Sequence[str]) -> tuple[Callable[[slice], list[Cells]], list[slice]] | None:
+    """A way to get the columns in a stretch of rows, and the stretches in which that is cheap."""
     # Imported here so that work on arrays never loads polars.
     from leastwise.data.frames import ColumnsPart
     from leastwise.data.in_place import NumberColumn, stretch_edges
@@ -52,22 +53,34 @@ def frame_stretches(frame: Any, names: Sequence[str]) -> list[Callable[[], list[
     (part,) = source(frame).parts
     assert isinstance(part, ColumnsPart)
     positions = {name: k for k, name in enumerate(part.names)}
-    if len(positions) < len(part.names) or not positions.keys() >= set(names):
-        return []
+    if not len(frame) or len(positions) < len(part.names) or not positions.keys() >= set(names):
+        return None
+    given = [part.column(positions[name]) for name in names]
+    if len(frame) == 1:  # a list is quicker to make than a view
+        cells = [each for series in given if (each := _listed(series)) is not None]
+        return (lambda _: cells, [slice(0, 1)]) if len(cells) == len(names) else None
     columns: list[NumberColumn | list[str]] = []
-    for series in (part.column(positions[name]) for name in names):
+    for series in given:
         if (numbers := NumberColumn.of(series)) is not None and not _has_rounded_integers(numbers.cells):
             columns.append(numbers)
-        elif len(series) <= _FEW_ROWS and set(map(type, words := series.to_list())) == {str}:
+        elif len(series) <= _FEW_ROWS and isinstance(words := _listed(series), list):
             columns.append(words)
         else:
-            return []
+            return None
 
-    def stretch(start: int, stop: int) -> list[Cells]:
-        return [each[start:stop] if isinstance(each, list) else each.stretch(start, stop) for each in columns]
+    def columns_in(rows: slice) -> list[Cells]:
+        return [each[rows] if isinstance(each, list) else each.stretch(rows.start, rows.stop) for each in columns]
 
     edges = {0, len(frame), *stretch_edges(each for each in columns if not isinstance(each, list))}
-    return [partial(stretch, *ends) for ends in pairwise(sorted(edges))]
+    return columns_in, [slice(*ends) for ends in pairwise(sorted(edges))]
+
+
+def _listed(series: Any) -> Cells | None:
+    """Other types, such as a date after the year 9999, may have no Python value."""
+    if (kind := type(series.dtype).__name__).startswith(_NUMBER_TYPES):
+        return _plain(series.to_list())
+    words = _plain(series.to_list()) if kind.startswith(_WORD_TYPES) else None
+    return words if isinstance(words, list) else None
 
 
 def _has_rounded_integers(cells: Any) -> bool:

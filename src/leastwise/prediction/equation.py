@@ -20,7 +20,7 @@ from leastwise.design.formula.expressions import Call, Name
 from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.design.formula.terms import Term
 from leastwise.estimators.estimate import Estimate, Section
-from leastwise.prediction.columns import Cells, dict_columns, frame_stretches, is_frame
+from leastwise.prediction.columns import Cells, dict_columns, frame_columns, is_frame
 from leastwise.prediction.needs import unused_terms
 from leastwise.support.arrays import Array, Floats
 from leastwise.support.threads import on_threads
@@ -83,24 +83,30 @@ class Equation:
         if type(data) is dict:
             columns = dict_columns(data, self.names)
             return None if columns is None else self._of_cells(columns)
-        if not is_frame(data) or not (stretches := frame_stretches(data, self.names)):
-            return None
-        if len(stretches) == 1:
-            return self._of_cells(stretches[0]())
-        cells_each = len(data) * len(self.names) // len(stretches)
-        found = [each for each in on_threads(lambda get: self._of_cells(get()), stretches, cells_each) if each]
-        if len(found) < len(stretches):
-            return None
-        values, incomplete, missing = zip(*found, strict=True)
-        by_column = Counter({name: sum(each[name] for each in missing) for name in self.names})
-        return Sums(np.concatenate(values), sum(incomplete), +by_column)
+        return self._of_frame(data) if is_frame(data) else None
 
     def of_matrix(self, columns: Array | list[Array]) -> Sums | None:
         """Given every column of X."""
         is_whole = isinstance(columns, np.ndarray) and len(columns) == len(self.names)
         return self._sums([np.asarray(columns)] if is_whole else list(compress(columns, self.used)))
 
-    def _of_cells(self, given: list[Cells]) -> Sums | None:
+    def _of_frame(self, frame: Any) -> Sums | None:
+        if not (plain := frame_columns(frame, self.names)):
+            return None
+        (columns_in, stretches), values = plain, np.empty(len(frame))
+
+        def fill(rows: slice) -> Sums | None:
+            return self._of_cells(columns_in(rows), values[rows])
+
+        if len(stretches) == 1:
+            return fill(stretches[0])
+        found = list(filter(None, on_threads(fill, stretches, len(frame) * len(self.names) // len(stretches))))
+        if len(found) < len(stretches):
+            return None
+        missing = Counter({name: sum(each.missing[name] for each in found) for name in self.names})
+        return Sums(values, sum(each.incomplete for each in found), +missing)
+
+    def _of_cells(self, given: list[Cells], out: Floats | None = None) -> Sums | None:
         columns: list[Array] = []
         for k, cells in enumerate(given):
             step = self.steps.get(k)
@@ -115,12 +121,12 @@ class Equation:
             else:
                 with np.errstate(all="ignore"):
                     columns.append(getattr(np, step)(np.ascontiguousarray(cells, float)))
-        return self._sums(columns)
+        return self._sums(columns, out)
 
-    def _sums(self, columns: Sequence[Array]) -> Sums | None:
+    def _sums(self, columns: Sequence[Array], out: Floats | None = None) -> Sums | None:
         if not kernel.can_read(columns) or not columns[0].size or not all(map(_fits_a_double, columns)):
             return None
-        sums, is_settled = kernel_sums(columns, self.pairs)
+        sums, is_settled = kernel_sums(columns, self.pairs, out)
         if is_settled:
             return Sums(sums, 0, Counter())
         open_rows, size = np.flatnonzero(np.isnan(sums)), max(_OPEN_CELLS // len(self.pairs), 1)
