@@ -48,6 +48,22 @@ def summaries():
         row(name, duration(seconds := best(work, 0)[0]), times(seconds / ours))
 
 
+def stages():
+    data = grouped(500_000, 2_000).with_columns(crossing=np.random.default_rng(2).integers(0, 50, 500_000))
+    data = data.with_columns(nested=50 * pl.col("g") + pl.col("crossing"))
+    header("2,000 groups in 500k × 3", "Time", "Over the plain fits")
+    row("plain", duration(plain := best(partial(whole_table, data))[0]), "")
+    for name, options in {
+        "clusters that cross the groups": {"cluster": "crossing"},
+        "clusters within the groups": {"cluster": "nested"},
+        "clusters, CR2": {"cluster": "crossing", "errors": "cr2"},
+        "ridge, α given": {"method": lw.Ridge(0.1)},
+        "ridge, α by cross-validation": {"method": "ridge"},
+        "lasso, α given": {"method": lw.Lasso(0.01)},
+    }.items():
+        row(name, duration(seconds := best(partial(whole_table, data, **options))[0]), times(seconds / plain))
+
+
 def in_windows():
     data = frame(1_000_000, 3)
     header("Window, on 1M × 3", "leastwise", "polars-ds", "polars-ols")
@@ -77,6 +93,6 @@ def streamed():
 
 
 if __name__ == "__main__":
-    for part in (summaries, in_windows, growth, streamed):
+    for part in (summaries, stages, in_windows, growth, streamed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -71,6 +71,22 @@ def test_the_command_in_the_report_repeats_the_questions(run, altitude, tmp_path
     assert page.read_text("utf-8") == first
 
 
+@pytest.mark.parametrize(("formula", "in_file"), [("y ~ x", True), ("cbind(y, log(z)) ~ x", False)])
+def test_the_report_of_many_fits_says_how_to_make_it_again(formula, in_file, run, write, tmp_path):
+    data = {"g": [1, 2] * 4, "x": list(range(8)), "y": [1, 3, 2, 5, 4, 4, 8, 6], "z": [2, 1, 4, 4, 9, 5, 7, 9]}
+    if in_file:
+        data = write("\n".join(",".join(map(str, row)) for row in [data, *zip(*data.values(), strict=True)]))
+    lw.fit_by(formula, data, "g", errors="hc1").report(data, page := tmp_path / "r.html", test="x = 0")
+    first = page.read_text("utf-8")
+    page.unlink()
+    command = unescape(re.search("<pre>(.*)</pre>", first, re.DOTALL)[1])
+    if in_file:
+        assert not run(*shlex.split(command)[1:]).returncode
+    else:
+        exec(command, {"data": data})
+    assert page.read_text("utf-8") == first
+
+
 def test_the_python_in_the_report_repeats_a_backtest_with_its_caution(tmp_path):
     page, fit = tmp_path / "r.html", lw.fit("sales ~ 1", SALES, time="date", noise="independent")
     with pytest.warns(UserWarning, match="beats the model"):

@@ -1,6 +1,7 @@
 """Clustered and penalised groups are fitted together, and each still equals a fit of its own rows."""
 
 import pickle
+import re
 import warnings
 from fractions import Fraction
 
@@ -66,6 +67,11 @@ def assert_same(found, expected, rtol=1e-9):
         assert found == (pytest.approx(expected, rtol, 1e-13, nan_ok=True) if isinstance(expected, float) else expected)
 
 
+def without_gaps(record):
+    """A group counts its skipped rows, but only the whole table says which columns had the gaps."""
+    return record | {"notes": [re.sub(r"(missing value):.*", r"\1.", note) for note in record["notes"]]}
+
+
 def assert_alike(fits, expected, data):
     assert (fits.notes, fits.cautions, fits.failures) == (expected.notes, expected.cautions, expected.failures)
     assert_allclose(fits.coef, expected.coef, 1e-14)
@@ -85,6 +91,8 @@ CLUSTERED = [
     ("y ~ x + z", {"cluster": "lopsided", "df": "conventional"}),
     ("y ~ x + z + v", {"cluster": ["crossed", "few"]}),
     ("y ~ x", {"cluster": "few:crossed"}),
+    ("y ~ x + z", {"cluster": "lopsided", "errors": "cr2", "weights": "w"}),
+    ("y ~ x + z", {"cluster": "crossed", "errors": "cr3"}),
 ]
 PENALISED = [
     ("y ~ x + z + kind", {"method": lw.Ridge(0.3)}),
@@ -110,8 +118,7 @@ def test_a_batched_group_equals_its_own_fit(formula, options, monkeypatch, tmp_p
     for group in fits:
         single = lw.fit(formula, data.filter(g=group), **options)
         for each in (fits, *copies):
-            assert_same(each[group].to_dict() | {"notes": []}, single.to_dict() | {"notes": []})
-            assert each[group].notes[1:] == single.notes[1:] or each[group].notes == single.notes
+            assert_same(without_gaps(each[group].to_dict()), without_gaps(single.to_dict()))
     for copy in copies:
         assert copy.notes == fits.notes
         assert_array_equal(copy.coef, fits.coef)
@@ -158,7 +165,7 @@ def test_several_responses_share_the_batch(monkeypatch):
 def test_clusters_beyond_the_budget_are_fitted_one_by_one(monkeypatch):
     data = panel().with_row_index()
     expected = lw.fit_by("y ~ x", data, "g", cluster="index")
-    monkeypatch.setattr("leastwise.many.robust.budget", lambda: 20_000)
+    monkeypatch.setattr("leastwise.many.clustered.budget", lambda: 20_000)
     fits = lw.fit_by("y ~ x", data.iter_slices(50), "g", cluster="index")
     assert len(fits._responses[0].separate) == 3
     assert_alike(fits, expected, data)

@@ -67,6 +67,13 @@ class Batched:
         in_shares(lambda start, stop: locate(*given, order[start:stop], out), range(len(order)), width**2)
         return out[:, :-2], out[:, -2], out[:, -1]
 
+    def scores(self, block: Block, groups: Integers) -> tuple[Floats, Floats, Floats]:
+        """The weighted coordinates, a row for each term; the weighted residuals; and the leverages."""
+        coordinates, residuals, _ = self.locate(block, groups)
+        roots = 1 if block.weights is None else np.sqrt(block.weights)
+        columns = np.multiply(coordinates.T, roots, order="C")
+        return columns, residuals * roots, np.einsum("ij,ij->j", columns, columns)
+
     def design_of(self, group: int) -> Design:
         return narrowed(self.design, self.census(group))
 

@@ -4,7 +4,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from leastwise.design.spec import Errors
+from leastwise.design.spec import CLUSTERED, Errors
 from leastwise.estimators.degrees import EffectiveDegrees, Traces, degrees_from, pair_indices, pairs, unit_columns
 from leastwise.support.arrays import Floats, Integers
 
@@ -35,7 +35,7 @@ def fourth_moments(columns: Floats, leverage: Floats, kind: str, codes: Integers
 
 def quartics(moments: Floats, terms: int, kind: str) -> Floats:
     """tr Ω² as a form in the pairs of coordinates, for each row of moments and each way of clustering."""
-    if kind == "cluster":
+    if kind in CLUSTERED:
         size = len(pair_indices(terms)[0])
         return moments.reshape(len(moments), -1, size, size)
     (i, j, factors), known = pair_indices(terms), {monomial: k for k, monomial in enumerate(_monomials(terms))}

@@ -10,6 +10,7 @@ from leastwise.data.columns import Grouping
 from leastwise.design.census import Census
 from leastwise.design.design import Design
 from leastwise.design.rows import Rows
+from leastwise.design.spec import CLUSTERED
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator
 from leastwise.many import kernel, robust
@@ -28,7 +29,7 @@ from leastwise.support.arrays import Integers, Mask
 
 
 def fit_groups(rows: Rows, estimator: Estimator) -> tuple[Census, Labels, list[GroupFits]]:
-    route = _from_moments if kernel.can_solve(rows.reader.spec, estimator, ("cluster",)) else _from_rows
+    route = _from_moments if kernel.can_solve(rows.reader.spec, estimator, CLUSTERED) else _from_rows
     census, labels, responses = route(rows, estimator)
     for grouped in responses:
         if not grouped.has_fit.any():

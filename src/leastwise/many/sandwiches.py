@@ -12,6 +12,7 @@ from leastwise.many import degrees
 from leastwise.support.arrays import Floats, Integers
 
 CANCELLED = 1e-6  # a variance this far below its terms has lost too many digits
+COPIES = 4  # of what is summed, at the peak
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Sandwiches:
         if clusters := self.clusters:
             counts, share = clusters.counts[group].tolist(), clusters.dominant_shares[group]
             description, df = _description(errors.clusters, counts), min(counts) - 1
+            if errors.kind != "cluster":
+                description = f"{errors.kind.upper()}, {description}"
             if clusters.unrepaired is not None:
                 notes = _repaired(clusters.unrepaired[group][own])
         fourth, terms = self.fourth_moments, self.meat.shape[1]
