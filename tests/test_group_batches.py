@@ -162,13 +162,20 @@ def test_several_responses_share_the_batch(monkeypatch):
         )
 
 
-def test_clusters_beyond_the_budget_are_fitted_one_by_one(monkeypatch):
+def test_clusters_beyond_the_budget_are_summed_in_several_passes(monkeypatch):
     data = panel().with_row_index()
     expected = lw.fit_by("y ~ x", data, "g", cluster="index")
     monkeypatch.setattr("leastwise.many.clustered.budget", lambda: 20_000)
     fits = lw.fit_by("y ~ x", data.iter_slices(50), "g", cluster="index")
-    assert len(fits._responses[0].separate) == 3
+    assert not fits._responses[0].separate
     assert_alike(fits, expected, data)
+
+
+def test_a_group_that_a_single_fit_would_sample_is_fitted_by_itself():
+    data = panel(sizes=(40_000, 60)).drop_nans()
+    fits = lw.fit_by("y ~ x", data, "g", cluster="crossed")
+    assert list(fits._responses[0].separate) == [0]
+    assert_allclose(fits.table()["df"][:2], lw.fit("y ~ x", data.filter(g=0), cluster="crossed").df, 1e-12)
 
 
 @pytest.mark.parametrize("most", [1, 300, 1 << 16, 1 << 40])

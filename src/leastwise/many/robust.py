@@ -8,7 +8,6 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.estimators.degrees import QUARTIC_RANK
-from leastwise.inference.effective import _ALL_ROWS
 from leastwise.inference.sandwich import FULL_LEVERAGE
 from leastwise.many import degrees
 from leastwise.many.batched import Batched
@@ -35,10 +34,10 @@ def solve_robustly(batched: Batched, labels: Labels, rows: Rows) -> tuple[Estima
     if is_too_wide or not (found := (clustered if errors.clusters else _by_row)(batched, labels, rows, estimates)):
         return estimates, estimates.n > 0, None
     has_residuals, loadings, meat = estimates.sigma > 0, loadings[:, :, design.columns], found.meat
-    if errors.clusters:
-        is_hard |= (estimates.df_resid > 0) & np.isnan(meat).any(axis=(1, 2))
-    meat[~has_residuals] = 0
     conventional = found.conventional_degrees(estimates.df_resid)
+    if errors.clusters:
+        is_hard |= (estimates.df_resid > 0) & ((conventional < 1) | np.isnan(meat).any(axis=(1, 2)))
+    meat[~has_residuals] = 0
     with np.errstate(all="ignore"):  # in hard groups, and in those with no degrees of freedom
         variances = np.einsum("gij,gij->jg", meat @ loadings, loadings)
         largest = np.einsum("gi,gij->jg", np.sqrt(meat.diagonal(axis1=1, axis2=2)), np.abs(loadings)) ** 2
@@ -50,8 +49,6 @@ def solve_robustly(batched: Batched, labels: Labels, rows: Rows) -> tuple[Estima
             estimates.df_tests = degrees.degrees_of(found.fourth_moments, every, along, errors.kind, conventional).T
             is_sound &= ~np.isnan(estimates.df_tests)
     is_hard |= has_residuals & ~(is_sound | np.isnan(estimates.coef)).all(axis=0)
-    if errors.clusters:  # one cluster is refused, and a large fit judges its clusters' leverage by a sample of rows
-        is_hard |= (estimates.df_resid > 0) & ((conventional < 1) | (estimates.n > _ALL_ROWS))
     return estimates, is_hard, found
 
 

@@ -35,16 +35,13 @@ class Curve:
 
 def penalties(quadratic: Quadratic, l1_ratio: float, given: float | None, attempt: int = 0) -> Floats:
     """From one that leaves no slope, or for a ridge next to none, down to the one given or to next to no penalty."""
-    quadratic = penalised_part(quadratic)
-    width = len(quadratic.products)
+    convention, quadratic = quadratic.frame.convention, penalised_part(quadratic)
+    width, is_standard = len(quadratic.products), convention.scaled and convention.intercept and not convention.free
+    trace = width if is_standard else float(quadratic.norms @ quadratic.norms)
     depth = (DEPTHS if width < quadratic.rank else _WIDE_DEPTHS)[attempt]
     pull = math.ldexp(largest_pull(quadratic), int(quadratic.frame.powers[-1])) or 1.0
     # The margin keeps rounding from leaving a slope.
-    top = (
-        pull / l1_ratio * (1 + 1e-12)
-        if l1_ratio >= _LEAST_RATIO
-        else HEAVIEST_RIDGE * float(quadratic.norms @ quadratic.norms or 1)
-    )
+    top = pull / l1_ratio * (1 + 1e-12) if l1_ratio >= _LEAST_RATIO else HEAVIEST_RIDGE * float(trace or 1)
     bottom = depth / max(l1_ratio / pull, 1 - l1_ratio) or math.ulp(0.0)  # a tiny pull's reciprocal overflows
     if given is None:
         return np.geomspace(top, bottom, PENALTIES)
