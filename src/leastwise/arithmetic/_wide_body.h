@@ -43,10 +43,14 @@ INLINE void NAME(fetch)(const Column *column, Py_ssize_t row) {
 /* One run of up to LANES columns that lie apart, or are not doubles. */
 INLINE void NAME(transpose)(const Column *columns, Py_ssize_t count, Py_ssize_t start, int rows, Vector *out) {
     double values[LANES][RUN];
-    for (int lane = 0; lane < LANES; lane++) {
-        for (int i = lane; i < RUN && lane < count; i += LANES) NAME(fetch)(&columns[lane], start + i);
-        if (lane < count) convert(&columns[lane], start, rows, values[lane]);
-        for (int i = lane < count ? rows : 0; i < RUN; i++) values[lane][i] = 0;
+    if (count < LANES || rows < RUN) memset(values, 0, sizeof values);
+    for (int lane = 0; lane < LANES && lane < count; lane++) {
+        const Column *column = &columns[lane];
+        for (int i = lane; i < RUN; i += LANES) NAME(fetch)(column, start + i);
+        if (column->type == F64 && column->stride == sizeof(double) && rows == RUN)
+            memcpy(values[lane], column->data + start * sizeof(double), sizeof values[lane]);
+        else
+            convert(column, start, rows, values[lane]);
     }
     for (int i = 0; i < RUN; i++) {
         UNROLLED for (int lane = 0; lane < LANES; lane++) ((double *)out)[i * LANES + lane] = values[lane][i];

@@ -75,11 +75,16 @@ class Fixed:
         """One matrix from rows of blocks."""
         top = max(part.top for row in grid for part in row)
         count = max(top - part.top + len(part.limbs) for row in grid for part in row)
-
-        def aligned(part: Fixed) -> Floats:
-            return np.pad(part.limbs, [(top - part.top, count - (top - part.top) - len(part.limbs)), (0, 0), (0, 0)])
-
-        return cls(np.block([[aligned(part) for part in row] for row in grid]), top)
+        limbs = np.zeros((count, sum(row[0].shape[0] for row in grid), sum(part.shape[1] for part in grid[0])))
+        down = 0
+        for row in grid:
+            across = 0
+            for part in row:
+                (depth, height, width), first = part.limbs.shape, top - part.top
+                limbs[first : first + depth, down : down + height, across : across + width] = part.limbs
+                across += width
+            down += height
+        return cls(limbs, top)
 
     @property
     def shape(self) -> tuple[int, ...]:
