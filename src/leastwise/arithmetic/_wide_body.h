@@ -35,6 +35,10 @@ INLINE void NAME(prepare)(const Job *job, Panel *panels) {
     }
 }
 
+INLINE int NAME(run_length)(const Job *job, Py_ssize_t start) {
+    return job->stop - start < RUN ? (int)(job->stop - start) : RUN;
+}
+
 /* Asks for the memory of a run to come. It may lie past the end of the array, which is harmless. */
 INLINE void NAME(fetch)(const Column *column, Py_ssize_t row) {
     __builtin_prefetch((const void *)((uintptr_t)column->data + (row + RUN) * column->stride), 0, 2);
@@ -46,7 +50,7 @@ INLINE void NAME(transpose)(const Column *columns, Py_ssize_t count, Py_ssize_t 
     if (count < LANES || rows < RUN) memset(values, 0, sizeof values);
     for (int lane = 0; lane < LANES && lane < count; lane++) {
         const Column *column = &columns[lane];
-        for (int i = lane; i < RUN; i += LANES) NAME(fetch)(column, start + i);
+        for (int i = lane; i < RUN; i += LANES) NAME(fetch)(column, start + i + RUN);
         if (column->type == F64 && column->stride == sizeof(double) && rows == RUN)
             memcpy(values[lane], column->data + start * sizeof(double), sizeof values[lane]);
         else
@@ -65,7 +69,9 @@ INLINE int NAME(pack)(const Job *job, Py_ssize_t start, int rows, Panel *panel, 
         const int in_place = panel->is_side_by_side;
         Vector *out = panel->rows + place, least = panel->least, most = panel->most;
         const Vector shift = panel->shift, scale = panel->scale;
-        if (!in_place) NAME(transpose)(columns, job->count - j, start, rows, out);
+        /* A column that lies by itself is read a block at a time, since memory is slow to give short stretches. */
+        for (int row = 0; !in_place && !place && row < RUNS * RUN && start + row < job->stop; row += RUN)
+            NAME(transpose)(columns, job->count - j, start + row, NAME(run_length)(job, start + row), out + row);
         const char *from = in_place ? columns->data + start * columns->stride : (const char *)out;
         const Py_ssize_t stride = in_place ? columns->stride : (Py_ssize_t)sizeof(Vector);
         for (int i = 0; i < rows; i++) {
@@ -148,12 +154,13 @@ INLINE void NAME(add_product)(Vector *high, Vector *low, Vector a, Vector b) {
 }
 
 /* The products of a run's weighted residuals with every column, in two doubles throughout. */
-INLINE void NAME(multiply_residuals)(const Job *job, const Panel *panels, Py_ssize_t count, int rows,
+INLINE void NAME(multiply_residuals)(const Job *job, const Panel *panels, Py_ssize_t count, int place, int rows,
                                      const double *weights) {
     Vector highs[RUN] = {{0}}, lows[RUN] = {{0}};
     for (const Panel *panel = panels; panel < panels + count; panel++) {
         const Vector coefficients = panel->coefficients;
-        for (int i = 0; i < rows; i++) NAME(add_product)(highs + i, lows + i, panel->rows[i], coefficients);
+        for (int i = 0; i < rows; i++)
+            NAME(add_product)(highs + i, lows + i, panel->rows[place + i], coefficients);
     }
     double leading[RUN], trailing[RUN];
     for (int i = 0; i < rows; i++) {
@@ -167,7 +174,7 @@ INLINE void NAME(multiply_residuals)(const Job *job, const Panel *panels, Py_ssi
         trailing[i] = fma(rest, weights[i], fma(high, weights[i], -leading[i]));
     }
     for (Py_ssize_t j = 0; j < count; j++) {
-        const Vector *values = panels[j].rows;
+        const Vector *values = panels[j].rows + place;
         Vector high = {0}, low = {0}, rest = {0};
         for (int i = 0; i < rows; i++) {
             NAME(add_product)(&high, &low, values[i], SPREAD(leading[i]));
@@ -185,24 +192,23 @@ static TARGET Status NAME(run)(const Job *job) {
     NAME(prepare)(job, panels);
 
     double weights[RUNS * RUN];
-    for (int i = 0; i < RUN; i++) weights[i] = 1;
+    for (int i = 0; i < RUNS * RUN; i++) weights[i] = 1;
     int is_finite = 1, packed = 0;
     for (Py_ssize_t start = job->start; start < job->stop && is_finite; start += RUN) {
-        const int rows = job->stop - start < RUN ? (int)(job->stop - start) : RUN;
+        const int rows = NAME(run_length)(job, start);
         if (job->weights) {
             convert(job->weights, start, rows, weights + packed);
             for (int i = 0; i < rows; i++) weights[packed + i] *= job->weights->scale;
         }
+        const int ends_block = packed + rows == RUNS * RUN || start + rows == job->stop;
         if (job->combination) {
-            NAME(pack)(job, start, rows, panels, 0, 0);
-            NAME(multiply_residuals)(job, panels, count, rows, weights);
-            continue;
+            NAME(pack)(job, start, rows, panels, packed, 0);
+            NAME(multiply_residuals)(job, panels, count, packed, rows, weights + packed);
+        } else {
+            is_finite = NAME(pack)(job, start, rows, panels, packed, 1);
+            if (ends_block) NAME(multiply)(job, panels, count, packed + rows, weights);
         }
-        is_finite = NAME(pack)(job, start, rows, panels, packed, 1);
-        if ((packed += rows) == RUNS * RUN || start + rows == job->stop) {
-            NAME(multiply)(job, panels, count, packed, weights);
-            packed = 0;
-        }
+        packed = ends_block ? 0 : packed + rows;
     }
     for (Py_ssize_t j = 0; job->extremes && j < job->count; j++) {
         job->extremes[2 * j] = fmin(job->extremes[2 * j], panels[j / LANES].least[j % LANES]);
