@@ -54,6 +54,12 @@ def test_products_with_the_cells(route, width):
     assert few == pytest.approx(np.eye(2)[rows % 2].T * weights @ np.eye(6)[columns[0]])
 
 
+def test_the_long_sums_of_a_balanced_panel_keep_their_digits(route):
+    units, periods = np.divmod(np.arange(600_000), 3)
+    links = loops.crossed(units, periods[None], np.ones(len(units)), (200_000, 3))
+    assert loops.through(links, np.full(200_000, 3.0), np.eye(3)) == pytest.approx(200_000 / 3, rel=1e-13)
+
+
 @pytest.mark.parametrize(("width", "levels"), [(1, 6), (7, 6), (11, 20_000)])
 @pytest.mark.parametrize("order", "CF")
 def test_effects_and_slopes_are_subtracted(route, width, levels, order):

@@ -1,6 +1,7 @@
 """The loops over rows and cells that absorbing effects spends its time in: by _loops.c, or else by NumPy and SciPy."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ SUM_ERROR = 2.0**-104  # for each term added, relative to the sum of the terms' 
 
 _PANEL = 8  # columns that the compiled product takes at a time
 _CACHED_CELLS = 1 << 17
+_TERMS_A_SUM = 1 << 11
 _ENTRIES_A_THREAD = 1 << 17
 
 
@@ -134,10 +136,13 @@ def crossed_in_full(rows: Integers, columns: Integers, weights: Floats, shape: t
 
 def through(links: Any, weights: Floats, values: Floats) -> Floats:
     """Cᵀ·W⁻¹·C·values, for a sparse C and a diagonal W."""
+    # The shares do not depend on the number of threads, and so neither does the rounding. A balanced panel adds the
+    # same term again and again, whose errors do not cancel, so each share's sums are kept short.
+    count = max(1 + (links.nnz > 2 * _ENTRIES_A_THREAD), links.nnz // (len(values) * _TERMS_A_SUM))
+    edges = np.linspace(0, len(weights), count + 1, dtype=int).tolist()
     if not (loops := _compiled()):
-        return links.T @ (links @ values / weights[:, None])
-    # The shares do not depend on the number of threads, and so neither does the rounding.
-    edges = np.linspace(0, len(weights), 2 + (links.nnz > 2 * _ENTRIES_A_THREAD), dtype=int).tolist()
+        means = links @ values / weights[:, None]
+        return np.sum([links[first:last].T @ means[first:last] for first, last in pairwise(edges)], axis=0)
     result = np.empty_like(values)
     for start in range(0, values.shape[1], _PANEL):
         width = len(result.T[start : start + _PANEL])
@@ -149,7 +154,7 @@ def through(links: Any, weights: Floats, values: Floats) -> Floats:
             loops.through(links.indptr[first : last + 1], links.indices, links.data, weights[first:last], panel, out)
             return out
 
-        parts = on_threads(share, range(len(edges) - 1), links.nnz)
+        parts = on_threads(share, range(count), links.nnz // count)
         result[:, start : start + width] = np.sum(parts, axis=0)[:, :width]
     return result
 
