@@ -67,12 +67,18 @@ class Panel:
                 f"No rows are left to fit: each is a singleton, which the effects of {self._names} fit exactly. "
                 "Absorb effects whose levels have several rows."
             )
-        self.rank = self._rank_of_effects = self.used.rank(range(len(codes)))
-        if self.sloped:  # each singleton takes 1 from the rank
-            self.rank = self.graph.rank(range(len(codes))) + self.sloped.added_rank() - (self.moments.rows - self.n)
+        self._rank_of_effects = self.used.rank(range(len(codes)))
         self.within = Within(layout, self.effects, indices, self.sloped.trends if self.sloped else None)
         self._lost_rounding = False
         self.attempts = self._attempts()
+
+    @cached_property
+    def rank(self) -> int:
+        """With slopes, it is known only after the first attempt."""
+        if not self.sloped:
+            return self._rank_of_effects
+        singletons = self.moments.rows - self.n  # each takes 1 from the rank
+        return self.graph.rank(range(len(self.effects))) + self.sloped.added_rank() - singletons
 
     @property
     def _names(self) -> str:

@@ -27,6 +27,7 @@ _DEPENDENT = 1e-20  # the share of its squares that a slope's column keeps after
 _LEAST_RELIABLE = 1e-15  # the product of those shares
 _WIDEST_RANGE = 1e60
 _NULL = 1e-6  # a probe is about 1 in every direction
+_FIRST_PROBES = 2
 _MOST_PROBED = 1 << 25  # levels × probes
 
 
@@ -63,6 +64,10 @@ def weighted(column: Expansion, weights: Expansion) -> Expansion:
     return expansion.multiply(column, weights, 2) if weights and not are_ones(weights[0]) else column
 
 
+def _times(factors: Floats, values: Floats) -> Floats:
+    return values if are_ones(factors) else factors * values
+
+
 class TrendSolver(Solver):
     """Eliminates the effect with slopes. In a basis that is orthogonal within each level, a slope is one more level."""
 
@@ -78,26 +83,30 @@ class TrendSolver(Solver):
                 raise LeastwiseError(f"{quoted(name)} is too large or too small to absorb slopes of. Rescale it.")
         self.columns = self.trends.since(times, levels)
         self._orthogonalise()
+        if self.others:  # now, because stacking them takes memory that the sums will need
+            self._links = self._linked()
+        self._weighted.clear()
+        self._probed: tuple[Floats, Floats] | None = None  # the probes, and what the solve missed of them
 
     def _orthogonalise(self) -> None:
         """By Gram and Schmidt. For each level, `_basis[j, k]` is how much of column k the j-th orthogonal one has."""
         levels, weights, count = self.graph.codes[self.main].astype(np.intp), self.graph.weights[0], len(self.columns)
         norms = [self.level_weights[self.main]]
         self._basis = np.eye(count + 1)[:, :, None].repeat(len(norms[0]), axis=2)
-        self._weighted, orthogonal = [weights], list[Any]([1.0])
+        self._weighted, orthogonal = [weights], [np.broadcast_to(1.0, len(levels))]
         self.slope_weights, self.determined, shares = list[Floats](), list[Mask](), np.ones(1)
         for j, (column, *_) in enumerate(self.columns, 1):
-            squares = group_sums(levels, weights * column * column)
+            squares = group_sums(levels, _times(weights, column) * column)
             for k in list(range(j)) * min(j, 2):  # a second round mends what cancelled in the first
-                overlap = group_sums(levels, self._weighted[k] * column) / norms[k]
-                column = column - overlap[levels] * orthogonal[k]
+                overlap = group_sums(levels, _times(self._weighted[k], column)) / norms[k]
+                column = column - _times(orthogonal[k], overlap.take(levels))
                 self._basis[j] -= overlap * self._basis[k]
-            left = group_sums(levels, weights * column * column)
+            left = group_sums(levels, _times(weights, column) * column)
             determined = left > _DEPENDENT * squares * (j > 1)
             if not determined.all():
                 column = column * determined[levels]
             orthogonal.append(column)
-            self._weighted.append(weights * column)
+            self._weighted.append(_times(weights, column))
             norms.append(np.where(determined, left, 1))
             self.slope_weights.append(np.where(squares > 0, squares, 1))
             self.determined.append(determined)
@@ -126,25 +135,38 @@ class TrendSolver(Solver):
         values[self.main], *slopes = np.ascontiguousarray(np.einsum("jkl,jlc->klc", self._kept, own))
         return values + slopes
 
+    def _reduced_solution(self, right: Floats, scale: Floats) -> Floats:
+        """The first solve takes along the first probes for `added_rank`, which cost little beside its own columns."""
+        if self._probed:
+            return super()._reduced_solution(right, scale)
+        return self._with_probes(_FIRST_PROBES, right, scale)
+
+    def _with_probes(self, count: int, right: Floats, scale: Floats) -> Floats:
+        """What a solve cannot recover of a random vector is a random solution of A·u = 0."""
+        probe = np.random.default_rng(count).standard_normal((len(right), count)) / np.sqrt(self._weights)[:, None]
+        right, scale = np.hstack([right, self._apply(probe)]), np.append(scale, weighted_norms(probe, self._weights))
+        rest = super()._reduced_solution(right, scale)
+        self._probed = probe, rest[:, -count:] - probe
+        return rest[:, :-count].copy()
+
     def added_rank(self) -> int:
-        """What the slopes add to the effects' rank. Call it before any solve, since it also finds `null`.
+        """What the slopes add to the effects' rank. Solve first. It also finds `null`.
 
         Other effects may repeat slopes, as those of years repeat the mean trend. Random solutions of A·u = 0 show how
         many. If there are more than can be probed, the rank is too large.
         """
-        slopes, probes = sum(int(determined.sum()) for determined in self.determined), 2
+        slopes, size = sum(int(determined.sum()) for determined in self.determined), self.graph.sizes[self.main]
         if not self.others:
             return slopes
-        size, random = self.graph.sizes[self.main], np.random.default_rng(0)
         while True:
-            probe = random.standard_normal((len(self._weights), probes)) / np.sqrt(self._weights)[:, None]
-            rest = self._reduced_solution(self._apply(probe), weighted_norms(probe, self._weights)) - probe
-            null = self._completed(rest, np.zeros((len(self._main_weights), 0)))
+            assert self._probed
+            probe, rest = self._probed
+            null, probes = self._completed(rest, np.zeros((len(self._main_weights), 0))), probe.shape[1]
             in_slopes = null[self.main][size:] * np.sqrt(self._main_weights[size:, None])
             repeated = int((np.linalg.svd(in_slopes, compute_uv=False) > _NULL).sum())
             if repeated < probes or probes * (len(self._main_weights) + len(rest)) > _MOST_PROBED:
                 break
-            probes *= 2
+            self._with_probes(2 * probes, rest[:, :0], np.zeros(0))
         self.null = [values[:, 0] / np.abs(probe[:, 0]).max() for values in self._in_columns(null)]
         return slopes - repeated
 
@@ -175,8 +197,7 @@ class TrendSolver(Solver):
     def diameter(self) -> int:
         return 2 * len(self._weights) if self.factor else 4 * self._steps + 2
 
-    @cached_property
-    def _links(self) -> Any:
+    def _linked(self) -> Any:
         from scipy.sparse import vstack
 
         return vstack([self._crossed(self.main, self.others, weights) for weights in self._weighted], format="csr")
