@@ -22,13 +22,18 @@ typedef struct {
     double shift, scale;
 } Column;
 
-#define CONVERT(kind, type, expression)                  \
-    case kind:                                           \
-        for (Py_ssize_t i = 0; i < rows; i++) {          \
-            type value;                                  \
-            memcpy(&value, from + i * stride, sizeof value); \
-            out[i] = (double)(expression);               \
-        }                                                \
+#define CONVERT_BY(step, type, expression)               \
+    for (Py_ssize_t i = 0; i < rows; i++) {              \
+        type value;                                      \
+        memcpy(&value, from + i * (step), sizeof value); \
+        out[i] = (double)(expression);                   \
+    }
+
+/* A step that is known when compiling lets the loop use vectors. */
+#define CONVERT(kind, type, expression)                                        \
+    case kind:                                                                 \
+        if (stride == sizeof(type)) CONVERT_BY(sizeof(type), type, expression) \
+        else CONVERT_BY(stride, type, expression)                              \
         break;
 
 static inline __attribute__((always_inline)) void convert(const Column *column, Py_ssize_t start, Py_ssize_t rows,

@@ -29,6 +29,7 @@ class Selection:
     numbers: frozenset[str] = frozenset()  # wanted as numbers, even if their values have labels
     plain: frozenset[str] = frozenset()  # text that is expected to be plain numbers, and may be parsed as it is split
     enlarge: int = 1  # batches this many times the usual size
+    is_swept: bool = False  # nothing will be copied, so what is read at once need not be cut up
     survey: bool = False  # a look ahead, which may stop early and must not use a stream up
     containing: str = ""  # only cells with one of these characters matter to the survey
 

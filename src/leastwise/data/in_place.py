@@ -18,7 +18,7 @@ from leastwise.support.arrays import Array, Floats, Integers, is_pandas
 from leastwise.support.threads import in_shares
 
 _PLAIN = (pl.Float64, pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
-_ENLARGE = 2  # a sweep makes no copies of a batch, so it can afford longer ones
+_ENLARGE = 4  # a sweep makes no copies of a batch, so it can afford longer ones
 _STRETCH = 1 << 17  # rows; a copy of so many stays in the cache
 _SHORTEST_CHUNK = 1 << 12  # on average; shorter ones are quicker to copy than to visit
 
@@ -153,7 +153,7 @@ def number_tables(part: Part, names: tuple[str, ...], options: ReadOptions) -> I
         assert isinstance(part, ColumnsPart)
         yield NumberTable(dict(zip(names, columns, strict=True)), part.origin)
         return
-    for batch in part.batches(Selection(names, enlarge=_ENLARGE)):
+    for batch in part.batches(Selection(names, enlarge=_ENLARGE, is_swept=True)):
         found = {name: NumberColumn.of(without_codes(batch.column(name), options)) for name in names}
         plain = {name: column for name, column in found.items() if column is not None}
         if len(plain) < len(names) or not len(batch.places):

@@ -49,7 +49,7 @@ class ParquetTable(Part):
         slices = map(checksums.verified, selection.ranges(self.height, -(-len(read) // _BATCHES_A_SLICE)))
         for start, size, rows in (map if selection.survey else map_ahead)(partial(self._slice, scan), slices):
             progress.report(f"Reading {self.path}", start + size, self.height)
-            for offset, count in selection.ranges(size, 2 * len(read)):
+            for offset, count in [(0, size)] if selection.is_swept else selection.ranges(size, 2 * len(read)):
                 cells = rows.slice(offset, count).to_dict()
                 cells |= {name: slice_of(name, index, start + offset, count) for name, index in self.ranges.items()}
                 for name, levels in orders.items():
