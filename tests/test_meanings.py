@@ -109,7 +109,7 @@ def test_aliased_terms_are_tested_as_in_the_anova_table(formula, options):
     data = table(5)
     data = data.assign(k=np.where(data.g == "c", "none", np.digitize(data.w, [0.8, 1.2]).astype(str)), twice=2 * data.x)
     found = meanings(formula, data, **options)
-    ours = [found._verdicts.test(topic) for topic in found._evidence.topics]
+    ours = [found._verdicts.test(relation) for relation in found._evidence.relations]
     assert np.ravel(ours) == pytest.approx(found.fit.anova()["df", "f", "p"][:-1].to_numpy().ravel(), nan_ok=True)
 
 

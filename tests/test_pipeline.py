@@ -19,7 +19,7 @@ from leastwise.moments import tally
 from leastwise.moments.system import System
 from leastwise.opening import open_arrays, open_table
 from leastwise.output.plain import plain
-from leastwise.output.report import command_for
+from leastwise.output.recipe import command_for
 from leastwise.pipeline import fit_rows, pose
 
 needs_kernel = pytest.mark.skipif(lw.kernel_name() == "numpy", reason="no kernel was compiled")

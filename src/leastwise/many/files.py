@@ -121,7 +121,7 @@ class GroupFiles(GroupResults):
 
     def _command(self, data: Any, path: PathLike, asked: AskedOptions) -> str:
         """What makes the report again: that of one fit, with the groups and all the responses."""
-        from leastwise.output.report import command_for
+        from leastwise.output.recipe import command_for
 
         fit, design, (request, options) = self._responses[0].example, self._responses[0].design, Request.split(asked)
         if len(self._responses) > 1:

@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from leastwise.design.design import value_text
 from leastwise.errors import LeastwiseError
 from leastwise.inference.after.answer import Answer
+from leastwise.output.record import as_rows
+from leastwise.prediction.settings import input_text
 from leastwise.support.tables import Table
-from leastwise.support.wording import Caution, number, p_value, percent, printable, printable_note
+from leastwise.support.wording import Caution, p_value, percent, printable, printable_note
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,7 +57,8 @@ def answer_tables(answers: Sequence[Answer], level: float, in_own_units: bool = 
         rows = [list(row) for row in zip(answer.labels[:_MOST_ROWS], *cells, strict=True)]
         if more := len(answer.labels) - len(rows):
             rows.append([f"and {more:,} more", *[""] * len(shown)])
-        tables += [Table([answer.heading, *(headings.get(key, key) for key in shown)], rows)] * bool(shown)
+        if shown:
+            tables.append(Table([answer.heading, *(headings.get(key, key) for key in shown)], rows))
     return tables
 
 
@@ -70,9 +72,9 @@ def _digits(columns: dict[str, list[float]]) -> int:
 def _cell(answer: Answer, key: str, value: float, digits: int) -> str:
     if math.isinf(value):
         return "unbounded"
-    if answer.units and answer.units.kind.startswith("date") and not math.isnan(value):
-        return value_text(answer.units, round(value))
-    return p_value(value) if key == "p" else number(value, {"t": 4, "stderr": 6}.get(key, digits))
+    if key == "p":
+        return p_value(value)
+    return input_text(answer.units, value, {"t": 4, "stderr": 6}.get(key, digits))
 
 
 def answer_notes(answers: Sequence[Answer]) -> list[str]:
@@ -82,10 +84,11 @@ def answer_notes(answers: Sequence[Answer]) -> list[str]:
 def answer_records(answers: Sequence[Answer]) -> dict[str, list[dict[str, Any]]]:
     records: dict[str, list[dict[str, Any]]] = {}
     for answer in answers:
-        for row in zip(*answer.columns.values(), strict=True):
-            cells = (cell.isoformat() if isinstance(cell, dt.date) else cell for cell in row)
-            records.setdefault(answer.key, []).append(dict(zip(answer.columns, cells, strict=True)))
-        records.setdefault(answer.key, [])
+        columns = {
+            key: [cell.isoformat() if isinstance(cell, dt.date) else cell for cell in cells]
+            for key, cells in answer.columns.items()
+        }
+        records.setdefault(answer.key, []).extend(as_rows(columns))
     return records
 
 

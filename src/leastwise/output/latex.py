@@ -168,4 +168,4 @@ def _figure(cell: str) -> str:
     if not (figure := _STARRED.fullmatch(cell)):
         return _label(cell)
     sign, digits, stars = figure.groups()
-    return f"{sign and '$-$'}{digits}{stars and f'$^{{{stars}}}$'}"
+    return ("$-$" if sign else "") + digits + (f"$^{{{stars}}}$" if stars else "")

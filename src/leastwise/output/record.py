@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from leastwise.inference.result import Result
 from leastwise.prediction.points import Point
 from leastwise.support.wording import quoted, suggestion
 
+Columns = Mapping[str, Sequence[Any]]
 _SCALARS = (
     "n",
     "n_skipped",
@@ -35,16 +36,9 @@ _SCALARS = (
 
 
 def term_columns(fit: Result, level: float | None = None) -> dict[str, list[Any]]:
-    low, high = fit.conf_int(level).T
-    numbers = {
-        "estimate": fit.coef,
-        "stderr": fit.stderr,
-        "t": fit.t,
-        "p": fit.p,
-        "low": low,
-        "high": high,
-        "df": fit.df,
-    }
+    numbers = {"estimate": fit.coef, "stderr": fit.stderr, "t": fit.t, "p": fit.p}
+    numbers["low"], numbers["high"] = fit.conf_int(level).T
+    numbers["df"] = fit.df
     if (p_bootstrap := coefficient_p_values(fit.estimate)) is not None:
         numbers["p_bootstrap"] = p_bootstrap
     return {"name": fit.names} | {key: values.tolist() for key, values in numbers.items()}
@@ -93,32 +87,36 @@ def all_notes(fit: Result, points: Sequence[Point]) -> list[str]:
 
 
 def to_dict(fit: Result, points: Sequence[Point], diagnosis: Diagnosis | None) -> dict[str, Any]:
-    columns = term_columns(fit)
     record: dict[str, Any] = {
         "formula": fit.formula,
-        "terms": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        "terms": as_rows(term_columns(fit)),
         **{name: getattr(fit, name) for name in _SCALARS},
         "notes": all_notes(fit, points),
         "cautions": fit.cautions,
-        "predictions": [
-            {"at": p.values, "estimate": p.estimate, "low": p.low, "high": p.high} | p.back for p in points
-        ],
+        **point_keys(points),
     }
     if diagnosis:
-        record["diagnostics"] = asdict(diagnosis) | {"findings": [finding.sentence for finding in diagnosis.findings]}
-        record["anova"] = record["diagnostics"].pop("anova")[:-1]  # the residuals' figures have keys of their own
-    record |= fit.estimate.record()
-    return with_nulls(record)
+        record |= diagnosis_keys(diagnosis)
+    return with_nulls(record | fit.estimate.record())
 
 
-def summary_sheets(fit: Result) -> dict[str, list[Sequence[Any]]]:
-    """For a workbook: every single value of the JSON, and the notes."""
-    values = to_dict(fit, (), None)
-    nested = {
-        f"{key}.{name}": value for key, each in values.items() if isinstance(each, dict) for name, value in each.items()
-    }
-    single = [(key, value) for key, value in (values | nested).items() if not isinstance(value, list | dict)]
-    return {"Statistics": [("statistic", "value"), *single], "Notes": [["note"], *([note] for note in fit.notes)]}
+def point_keys(points: Sequence[Point]) -> dict[str, Any]:
+    rows = [{"at": p.values, "estimate": p.estimate, "low": p.low, "high": p.high} | p.back for p in points]
+    return {"predictions": with_nulls(rows)}
+
+
+def diagnosis_keys(diagnosis: Diagnosis) -> dict[str, Any]:
+    found = with_nulls(asdict(diagnosis)) | {"findings": [finding.sentence for finding in diagnosis.findings]}
+    anova = found.pop("anova")[:-1]  # the residuals' figures have keys of their own
+    return {"diagnostics": found, "anova": anova}
+
+
+def as_rows(columns: Columns) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def as_columns(rows: Sequence[Mapping[str, Any]]) -> Columns:
+    return {key: [row.get(key) for row in rows] for key in dict.fromkeys(key for row in rows for key in row)}
 
 
 def with_nulls(value: Any) -> Any:

@@ -5,19 +5,15 @@ from __future__ import annotations
 import base64
 import io
 import os
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 from matplotlib.axes import Axes
 
-from leastwise.data.options import ReadOptions
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Estimate
 from leastwise.inference.result import Result
 from leastwise.output import summary
 from leastwise.output.atomic import PathLike
@@ -139,58 +135,3 @@ def _images(panels: Sequence[figures.Panel]) -> list[tuple[str, str]]:
         figures.write([titled], svg := io.BytesIO(), "svg", (5.6, 4.3) if len(panels) == 1 else (4.8, 3.7))
         images.append(base64.b64encode(svg.getvalue()).decode())
     return list(zip(titles, images, strict=True))
-
-
-def command_for(
-    fit: Result,
-    data: str | None,
-    output: str,
-    flags: Sequence[str] | None,
-    options: ReadOptions,
-    keywords: Sequence[str] = (),
-) -> str:
-    """What makes the report again: a command if the data is a file and the questions have `flags`, else Python."""
-    spec = fit.estimate.design.spec
-    settings = {name: value for name, value in (keywords_of(fit.estimate) | dict(options)).items() if value is not None}
-    if data and flags is not None and not spec.formula.is_positional:
-        return shlex.join(["leastwise", "fit", data, fit.formula, *_flags(settings), *flags, "--report", output])
-    call, rows, arrays = f"fit({fit.formula!r}, data", "data", list[str]()
-    if spec.formula.is_positional:
-        call, rows = (
-            "fit_xy(X, y" + ", intercept=False" * (not spec.formula.intercept),
-            "(X, y, weights)" if spec.weights else "(X, y)",
-        )
-        arrays = ["weights", "cluster", *["folds"] * isinstance(spec.folds, str)]
-    arguments = [f"{name}={name if name in arrays else repr(value)}" for name, value in settings.items()]
-    lines = ["import leastwise as lw", *([f"data = {data!r}"] if data else [])]
-    lines += [f"fit = lw.{', '.join([call, *arguments])})", f"fit.report({', '.join([rows, repr(output), *keywords])})"]
-    return "\n".join(lines)
-
-
-def keywords_of(estimate: Estimate) -> dict[str, Any]:
-    """Those of `lw.fit` that made it; None for a default."""
-    spec = estimate.design.spec
-    return {
-        **{
-            name: getattr(spec, name)
-            for name in ("weights", "where", "time", "unit", "noise", "folds", "seed", "bootstrap", "pool")
-        },
-        "df": None if spec.df == "effective" else spec.df,
-        "errors": None if spec.errors.kind in ("classical", "cluster") else spec.errors.kind,
-        "cluster": list(spec.errors.clusters) or None,
-        "lags": spec.errors.lags,
-        "level": None if spec.level == 0.95 else spec.level,
-        "smearing": spec.smearing or None,
-        "fill": spec.fill or None,
-        **estimate.settings,
-    }
-
-
-def _flags(settings: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in settings.items():
-        values = [",".join(value)] if name == "names" and not isinstance(value, str) else value
-        for each in values if isinstance(values, list | tuple) else [values]:
-            flag = f"--{name.replace('_', '-')}"
-            yield from (
-                [flag] if each is True else [f"{flag}={each}"] if str(each).startswith("-") else [flag, str(each)]
-            )

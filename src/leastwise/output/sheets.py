@@ -5,7 +5,8 @@ from typing import Any
 
 from leastwise.inference.result import Result
 from leastwise.output import record, summary
-from leastwise.output.topics import Columns, Topic, as_columns, cautions_on, notes_on
+from leastwise.output.record import Columns, as_columns
+from leastwise.output.topics import Topic, cautions_on, notes_on
 
 Sheets = Mapping[str, Iterable[Sequence[Any]]]
 
@@ -16,7 +17,7 @@ def _rows(columns: Columns) -> list[Sequence[Any]]:
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 
-def asked_sheets(topics: Sequence[Topic]) -> Sheets:
+def _asked_sheets(topics: Sequence[Topic]) -> Sheets:
     return {name: _rows(columns) for topic in topics for name, columns in topic.sheets.items() if columns}
 
 
@@ -34,10 +35,17 @@ def fit_sheets(fit: Result, topics: Sequence[Topic]) -> Sheets:
         if isinstance(rows, list) and rows and isinstance(rows[0], dict)
     }
     return {
-        **asked_sheets(topics),
+        **_asked_sheets(topics),
         "Table": _rows(record.term_columns(fit)),
         **lists,
-        "Statistics": record.summary_sheets(fit)["Statistics"],
+        "Statistics": [("statistic", "value"), *_single_values(record.to_dict(fit, (), None))],
         "Model": [("item", "summary"), ("Equation", summary.equation(fit)), *summary.statistics(fit)],
         **note_sheets([*fit.notes, *notes_on(topics)], cautions_on(fit, topics)),
     }
+
+
+def _single_values(values: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Of the JSON, and then of the objects in it."""
+    objects = {key: each for key, each in values.items() if isinstance(each, dict)}
+    nested = {f"{key}.{name}": value for key, each in objects.items() for name, value in each.items()}
+    return [(key, value) for key, value in (values | nested).items() if not isinstance(value, list | dict)]

@@ -164,9 +164,13 @@ class SideBySide:
             if figure.text.startswith("<"):  # only a bound is known
                 return opening + figure.text + ending
             digits, exponent, _ = figure.text.partition("e")
-            places = len(digits.partition(".")[2])
-            code = ("#,##0" if "," in digits else "0") + "." * bool(places) + "0" * places + "E+00" * bool(exponent)
-            code += ending and f'"{ending}"'
+            code = "#,##0" if "," in digits else "0"
+            if places := len(digits.partition(".")[2]):
+                code += "." + "0" * places
+            if exponent:
+                code += "E+00"
+            if ending:
+                code += f'"{ending}"'
             # With one section, a minus sign would go before the bracket.
             return Formatted(figure.value, f'"{opening}"{code};"{opening}-"{code}' if opening else code)
 

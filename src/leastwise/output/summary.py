@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import html
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from rich.cells import cell_len
@@ -40,7 +41,7 @@ def _wrapped_equation(fit: Result) -> str:
         if lines and cell_len(f"{lines[-1]} {addend}") <= LINE:
             lines[-1] += f" {addend}"
         else:
-            lines.append("    " * bool(lines) + addend)
+            lines.append(f"    {addend}" if lines else addend)
     return "\n".join(lines)
 
 
@@ -50,19 +51,17 @@ def _addends(fit: Result) -> list[str]:
     pairs = zip(fit.coef.tolist(), fit.names, strict=True)
     terms = [(value, name) for value, name in pairs if not math.isnan(value) and name not in unlisted]
     if fit.estimate.selects_terms:
-        terms = [term for k, term in enumerate(terms) if term[0] or k < fit.estimate.design.intercept]
+        terms = [(value, name) for k, (value, name) in enumerate(terms) if value or (k == 0 and design.intercept)]
     digits, pieces = _digits_needed(fit), []
     for k, (value, name) in enumerate(terms if len(terms) <= _EQUATION_TERMS + 1 else terms[:_EQUATION_TERMS]):
-        sign = ("- " if value < 0 else "+ ") if k else "-" * (value < 0)
-        pieces.append(
-            f"{sign}{number(abs(value), digits)}{'' if fit.estimate.design.intercept and not k else f' × {name}'}"
-        )
+        piece = f"{'-' if value < 0 else '+'} {number(abs(value), digits)}"
+        pieces.append(piece if k == 0 and design.intercept else f"{piece} × {name}")
     if len(terms) > len(pieces):
         pieces.append(f"+ {len(terms) - len(pieces):,} more terms")
-    pieces += [f"{'+ ' * bool(pieces or k)}effect of {term.label}" for k, term in enumerate(studies)]
-    formula = design.formula
-    pieces += [f"{'+ ' * bool(pieces or k)}effect of {label}" for k, label in enumerate(formula.effect_labels(":"))]
-    return list(map(printable, [f"{fit.estimate.design.response} =", *(pieces or ["0"])]))
+    effects = [*(term.label for term in studies), *design.formula.effect_labels(":")]
+    first, *rest = pieces + [f"+ effect of {label}" for label in effects] or ["+ 0"]
+    first = first.removeprefix("+ ") if first.startswith("+") else first.replace("- ", "-", 1)
+    return list(map(printable, [f"{design.response} =", first, *rest]))
 
 
 def _event_studies(fit: Result) -> list[TermColumns]:
@@ -83,26 +82,22 @@ def shown_columns(fit: Result, level: float | None = None) -> dict[str, list[Any
 
 def coefficient_table(fit: Result, level: float | None = None, most: int | None = None) -> Table:
     digits, share = _digits_needed(fit), percent(fit.level if level is None else level)
-    shows_df = fit.estimate.effective is not None
-    header = ["term", "estimate", "std. error", "t", *["df"] * shows_df, "p", f"{share} low", f"{share} high"]
     columns = shown_columns(fit, level)
-    p_bootstrap = columns.pop("p_bootstrap", None)
-    rows = [
-        [
-            name,
-            number(estimate, digits),
-            number(stderr),
-            number(t, 4),
-            *([_degrees(df)] if shows_df else []),
-            p_value(p),
-            number(low, digits),
-            number(high, digits),
-        ]
-        for name, estimate, stderr, t, p, low, high, df in zip(*(c[:most] for c in columns.values()), strict=True)
-    ]
-    if p_bootstrap is not None:
-        header.append("bootstrap p")
-        rows = [[*row, p_text(p, fit.estimate.design.spec)] for row, p in zip(rows, p_bootstrap, strict=False)]
+    formats: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "name": ("term", str),
+        "estimate": ("estimate", partial(number, digits=digits)),
+        "stderr": ("std. error", number),
+        "t": ("t", partial(number, digits=4)),
+        "df": ("df", _degrees),
+        "p": ("p", p_value),
+        "low": (f"{share} low", partial(number, digits=digits)),
+        "high": (f"{share} high", partial(number, digits=digits)),
+        "p_bootstrap": ("bootstrap p", lambda p: p_text(p, fit.estimate.design.spec)),
+    }
+    if fit.estimate.effective is None:
+        del columns["df"]
+    cells = {title: map(spell, columns[key][:most]) for key, (title, spell) in formats.items() if key in columns}
+    header, rows = list(cells), [list(row) for row in zip(*cells.values(), strict=True)]
     if more := len(columns["name"]) - len(rows):
         rows.append([f"and {more:,} more", *[""] * (len(header) - 1)])
     return Table(header, rows)
@@ -122,7 +117,7 @@ def statistics(fit: Result) -> list[tuple[str, str]]:
     estimate, centring = fit.estimate, "" if fit.estimate.squares.centred else " (uncentred)"
     entries = [("Rows", f"{fit.n:,}" + (f" ({fit.n_skipped:,} skipped)" if fit.n_skipped else ""))]
     if not math.isnan(fit.sigma):
-        likeliest = f" (maximum likelihood {number(fit.sigma_ml)})" * estimate.offers("likelihood")
+        likeliest = f" (maximum likelihood {number(fit.sigma_ml)})" if estimate.offers("likelihood") else ""
         entries.append(("Residual σ", f"{number(fit.sigma)} on {fit.df_resid:,} df{likeliest}"))
     if estimate.offers("r2"):
         adjusted = "" if math.isnan(fit.adj_r2) else f" (adjusted {number(fit.adj_r2)})"

@@ -15,6 +15,7 @@ from leastwise.inference.result import Result
 from leastwise.output import record, summary
 from leastwise.output.answers import answer_notes, answer_records, answer_tables, own_unit_keys
 from leastwise.output.plots.sample import Sample
+from leastwise.output.record import Columns, as_columns
 from leastwise.prediction.grid import Settings
 from leastwise.prediction.points import Point
 from leastwise.support.tables import Table
@@ -22,8 +23,6 @@ from leastwise.support.wording import Caution, number, p_value, percent, printab
 
 if TYPE_CHECKING:
     from leastwise.output.plots.style import Panel
-
-Columns = Mapping[str, Sequence[Any]]
 
 _TITLES = {"inverse": "Unknowns"}
 
@@ -96,16 +95,10 @@ def of_effect(fit: Result, term: str, hold: Settings) -> Topic:
 
 def of_tests(fit: Result, tests: Sequence[HypothesisTest]) -> Topic:
     header = ["hypothesis", "difference", "std. error", "F", "df", "p"]
-    cells = [
-        [
-            t.hypothesis,
-            *(number(v) if t.df == 1 else "" for v in (t.estimate, t.stderr)),
-            number(t.f, 4),
-            str(t.df),
-            p_value(t.p),
-        ]
-        for t in tests
-    ]
+    cells = []
+    for t in tests:
+        difference = [number(t.estimate), number(t.stderr)] if t.df == 1 else ["", ""]
+        cells.append([t.hypothesis, *difference, number(t.f, 4), str(t.df), p_value(t.p)])
     if drawn := [p_text(t.p_bootstrap, fit.estimate.design.spec) for t in tests if t.p_bootstrap is not None]:
         header, cells = [*header, "bootstrap p"], [[*row, p] for row, p in zip(cells, drawn, strict=True)]
     records = [{key: value for key, value in asdict(t).items() if value is not None} for t in tests]
@@ -145,7 +138,7 @@ def of_points(fit: Result, points: Sequence[Point]) -> Topic:
         [table],
         {"Predictions": as_columns(rows)},
         table.text(),
-        {"predictions": record.to_dict(fit, points, None)["predictions"]},
+        record.point_keys(points),
         [note for point in points for note in point.notes],
         [printable(_prediction(fit, point)) for point in points],
         draw=draw,
@@ -171,10 +164,7 @@ def of_first_stages(stages: Sequence[Result]) -> Topic:
         table, columns = summary.shown_coefficients(stage), record.term_columns(stage)
         response = stage.estimate.design.response
         tables.append(replace(table, header=[f"first stage of {response}", *table.header[1:]]))
-        rows += [
-            {"response": response, **dict(zip(columns, row, strict=True))}
-            for row in zip(*columns.values(), strict=True)
-        ]
+        rows += [{"response": response, **row} for row in record.as_rows(columns)]
     notes = [Caution(f"In a first stage: {caution}") for stage in stages for caution in stage.cautions]
     return Topic("first_stages", "First stages", tables, {"First stages": as_columns(rows)}, notes=notes)
 
@@ -185,7 +175,6 @@ def of_diagnosis(fit: Result, diagnosis: Diagnosis) -> Topic:
 
         return diagnostic_panels(fit, sample)
 
-    found = record.to_dict(fit, (), diagnosis)
     figures = {key: value for key, value in asdict(diagnosis).items() if isinstance(value, int | float)}
     sheets: dict[str, Columns] = {
         "Findings": {"finding": diagnosis.sentences()},
@@ -200,11 +189,7 @@ def of_diagnosis(fit: Result, diagnosis: Diagnosis) -> Topic:
         diagnosis.tables(),
         sheets,
         diagnosis.text(),
-        {key: found[key] for key in ("diagnostics", "anova")},
+        record.diagnosis_keys(diagnosis),
         sentences=diagnosis.sentences(),
         draw=draw,
     )
-
-
-def as_columns(rows: Sequence[Mapping[str, Any]]) -> Columns:
-    return {key: [row.get(key) for row in rows] for key in dict.fromkeys(key for row in rows for key in row)}

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.data.places import Places
 from leastwise.design.block import Block
+from leastwise.design.design import Design
 from leastwise.design.formula.expressions import Call, Chain, Expression, Name, names_in, spelt
 from leastwise.design.functions.evaluation import Evaluator
 from leastwise.design.rows import Rows
@@ -76,11 +77,20 @@ class BackTransform:
 
     def __call__(self, values: Floats) -> Floats:
         """From a row of estimates, or from those and the low and high ends."""
-        is_falling = False
         with np.errstate(all="ignore"):
             for step in self.steps:
-                values, is_falling = step.undo(values), is_falling != (step.operation in "*^" and step.constant < 0)
-        return np.where(np.isinf(values), np.nan, values)[[0, 2, 1] if is_falling and len(values) == 3 else slice(None)]
+                values = step.undo(values)
+        values = np.where(np.isinf(values), np.nan, values)
+        return values[[0, 2, 1]] if len(values) == 3 and self.is_falling else values
+
+    def column_names(self, estimate: Estimate) -> list[str]:
+        """For a fitted value that has come back, the ends of its interval, and the smeared mean."""
+        centre = "median" if estimate.target in ("mean", "median") else "quantile"
+        return [f"{self.column}_{statistic}" for statistic in (centre, "low", "high", "mean")]
+
+    @property
+    def is_falling(self) -> bool:
+        return sum(step.operation in "*^" and step.constant < 0 for step in self.steps) % 2 == 1
 
     def mean(self, estimates: Floats, errors: tuple[float, ...]) -> Floats:
         if self.curve and self.curve[0].operation == "^":  # a square counts on both sides of zero
@@ -100,7 +110,33 @@ class BackTransform:
             return 0.0
         outer = self.steps[: self.steps.index(self.curve[0])]
         scale = math.prod(step.constant for step in outer if step.operation == "*")
-        return math.nan if self.curve[1:] else _RATES.get(self.curve[0].operation, math.nan) / scale
+        return math.nan if len(self.curve) > 1 else _RATES.get(self.curve[0].operation, math.nan) / scale
+
+
+@dataclass(frozen=True)
+class OwnUnits:
+    """The response as it was measured. With no way `back`, as the model has it."""
+
+    name: str
+    back: BackTransform | None = None
+
+    @classmethod
+    def of(cls, design: Design) -> "OwnUnits":
+        back = BackTransform.of(design.spec)
+        return cls(back.column if back else design.response, back)
+
+    def __call__(self, values: Any) -> Floats:
+        """From some values, or from a row of estimates and the rows of their low and high ends."""
+        given = np.asarray(values, float)
+        return self.back(np.atleast_2d(given)).reshape(given.shape) if self.back else given
+
+    @property
+    def is_logged(self) -> bool:
+        return self.back is not None and any(step.operation in ("log", "log2", "log10") for step in self.back.curve)
+
+    def centre(self, estimate: Estimate) -> str:
+        """What a fitted value is: a mean comes back as a median."""
+        return "median" if self.back and self.back.curve and estimate.target == "mean" else estimate.target
 
 
 def _steps(expression: Expression, spec: Spec) -> Iterator[Step | None]:
@@ -114,12 +150,13 @@ def _steps(expression: Expression, spec: Spec) -> Iterator[Step | None]:
         case Call("-" | "sqrt" as function, inside):
             yield Step("*", -1.0) if function == "-" else Step("^", 0.5)
         case Call(function, inside):
-            yield from [Step(function) if function in _INVERSES else None] * bool(function)
+            if function:  # brackets are a call with no name
+                yield Step(function) if function in _INVERSES else None
         case Chain(first, ((operator, second),)) if operator in "+-*/^":
             is_first = any(names_in(first))
             inside, constant = (first, _value(second)) if is_first else (second, _value(first))
             yield from _undoing(operator, constant, is_first)
-        case Chain(first, rest) if rest[1:]:
+        case Chain(first, rest) if len(rest) > 1:
             inside = Chain(Chain(first, rest[:-1]), rest[-1:])
         case _:
             yield None

@@ -153,7 +153,7 @@ def _changes_predictions(section: Section) -> bool:
 def _input_of(design: Design, term: Term) -> tuple[str, str, tuple[str, ...]] | None:
     """Its column, any function of that, and any levels that text can only spell one way."""
     factor, levels = term[0], design.levels_of(term[0])
-    if term[1:] or factor.degree:
+    if len(term) > 1 or factor.degree:
         return None
     match factor.expression:
         case Name(name, None) if levels and design.variables[name].kind == "category":

@@ -25,6 +25,7 @@ from leastwise.design.time.cadence import SECONDS
 from leastwise.design.width import FOR_ROWS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
+from leastwise.moments.moments import Moments
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Floats, Mask
 from leastwise.support.wording import printable, quoted
@@ -73,10 +74,12 @@ def mean_of(estimate: Estimate, name: str) -> float:
             f"This fit does not know the mean of {quoted(name)}. Give it a value: --hold {printable(name)}=VALUE "
             "(hold= in Python)."
         )
-    moments, position = estimate.system.moments, design.columns[design.names.index(name)]
-    return math.ldexp(
-        moments.floats[0, position] / moments.floats[0, 0], int(moments.scale[position] - moments.scale[0])
-    )
+    return column_mean(estimate.system.moments, design.columns[design.names.index(name)])
+
+
+def column_mean(moments: Moments, position: int) -> float:
+    mean = moments.floats[0, position] / moments.floats[0, 0]
+    return float(np.ldexp(mean, moments.scale[position] - moments.scale[0]))
 
 
 def check_width(design: Design) -> None:
@@ -190,7 +193,7 @@ def _one(estimate: Estimate, settings: Settings) -> Grid:
             keys=(ONE, *dense),
             values=np.array([np.ones(count), *(column.parts[0] for column in dense.values())]),
             rounding=np.zeros(len(dense) + 1),
-            tails={row: column.parts[1:] for row, column in enumerate(dense.values(), 1) if column.parts[1:]},
+            tails={row: column.parts[1:] for row, column in enumerate(dense.values(), 1) if len(column.parts) > 1},
             sparse=sparse,
         )
         parts = _in_layout(design, columns, {name: len(levels[name]) for name in averaged})

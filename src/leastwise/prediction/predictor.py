@@ -62,9 +62,11 @@ class Gaps(NamedTuple):
         if self.incomplete:
             columns = listed([f"{count:,} in {printable(name)}" for name, count in self.missing.most_common()])
             causes.insert(0, f"{self.incomplete:,} with a gap ({columns})")
-        unpredicted = f"No prediction for {counted(self.incomplete + self.reasons.total(), 'row')}: {listed(causes)}."
-        unbounded = f"No prediction interval for {counted(self.unweighted, 'row')}. {weight_remedy(weights)}"
-        return [unpredicted] * bool(causes) + [unbounded] * bool(self.unweighted)
+        count = self.incomplete + self.reasons.total()
+        sentences = [f"No prediction for {counted(count, 'row')}: {listed(causes)}."] if causes else []
+        if self.unweighted:
+            sentences.append(f"No prediction interval for {counted(self.unweighted, 'row')}. {weight_remedy(weights)}")
+        return sentences
 
 
 NO_GAPS = Gaps(0, Counter(), Counter(), 0)
@@ -97,8 +99,10 @@ class Predictor:
         self.column_names, self.whiten = column_names(interval), None
         self.back = BackTransform.of(self.design.spec) if back else None
         if self.back:
-            statistics = [centre_of(estimate), *["low", "high"] * bool(interval), *["mean"] * bool(estimate.smearing)]
-            self.column_names += tuple(f"{self.back.column}_{statistic}" for statistic in statistics)
+            centre, *ends, mean = self.back.column_names(estimate)
+            self.column_names += (centre, *ends) if interval else (centre,)
+            if estimate.smearing:
+                self.column_names += (mean,)
         self.held_out = estimate.section(HeldOut) if interval and interval.kind == "prediction" else None
         if interval:
             self.critical = t_critical(interval.level, estimate.df_tests)
@@ -188,9 +192,8 @@ class Predictor:
         unseen = self._unseen(block) if len(block) else Counter()
         reasons = Counter({f"with {reason}": n for reason, n in (Counter(census.unpredictable) + unseen).items()})
         reasons[NOT_DATA] = values.shape[1] - len(block) - census.skipped - sum(census.unpredictable.values())
-        reasons["that the fit does not determine"] = (
-            int(self._is_empty(values)[block.origin.kept].sum()) - unseen.total()
-        )
+        empty = int(self._is_empty(values)[block.origin.kept].sum())
+        reasons["that the fit does not determine"] = empty - unseen.total()
         return Gaps(census.skipped, Counter(census.missing), +reasons, int(unweighted))
 
     def _is_empty(self, values: Floats) -> Mask:
@@ -201,12 +204,10 @@ class Predictor:
         reasons, counted_already = Counter[str](), np.zeros(len(block), bool)
         for name, unseen in self.estimate.unseen(block).items():
             rows, counted_already = np.flatnonzero(unseen & ~counted_already), counted_already | unseen
-            levels = (
-                map(quoted, block.groupings[name].levels(rows))
-                if name in block.groupings
-                else ["combination"] * len(rows)
-            )
-            reasons.update(f"the unseen {name} {level}" for level in levels)
+            if name in block.groupings:
+                reasons.update(f"the unseen {name} {quoted(level)}" for level in block.groupings[name].levels(rows))
+            elif len(rows):
+                reasons[f"the unseen {name} combination"] += len(rows)
         return reasons
 
     def outside(self, block: Block) -> dict[str, Mask]:
@@ -246,11 +247,6 @@ class Predictor:
                 spread = np.sqrt(variances + (0 if own is None else own[chunk.rows]))
                 margins[chunk.rows] = self.critical * np.ldexp(spread, estimate.squares.power)
         return np.array([predictions, predictions - margins, predictions + margins])
-
-
-def centre_of(estimate: Estimate) -> str:
-    """What a prediction is, once it is back in the response's own units."""
-    return "median" if estimate.target in ("mean", "median") else "quantile"
 
 
 Found = tuple[list[Floats], Gaps]

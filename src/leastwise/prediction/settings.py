@@ -1,5 +1,6 @@
 """Names and values that a user gives for a model's inputs, read as new rows are."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -82,10 +83,14 @@ def check_free(names: Iterable[str], hold: Settings) -> None:
 
 
 def setting_text(design: Design, name: str, value: Any) -> str:
-    variable = design.variables.get(name, Variable("number"))
-    if variable.kind.startswith("date") and not isinstance(value, str):
-        value = value_text(variable, round(value))
-    return f"{name} = {value if isinstance(value, str) else number(value)}"
+    return f"{name} = {value if isinstance(value, str) else input_text(design.variables.get(name), value)}"
+
+
+def input_text(variable: Variable | None, value: float, digits: int = 6) -> str:
+    """A date or a time as one, and any other value to so many digits."""
+    if variable and variable.kind.startswith("date") and math.isfinite(value):
+        return value_text(variable, round(value))
+    return number(value, digits)
 
 
 def held_notes(estimate: Estimate, varying: Iterable[str], hold: Settings) -> Iterator[str]:
@@ -101,7 +106,7 @@ def held_notes(estimate: Estimate, varying: Iterable[str], hold: Settings) -> It
     ]
     values = [*(setting_text(design, name, value) for name, value in hold.items()), *means]
     averaged = [name for name in categories(design) if name not in fixed and not derived.get(name, {name}) <= fixed]
-    parts = [f"at {listed(values)}"] * bool(values) + [f"averaged equally over {listed(averaged)}"] * bool(averaged)
+    parts = [f"{how} {listed(names)}" for how, names in (("at", values), ("averaged equally over", averaged)) if names]
     if parts:
         yield printable(", ".join(parts))
 

@@ -16,7 +16,6 @@ from leastwise.output.latex import latex_table
 from leastwise.output.plots.sample import draw_sample
 from leastwise.output.topics import Topic
 from leastwise.result.documents import check_room, write_plot, write_report, write_table
-from leastwise.result.events import EventKeys
 from leastwise.result.predictions import At, Predictions
 from leastwise.result.questions import Questions
 from leastwise.result.reported import Reported
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Predictions, Questions, Reported, EventKeys):
+class Fit(Predictions, Questions, Reported):
     """A fitted model. It is immutable and holds no rows, so a method that needs them takes the data again.
 
     What is undefined is NaN, and `notes` says why. `n_skipped` counts the rows left out for a missing value.
@@ -239,7 +238,8 @@ class Fit(Predictions, Questions, Reported, EventKeys):
 
         It starts with the answers to any of the command's questions, such as `forecast=12` or `means="g"`.
         """
-        from leastwise.output.report import check_report_name, command_for
+        from leastwise.output.recipe import command_for
+        from leastwise.output.report import check_report_name
 
         check_report_name(path)
         request, options = Request.split(asked)

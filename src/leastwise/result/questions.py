@@ -44,9 +44,8 @@ class Questions:
         """
         from leastwise.inference.after.means import Means
 
-        return answer_frame(
-            warn_of(Means(self.estimate, term, by, self._held(hold), self._level(level), weighted).means())
-        )
+        means = Means(self.estimate, term, by, self._held(hold), self._level(level), weighted)
+        return answer_frame(warn_of(means.means()))
 
     def contrasts(
         self,
@@ -126,9 +125,8 @@ class Questions:
         """
         from leastwise.inference.after.forecast import forecast
 
-        return answer_frame(
-            warn_of(forecast(self.estimate, steps, self._held(hold, True), self._level(level), options))
-        )
+        answer = forecast(self.estimate, steps, self._held(hold, weighted=True), self._level(level), options)
+        return answer_frame(warn_of(answer))
 
     def plot_effect(
         self, name: str, by: str | None = None, ax: Any = None, *, hold: Hold = None, level: float | None = None

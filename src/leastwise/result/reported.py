@@ -44,6 +44,9 @@ class Reported(Result):
     hansen_p = Key[float]("With instruments and robust errors, the p-value of `hansen`.")
     anderson_rubin = Key[dict[str, Any]]("With one instrumented column, `low` and `high` even for weak instruments.")
 
+    events = Key[list[dict[str, Any]]]("With sunab(), the effect in each `period` since the start, and its test.")
+    att = Key[dict[str, Any]]("With sunab(), the mean effect over the treated rows, and its test.")
+    pretrend = Key[dict[str, Any]]("With sunab(), the F test that every effect before the start is zero.")
     noise = Key[dict[str, Any]]("With serial noise, its `kind`, and for ar1 its `rho`.")
 
     penalty = Key[dict[str, Any]]("With a penalty, its `alpha`, `l1_ratio` and `rule`, and the `nonzero` slopes.")

@@ -47,11 +47,8 @@ class DescentRegressor(Regressor):
         if not fit.converged:
             warnings.warn("The descent stopped at max_steps before it converged.", ConvergenceWarning, stacklevel=2)
         self.n_iter_ = fit.descent.steps
-        self._store(
-            [minimum_norm(fit.estimate.system, fit.coef) if fit.estimate.offers("errors") else np.nan_to_num(fit.coef)],
-            X,
-            y,
-        )
+        coef = minimum_norm(fit.estimate.system, fit.coef) if fit.estimate.offers("errors") else np.nan_to_num(fit.coef)
+        self._store([coef], X, y)
         return self
 
     def _method(self, width: int) -> GradientDescent | StochasticDescent:

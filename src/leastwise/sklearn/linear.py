@@ -80,11 +80,9 @@ class LinearRegression(MultiOutputMixin, Regressor):  # type: ignore[misc]
         method = NonNegative() if self.positive else None
         rows, estimator = open_arrays(X, y, self.fit_intercept, weights, {"method": method}, self._names())
         with thread_allowance(self.n_jobs if self.n_jobs and self.n_jobs > 0 else None):
-            gathered = (
-                merge_tallies(rows.reader, self._tally or Tally(), tally(rows, True))
-                if is_partial
-                else tally(rows, False)
-            )
+            gathered = tally(rows, is_partial)
+            if is_partial:
+                gathered = merge_tallies(rows.reader, self._tally or Tally(), gathered)
             problems = list(map(precise_enough, pose(replace(rows, repeatable=not is_partial), estimator, gathered)))
             fits = [solve(problem, estimator) for problem in problems]
         finest = max(problems, key=lambda problem: problem.system.moments.is_precise)

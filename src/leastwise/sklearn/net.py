@@ -22,8 +22,8 @@ class _Net(Penalised):
         self._validate_params()
         samples = samples_of(data := self._checked(X, y, sample_weight))
         self._fit_at(data, samples, [self.alpha] * len(samples), float(self.l1_ratio))
-        self.n_iter_ = [1] * len(samples) if samples[1:] else 1
-        self.dual_gap_ = np.zeros(len(samples)) if samples[1:] else 0.0
+        self.n_iter_ = [1] * len(samples) if len(samples) > 1 else 1
+        self.dual_gap_ = np.zeros(len(samples)) if len(samples) > 1 else 0.0
         return self
 
 

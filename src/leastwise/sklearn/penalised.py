@@ -54,7 +54,7 @@ class Penalised(Conventions, BaseEstimator):  # type: ignore[misc]
         targets, estimates = y.reshape(len(y), -1).T, []
         for target, sample, alpha in zip(targets, samples, map(float, alphas), strict=True):
             estimate = self._penalised(sample, alpha, l1_ratio) if alpha else self._unpenalised(X, target, weights)
-            estimates.append(estimate[not self.fit_intercept :])
+            estimates.append(estimate if self.fit_intercept else estimate[1:])
         self._store(estimates, X, y)
         if len(targets) == 1:
             self.coef_ = self.coef_.ravel()

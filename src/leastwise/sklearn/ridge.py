@@ -92,7 +92,7 @@ class RidgeCV(Penalised, linear_model.RidgeCV):  # type: ignore[misc]
             warnings.warn("R² is undefined on one row. Use larger folds, or other scoring.", UndefinedMetricWarning, 2)
             return np.full(len(alphas), np.nan)
         if self.scoring in (None, "r2"):
-            return 1 - squares / fold.deviations[-1] ** 2 if fold.deviations[-1] else 1.0 * (squares == 0)
+            return 1 - squares / fold.deviations[-1] ** 2 if fold.deviations[-1] else np.where(squares == 0, 1.0, 0.0)
         squares = np.ldexp(squares, 2 * fold.powers[-1])
         return -squares if self.scoring == "neg_mean_squared_error" else -np.sqrt(squares)
 

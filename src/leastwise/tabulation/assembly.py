@@ -14,7 +14,7 @@ from leastwise.result import Fit
 from leastwise.support.checks import check_level
 from leastwise.support.wording import counted, quoted
 from leastwise.tabulation.effects import effect_names, effect_rows, unseen_effects
-from leastwise.tabulation.meanings import Coefficient
+from leastwise.tabulation.estimands import Entry
 from leastwise.tabulation.names import Labels, as_text, several
 from leastwise.tabulation.notes import cautions, column_names, comparisons, legend
 from leastwise.tabulation.response_mean import data_of_each
@@ -123,7 +123,7 @@ def _other_names(fits: Sequence[Fit]) -> Iterator[str]:
         yield from map("^".join, cluster_parts(design.spec))
 
 
-def _cells(fit: Fit, coefficient: Coefficient | None, rounded: Rounding, bounds: Sequence[float]) -> dict[str, Cell]:
+def _cells(fit: Fit, coefficient: Entry | None, rounded: Rounding, bounds: Sequence[float]) -> dict[str, Cell]:
     if coefficient is None:
         return {}
     if isinstance(found := coefficient.numbers, str):

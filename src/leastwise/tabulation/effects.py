@@ -8,7 +8,7 @@ from leastwise.design.design import Design
 from leastwise.design.formula.expressions import adoption_in
 from leastwise.output.latex import joined
 from leastwise.output.side_by_side import Row
-from leastwise.tabulation.meanings import Meaning, categories
+from leastwise.tabulation.estimands import Estimand, categories
 from leastwise.tabulation.names import Labels
 from leastwise.tabulation.terms import Terms
 
@@ -27,7 +27,7 @@ class _Effect(NamedTuple):
 Holders = list[tuple[int, _Effect]]  # the fits that have one effect, each with its own way to write it
 
 
-def unseen_effects(terms: Terms, shown: Collection[Meaning]) -> list[Holders]:
+def unseen_effects(terms: Terms, shown: Collection[Estimand]) -> list[Holders]:
     """Those that some fit has, and that its rows of estimates do not show."""
     holders, unseen = defaultdict[object, Holders](list), set[object]()
     for k, (design, column) in enumerate(zip(terms.designs, terms.columns, strict=True)):

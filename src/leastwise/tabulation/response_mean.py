@@ -10,6 +10,7 @@ from leastwise.design.block import Block
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
+from leastwise.prediction.grid import column_mean
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import quoted
 
@@ -32,8 +33,7 @@ def response_mean(estimate: Estimate, data: Any) -> float:
     design = estimate.design
     is_transformed = design.formula.absorbed or design.formula.offsets or "serial noise" in design.spec.features()
     if estimate.solved and not is_transformed:
-        moments = estimate.solved.moments
-        return float(np.ldexp(moments.floats[0, -1] / moments.floats[0, 0], moments.scale[-1] - moments.scale[0]))
+        return column_mean(estimate.solved.moments, -1)
     if data is None:
         raise LeastwiseError(
             f"The fit {quoted(design.formula.text)} does not keep its response's mean, so its rows must be read again. "

@@ -18,7 +18,7 @@ from leastwise.estimators.estimator import Estimator, estimator_for
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.after.forecast import ahead, check_forecasts
 from leastwise.inference.after.horizon import Horizon, joined, lags_of, other_inputs, settings_of, steps_to
-from leastwise.prediction.back import BackTransform
+from leastwise.prediction.back import OwnUnits
 from leastwise.prediction.settings import weight_inputs
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Floats, Integers
@@ -137,13 +137,10 @@ def _answer(design: Design, found: Floats, variable: Variable, origins: Floats, 
     is_scored = ~np.isnan(found[[1, 4]]).any(axis=0)
     if not is_scored.any():
         raise LeastwiseError("No earlier fit can forecast the rows that follow it. Fit a longer series.")
-    found, back = found[:, is_scored], BackTransform.of(design.spec)
+    found, units = found[:, is_scored], OwnUnits.of(design)
     observed, lows, highs = found[0], found[[2, 5]], found[[3, 6]]
-    centres = np.vstack([back(found[[row]]) if back else found[row] for row in (0, 1, 4)])
-    errors, covered = (
-        centres[1:] - centres[0],
-        np.where(np.isnan(lows), np.nan, (lows <= observed) & (observed <= highs)),
-    )
+    errors = np.array([units(found[1]), units(found[4])]) - units(observed)
+    covered = np.where(np.isnan(lows), np.nan, (lows <= observed) & (observed <= highs))
     names = ["model", "last season" if variable.step.season(variable.kind) > 1 else "last value"]
     mae = np.abs(errors).mean(axis=1)
     columns = {
@@ -155,7 +152,7 @@ def _answer(design: Design, found: Floats, variable: Variable, origins: Floats, 
     }
     notes = [
         f"The backtest forecasts {counted(steps, 'step')} from each of {counted(len(origins), 'origin')}, the first at "
-        f"{value_text(variable, origins[0])}. Its errors are in {printable(back.column if back else design.response)}."
+        f"{value_text(variable, origins[0])}. Its errors are in {printable(units.name)}."
     ]
     if given := other_inputs(design, steps):
         notes.append(f"The backtest takes the future values of {printable(listed(given))} as known.")

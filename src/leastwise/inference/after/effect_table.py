@@ -12,9 +12,7 @@ from leastwise.inference.after.linear import Combinations, as_lists, undefined_n
 from leastwise.inference.after.means import term_names
 from leastwise.prediction.back import BackTransform
 from leastwise.prediction.grid import Settings, categories, grid
-from leastwise.prediction.predictor import centre_of
 from leastwise.prediction.settings import held_notes, setting_text
-from leastwise.support.distributions import t_criticals
 
 _POINTS = 11  # over a number's range
 _LINES = 3  # values of a number after the bar
@@ -44,16 +42,14 @@ def effect_table(estimate: Estimate, term: str, hold: Settings, level: float) ->
         rows = np.arange(len(cells))
         found = found.less(rows, rows - rows % len(values_of(name)))
         notes.append(f"With absorbed effects, each value is less that at {setting_text(design, name, cells[0][-1])}.")
-    margins = t_criticals(level, found.degrees) * found.stderr
     columns = {
         key: values.tolist() if each in levels else moments(design.variables[each], values)
         for key, (each, values) in zip(("level", "within"), reversed(settings.items()), strict=False)
     }
-    ends = np.array([found.estimates, found.estimates - margins, found.estimates + margins])
+    ends = found.intervals(level)
     numbers = dict(zip(("estimate", "low", "high"), ends, strict=True))
     if (back := BackTransform.of(design.spec)) and not design.formula.absorbed:
-        keys = [f"{back.column}_{statistic}" for statistic in (centre_of(estimate), "low", "high")]
-        numbers |= zip(keys, back(ends), strict=True)
+        numbers |= zip(back.column_names(estimate)[:3], back(ends), strict=True)
     columns |= as_lists(numbers)
     notes += undefined_notes(estimate, "fitted value", found.estimates, found.stderr, found.degrees)
     labels = [", ".join(setting_text(design, *pair) for pair in zip(varying, cell, strict=True)) for cell in cells]

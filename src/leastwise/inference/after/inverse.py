@@ -43,12 +43,8 @@ def invert(
         raise LeastwiseError(
             f"{printable(listed(others))} take over {limits.CALIBRATIONS:,} values. Split the readings."
         )
-    is_weighable = weight is not None or set(weight_inputs(design)) <= {
-        name,
-        read_column(design),
-        *hold,
-        *readings.inputs,
-    }
+    known = {name, read_column(design), *hold, *readings.inputs}
+    is_weighable = weight is not None or set(weight_inputs(design)) <= known
     is_ambiguous = np.zeros(len(table), bool)
     for some in curves:
         rows = some[" row"].to_numpy()
@@ -123,16 +119,13 @@ def _noise(
 
 
 def _labels(columns: dict[str, list[Any]]) -> list[str]:
-    readings = (
-        ("missing" if value is None else number(value)) + f" (mean of {count:,})" * (count > 1)
-        for value, count in zip(columns["reading"], columns["replicates"], strict=True)
-    )
-    places = columns.get("sample") or [f"line {line}" for line in columns.get("line", ())]
-    return (
-        [f"{place or 'incomplete'}: {text}" for place, text in zip(places, readings, strict=True)]
-        if places
-        else [*readings]
-    )
+    labels = []
+    for value, count in zip(columns["reading"], columns["replicates"], strict=True):
+        text = "missing" if value is None else number(value)
+        labels.append(f"{text} (mean of {count:,})" if count > 1 else text)
+    if places := columns.get("sample") or [f"line {line}" for line in columns.get("line", ())]:
+        return [f"{place or 'incomplete'}: {text}" for place, text in zip(places, labels, strict=True)]
+    return labels
 
 
 def _notes(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.arithmetic import expansion
 from leastwise.arithmetic.dot import dot
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.estimators.estimate import Estimate
@@ -32,7 +33,8 @@ class Combinations:
         """`parts` add up to a factor for each column of the layout, as a chunk's do."""
         design, is_defined = estimate.design, np.isfinite(parts).all(axis=(0, 1))
         parts = np.where(is_defined, parts, 0)
-        parts[:, 0] *= not design.formula.absorbed  # the effects hold the constant
+        if design.formula.absorbed:  # the effects hold the constant
+            parts[:, 0] = 0
         coefficients = np.zeros((len(estimate.coefficients), len(design.layout)))
         coefficients[:, design.columns] = np.nan_to_num(estimate.coefficients)
         tails = {j: tuple(parts[1:, j]) for j in np.flatnonzero(parts[1:].any(axis=(0, 2))).tolist()}
@@ -51,6 +53,12 @@ class Combinations:
                 dependencies = dependencies[np.isnan(estimate.coef[system.aliased - design.columns[0]])]
                 gaps, slack = dependencies @ scaled[0], _ESTIMABLE * np.abs(dependencies) @ np.abs(scaled[0])
         return cls(estimate, values, coordinates, gaps, slack)
+
+    @classmethod
+    def from_first(cls, estimate: Estimate, parts: Floats, offset: Floats | float = 0.0) -> "Combinations":
+        """Each less the first defined one, before any rounding: what they share may dwarf their differences."""
+        first = parts[:, :, [np.isfinite(parts[0]).all(axis=0).argmax()]]
+        return cls.of(estimate, np.array(expansion.add(tuple(parts), tuple(-first), len(parts) + 1)), offset)
 
     def less(self, first: Array, second: Array) -> "Combinations":
         """The differences between pairs of them."""
@@ -75,6 +83,11 @@ class Combinations:
         if not len(self.coordinates):
             return np.full(len(self.values), float(self.estimate.df_tests))
         return self.estimate.degrees(self.coordinates)
+
+    def intervals(self, level: float) -> Floats:
+        """Rows of estimates, low ends and high ends."""
+        values, margins = self.estimates, t_criticals(level, self.degrees) * self.stderr
+        return np.array([values, values - margins, values + margins])
 
 
 def inferred(

@@ -1,15 +1,12 @@
 """Marginal means and their pairwise contrasts (Searle, Speed and Milliken, 1980), with the defaults of emmeans."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import groupby, islice
-from typing import Any
 
 import numpy as np
 
-from leastwise.arithmetic import expansion
 from leastwise.design.design import Design
 from leastwise.design.formula.expressions import Name, names_in
 from leastwise.errors import LeastwiseError
@@ -19,7 +16,6 @@ from leastwise.inference.after.linear import Combinations, as_lists, inferred, u
 from leastwise.prediction.back import BackTransform
 from leastwise.prediction.grid import Grid, Settings, categories, grid
 from leastwise.prediction.nesting import Cell, Nesting
-from leastwise.prediction.predictor import centre_of
 from leastwise.prediction.settings import check_free, held_notes, input_named, range_notes, setting_text
 from leastwise.prediction.weighted import check_totals, check_weighted, weighted_grid
 from leastwise.support import limits, studentized_range
@@ -28,6 +24,7 @@ from leastwise.support.distributions import t_criticals
 from leastwise.support.wording import Caution, in_formula, listed, printable, quoted, suggestion
 
 Names = str | Sequence[str] | None
+Numbers = dict[str, Floats]  # by column
 
 ADJUSTMENTS = {
     "tukey": "The contrasts' p-values and intervals have Tukey's adjustment",
@@ -40,8 +37,10 @@ def term_names(design: Design, term: Names, by: Names) -> tuple[list[str], list[
     """From names, or from text such as "a", "a:b" or "a | b"."""
 
     def split(names: Names, sign: str) -> list[str]:
+        if names is None:
+            return []
         if not isinstance(names, str):
-            return list(names) if isinstance(names, Sequence) else [str(names)] * (names is not None)
+            return list(names) if isinstance(names, Sequence) else [str(names)]
         return [names] if names in design.variables or names in categories(design) else names.split(sign)
 
     if isinstance(term, str) and by is None and len(sides := split(term, "|")) == 2:
@@ -130,14 +129,13 @@ class Means:
         columns = inferred(estimate, values, stderr, self.level, found.degrees)
         del columns["t"], columns["p"]
         if back := BackTransform.of(estimate.design.spec):
-            names = [f"{back.column}_{statistic}" for statistic in (centre_of(estimate), "low", "high")]
+            *names, mean = back.column_names(estimate)
             columns |= zip(names, back(_intervals(columns)), strict=True)
             if estimate.smearing:
-                columns[f"{back.column}_mean"] = back.mean(values, estimate.smearing)
+                columns[mean] = back.mean(values, estimate.smearing)
             if not estimate.design.formula.absorbed:
                 notes.append(printable(f"{listed(names)} are in {back.column}'s own units."))
-        heading = f"{estimate.target} for"
-        answer = self._answer("means", heading, "level", self.levels, range(len(values)), as_lists(columns), notes)
+        answer = self._answer("means", f"{estimate.target} for", self.levels, range(len(values)), columns, notes)
         return replace(answer, cells=self.cells)
 
     def contrasts(self, adjust: str) -> Answer:
@@ -152,7 +150,8 @@ class Means:
         pairs = [np.add(np.triu_indices(size, 1), start) for size, start in zip(self.sizes, starts, strict=False)]
         first, second = np.hstack(pairs)
         runs = [slice(start, start + limits.MEANS) for start in range(0, max(count, 1), limits.MEANS)]
-        pieces = (self._from_first.less(first[run], second[run]) for run in runs)
+        found = Combinations.from_first(self.estimate, *self.grid)
+        pieces = (found.less(first[run], second[run]) for run in runs)
         values, stderr, df = np.hstack([(piece.estimates, piece.stderr, piece.degrees) for piece in pieces])
         columns = inferred(self.estimate, values, stderr, self.level, df)
         for size, family in zip(self.sizes, np.split(np.arange(count), np.cumsum(counts)[:-1]), strict=True):
@@ -164,20 +163,13 @@ class Means:
                 columns["low"][tested], columns["high"][tested] = values[tested] - margins, values[tested] + margins
         notes = list(undefined_notes(self.estimate, "contrast", values, stderr, df))
         if max(self.sizes) > 2 and self.estimate.is_testable:
-            notes.append(ADJUSTMENTS[adjust] + f", within each {':'.join(self.by)}" * bool(self.by) + ".")
+            scope = f", within each {':'.join(self.by)}" if self.by else ""
+            notes.append(f"{ADJUSTMENTS[adjust]}{scope}.")
         if rate := ratio_rate(self.estimate.design):
             columns |= zip(("ratio", "ratio_low", "ratio_high"), ratios(rate, _intervals(columns)), strict=True)
             notes.append("A ratio is of the first level to the second, in the column's own units.")
         names = [f"{self.levels[a]} - {self.levels[b]}" for a, b in zip(first, second, strict=True)]
-        return self._answer("contrasts", "contrast of", "name", names, first, as_lists(columns), notes)
-
-    @cached_property
-    def _from_first(self) -> Combinations:
-        """What the means share is taken off before any rounding, since it may dwarf their differences."""
-        parts, offset = self.grid
-        base = parts[:, :, [np.isfinite(parts[0, 0]).argmax()]]
-        differences = expansion.add(tuple(parts), tuple(-base), len(parts) + 1)
-        return Combinations.of(self.estimate, np.array(differences), offset)
+        return self._answer("contrasts", "contrast of", names, first, columns, notes)
 
     def _adjusted(self, adjust: str, means: int, t: Floats, p: Floats, df: Floats) -> tuple[Floats, Floats]:
         """A family's p-values, and the standard errors in half of each interval. Its `means` count undefined ones."""
@@ -190,26 +182,22 @@ class Means:
         return adjusted, t_criticals(1 - (1 - self.level) / count, df)
 
     def _answer(
-        self,
-        key: str,
-        heading: str,
-        label: str,
-        names: list[str],
-        cells: Any,
-        columns: dict[str, Any],
-        notes: list[str],
+        self, key: str, heading: str, names: list[str], rows: Iterable[int], columns: Numbers, notes: list[str]
     ) -> Answer:
-        within = [self.within[cell] for cell in cells]
-        heading = f"{heading} {':'.join(self.names)}" + f" | {':'.join(self.by)}" * bool(self.by)
-        labels = [f"{name} | {level}" for name, level in zip(names, within, strict=True)] if self.by else names
-        named = {label: names} | ({"within": within} if self.by else {})
-        return Answer(key, heading, labels, named | columns, (*self._notes(), *notes))
+        """`rows` are those of the means that the names belong to."""
+        heading, labels = f"{heading} {':'.join(self.names)}", names
+        named = {"level" if key == "means" else "name": names}
+        if self.by:
+            heading += f" | {':'.join(self.by)}"
+            named["within"] = [self.within[row] for row in rows]
+            labels = [f"{name} | {level}" for name, level in zip(names, named["within"], strict=True)]
+        return Answer(key, heading, labels, named | as_lists(columns), (*self._notes(), *notes))
 
     def _notes(self) -> Iterator[str]:
         design, varying = self.estimate.design, {*self.names, *self.by}
         if self.weighted:
-            held = listed([setting_text(design, *each) for each in self.hold.items()]) if self.hold else ""
-            at = f"at {printable(held)}, " * bool(held)
+            held = listed([setting_text(design, *each) for each in self.hold.items()])
+            at = f"at {printable(held)}, " if held else ""
             yield f"Means and contrasts are {at}averaged over the fitted rows with their weights."
         else:
             for how in held_notes(self.estimate, varying, self.hold):
@@ -225,11 +213,11 @@ class Means:
             yield f"The estimates of means and contrasts are of {design.response}, not of the column as measured."
         settled = {*varying, *self.hold, *self.nesting.nests}
         if partners := [name for name in interacting(design, self.names) if name not in settled]:
-            hint = f": see '{':'.join(self.names)} | {partners[0]}'" * (partners[0] in categories(design))
+            hint = f": see '{':'.join(self.names)} | {partners[0]}'" if partners[0] in categories(design) else ""
             yield f"{':'.join(self.names)} interacts with {listed(partners)}, so these contrasts may mislead{hint}."
 
 
-def _intervals(columns: dict[str, Floats]) -> Floats:
+def _intervals(columns: Numbers) -> Floats:
     return np.array([columns["estimate"], columns["low"], columns["high"]])
 
 

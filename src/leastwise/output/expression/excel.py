@@ -113,7 +113,7 @@ class Excel(Language):
     def season(self, part: str, name: str) -> str:
         """Of the whole second, since a sheet would round 23:59:59.75 into the next day."""
         days = f"INT(ROUND({self._read(name, self._days(name))}*86400,3))/86400"
-        return f"{part.upper()}({days}{',2' * (part == 'weekday')})"
+        return f"WEEKDAY({days},2)" if part == "weekday" else f"{part.upper()}({days})"
 
     def has_level(self, name: str, level: str) -> str:
         filling = self.design.spec.filling
@@ -178,7 +178,8 @@ class Excel(Language):
         if not storage.is_text:
             words = ["", *storage.codes]
         words = [word for word in words if not re.fullmatch(r"#[A-Z/0]+[!?]", word)]  # those are error cells
-        tests = [f"OR(EXACT(TRIM({cell}),{{{','.join(map(in_quotes, words))}}}))" if words[1:] else f'TRIM({cell})=""']
+        is_word = f"OR(EXACT(TRIM({cell}),{{{','.join(map(in_quotes, words))}}}))"
+        tests = [is_word if len(words) > 1 else f'TRIM({cell})=""']
         codes = pl.Series(storage.codes, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
         tests += [f"IFERROR(TRIM({cell})*1={code!r},FALSE)" for code in codes.filter(codes.is_finite())]
         return f"IF(ISERROR({cell}),{'TRUE' if error_is_gap else 'NA()'},{_any(tests)})"
@@ -199,7 +200,7 @@ class Excel(Language):
         return f"IF({condition},{yes},{no})"
 
     def both(self, conditions: list[str]) -> str:
-        return f"AND({','.join(conditions)})" if conditions[1:] else conditions[0]
+        return f"AND({','.join(conditions)})" if len(conditions) > 1 else conditions[0]
 
     def cases(self, choices: Iterable[tuple[str, str]]) -> str:
         pairs = [f"{condition},{value}" for condition, value in choices]
@@ -209,7 +210,7 @@ class Excel(Language):
 
 
 def _any(conditions: Sequence[str]) -> str:
-    return f"OR({','.join(conditions)})" if conditions[1:] else conditions[0]
+    return f"OR({','.join(conditions)})" if len(conditions) > 1 else conditions[0]
 
 
 @lru_cache(maxsize=8)

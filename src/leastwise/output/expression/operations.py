@@ -57,7 +57,7 @@ class Operations:
         while len(addends) > _SUMMED_TOGETHER:
             starts = range(0, len(addends), _SUMMED_TOGETHER)
             addends = [self.summed(addends[start : start + _SUMMED_TOGETHER]) for start in starts]
-        return self.checked(f"({' + '.join(addends)})" if addends[1:] else addends[0])
+        return self.checked(f"({' + '.join(addends)})" if len(addends) > 1 else addends[0])
 
     def product(self, factors: Sequence[str], coefficient: float) -> str:
         """Of the factors alone, such that the coefficient can multiply it."""
@@ -66,7 +66,7 @@ class Operations:
             return " * ".join(factors)
         logs = [f"{power} * {self._log_size(factor)}" for factor, power in Counter(wide).items()]
         partial = [" + ".join(logs[: k + 1]) for k in range(len(logs))]
-        if logs[1:] and wide[0] != wide[1]:  # nothing has been multiplied yet
+        if len(logs) > 1 and wide[0] != wide[1]:  # nothing has been multiplied yet
             del partial[0]
         bounded = [factor for factor in factors if isinstance(factor, Bounded)]
         room = math.log(abs(coefficient) or 1)

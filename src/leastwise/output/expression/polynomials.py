@@ -58,7 +58,7 @@ class Algebra:
         if list(polynomial.values()) == [1] and len(only := next(iter(polynomial))) == 1:
             return only[0] if isinstance(only[0], Whole) else self.operations.checked(f"({only[0]})")
         addends = [self._addend(monomial, float(factor)) for monomial, factor in polynomial.items()]
-        return self.operations.summed(addends) if addends[1:] else self.operations.checked(f"({addends[0]})")
+        return self.operations.summed(addends) if len(addends) > 1 else self.operations.checked(f"({addends[0]})")
 
     def times(self, a: Polynomial, b: Polynomial) -> Polynomial:
         if len(a) * len(b) > _MOST_MONOMIALS:

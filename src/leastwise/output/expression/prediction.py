@@ -41,7 +41,7 @@ def expression_for(estimate: Estimate, language: Language) -> str:
         )
     coefficients = [sum(map(Fraction, parts), Fraction()) for parts in np.nan_to_num(estimate.coefficients).T.tolist()]
     offsets = [translate.centred(offset.expression) for offset in design.formula.offsets]
-    total = _combination(translate, [Fraction()] * (not design.intercept) + coefficients, offsets, unused)
+    total = _combination(translate, coefficients if design.intercept else [Fraction(), *coefficients], offsets, unused)
     conditions = list(_estimable(estimate, translate))
     return operations.checked(language.cases([(language.both(conditions), total)]) if conditions else total)
 

@@ -78,7 +78,7 @@ def _is_power_of_two(value: float | None) -> bool:
     return value is not None and abs(math.frexp(value)[0]) == 0.5
 
 
-def centre_of(expression: Expression, variables: Mapping[str, Variable]) -> float:
+def middle_of(expression: Expression, variables: Mapping[str, Variable]) -> float:
     """The middle of its fitted values if they are far from zero, or else zero. A rough one keeps the digits too."""
     with np.errstate(all="ignore"):
         ends = _ends(expression, variables)

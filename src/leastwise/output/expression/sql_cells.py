@@ -30,7 +30,7 @@ _MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9.]{2,})
 
 def number(value: float) -> str:
     """With an exponent, or it would be a decimal of limited range."""
-    text = repr(value) + "e0" * ("e" not in repr(value))
+    text = repr(value) if "e" in repr(value) else f"{value!r}e0"
     return f"({text})" if text[0] == "-" else text
 
 
@@ -159,14 +159,15 @@ class Cell:
         if level in ("True", "False"):
             digit = int(level == "True")
             is_stored_as_digit = self.variable.kind == "boolean" or set(self.variable.levels) <= {"True", "False"}
-            return among(f"LOWER({self.text})", [level.lower(), *[f"{digit}", f"{digit}.0"] * is_stored_as_digit])
+            digits = [f"{digit}", f"{digit}.0"] if is_stored_as_digit else []
+            return among(f"LOWER({self.text})", [level.lower(), *digits])
         if _MOMENT.fullmatch(level):  # a midnight is its date, and closing zeros do not count
             return f"RTRIM(REPLACE({self.text}, 'T', ' '), '0:. ') = {literal(level.rstrip('0:. '))}"
         if self.storage.spelling == CLOCK and not self.storage.is_text:
             return f"RTRIM({self.text}, '0:.') = {literal(level.rstrip('0:.'))}"
         if _is_number(level) and self._levels_differ_by_value:
             return self._has_value(level_of(level))
-        whole = [f"{level}.0"] * bool(re.fullmatch("-?(0|[1-9][0-9]*)", level))
+        whole = [f"{level}.0"] if re.fullmatch("-?(0|[1-9][0-9]*)", level) else []
         return among(self.text, [level, unicodedata.normalize("NFD", level), *whole])
 
     @cached_property

@@ -51,7 +51,7 @@ class Moment:
         if cell.dialect == "sqlite":
             return self.if_valid(as_written)
         # A type with a zone forgets each cell's offset, which is known only if they all had the same.
-        typed = "NULL" if storage.offsets[1:] else self._in_zone(part, "UTC", storage.offsets[0])
+        typed = "NULL" if len(storage.offsets) > 1 else self._in_zone(part, "UTC", storage.offsets[0])
         type_name = f"LOWER(CAST({'TYPEOF' if cell.dialect == 'duckdb' else 'PG_TYPEOF'}({cell.column}) AS TEXT))"
         return self.if_valid(f"CASE WHEN {type_name} = 'timestamp with time zone' THEN {typed} ELSE {as_written} END")
 

@@ -10,18 +10,7 @@ import numpy as np
 from leastwise.design.design import Design
 from leastwise.design.filling import Filling
 from leastwise.design.formula import expressions as tree
-from leastwise.design.formula.expressions import (
-    Call,
-    Chain,
-    Choice,
-    Expression,
-    Name,
-    Number,
-    Shorthand,
-    Text,
-    settings_of,
-    spelt,
-)
+from leastwise.design.formula.expressions import Call, Chain, Choice, Expression, Name, Number, Shorthand, Text
 from leastwise.design.formula.syntax import Factor
 from leastwise.design.functions import splines
 from leastwise.design.functions.conditions import literal_number
@@ -72,7 +61,7 @@ class Translator:
         """One combination of its basis, as a polynomial on each interval."""
         call, number = factor.expression, self.language.number
         assert isinstance(call, Call) and call.knots
-        pieces = splines.pieces(call.function, call.knots.degree, settings_of(call, self.design.spec.learned))
+        pieces = splines.pieces(call.function, call.knots.degree, tree.settings_of(call, self.design.spec.learned))
         x, choices = self.plain(call.argument), []
         for k, polynomial in enumerate(np.tensordot(weights, pieces.coefficients, 1).T.tolist()):
             along = f"({x} - {number(float(pieces.origins[k]))}) / {number(pieces.span)}"
@@ -111,7 +100,7 @@ class Translator:
             return None
         if self.is_gap_tested:
             raise LeastwiseError(
-                f"{self.language.title} cannot round {printable(spelt(several[0]))} as predict() does. "
+                f"{self.language.title} cannot round {printable(tree.spelt(several[0]))} as predict() does. "
                 "Add it to the data as a column, and fit again."
             )
         sizes = self.operations.summed([size for side in sides for size in self._sizes(side)])
@@ -145,8 +134,8 @@ class Translator:
                 return Ratio(self.inputs.column(name, centred))
             case Name() | Text():
                 raise LeastwiseError(
-                    f"{printable(spelt(expression))} needs other rows, so {self.language.title} for one row cannot "
-                    "express it. Use predict(), or add that column to the data and fit again."
+                    f"{printable(tree.spelt(expression))} needs other rows, so {self.language.title} for one row "
+                    "cannot express it. Use predict(), or add that column to the data and fit again."
                 )
             case Number(text):
                 return Ratio(constant(int(text) if text.isdecimal() and len(text) < 40 else float(text)))
@@ -156,7 +145,7 @@ class Translator:
                 above, below = self._ratio(inside, centred)
                 return Ratio(scaled(above, -1), below)
             case Call("scale", inside):
-                mean, deviation = settings_of(expression, self.design.spec.learned)
+                mean, deviation = tree.settings_of(expression, self.design.spec.learned)
                 value = added(self.algebra.polynomial(self._ratio(inside, centred)), constant(-mean))
                 if not centred:  # so that the mean itself gives zero
                     value = alone(Ordinary(self.algebra.text(value)))
@@ -174,7 +163,7 @@ class Translator:
                 return total
         text = self._opaque(expression, with_infinity=False)
         self.operations.checked(text)
-        if centre := centred and shapes.centre_of(expression, self.design.variables):
+        if centre := centred and shapes.middle_of(expression, self.design.variables):
             moved = type(text)(f"({text} - {self.language.number(centre)})")
             return Ratio(alone(moved) | constant(centre))
         return Ratio(alone(text))
@@ -188,7 +177,7 @@ class Translator:
             case _ if tree.is_condition(expression):
                 return Whole(operations.double(self.truth(expression)))
             case Call(function, inside) if function in tree.CALENDAR:
-                return Whole(operations.double(self.inputs.season(function, spelt(inside))))
+                return Whole(operations.double(self.inputs.season(function, tree.spelt(inside))))
             case Shorthand(_, inside) | Call("", inside):
                 return self.extended(inside)
             case Call("-", inside):

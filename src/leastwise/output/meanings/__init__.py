@@ -12,10 +12,10 @@ from leastwise.estimators.folds.section import Validation
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.events.staggered import Events
 from leastwise.inference.result import Result
-from leastwise.output.meanings.asked import Asked
+from leastwise.output.meanings.asked import AnswerSentences
 from leastwise.output.meanings.evidence import Evidence
 from leastwise.output.meanings.findings import Findings
-from leastwise.output.meanings.topics import Topic
+from leastwise.output.meanings.relations import Relation
 from leastwise.output.meanings.units import Contrast, Units
 from leastwise.output.meanings.verdicts import Verdicts
 from leastwise.support.wording import counted, listed, number, printable
@@ -36,7 +36,7 @@ class Meanings:
 
     def title(self) -> str:
         response = self._units.response
-        names = list(dict.fromkeys(each.name for topic in self._evidence.topics for each in topic.predictors))
+        names = list(dict.fromkeys(each.name for relation in self._evidence.relations for each in relation.predictors))
         if self.fit.estimate.section(Events):
             names.insert(0, "treatment")
         titles = [f"{response} by {listed(names, 3 if len(names) == 3 else 2)}", f"{response} by {listed(names, 1)}"]
@@ -45,16 +45,16 @@ class Meanings:
 
     def lead(self) -> list[str]:
         """The main finding, any interaction that qualifies it, and how well the model fits."""
-        findings = list(map(self._findings.sentence, self._leading)) or [self._without_topic()]
+        findings = list(map(self._findings.sentence, self._leading)) or [self._without_relation()]
         return list(map(printable, [*findings, self._quality()]))
 
     def others(self) -> list[str]:
         return list(map(printable, self._others))
 
     def proviso(self) -> str:
-        formula, spec, topics = self.design.formula, self.design.spec, self._evidence.topics
+        formula, spec, relations = self.design.formula, self.design.spec, self._evidence.relations
         effects, sentences = [":".join(each) for each in formula.absorbed], []
-        has_others = len({each for topic in topics for each in topic.predictors}) > 1
+        has_others = len({each for relation in relations for each in relation.predictors}) > 1
         held = ["holds the model's other predictors equal"] if has_others else []
         if formula.offsets:
             held.append(f"leaves {listed([each.label for each in formula.offsets])} as it is")
@@ -81,7 +81,7 @@ class Meanings:
 
     def of_answers(self, answers: Sequence[Answer]) -> list[str]:
         """One to three sentences for the answers to one question, the main one first."""
-        return list(map(printable, Asked(self._units).sentences(answers)))
+        return list(map(printable, AnswerSentences(self._units).sentences(answers)))
 
     @cached_property
     def _units(self) -> Units:
@@ -100,36 +100,35 @@ class Meanings:
         return Findings(self._evidence, self._verdicts, self._units)
 
     @cached_property
-    def _leading(self) -> list[Topic]:
+    def _leading(self) -> list[Relation]:
         evidence, verdicts = self._evidence, self._verdicts
-        if self.fit.estimate.section(Events) or not evidence.topics:
+        if self.fit.estimate.section(Events) or not evidence.relations:
             return []
-        first = evidence.topics[0]
+        first = evidence.relations[0]
         interactions = sorted(filter(verdicts.is_found, evidence.above(first)), key=verdicts.strength, reverse=True)[:1]
         if verdicts.is_aliased(first):  # as in a difference in differences, whose effects absorb it
-            return (
-                interactions or [each for each in evidence.above(first) if not verdicts.is_aliased(each)][:1] or [first]
-            )
+            estimated = (each for each in evidence.above(first) if not verdicts.is_aliased(each))
+            return interactions or [next(estimated, first)]
         return [first, *interactions] if verdicts.is_found(first) else [*interactions, first]
 
     @cached_property
     def _others(self) -> list[str]:
         evidence, verdicts, found = self._evidence, self._verdicts, []
         unclear, aliased, left_out = list[str](), list[str](), list[str]()
-        for topic in (each for each in evidence.topics if each not in self._leading):
-            if verdicts.is_left_out(topic):
-                left_out.append(topic.label)
-            elif verdicts.is_aliased(topic):
-                aliased.append(topic.label)
-            elif verdicts.is_unclear(topic):
-                is_qualified = any(map(verdicts.is_found, evidence.above(topic)))
-                unclear.append(f"{topic.label} overall" if is_qualified else topic.label)
+        for relation in (each for each in evidence.relations if each not in self._leading):
+            if verdicts.is_left_out(relation):
+                left_out.append(relation.label)
+            elif verdicts.is_aliased(relation):
+                aliased.append(relation.label)
+            elif verdicts.is_unclear(relation):
+                is_qualified = any(map(verdicts.is_found, evidence.above(relation)))
+                unclear.append(f"{relation.label} overall" if is_qualified else relation.label)
             else:
-                found.append(topic)
+                found.append(relation)
         if len(found) > _MOST_SENTENCES:
             found.sort(key=verdicts.strength, reverse=True)
         lists = {
-            "The table also has {}.": [topic.label for topic in found[_MOST_SENTENCES:]],
+            "The table also has {}.": [relation.label for relation in found[_MOST_SENTENCES:]],
             "The data shows no clear association with {}.": unclear,
             "The data cannot tell {} apart from the rest of the model.": aliased,
             "The penalty leaves out {}.": left_out,
@@ -137,17 +136,14 @@ class Meanings:
         rest = (text.format(listed(labels, _MOST_NAMES)) for text, labels in lists.items() if labels)
         return [*map(self._findings.sentence, found[:_MOST_SENTENCES]), *rest]
 
-    def _without_topic(self) -> str:
+    def _without_relation(self) -> str:
         estimate, units = self.fit.estimate, self._units
         if events := estimate.section(Events):
             effect = Contrast(*(events.columns(estimate)[key][-1] for key in ("estimate", "low", "high")))
             if math.isnan(effect.value):
                 return "The overall effect of the treatment is not identified."
-            doubt = ", so the direction is uncertain" if effect.may_be_zero else ""
-            change = units.stated(effect)
-            return (
-                f"From their start on, and against the controls, {units.subject} of treated units is {change}{doubt}."
-            )
+            change = units.stated(effect) + effect.doubt
+            return f"From their start on, and against the controls, {units.subject} of treated units is {change}."
         if self.design.intercept:
             return f"The {estimate.target} of {self._modelled} is {number(self.fit.coef[0])}."
         return f"The model has only absorbed effects for {self.design.response}."

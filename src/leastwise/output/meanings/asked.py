@@ -3,22 +3,23 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from leastwise.design.design import Variable, value_text
 from leastwise.design.time.cadence import SECONDS
 from leastwise.inference.after.answer import Answer
-from leastwise.output.meanings.topics import seen_step
+from leastwise.output.meanings.relations import seen_step
 from leastwise.output.meanings.units import Contrast, Units, figure
-from leastwise.prediction.back import BackTransform
+from leastwise.prediction.back import OwnUnits
 from leastwise.support.wording import counted, listed, percent
 
 _MOST = 3
 
 
 @dataclass(frozen=True)
-class Asked:
+class AnswerSentences:
     units: Units
 
     def sentences(self, answers: Sequence[Answer]) -> list[str]:
@@ -34,18 +35,12 @@ class Asked:
         found = [sentence for answer in answers if answer.key in tell for sentence in tell[answer.key](answer)]
         return found[:_MOST] or (["The fit does not determine the answer."] if answers else [])
 
-    @property
-    def _back(self) -> BackTransform | None:
-        return BackTransform.of(self.units.estimate.design.spec)
-
-    @property
-    def _response(self) -> str:
-        return self._back.column if self._back else self.units.estimate.design.response
+    @cached_property
+    def _own(self) -> OwnUnits:
+        return OwnUnits.of(self.units.estimate.design)
 
     def _in_own_units(self, answer: Answer) -> dict[int, Contrast]:
-        found = _defined(answer)
-        if back := self._back:
-            found = {k: Contrast(*back(np.array(each)[:, None])[:, 0]) for k, each in found.items()}
+        found = {k: Contrast(*self._own(np.array(each)[:, None])[:, 0]) for k, each in _defined(answer).items()}
         return {k: each for k, each in found.items() if not math.isnan(each.value)}
 
     def _value(self, found: Contrast, place: str = "", variable: Variable | None = None) -> str:
@@ -67,18 +62,19 @@ class Asked:
     def _means(self, answer: Answer) -> Iterator[str]:
         if not (means := self._in_own_units(answer)):
             return
-        target = self.units.estimate.target
-        if self._back and self._back.curve and target == "mean":
-            target = "median"
-        if self._back and target.endswith("quantile"):  # a falling transform turns it round
+        target = self._own.centre(self.units.estimate)
+        if self._own.back and target.endswith("quantile"):  # a falling transform turns it round
             target = "fitted value"
         ordered = sorted(means, key=lambda k: -means[k].value)
         told = [
             self._value(means[k], f"for {answer.columns['level'][k]}{_within(answer, k)}")
             for k in (ordered[0], ordered[-1])
         ]
-        opening = f"By {_varying(answer)[0]}, the {target} of {self._response} is"
-        yield f"{opening} highest at {told[0]}, and lowest at {told[1]}." if ordered[1:] else f"{opening} {told[0]}."
+        opening = f"By {_varying(answer)[0]}, the {target} of {self._own.name} is"
+        if len(ordered) > 1:
+            yield f"{opening} highest at {told[0]}, and lowest at {told[1]}."
+        else:
+            yield f"{opening} {told[0]}."
 
     def _contrasts(self, answer: Answer) -> Iterator[str]:
         if not (contrasts := _defined(answer)):
@@ -105,8 +101,7 @@ class Asked:
             name = answer.columns["name"][k]
             words, size = seen_step(self.units.estimate.design.variables[name])
             change = self.units.stated(slope.times(size))
-            doubt = ", so the direction is uncertain" if slope.may_be_zero else ""
-            yield f"By the average slope, where {name} is {words}, {self.units.subject} is {change}{doubt}."
+            yield f"By the average slope, where {name} is {words}, {self.units.subject} is {change}{slope.doubt}."
 
     def _combinations(self, answer: Answer) -> Iterator[str]:
         for k, found in _defined(answer).items():
@@ -134,7 +129,7 @@ class Asked:
         told = [
             self._value(found[k], f"for {answer.labels[k] if is_dated else f'{time} {answer.labels[k]}'}") for k in ends
         ]
-        yield f"The forecast of {self._response} is {listed(told)}."
+        yield f"The forecast of {self._own.name} is {listed(told)}."
         if (peak := max(found, key=lambda k: found[k].value)) not in ends:
             yield f"It is highest in between, at {self._value(found[peak], f'for {answer.labels[peak]}')}."
 
@@ -142,7 +137,7 @@ class Asked:
         columns = answer.columns
         (own, repeating), coverage = columns["mae"], columns["coverage"][0]
         yield (
-            f"In a backtest from {counted(columns['origins'][0], 'origin')}, forecasts of {self._response} were off by "
+            f"In a backtest from {counted(columns['origins'][0], 'origin')}, forecasts of {self._own.name} were off by "
             f"{figure(own)} on average, against {figure(repeating)} for repeating the {columns['name'][1]}."
         )
         if not math.isnan(coverage):
@@ -156,11 +151,7 @@ def _defined(answer: Answer) -> dict[int, Contrast]:
 
 def _varying(answer: Answer) -> tuple[str, str]:
     """The predictors of means or contrasts, and those that they are within."""
-    heading = (
-        answer.heading.removeprefix("contrast of ")
-        if answer.key == "contrasts"
-        else answer.heading.split(" for ", 1)[1]
-    )
+    _, heading = answer.heading.split(" of " if answer.key == "contrasts" else " for ", 1)
     names, _, by = heading.partition(" | ")
     return names, by
 

@@ -1,4 +1,4 @@
-"""One sentence for a topic: its verdict, and the comparison that shows it best."""
+"""One sentence for a relation: its verdict, and the comparison that shows it best."""
 
 import math
 from contextlib import suppress
@@ -12,7 +12,7 @@ from leastwise.design.formula.expressions import is_condition, names_in
 from leastwise.errors import LeastwiseError
 from leastwise.inference.after.linear import Combinations
 from leastwise.output.meanings.evidence import Evidence
-from leastwise.output.meanings.topics import Predictor, Topic
+from leastwise.output.meanings.relations import Predictor, Relation
 from leastwise.output.meanings.units import Contrast, Units
 from leastwise.output.meanings.verdicts import Verdicts
 from leastwise.support import limits
@@ -35,29 +35,29 @@ class Findings:
     verdicts: Verdicts
     units: Units
 
-    def sentence(self, topic: Topic) -> str:
-        if self.verdicts.is_left_out(topic):
-            return f"The penalty leaves out {topic.label}."
-        if self.verdicts.is_aliased(topic):
-            return f"The data cannot tell {topic.label} apart from the rest of the model."
+    def sentence(self, relation: Relation) -> str:
+        if self.verdicts.is_left_out(relation):
+            return f"The penalty leaves out {relation.label}."
+        if self.verdicts.is_aliased(relation):
+            return f"The data cannot tell {relation.label} apart from the rest of the model."
         comparison = None
         with suppress(LeastwiseError):
-            comparison = self._comparison(topic)
-        text = self._verdict(topic)
-        if self.verdicts.is_unclear(topic) and self.evidence.above(topic):
+            comparison = self._comparison(relation)
+        text = self._verdict(relation)
+        if self.verdicts.is_unclear(relation) and self.evidence.above(relation):
             text = f"overall, {text}"
         if comparison:
-            is_enough = not topic.predictors[1:] and not self.verdicts.is_unclear(topic)
-            is_enough = is_enough and (comparison.is_plain or math.isnan(self.verdicts.test(topic).p))
-            words = comparison.words + self._holding(topic)
+            is_enough = not relation.is_interaction and not self.verdicts.is_unclear(relation)
+            is_enough = is_enough and (comparison.is_plain or math.isnan(self.verdicts.test(relation).p))
+            words = comparison.words + self._holding(relation)
             text = words if is_enough else f"{text}: {words}"
         return f"{text[0].upper()}{text[1:]}."
 
-    def _holding(self, topic: Topic) -> str:
+    def _holding(self, relation: Relation) -> str:
         """What a comparison does with the other predictors that it depends on."""
-        above = dict.fromkeys(each for other in self.evidence.above(topic) for each in other.predictors)
-        partners = [each for each in above if each not in topic.predictors]
-        is_over_rows = not topic.predictors[1:] and self.evidence.has_own_slope(topic.predictors[0])
+        above = dict.fromkeys(each for other in self.evidence.above(relation) for each in other.predictors)
+        partners = [each for each in above if each not in relation.predictors]
+        is_over_rows = not relation.is_interaction and self.evidence.has_own_slope(relation.predictors[0])
         averaged = [each for each in partners if is_over_rows or each.kind == "category"]
         inputs = (name for each in partners if each not in averaged for name in names_in(each.factor.expression))
         words = f", on average over {listed([each.name for each in averaged], 3)}" if averaged else ""
@@ -65,40 +65,39 @@ class Findings:
             words += f", at the mean of {listed(held, 3)}"
         return words
 
-    def _verdict(self, topic: Topic) -> str:
-        subject, p = self.units.subject, self.verdicts.test(topic).p
+    def _verdict(self, relation: Relation) -> str:
+        subject, p = self.units.subject, self.verdicts.test(relation).p
         test = f" (p = {p_value(p)})" if p >= 0.001 else " (p < 0.001)"
-        first, *partners = (each.name for each in topic.predictors)
-        if partners and self.evidence.has_margins(topic):
+        first, *partners = (each.name for each in relation.predictors)
+        if partners and self.evidence.has_margins(relation):
             claim = f"how {subject} goes with {first} depends on {listed(partners)}"
             if math.isnan(p):
                 return f"in this fit, {claim}"
-            return (
-                f"the data does not show clearly that {claim}{test}"
-                if self.verdicts.is_unclear(topic)
-                else claim + test
-            )
-        names = f"{topic.names} together" if partners else first
+            if self.verdicts.is_unclear(relation):
+                return f"the data does not show clearly that {claim}{test}"
+            return claim + test
+        names = f"{relation.names} together" if partners else first
         if math.isnan(p):
             return f"in this fit, {subject} goes with {names}"
-        strength = "no clear" if self.verdicts.is_unclear(topic) else "a clear"
+        strength = "no clear" if self.verdicts.is_unclear(relation) else "a clear"
         return f"the data shows {strength} association of {subject} with {names}{test}"
 
-    def _comparison(self, topic: Topic) -> Comparison | None:
-        if topic.predictors[1:]:
+    def _comparison(self, relation: Relation) -> Comparison | None:
+        if relation.is_interaction:
             terms = self.evidence.design.formula.terms
-            is_product = all(len(terms[term]) == len(topic.predictors) == 2 for term in topic.terms)  # not I(a/b)
-            return self._interaction(*topic.predictors) if is_product else None
-        return {"line": self._line, "category": self._levels, "curve": self._curve}[topic.predictors[0].kind](topic)
+            is_product = all(len(terms[k]) == len(relation.predictors) == 2 for k in relation.terms)  # not I(a/b)
+            return self._interaction(*relation.predictors) if is_product else None
+        compare = {"line": self._line, "category": self._levels, "curve": self._curve}
+        return compare[relation.predictors[0].kind](relation)
 
-    def _line(self, topic: Topic) -> Comparison | None:
-        if not math.isfinite((slope := self.evidence.slope(topic)).value):
+    def _line(self, relation: Relation) -> Comparison | None:
+        if not math.isfinite((slope := self.evidence.slope(relation)).value):
             return None
-        words = f"where {topic.predictors[0].step.words}, {self.units.subject} is {self.units.stated(slope)}"
+        words = f"where {relation.predictors[0].step.words}, {self.units.subject} is {self.units.stated(slope)}"
         return Comparison(words, not slope.may_be_zero)
 
-    def _levels(self, topic: Topic) -> Comparison | None:
-        (predictor,), found, units = topic.predictors, self.evidence.along(topic), self.units
+    def _levels(self, relation: Relation) -> Comparison | None:
+        (predictor,), found, units = relation.predictors, self.evidence.along(relation), self.units
         levels, known = predictor.points, _comparable(found)
         if len(known) < 2:
             return None
@@ -119,8 +118,8 @@ class Findings:
             )
         return Comparison(words, not widest.may_be_zero)
 
-    def _curve(self, topic: Topic) -> Comparison | None:
-        (predictor,), found, units = topic.predictors, self.evidence.along(topic), self.units
+    def _curve(self, relation: Relation) -> Comparison | None:
+        (predictor,), found, units = relation.predictors, self.evidence.along(relation), self.units
         if len(known := _comparable(found)) < 3:
             return None
         points, heights = predictor.points, _rounded(found.values[known])

@@ -21,6 +21,11 @@ class Contrast(NamedTuple):
     def may_be_zero(self) -> bool:
         return self.low <= 0 <= self.high
 
+    @property
+    def doubt(self) -> str:
+        """The end of a sentence that states it."""
+        return ", so the direction is uncertain" if self.may_be_zero else ""
+
     def times(self, factor: float) -> "Contrast":
         return Contrast(self.value * factor, *sorted((self.low * factor, self.high * factor)))
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from leastwise.design.design import Design, Variable, value_text
+from leastwise.design.design import Design, Variable
 from leastwise.design.formula.expressions import names_in
 from leastwise.design.time.axis import time_variable
 from leastwise.inference.after.answer import Answer
@@ -17,11 +17,11 @@ from leastwise.output.plots.effect import effect_panels
 from leastwise.output.plots.figures import forecast_panel
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import Panel
-from leastwise.output.plots.units import Units
+from leastwise.prediction.back import OwnUnits
 from leastwise.prediction.grid import Settings, evaluator, numeric_inputs
+from leastwise.prediction.settings import input_text
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import number, percent
 
 _MOST_CONTRASTS = 20
 _MOST_CURVES = 4
@@ -54,7 +54,7 @@ def _intervals(answer: Answer, names: Sequence[str] = ("estimate", "low", "high"
 
 
 def _with_level(title: str, fit: Result, values: Floats) -> str:
-    return title if np.isnan(values[1:]).all() else f"{title}, {percent(fit.level)} intervals"
+    return style.with_level(title, fit.level, not np.isnan(values[1:]).all())
 
 
 def _mean_panels(fit: Result, answer: Answer) -> list[Panel]:
@@ -67,7 +67,7 @@ def _mean_panels(fit: Result, answer: Answer) -> list[Panel]:
     places = {label: k for k, label in enumerate(dict.fromkeys(labels))}
     if len(places) > limits.PLOTTED_LEVELS:
         return []
-    units, lines = Units.of(fit.estimate.design), dict[str, Floats]()
+    units, lines = OwnUnits.of(fit.estimate.design), dict[str, Floats]()
     values = units(_intervals(answer))
     for line, label, interval in zip(cells[group] if group else [""] * count, labels, values.T, strict=True):
         lines.setdefault(line, np.full((3, len(places)), np.nan))[:, places[label]] = interval
@@ -96,7 +96,7 @@ def _contrast_plot(ax: Axes, fit: Result, answer: Answer) -> None:
         names = [name.replace(" - ", " / ") if name.count(" - ") == 1 else name for name in names]
         levels.down(ax, names, ratios[:, shown], 1)
         scales.logarithmic(ax, "x")
-        meaning = f"ratio of {Units.of(design).name}, first to second"
+        meaning = f"ratio of {OwnUnits.of(design).name}, first to second"
     else:
         levels.down(ax, names, differences[:, shown], 0)
         meaning = f"difference in {design.response}"
@@ -119,7 +119,7 @@ def _has_varying_slope(design: Design, name: str) -> bool:
 
 def _inverse_plot(ax: Axes, fit: Result, sample: Sample, answer: Answer, hold: Settings) -> None:
     """The calibration, with a guide from each reading across to the curve and down to its unknown."""
-    design, units = fit.estimate.design, Units.of(fit.estimate.design)
+    design, units = fit.estimate.design, OwnUnits.of(fit.estimate.design)
     name, variable = next(each for each in design.variables.items() if each[1] is answer.units)
     found = _intervals(answer)
     is_found = np.isfinite(found[0])
@@ -153,11 +153,5 @@ def _inverse_plot(ax: Axes, fit: Result, sample: Sample, answer: Answer, hold: S
 
 
 def _unknown_text(variable: Variable, *values: float) -> str:
-    estimate, low, high = (_value_text(variable, value) for value in values)
+    estimate, low, high = (input_text(variable, value, 4).replace("inf", "∞") for value in values)
     return estimate if np.isnan(values).any() else f"{estimate} ({low} to {high})"
-
-
-def _value_text(variable: Variable, value: float) -> str:
-    if not np.isfinite(value):
-        return "∞" if value > 0 else "-∞"
-    return value_text(variable, round(value)) if variable.kind.startswith("date") else number(value, 4)

@@ -52,13 +52,8 @@ def path_plot(ax: Axes, system: System, descent: Descent, title: str = "Path ove
     (optimum,) = ax.plot(*best, "*", color=style.VERMILION, markersize=12)
     ax.locator_params(axis="x", nbins=5)
     least = half_square(system.fitted.squares[0], system.response_power)
-    style.label(
-        ax,
-        title,
-        system.design.names[0],
-        system.design.names[1],
-        caption=f"Loss {descent.loss:.4g} after {descent.steps:,} steps; least {least:.4g}",
-    )
+    caption = f"Loss {descent.loss:.4g} after {descent.steps:,} steps; least {least:.4g}"
+    style.label(ax, title, system.design.names[0], system.design.names[1], caption)
     ax.grid(False)
     style.legend(ax, [(start, "start"), (path, "steps"), (optimum, "optimum")])
 

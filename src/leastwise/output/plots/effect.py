@@ -13,15 +13,15 @@ from leastwise.inference.after.linear import Combinations
 from leastwise.inference.after.means import interacting, ratio_rate, ratios, term_names
 from leastwise.output.plots import scales, style
 from leastwise.output.plots.levels import across
-from leastwise.output.plots.units import Units
+from leastwise.prediction.back import OwnUnits
 from leastwise.prediction.grid import Settings, categories, grid, mean_of
 from leastwise.prediction.settings import check_free, held_notes, setting_text
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Floats
-from leastwise.support.distributions import t_criticals
 from leastwise.support.wording import percent, quoted
 
 _POINTS = 400
+_MOST_IN_LEGEND = 12
 
 
 def effect_panels(
@@ -47,14 +47,14 @@ def _effect_plot(ax: Axes, estimate: Estimate, name: str, group: str | None, hol
     x, lines = _along(estimate, name), _lines(estimate, group)
     is_trimmed, is_few = not levels and group in categories(design), len(lines) <= len(style.COLOURS)
     curves = {label: _curve(estimate, {**hold, **each, name: x}, level, is_trimmed) for label, each in lines.items()}
-    units, start = Units.of(design), setting_text(design, name, x[0])
+    units, start = OwnUnits.of(design), setting_text(design, name, x[0])
     if not design.formula.absorbed:
         curves, meaning = {label: units(values) for label, values in curves.items()}, units.name
     elif rate := ratio_rate(design):
         curves = {label: ratios(rate, values) for label, values in curves.items()}
         meaning = f"{units.name}, as a multiple of that at {start}"
     else:
-        units, meaning = Units(design.response), f"{design.response}, less that at {start}"
+        units, meaning = OwnUnits(design.response), f"{design.response}, less that at {start}"
     if levels:
         entries = across(ax, levels, curves)
     else:
@@ -73,7 +73,7 @@ def _effect_plot(ax: Axes, estimate: Estimate, name: str, group: str | None, hol
     title = f"Effect of {name}, by {group}" if group else f"Effect of {name}"
     style.label(ax, title, name, meaning, "; ".join(caption))
     if group:
-        style.legend(ax, entries[:: -(-len(entries) // 12)])
+        style.legend(ax, entries[:: math.ceil(len(entries) / _MOST_IN_LEGEND)])
 
 
 def _along(estimate: Estimate, name: str) -> Array:
@@ -98,12 +98,11 @@ def _curve(estimate: Estimate, settings: Settings, level: float, is_trimmed: boo
     """Values and their intervals' ends. Absorbed effects leave only changes known, here from the first point."""
     found = Combinations.of(estimate, *grid(estimate, settings))
     if estimate.design.formula.absorbed:
-        found = found.less(rows := np.arange(len(found.values)), 0 * rows)
-    values = found.estimates
+        found = found.less(np.arange(len(found.values)), np.zeros(len(found.values), int))
+    values = found.intervals(level)
     if is_trimmed and len(found.coordinates) and not estimate.design.formula.absorbed:
         # No row has a leverage above 1. Out there a level's curve can run wild, and flatten all the others.
         weight = math.exp(estimate.log_weights / estimate.n)
         is_far = (found.coordinates**2).sum(axis=0) * weight > 1
         values = values if is_far.all() else np.where(is_far, np.nan, values)
-    margins = t_criticals(level, found.degrees) * found.stderr
-    return np.array([values, values - margins, values + margins])
+    return values

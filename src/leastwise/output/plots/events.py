@@ -20,7 +20,7 @@ from leastwise.inference.events.staggered import Events
 from leastwise.inference.result import Result
 from leastwise.output.plots import style
 from leastwise.support.arrays import Floats
-from leastwise.support.wording import listed, percent, quoted, suggestion
+from leastwise.support.wording import listed, quoted, suggestion
 
 _AXIS_CHARACTERS = 48
 _MOST_PANELS = 6
@@ -38,7 +38,7 @@ def event_panels(fit: Result, term: str | None) -> list[Callable[[Axes], None]]:
         )
     labels = [design.terms[k].label for k in candidates]
     if term is None:
-        chosen = event_terms(design) or [k for k in candidates if design.formula.terms[k][1:]] or list(candidates)
+        chosen = event_terms(design) or [k for k in candidates if len(design.formula.terms[k]) > 1] or list(candidates)
     else:
         wanted = "".join(str(term).split())
         chosen = [k for k, label in zip(candidates, labels, strict=True) if "".join(label.split()) == wanted]
@@ -83,15 +83,22 @@ def _series(design: Design, number: int) -> list[dict[str, int]]:
 
 
 def _staggered_plot(ax: Axes, fit: Result, events: Events) -> None:
-    columns, x, colour = events.columns(fit.estimate), np.array(events.periods), style.COLOURS[0]
+    columns, x = events.columns(fit.estimate), np.array(events.periods)
     _placed(ax, tuple(map(level_of, sorted([*events.periods, REFERENCE_PERIOD]))))
     estimates, high = (np.array(columns[key][:-1]) for key in ("estimate", "high"))
-    ax.errorbar(x, estimates, high - estimates, fmt=style.MARKERS[0], color=colour, capsize=3 * (len(x) < 40))
-    ax.plot([REFERENCE_PERIOD], [0], style.MARKERS[0], color=colour, mfc="white")
+    _draw_series(ax, 0, x, estimates, high - estimates, [REFERENCE_PERIOD])
     ax.axhline(0, color=style.GREY, linewidth=1, zorder=1)
-    title = "By period" + f", {percent(fit.level)} intervals" * fit.estimate.offers("errors")
+    title = style.with_level("By period", fit.level, fit.estimate.offers("errors"))
     style.label(ax, title, "periods since the start", f"effect, in {fit.estimate.design.response}")
     style.legend(ax, [_reference_key(), *_mark_undefined(ax, x[np.isnan(estimates)].tolist())])
+
+
+def _draw_series(ax: Axes, k: int, x: Floats, estimates: Floats, margins: Floats, references: list[float]) -> object:
+    """The `k`th, with a hollow mark at any reference period. Returns its handle for the legend."""
+    marker, colour = style.MARKERS[k], style.COLOURS[k]
+    marks = ax.errorbar(x, estimates, margins, fmt=marker, color=colour, capsize=3 if len(x) < 40 else 0)
+    ax.plot(references, [0] * len(references), marker, color=colour, mfc="white")
+    return marks
 
 
 def _reference_key() -> tuple[Line2D, str]:
@@ -115,7 +122,7 @@ def _event_plot(ax: Axes, fit: Result, number: int, series: list[dict[str, int]]
     undefined = list[float]()
     gap, entries, has_reference = float(np.diff(np.sort(x)).min(initial=np.ptp(x) or 1)), [], False
     for k, numbers in enumerate(series):
-        at, colour = x + gap * 0.5 * ((k + 0.5) / len(series) - 0.5), style.COLOURS[k]
+        at = x + gap * 0.5 * ((k + 0.5) / len(series) - 0.5)
         estimates, errors = (
             np.array([values[numbers[level]] if level in numbers else np.nan for level in levels])
             for values in (fit.coef, margins)
@@ -123,15 +130,17 @@ def _event_plot(ax: Axes, fit: Result, number: int, series: list[dict[str, int]]
         reference = _reference(periods, levels, numbers, estimates)
         has_reference |= bool(reference)
         undefined += np.delete(at, reference)[np.isnan(np.delete(estimates, reference))].tolist()
-        marks = ax.errorbar(at, estimates, errors, fmt=style.MARKERS[k], color=colour, capsize=3 * (len(x) < 40))
-        ax.plot(at[reference], [0] * len(reference), style.MARKERS[k], color=colour, mfc="white")
+        marks = _draw_series(ax, k, at, estimates, errors, at[reference].tolist())
         level, first = next(iter(numbers.items()))
         entries.append((marks, design.names[first].replace(f"{periods.label}[{level}]", "").strip(":")))
     ax.axhline(0, color=style.GREY, linewidth=1, zorder=1)
-    title = f"By {periods.column}" + f", {percent(fit.level)} intervals" * fit.estimate.offers("errors")
+    title = style.with_level(f"By {periods.column}", fit.level, fit.estimate.offers("errors"))
     subject = f" of {entries[0][1]}" if len(entries) == 1 and entries[0][1] else ""
     style.label(ax, title, periods.column or "", f"coefficient{subject}, in {design.response}")
-    if shown := [*entries * (len(entries) > 1), *[_reference_key()] * has_reference, *_mark_undefined(ax, undefined)]:
+    shown = entries if len(entries) > 1 else []
+    if has_reference:
+        shown.append(_reference_key())
+    if shown := shown + _mark_undefined(ax, undefined):
         style.legend(ax, shown)
 
 

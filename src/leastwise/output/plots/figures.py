@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import compress
-from operator import not_
 from typing import Any, BinaryIO
 
 import matplotlib
@@ -82,10 +81,8 @@ def _main_panels(fit: Result, sample: Sample, at: Sequence[Point], forecast: Any
 def diagnostic_panels(fit: Result, sample: Sample) -> list[Panel]:
     fit.estimate.require("diagnostics", "A diagnostic plot")
     check_fitted_rows(fit.estimate, sample.total, sample.square)
-    return [
-        partial(panel, sample=sample)
-        for panel in (residuals.PANELS if fit.estimate.is_testable else residuals.PANELS[:1])
-    ]
+    panels = residuals.PANELS if fit.estimate.is_testable else [residuals.against_fitted]
+    return [partial(panel, sample=sample) for panel in panels]
 
 
 def descent_panels(fit: Result) -> list[Panel]:
@@ -100,11 +97,8 @@ def descent_panels(fit: Result) -> list[Panel]:
 def rate_panels(fit: Result, rates: Sequence[float] | None, steps: int) -> list[Panel]:
     fit.estimate.require("moments", "Replaying other rates")
     check_whole("number of steps", steps, 1)
-    rates = (
-        [share * largest_stable_rate(fit.estimate.system) for share in descent.SHARES_OF_STABLE]
-        if rates is None
-        else rates
-    )
+    if rates is None:
+        rates = [share * largest_stable_rate(fit.estimate.system) for share in descent.SHARES_OF_STABLE]
     checked = [GradientDescent(rate).learning_rate or 0.0 for rate in rates]
     return [partial(descent.rate_plot, fit=fit, system=fit.estimate.system, rate=rate, steps=steps) for rate in checked]
 
@@ -113,7 +107,7 @@ def _drawn(figure: Figure, panels: Sequence[Panel], inches: tuple[float, float] 
     """The figure starts at `inches`, and grows if long names would squeeze a plot."""
     count = len(panels)
     columns = 2 if count == 4 else min(count, 3)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     usual = (6.4, 4.6) if count == 1 else (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows)
     figure.set_size_inches(inches or usual)
     axes = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
@@ -163,10 +157,11 @@ def _file_settings(image_format: str) -> Iterator[None]:
         warnings.filterwarnings("ignore", "Matplotlib currently does not support")
         warnings.filterwarnings("always", "Glyph .* missing")
         yield
-    lacks_glyphs = [str(warning.message).startswith("Glyph") for warning in caught]
-    for warning in compress(caught, map(not_, lacks_glyphs)):
-        warnings.warn(warning.message, stacklevel=4)
-    if any(lacks_glyphs) and image_format != "svg":  # there the text stays text, and the viewer's fonts draw it
+    on_glyphs = [warning for warning in caught if str(warning.message).startswith("Glyph")]
+    for warning in caught:
+        if warning not in on_glyphs:
+            warnings.warn(warning.message, stacklevel=4)
+    if on_glyphs and image_format != "svg":  # there the text stays text, and the viewer's fonts draw it
         warnings.warn(
             "No installed font has all the glyphs of these names, so the plot shows boxes for some. Install a font "
             "such as Noto Sans, or save the plot as SVG.",

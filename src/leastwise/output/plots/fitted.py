@@ -21,7 +21,8 @@ from leastwise.output.plots.levels import across, bar_lengths, dodge
 from leastwise.output.plots.sample import Sample, axis_and_group, two_factors
 from leastwise.output.plots.scales import colour_of, level_ticks, number_ticks, placed, response_ticks
 from leastwise.output.plots.style import Entries
-from leastwise.output.plots.units import Units
+from leastwise.prediction.back import OwnUnits
+from leastwise.prediction.grid import Settings
 from leastwise.prediction.points import Point
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.support.arrays import Floats
@@ -36,7 +37,7 @@ def _curve(fit: Result, columns: dict[str, Any], kind: str) -> Floats:
     predict = Predictor(fit.estimate, Interval(kind, fit.level))
     dated = {name: _as_given(fit.estimate.design.variables[name], values) for name, values in columns.items()}
     blocks = rows_to_predict(fit.estimate.design, dated, {}, weighted=True).blocks()
-    return Units.of(fit.estimate.design)(np.hstack([predict(block) for block in blocks]))
+    return OwnUnits.of(fit.estimate.design)(np.hstack([predict(block) for block in blocks]))
 
 
 def _as_given(variable: Variable, values: Any) -> Any:
@@ -47,7 +48,7 @@ def _as_given(variable: Variable, values: Any) -> Any:
 
 
 def line_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
-    design, units = fit.estimate.design, Units.of(fit.estimate.design)
+    design, units = fit.estimate.design, OwnUnits.of(fit.estimate.design)
     axis, group = axis_and_group(design)
     assert axis
 
@@ -68,7 +69,7 @@ def draw_lines(ax: Axes, fit: Result, sample: Sample, beyond: Callable[[str | No
     """The points, and a line for each level, which also reaches the places `beyond` gives for it."""
     axis, group = axis_and_group(fit.estimate.design)
     assert axis
-    variable, observed = fit.estimate.design.variables[axis], Units.of(fit.estimate.design)(sample["observed"])
+    variable, observed = fit.estimate.design.variables[axis], OwnUnits.of(fit.estimate.design)(sample["observed"])
     levels: Sequence[str | None] = fit.estimate.design.variables[group].levels if group else [None]
     few = len(levels) <= len(style.COLOURS)
     names: Entries = []
@@ -80,15 +81,12 @@ def draw_lines(ax: Axes, fit: Result, sample: Sample, beyond: Callable[[str | No
         # A level's line runs where its own rows are, if enough of them were drawn to tell.
         is_seen = len(sample["x"][mine]) >= (30 if sample.caption else 1)
         x = sample["x"][mine] if group and is_seen else sample["x"]
-        parts |= _draw_line(ax, fit, axis, {group: level} if group else {}, x, beyond(level), colour, with_bands=few)
+        parts |= _draw_line(
+            ax, fit, axis, {group: str(level)} if group else {}, x, beyond(level), colour, with_bands=few
+        )
         if level is None:
-            names += [
-                (dots, "observed"),
-                (
-                    Line2D([], [], color=style.BLACK),
-                    fit.estimate.method if least_squares_beside(fit.estimate) else "fitted",
-                ),
-            ]
+            method = fit.estimate.method if least_squares_beside(fit.estimate) else "fitted"
+            names += [(dots, "observed"), (Line2D([], [], color=style.BLACK), method)]
         elif few:
             names.append((Line2D([], [], color=colour, marker=marker, markersize=5), level))
     return [*names, *((handle, name) for name, handle in parts.items())]
@@ -104,31 +102,21 @@ def draw_held_line(
 
 
 def _draw_line(
-    ax: Axes,
-    fit: Result,
-    axis: str,
-    others: dict[str, Any],
-    x: Floats,
-    beyond: list[float],
-    colour: str,
-    with_bands: bool,
+    ax: Axes, fit: Result, axis: str, others: Settings, x: Floats, beyond: list[float], colour: str, with_bands: bool
 ) -> dict[str, Any]:
     """Solid across `x`, and dashed out to the points `beyond`. Returns legend keys for what was drawn."""
     low, high = x.min(), x.max()
     ends = min([low, *beyond]), max([high, *beyond])
     grid = np.union1d(np.linspace(low, high, _GRID), np.linspace(*ends, _GRID))
     try:
-        mean = _curve(fit, {axis: grid} | others, "confidence")
+        mean = _curve(fit, {axis: grid, **others}, "confidence")
     except LeastwiseError:  # a transform is undefined somewhere between the observed values
         grid = np.union1d(x, beyond)
-        mean = _curve(fit, {axis: grid} | others, "confidence")
-    places, ink, keys = (
-        placed(fit.estimate.design.variables[axis], grid),
-        colour if others else style.BLACK,
-        dict[str, Any](),
-    )
+        mean = _curve(fit, {axis: grid, **others}, "confidence")
+    places, keys = placed(fit.estimate.design.variables[axis], grid), dict[str, Any]()
+    ink = colour if others else style.BLACK
     if with_bands and not np.isnan(mean[1]).all():
-        new = _curve(fit, {axis: grid} | others, "prediction")
+        new = _curve(fit, {axis: grid, **others}, "prediction")
         for kind, band, alpha in (("confidence", mean, 0.28), ("prediction", new, 0.1)):
             if np.isnan(band[1]).all():
                 continue
@@ -137,7 +125,7 @@ def _draw_line(
     inside = (grid >= low) & (grid <= high)
     ax.plot(places[inside], mean[0, inside], color=ink, linewidth=1.5, zorder=3)
     if plain := least_squares_beside(fit.estimate):
-        line = _curve(replace(fit, estimate=plain), {axis: grid} | others, "confidence")[0]
+        line = _curve(replace(fit, estimate=plain), {axis: grid, **others}, "confidence")[0]
         ax.plot(places, line, color=colour if others else style.VERMILION, linewidth=1.4, linestyle=":")
         keys["least squares"] = Line2D([], [], color=style.BLACK if others else style.VERMILION, linestyle=":")
     for outside in (grid <= low, grid >= high):
@@ -147,7 +135,7 @@ def _draw_line(
     return keys
 
 
-def mark_predictions(ax: Axes, units: Units, at: Sequence[Point], positions: Any) -> Entries:
+def mark_predictions(ax: Axes, units: OwnUnits, at: Sequence[Point], positions: Any) -> Entries:
     if not at:
         return []
     values = units(np.transpose([(point.estimate, point.low, point.high) for point in at]))
@@ -157,13 +145,13 @@ def mark_predictions(ax: Axes, units: Units, at: Sequence[Point], positions: Any
 
 
 def _jitter(sample: Sample, width: float) -> Floats:
-    return ((sample["lot"] % 1000) / 1000 - 0.5) * width
+    return ((sample["priority"] % 1000) / 1000 - 0.5) * width
 
 
 def levels_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
     _, group = axis_and_group(fit.estimate.design)
     assert group
-    levels, units = fit.estimate.design.variables[group].levels, Units.of(fit.estimate.design)
+    levels, units = fit.estimate.design.variables[group].levels, OwnUnits.of(fit.estimate.design)
     dots = style.points(ax, sample["group"] + _jitter(sample, 0.4), units(sample["observed"]), total=sample.total)
     values = _curve(fit, {group: list(levels)}, "confidence")
     marks = ax.errorbar(
@@ -177,13 +165,13 @@ def levels_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> N
     style.legend(ax, entries)
 
 
-def _meaning(fit: Result, units: Units) -> str:
+def _meaning(fit: Result, units: OwnUnits) -> str:
     centre = units.centre(fit.estimate)
     return f"{centre}, {percent(fit.level)} interval" if fit.estimate.offers("errors") else centre
 
 
 def interaction_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
-    design, units = fit.estimate.design, Units.of(fit.estimate.design)
+    design, units = fit.estimate.design, OwnUnits.of(fit.estimate.design)
     axis, group = two_factors(design)
     levels, lines = design.variables[axis].levels, design.variables[group].levels
     places = sample["group"] + dodge(sample["second"], len(lines)) + _jitter(sample, 0.06)

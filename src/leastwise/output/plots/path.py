@@ -43,7 +43,8 @@ def path_plot(ax: Axes, estimate: Estimate, penalty: Penalty) -> None:
         entries.append((line, design.names[columns[k]]))
     _mark_choice(ax, penalty)
     caption = f"At α = {number(penalty.alpha, 3)}, {counted(penalty.nonzero(estimate), 'slope')}"
-    caption += f"; the {_MOST_LINES} strongest are drawn" * (len(columns) > _MOST_LINES)
+    if len(columns) > _MOST_LINES:
+        caption += f"; the {_MOST_LINES} strongest are drawn"
     style.label(ax, "Estimates by penalty", "penalty α", "estimate × standard deviation", caption)
     if entries:
         style.legend(ax, entries)

@@ -16,12 +16,8 @@ def _trend(ax: Axes, sample: Sample, values: Floats) -> None:
     rows = sample.random_rows[np.isfinite(values[sample.random_rows])]
     if len(rows) >= 30:
         groups = np.array_split(rows[np.argsort(sample["fitted"][rows])], min(len(rows) // 10, 12))
-        ax.plot(
-            [sample["fitted"][g].mean() for g in groups],
-            [values[g].mean() for g in groups],
-            color=style.VERMILION,
-            linewidth=1.6,
-        )
+        x, y = ([each[group].mean() for group in groups] for each in (sample["fitted"], values))
+        ax.plot(x, y, color=style.VERMILION, linewidth=1.6)
     ax.locator_params(axis="x", nbins=6)
 
 
@@ -40,10 +36,8 @@ def normal_quantiles(ax: Axes, sample: Sample) -> None:
     shares = (np.arange(len(values)) + 0.5) / max(len(values), 1)
     if sample.total > SIZE and len(values):  # the extremes' ranks among all the rows are known exactly
         ordered = np.sort(sample["standardised"][np.isfinite(sample["standardised"])])
-        inner, tail = (
-            (values > ordered[EXTREMES - 1]) & (values < ordered[-EXTREMES]),
-            (np.arange(EXTREMES) + 0.5) / sample.total,
-        )
+        inner = (values > ordered[EXTREMES - 1]) & (values < ordered[-EXTREMES])
+        tail = (np.arange(EXTREMES) + 0.5) / sample.total
         values = np.concatenate([ordered[:EXTREMES], values[inner], ordered[-EXTREMES:]])
         shares = np.concatenate([tail, shares[inner], 1 - tail[::-1]])
     style.points(ax, ndtri(shares), values, total=sample.total)

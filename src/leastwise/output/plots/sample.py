@@ -25,7 +25,7 @@ _MEASURES = ("x", "time", "observed", "fitted", "residual", "standardised", "lev
 
 @dataclass(frozen=True)
 class Sample:
-    """Each row draws a `lot` from its place alone, so the sample does not depend on how the data is batched."""
+    """A row's random `priority` comes from its place alone, so the sample does not depend on the batches."""
 
     total: int
     square: float  # the scaled sum of squared residuals of all the rows
@@ -34,23 +34,24 @@ class Sample:
 
     @classmethod
     def of(cls, square: float, columns: dict[str, Array]) -> "Sample":
-        return cls(len(columns["lot"]), square, columns, columns if "time" in columns else {})
+        return cls(len(columns["priority"]), square, columns, columns if "time" in columns else {})
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
 
     @property
     def random_rows(self) -> Integers:
-        return np.argsort(self["lot"])[:SIZE]
+        return np.argsort(self["priority"])[:SIZE]
 
     @property
     def caption(self) -> str:
-        return f"A random {SIZE:,} of {self.total:,} rows, plus the extremes" if self.total > len(self["lot"]) else ""
+        is_thinned = self.total > len(self["priority"])
+        return f"A random {SIZE:,} of {self.total:,} rows, plus the extremes" if is_thinned else ""
 
     def thinned(self) -> "Sample":
-        if len(self["lot"]) <= SIZE:
+        if len(self["priority"]) <= SIZE:
             return self
-        keep = [np.argpartition(self["lot"], SIZE)[:SIZE]]
+        keep = [np.argpartition(self["priority"], SIZE)[:SIZE]]
         for values in (self[name] for name in _MEASURES if name in self.columns):
             keep += [np.argpartition(side, EXTREMES)[:EXTREMES] for side in (values, -values)]
         last = np.argpartition(self.latest["time"], -SIZE)[-SIZE:] if self.latest else np.arange(0)
@@ -66,7 +67,7 @@ class Sample:
         is_whole = self.total <= SIZE or self.latest["time"].min() < start
         columns = self.latest if is_whole else self.columns
         columns = _rows(columns, np.flatnonzero(columns["time"] >= start))
-        return Sample(len(columns["lot"]) if is_whole else self.total, self.square, columns, {})
+        return Sample(len(columns["priority"]) if is_whole else self.total, self.square, columns, {})
 
 
 def _rows(columns: dict[str, Array], rows: Integers) -> dict[str, Array]:
@@ -114,7 +115,7 @@ def draw_sample(estimate: Estimate, rows: Rows, seed: int) -> Sample:
 
 def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, block: Block) -> Sample:
     places, (axis, group) = block.places, axis_and_group(design)
-    columns = {"lot": _lots(places, seed), "line": places.numbers, "observed": block.observed}
+    columns = {"priority": _priorities(places, seed), "line": places.numbers, "observed": block.observed}
     if axis:
         columns["x"] = block.origin.inputs[axis]
     if (time := time_column(design)) in block.origin.inputs:
@@ -138,7 +139,7 @@ def _block_sample(design: Design, measure: Measurer | Predictor, seed: int, bloc
     return reduce(Sample.merge, each_chunk).thinned()
 
 
-def _lots(places: Places, seed: int) -> Array:
+def _priorities(places: Places, seed: int) -> Array:
     """A hash of each place."""
     start = np.random.default_rng([seed, zlib.crc32(ascii(places.origin).encode())]).integers(1 << 63, dtype=np.uint64)
     return scrambled(places.numbers.astype(np.uint64), start)

@@ -10,7 +10,7 @@ from matplotlib.colors import to_hex
 
 from leastwise.design.design import Variable
 from leastwise.output.plots import style
-from leastwise.output.plots.units import Units
+from leastwise.prediction.back import OwnUnits
 
 _WIDE_RATIO = 30  # past it, a linear axis would press most values of a logged response against its foot
 _AXIS_CHARACTERS = 54
@@ -46,7 +46,7 @@ def level_ticks(ax: Axes, levels: Sequence[str]) -> None:
         style.as_typed(text)
 
 
-def response_ticks(ax: Axes, units: Units, side: str = "y") -> None:
+def response_ticks(ax: Axes, units: OwnUnits, side: str = "y") -> None:
     """Call it once everything is drawn."""
     low, high = ax.dataLim.intervaly if side == "y" else ax.dataLim.intervalx
     if units.is_logged and 0 < _WIDE_RATIO * low < high:

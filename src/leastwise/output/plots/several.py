@@ -12,15 +12,14 @@ from leastwise.inference.result import Result
 from leastwise.output.plots import levels, scales, style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample
-from leastwise.output.plots.units import Units
+from leastwise.prediction.back import OwnUnits
 from leastwise.prediction.points import Point
-from leastwise.support.wording import percent
 
 _MOST_COEFFICIENTS = 20
 
 
 def observed_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) -> None:
-    units = Units.of(fit.estimate.design)
+    units = OwnUnits.of(fit.estimate.design)
     fitted = units(sample["fitted"])
     style.points(ax, fitted, units(sample["observed"]), total=sample.total)
     mark_predictions(ax, units, at, units([point.estimate for point in at]))
@@ -31,7 +30,7 @@ def observed_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point]) ->
     if ax.get_yscale() == "log":  # on unlike axes, the line of equality would bend
         scales.logarithmic(ax, "x")
     else:
-        scales.response_ticks(ax, Units(units.name), "x")
+        scales.response_ticks(ax, OwnUnits(units.name), "x")
     style.label(ax, "Observed against fitted", f"fitted {units.name}", f"observed {units.name}", sample.caption)
 
 
@@ -48,10 +47,12 @@ def coefficient_plot(ax: Axes, fit: Result) -> None:
     deviations, meaning = np.where(is_level, 1, deviations), f"change in {design.response} per unit"
     if len(shown) and deviations.max() > 5 * deviations.min():  # in unlike units, most would vanish
         estimates, margins = estimates * deviations, margins * deviations
-        meaning = f"change in {design.response} per standard deviation" + ", or for the level" * bool(is_level.any())
+        meaning = f"change in {design.response} per standard deviation"
+        if is_level.any():
+            meaning += ", or for the level"
     values = np.array([estimates, estimates - margins, estimates + margins])
     levels.down(ax, [design.names[k] for k in shown], values, 0)
-    title = f"Coefficients, {percent(fit.level)} intervals" if fit.estimate.offers("errors") else "Coefficients"
+    title = style.with_level("Coefficients", fit.level, fit.estimate.offers("errors"))
     style.label(ax, title, meaning, "", caption)
 
 

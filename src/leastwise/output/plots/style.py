@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 
-from leastwise.support.wording import printable
+from leastwise.support.wording import percent, printable
 
 Panel = Callable[[Axes], None]
 Entries = list[tuple[Any, str]]  # of a legend
@@ -63,6 +63,10 @@ def label(ax: Axes, title: str, x: str, y: str, caption: str = "") -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#e8e8e8", linewidth=0.6)
     ax.set_axisbelow(True)
+
+
+def with_level(title: str, level: float, has_intervals: bool) -> str:
+    return f"{title}, {percent(level)} intervals" if has_intervals else title
 
 
 def set_title(ax: Axes, title: str) -> None:

@@ -23,7 +23,7 @@ from leastwise.output.plots import scales, style
 from leastwise.output.plots.fitted import mark_predictions
 from leastwise.output.plots.sample import Sample, axis_and_group
 from leastwise.output.plots.style import Entries
-from leastwise.output.plots.units import Units
+from leastwise.prediction.back import OwnUnits
 from leastwise.prediction.grid import Settings, grid, weights_at
 from leastwise.prediction.points import Point
 from leastwise.prediction.predictor import Interval, Predictor
@@ -73,10 +73,9 @@ def forecast_columns(fit: Result, wanted: Any) -> Columns:
 
 def series_plot(ax: Axes, fit: Result, sample: Sample, ahead: Columns) -> None:
     """For a model of more than time, whose fitted values are known only at the rows."""
-    design, units = fit.estimate.design, Units.of(fit.estimate.design)
+    design, units = fit.estimate.design, OwnUnits.of(fit.estimate.design)
     time, variable = time_column(design), time_variable(design)
-    assert time
-    assert variable
+    assert time and variable
     sample, caption = _before(ahead, sample, variable)
     order = np.argsort(sample["time"])
     places = scales.placed(variable, sample["time"][order])
@@ -92,7 +91,7 @@ def series_plot(ax: Axes, fit: Result, sample: Sample, ahead: Columns) -> None:
 
 
 def time_plot(ax: Axes, fit: Result, sample: Sample, at: Sequence[Point], ahead: Columns) -> None:
-    design, units = fit.estimate.design, Units.of(fit.estimate.design)
+    design, units = fit.estimate.design, OwnUnits.of(fit.estimate.design)
     axis, group = axis_and_group(design)
     assert axis
     variable = design.variables[axis]
@@ -149,7 +148,7 @@ def _places(ahead: Columns) -> Floats:
 
 def _curve(ax: Axes, fit: Result, places: Floats, values: Floats, label: str, ink: str, tint: str) -> Entries:
     """`values` are estimates and the ends of their intervals, on the model's scale."""
-    estimates, lows, highs = Units.of(fit.estimate.design)(values)
+    estimates, lows, highs = OwnUnits.of(fit.estimate.design)(values)
     known = estimates[np.isfinite(estimates)]
     strokes = int(np.abs(np.diff(known)).sum() / np.ptp(known)) if len(np.unique(known)) > 1 else 0
     entries: Entries

@@ -15,14 +15,14 @@ from leastwise.design.functions.cohorts import REFERENCE_PERIOD
 from leastwise.estimators.estimate import Estimate
 from leastwise.inference.events.identification import Unidentified, each_alone
 from leastwise.inference.events.staggered import Events
-from leastwise.output.record import term_columns
+from leastwise.output.record import as_rows, term_columns
 from leastwise.result import Fit
 
 Levels = tuple[tuple[str, str], ...]  # categories in alphabetical order, each with one of its levels
 Numbers = dict[str, float]  # a line of the table of coefficients
 
 
-class Meaning(NamedTuple):
+class Estimand(NamedTuple):
     powers: tuple[tuple[str, int], ...] = ()  # of the numbers that it multiplies, in alphabetical order
     levels: Levels = ()
     baselines: Levels = ()  # those that the levels are measured from
@@ -33,8 +33,10 @@ class Meaning(NamedTuple):
         return self.powers, tuple(category for category, _ in self.levels)
 
 
-class Coefficient(NamedTuple):
-    meaning: Meaning
+class Entry(NamedTuple):
+    """One fit's coefficient, in the row of its estimand."""
+
+    estimand: Estimand
     name: str
     term: int | None  # None for the intercept
     numbers: Numbers | str  # or why there are none
@@ -45,13 +47,13 @@ _UNIDENTIFIED = "not identified"
 _SINCE_START = "sunab()"
 
 
-def coefficients(fit: Fit, level: float | None) -> Iterator[Coefficient]:
+def coefficients(fit: Fit, level: float | None) -> Iterator[Entry]:
     estimate, design = fit.estimate, fit.estimate.design
     lines, events = list(_lines(term_columns(fit, level))), estimate.section(Events)
     unidentified = {section.term for section in estimate.sections if isinstance(section, Unidentified)}
     if design.intercept:
         name, numbers = lines[0]
-        yield Coefficient(Meaning(), name, None, numbers or "aliased")
+        yield Entry(Estimand(), name, None, numbers or "aliased")
     for number, term in enumerate(design.terms):
         if events and number == events.term:
             yield from _periods(estimate, events, level)
@@ -64,7 +66,7 @@ def coefficients(fit: Fit, level: float | None) -> Iterator[Coefficient]:
                 absence = REFERENCE
             else:
                 absence = _UNIDENTIFIED if number in unidentified else "aliased"
-            yield Coefficient(Meaning(_powers(design, key), levels, baselines), name, number, numbers or absence)
+            yield Entry(Estimand(_powers(design, key), levels, baselines), name, number, numbers or absence)
 
 
 def categories(design: Design, term: int) -> list[Factor]:
@@ -74,17 +76,16 @@ def categories(design: Design, term: int) -> list[Factor]:
 
 def _lines(columns: dict[str, list[float]]) -> Iterator[tuple[str, Numbers]]:
     """With no numbers where there is no estimate."""
-    for k, name in enumerate(columns["name"]):
-        numbers = {key: values[k] for key, values in columns.items() if key != "name"}
-        yield str(name), {} if math.isnan(numbers["estimate"]) else numbers
+    for numbers in as_rows(columns):
+        yield numbers.pop("name"), {} if math.isnan(numbers["estimate"]) else numbers
 
 
-def _periods(estimate: Estimate, events: Events, level: float | None) -> Iterator[Coefficient]:
+def _periods(estimate: Estimate, events: Events, level: float | None) -> Iterator[Entry]:
     lines: list[tuple[str, Numbers | str]] = list(_lines(events.columns(estimate, level)))
     earlier = sum(period < REFERENCE_PERIOD for period in events.periods)
     lines.insert(earlier, (f"period {REFERENCE_PERIOD:.15g}", REFERENCE))
     for name, numbers in lines:
-        yield Coefficient(Meaning(levels=((_SINCE_START, name),)), name, events.term, numbers or _UNIDENTIFIED)
+        yield Entry(Estimand(levels=((_SINCE_START, name),)), name, events.term, numbers or _UNIDENTIFIED)
 
 
 def _value(estimate: Estimate, position: int) -> float:

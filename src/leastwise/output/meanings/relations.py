@@ -1,4 +1,4 @@
-"""A formula as its reader sees it: predictors, and a topic for each of them and for each of their interactions."""
+"""A formula as its reader sees it: predictors, and a relation for each of them and for each of their interactions."""
 
 import math
 from collections import defaultdict
@@ -80,7 +80,7 @@ class Predictor:
 
 
 @dataclass(frozen=True, eq=False)
-class Topic:
+class Relation:
     """One predictor with all the terms of its curve, or the interaction of several."""
 
     predictors: tuple[Predictor, ...]
@@ -92,29 +92,33 @@ class Topic:
 
     @property
     def label(self) -> str:
-        return f"the interaction of {self.names}" if self.predictors[1:] else self.names
+        return f"the interaction of {self.names}" if self.is_interaction else self.names
 
-    def lies_in(self, other: "Topic") -> bool:
+    @property
+    def is_interaction(self) -> bool:
+        return len(self.predictors) > 1
+
+    def lies_in(self, other: "Relation") -> bool:
         return set(self.predictors) < set(other.predictors)
 
 
-def topics_of(design: Design) -> list[Topic]:
+def relations_of(design: Design) -> list[Relation]:
     """In the formula's order, but first the one that is instrumented, or else the one that was written first."""
     formula, made_of = design.formula, _predictors(design)
-    found: dict[frozenset[Predictor], Topic] = {}
+    found: dict[frozenset[Predictor], Relation] = {}
     for index, term in enumerate(formula.terms):
         if not any(adoption_in(factor.expression) for factor in term):
             predictors = tuple(dict.fromkeys(each for factor in term for each in made_of[factor]))
-            found.setdefault(frozenset(predictors), Topic(predictors)).terms.append(index)
-    topics = list(found.values())
+            found.setdefault(frozenset(predictors), Relation(predictors)).terms.append(index)
+    relations = list(found.values())
     if formula.instrumented:
-        return sorted(topics, key=lambda topic: topic.terms[-1] < len(formula.terms) - formula.instrumented)
+        return sorted(relations, key=lambda relation: relation.terms[-1] < len(formula.terms) - formula.instrumented)
     written = () if formula.is_positional else _written(parse(formula.text).terms, formula.dot)
     first = next((made_of[factor][0] for factor in written if factor in made_of), None)
-    if leading := next((topic for topic in topics if first in topic.predictors), None):
-        topics.remove(leading)
-        return [leading, *topics]
-    return topics
+    if leading := next((relation for relation in relations if first in relation.predictors), None):
+        relations.remove(leading)
+        return [leading, *relations]
+    return relations
 
 
 def _written(node: syntax.Terms | None, dot: tuple[str, ...]) -> Iterator[Factor]:
