@@ -73,3 +73,12 @@ def test_a_score_has_the_share_within_their_intervals(method):
     fit = lw.fit_xy(X[:200], y[:200], method=method)
     low, high = fit.predict_interval(X[200:]).T
     assert fit.score((X[200:], y[200:])).coverage == np.mean((low <= y[200:]) & (y[200:] <= high))
+
+
+@pytest.mark.parametrize("method", [lw.Ridge(0.1), "sgd"])
+def test_absorbed_effects_give_the_remedy_whatever_the_method(method):
+    X, y, _ = skewed(0, 60, 3)
+    data = {"x": X[:, 0], "g": list("abc") * 20, "y": y}
+    with pytest.warns(UserWarning, match=r"write C\(name\)"):
+        assert np.isnan(lw.fit("y ~ x | g", data, method=method).predict_interval(data)).all()
+    assert np.isfinite(lw.fit("y ~ x + C(g)", data, method=lw.Ridge(0.1)).predict_interval(data)).all()

@@ -17,6 +17,8 @@ from leastwise.inference.after import forecast, nonlinear, slopes
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.after.means import Means
 from leastwise.output.meanings import Meanings, evidence
+from leastwise.output.topics import of_points
+from leastwise.prediction.back import OwnUnits
 
 
 def meanings(formula, data, **options):
@@ -313,3 +315,18 @@ def test_a_category_that_is_worked_out_has_levels_and_no_slope():
     assert said("y ~ month(date)", pd.DataFrame({"date": days, "y": y}))[0].startswith(
         "Among the 12 levels of month(date), y is lowest for Mar and highest for Jul, where it is 15 higher"
     )
+
+
+def test_a_quantile_in_the_responses_own_units_is_not_misnamed():
+    data = {"g": list("ab") * 21, "y": np.arange(1.0, 43)}
+    fit = lw.fit("log(y) ~ g", data, method=lw.Quantile(0.9))
+    assert "predicted quantile of y is 37 " in of_points(fit, [fit.at({"g": "a"})]).sentences[0]
+    assert OwnUnits.of(fit.estimate.design).centre(fit.estimate) == "0.9 quantile"
+    falling = lw.fit("I(1/y) ~ g", data, method=lw.Quantile(0.9))  # which is y's 0.1 quantile
+    assert falling.predict({"g": "a"}, back="median") == pytest.approx([5])
+    assert OwnUnits.of(falling.estimate.design).centre(falling.estimate) == "quantile"
+
+
+def test_the_equation_has_any_offset():
+    data = {"x": [0, 1, 2, 3], "z": [5, 1, 4, 2], "y": [6, 4, 9, 9]}
+    assert "y = 1 + 2 × x + offset(z)\n" in lw.fit("y ~ x + offset(z)", data).summary()

@@ -58,6 +58,7 @@ def _addends(fit: Result) -> list[str]:
         pieces.append(piece if k == 0 and design.intercept else f"{piece} × {name}")
     if len(terms) > len(pieces):
         pieces.append(f"+ {len(terms) - len(pieces):,} more terms")
+    pieces += [f"+ {offset.label}" for offset in design.formula.offsets]
     effects = [*(term.label for term in studies), *design.formula.effect_labels(":")]
     first, *rest = pieces + [f"+ effect of {label}" for label in effects] or ["+ 0"]
     first = first.removeprefix("+ ") if first.startswith("+") else first.replace("- ", "-", 1)

@@ -148,7 +148,8 @@ def of_points(fit: Result, points: Sequence[Point]) -> Topic:
 def _prediction(fit: Result, point: Point) -> str:
     name, values = fit.estimate.design.response, [point.estimate, point.low, point.high]
     if point.back:
-        name, values = f"median {next(iter(point.back)).rpartition('_')[0]}", list(point.back.values())
+        column, _, centre = next(iter(point.back)).rpartition("_")
+        name, values = f"median {column}" if centre == "median" else f"quantile of {column}", list(point.back.values())
     estimate, low, high = values[:3]
     if math.isnan(estimate):
         return f"At {point.label}, this fit has no prediction."

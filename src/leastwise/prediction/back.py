@@ -136,6 +136,8 @@ class OwnUnits:
 
     def centre(self, estimate: Estimate) -> str:
         """What a fitted value is: a mean comes back as a median."""
+        if self.back and self.back.is_falling and estimate.target.endswith("quantile"):
+            return "quantile"  # not the one that was fitted, but its mirror image
         return "median" if self.back and self.back.curve and estimate.target == "mean" else estimate.target
 
 

@@ -121,6 +121,11 @@ class Predictor:
             return None
         if self.held_out:
             return self.held_out.shortfall(self.interval.level)
+        if self.design.formula.absorbed:  # no method has them then, so the estimator's remedy would not help
+            from leastwise.transforms.effects.effects import Effects
+
+            if effects := self.estimate.section(Effects):
+                return effects.lacks(self.estimate)[self.interval.ability]
         return self.estimate.lacks.get(self.interval.ability)
 
     def rows(self, data: Any, options: ReadOptions, whole_rows: bool = False) -> Rows:
