@@ -122,9 +122,9 @@ def test_declines_what_is_not_finite(bad, row):
     assert moments_of([column], exact=False) is None
 
 
-def accumulate(name, inputs, start, stop, count=1, task=kernel.Task.EXACT_PRODUCTS):
+def accumulate(name, inputs, start, stop, count=1):
     totals, frame = np.zeros((count, count, 2)), np.array([[0.0, 1]] * count)
-    assert _kernel.run(name, task, inputs, False, start, stop, frame, np.zeros((count, 2)), totals)
+    assert _kernel.run(name, inputs, False, start, stop, frame, np.zeros((count, 2)), totals)
     return totals
 
 
@@ -142,7 +142,7 @@ def test_empty_input(instruction_set):
         ((np.ones(4, complex),), 0, 4),
         ((np.ones(4),), 0, 4, 2),
         ((), 0, 0),
-        ((np.ones(4),), 0, 4, 1, 9),
+        ((np.ones((0, 4)),), 0, 4),
     ],
 )
 def test_refuses_buffers_that_do_not_match(instruction_set, arguments):

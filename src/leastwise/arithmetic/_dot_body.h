@@ -1,12 +1,24 @@
-/* The sums for one instruction set. _dot.c defines NAME, TARGET, LANES and the vector operations. */
+/* The sums for one instruction set of _sets.h. */
 
-#define INLINE static inline __attribute__((always_inline)) TARGET
-#define Vector NAME(Vector)
-#define Bits NAME(Bits)
 #define Sum NAME(Sum)
 
-typedef double Vector __attribute__((vector_size(8 * LANES), may_alias));
-typedef uint64_t Bits __attribute__((vector_size(8 * LANES), may_alias));
+#if LANES == 8
+#define EACH_LANE(at) at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
+#define PAIRS(at) \
+    _mm512_insertf64x4(_mm512_castpd256_pd512(_mm256_set_m128d(at(1), at(0))), _mm256_set_m128d(at(3), at(2)), 1)
+#define FIRSTS _mm512_unpacklo_pd
+#define SECONDS _mm512_unpackhi_pd
+#elif LANES == 4
+#define EACH_LANE(at) at(0), at(1), at(2), at(3)
+#define PAIRS(at) _mm256_set_m128d(at(1), at(0))
+#define FIRSTS _mm256_unpacklo_pd
+#define SECONDS _mm256_unpackhi_pd
+#else
+#define EACH_LANE(at) at(0), at(1)
+#define PAIRS(at) at(0)
+#define FIRSTS(a, b) ((Vector){(a)[0], (b)[0]})
+#define SECONDS(a, b) ((Vector){(a)[1], (b)[1]})
+#endif
 
 /* Some rows' Σ θ·x as high + low, and their Σ |θ·x|. */
 typedef struct {
@@ -89,7 +101,7 @@ INLINE void NAME(add_group)(const Job *job, Py_ssize_t first, int count, Py_ssiz
 }
 
 /* Writes each row's sum if both ends of its error bound round to the same double, and NaN if not. */
-static TARGET int NAME(run)(const Job *job) {
+static TARGET Status NAME(run)(const Job *job) {
     const double relative = (job->count + 5.0) * (job->count + 5.0) * 0x1p-105, underflow = 0x1p-1000;
     const Vector zero = {0};
     const Sum constant = {zero + job->pairs[0], zero + job->pairs[1], zero + fabs(job->pairs[0])};
@@ -111,18 +123,10 @@ static TARGET int NAME(run)(const Job *job) {
         memcpy(job->out + start, found, rows * sizeof(double));
     }
     for (int lane = 0; lane < LANES; lane++)
-        if (any_open[lane]) return 0;
-    return 1;
+        if (any_open[lane]) return NOT_FINITE;
+    return DONE;
 }
 
-#undef INLINE
-#undef Vector
-#undef Bits
-#undef Sum
-#undef NAME
-#undef TARGET
-#undef LANES
-#undef FMA
 #undef EACH_LANE
 #undef PAIRS
 #undef FIRSTS

@@ -1,20 +1,12 @@
-/* The kernel for one instruction set. _kernel.c defines NAME, TARGET, LANES, the tiles and the vector operations.
+/* The kernel for one instruction set of _sets.h.
  *
  * In an exact product, the running sum s of a·b starts at c > 2‖a‖‖b‖, with norms over the block.
  * Invariant: s stays between c/2 and 3c/2. So s − next is exact (Sterbenz), a second fma recovers what the first
  * rounded away, and the lanes' s − c are multiples of one unit and add up exactly. */
 
 #define ROWS (STEPS * LANES)
-#define INLINE static inline __attribute__((always_inline)) TARGET
-#define UNROLLED _Pragma("GCC unroll 8")
-#define Vector NAME(Vector)
-#define Bits NAME(Bits)
 #define Packed NAME(Packed)
 #define Block NAME(Block)
-#define Sums NAME(Sums)
-
-typedef double Vector __attribute__((vector_size(8 * LANES), may_alias));
-typedef uint64_t Bits __attribute__((vector_size(8 * LANES), may_alias));
 
 /* One column of a block. Its length is no multiple of a page, so columns do not fight over cache sets. */
 typedef struct {
@@ -35,38 +27,30 @@ typedef struct {
     int gaps[ROWS], gap_count, had_gaps, sound_row;
 } Block;
 
-/* Each row's Σ θ·x as high + low. */
-typedef struct {
-    Vector high[STEPS], low[STEPS];
-} Sums;
-
 #include "_kernel_packing.h"
 #include "_kernel_survey.h"
 
-/* rest · plain as high + low, or if not `exact` as high alone. */
-INLINE void NAME(weigh)(const Packed *plain, const Vector *rest, Packed *high, Packed *low, const int count,
-                        const int exact) {
-    Vector squares[LARGEST_TILE] = {{0}};
+/* rest · plain as high + low, for a tile of columns. */
+INLINE void NAME(weigh)(const Packed *plain, const Vector *rest, Packed *high, Packed *low) {
+    Vector squares[TILE] = {{0}};
     for (int i = 0; i < STEPS; i++) {
-        UNROLLED for (int a = 0; a < count; a++) {
+        UNROLLED for (int a = 0; a < TILE; a++) {
             const Vector value = plain[a].values[i], product = value * rest[i];
             high[a].values[i] = product;
-            if (exact) low[a].values[i] = FMA(value, rest[i], -product);
+            low[a].values[i] = FMA(value, rest[i], -product);
             squares[a] = FMA(product, product, squares[a]);
         }
     }
-    for (int a = 0; exact && a < count; a++) high[a].norm = sqrt(SUM(squares[a]));
+    for (int a = 0; a < TILE; a++) high[a].norm = sqrt(SUM(squares[a]));
 }
 
-#define EACH_PAIR UNROLLED for (int a = 0; a < height; a++) UNROLLED for (int b = 0; b < width; b++) if (!diagonal || a <= b)
+#define EACH_PAIR UNROLLED for (int a = 0; a < TILE; a++) UNROLLED for (int b = 0; b < TILE; b++) if (!diagonal || a <= b)
 
-/* The exact products of `height` columns from i with TILE columns from j. `left_low` is read only if `has_low`. */
+/* The exact products of a tile of columns from i with one from j. `left_low` is read only if `has_low`. */
 INLINE void NAME(exact_tile)(const Job *job, const Packed *left, const Packed *left_low, const Packed *right,
-                             Py_ssize_t i, Py_ssize_t j, const int height, const int diagonal, const int has_low,
-                             Lookahead *ahead) {
+                             Py_ssize_t i, Py_ssize_t j, const int diagonal, const int has_low, Lookahead *ahead) {
     const char *stretch = next_stretch(ahead);
     const Py_ssize_t pace = ahead->pace;
-    const int width = TILE;
     Vector sum[TILE][TILE], low[TILE][TILE];
     double offset[TILE][TILE];
     EACH_PAIR {
@@ -92,70 +76,21 @@ INLINE void NAME(exact_tile)(const Job *job, const Packed *left, const Packed *l
     }
 }
 
-/* The same in plain doubles, at a quarter of the operations. Only a block's sums are rounded, not the totals. */
-INLINE void NAME(rounded_tile)(const Job *job, const Packed *left, const Packed *right, Py_ssize_t i, Py_ssize_t j,
-                               const int diagonal, Lookahead *ahead) {
-    const char *stretch = next_stretch(ahead);
-    const Py_ssize_t pace = ahead->pace;
-    const int height = ROUNDED_TILE, width = ROUNDED_TILE;
-    Vector sum[ROUNDED_TILE][ROUNDED_TILE];
-    EACH_PAIR sum[a][b] = (Vector){0};
-    for (int step = 0; step < STEPS; step++) {
-        PREFETCH(stretch, step * pace);
-        EACH_PAIR sum[a][b] = FMA(left[a].values[step], right[b].values[step], sum[a][b]);
-    }
-    EACH_PAIR {
-        if (i + a < job->count && j + b < job->count)
-            add_to_total(job->out + 2 * ((i + a) * job->count + j + b), SUM(sum[a][b]), 0);
-    }
-}
-
 /* The upper triangle of the block's cross-products. `scratch` has room for two tiles of columns. */
-INLINE void NAME(multiply)(const Job *job, const Packed *plain, Packed *scratch, Block *block, const int exact,
-                           const int weighted) {
-    const int size = exact ? TILE : ROUNDED_TILE;
+INLINE void NAME(multiply)(const Job *job, const Packed *plain, Packed *scratch, Block *block, const int weighted) {
     for (Py_ssize_t band = 0; band < job->count; band += BAND) {
         const Py_ssize_t end = band + BAND < job->count ? band + BAND : job->count;
-        for (Py_ssize_t i = 0; i < end; i += size) {
-            const Packed *left = weighted ? scratch : plain + i, *left_low = scratch + size;
-            if (weighted) NAME(weigh)(plain + i, block->rest, scratch, scratch + size, size, exact);
-#define MULTIPLY(j, diagonal)                                                                             \
-    (exact ? NAME(exact_tile)(job, left, left_low, plain + j, i, j, TILE, diagonal, weighted, &block->ahead) \
-           : NAME(rounded_tile)(job, left, plain + j, i, j, diagonal, &block->ahead))
-            if (i >= band) MULTIPLY(i, 1);
-            for (Py_ssize_t j = i < band ? band : i + size; j < end; j += size) MULTIPLY(j, 0);
-#undef MULTIPLY
+        for (Py_ssize_t i = 0; i < end; i += TILE) {
+            const Packed *left = weighted ? scratch : plain + i, *left_low = scratch + TILE;
+            if (weighted) NAME(weigh)(plain + i, block->rest, scratch, scratch + TILE);
+            if (i >= band) NAME(exact_tile)(job, left, left_low, plain + i, i, i, 1, weighted, &block->ahead);
+            for (Py_ssize_t j = i < band ? band : i + TILE; j < end; j += TILE)
+                NAME(exact_tile)(job, left, left_low, plain + j, i, j, 0, weighted, &block->ahead);
         }
     }
 }
 
-/* Adds θ · column to the sums, keeping what each operation rounds away (Ogita, Rump and Oishi, 2005). */
-INLINE void NAME(add_term)(Sums *sums, const Packed *column, const double *coefficient) {
-    const Vector leading = (Vector){0} + coefficient[0], trailing = (Vector){0} + coefficient[1];
-    for (int i = 0; i < STEPS; i++) {
-        const Vector x = column->values[i], product = x * leading, before = sums->high[i];
-        const Vector sum = before + product, from_product = sum - before;
-        const Vector lost = (before - (sum - from_product)) + (product - from_product);
-        sums->high[i] = sum;
-        sums->low[i] += lost + FMA(x, trailing, FMA(x, leading, -product));
-    }
-}
-
-/* The exact products of the sums, which are residuals, with every column. `scratch` has room for three columns. */
-INLINE void NAME(multiply_sums)(const Job *job, const Sums *sums, const Packed *plain, Packed *scratch, Block *block) {
-    Packed *high = scratch + 1, *low = scratch + 2;
-    for (int i = 0; i < STEPS; i++) scratch->values[i] = sums->high[i] + sums->low[i];
-    NAME(weigh)(scratch, block->rest, high, low, 1, 1);
-    for (int i = 0; i < STEPS; i++) {
-        const Vector sum = scratch->values[i], from_low = sum - sums->high[i];
-        const Vector lost = (sums->high[i] - (sum - from_low)) + (sums->low[i] - from_low);
-        low->values[i] = FMA(lost, block->rest[i], low->values[i]);
-    }
-    for (Py_ssize_t j = 0; j < job->count; j += TILE)
-        NAME(exact_tile)(job, high, low, plain + j, 0, j, 1, 0, 1, &block->ahead);
-}
-
-static TARGET Status NAME(pack_block)(const Job *job, Packed *plain, Sums *sums, Block *block) {
+static TARGET Status NAME(pack_block)(const Job *job, Packed *plain, Block *block) {
     if (job->weights && job->surveys) NAME(pack)(job, job->count, &block->weights, block);
     if (job->weights) NAME(split_weights)(job, block);
     for (Py_ssize_t i = block->rows; i < ROWS; i++) ((double *)block->root)[i] = 0;
@@ -164,48 +99,38 @@ static TARGET Status NAME(pack_block)(const Job *job, Packed *plain, Sums *sums,
     for (Py_ssize_t j = 0; j < job->count;) {
         Packed *out = plain + j;
         for (int count = NAME(pack)(job, j, out, block); count--; j++, out++) {
-            if (job->coefficients) NAME(add_term)(sums, out, job->coefficients + 2 * j);
-            if (isnan(out->norm)) status = NOT_A_NUMBER;
+            if (isnan(out->norm)) status = NOT_FINITE;
         }
     }
     return status;
 }
 
 INLINE Status NAME(work_on_block)(const Job *job, Packed *plain, Packed *scratch, Block *block) {
-    Sums sums;
-    if (job->coefficients) memset(&sums, 0, sizeof sums);
     if (job->surveys) NAME(keep_rows)(block);
-    Status status = NAME(pack_block)(job, plain, &sums, block);
+    Status status = NAME(pack_block)(job, plain, block);
     if (job->surveys) {
         NAME(find_gaps)(job, plain, scratch, block);
         if (block->gap_count == block->rows) return DONE;
-        if (block->gap_count) status = NAME(pack_block)(job, plain, &sums, block);
+        if (block->gap_count) status = NAME(pack_block)(job, plain, block);
         for (Py_ssize_t j = 0; j < job->count; j++) NAME(add_to_survey)(&job->surveys[j], plain + j);
         if (job->weights) {
             NAME(add_to_survey)(&job->surveys[job->count], &block->weights);
             job->surveys[job->count].logs += block->logs;
         }
     }
-    switch (job->task) {
-    case EXACT_PRODUCTS:
-        job->weights ? NAME(multiply)(job, plain, scratch, block, 1, 1) : NAME(multiply)(job, plain, scratch, block, 1, 0);
-        break;
-    case ROUNDED_PRODUCTS:
-        job->weights ? NAME(multiply)(job, plain, scratch, block, 0, 1) : NAME(multiply)(job, plain, scratch, block, 0, 0);
-        break;
-    case RESIDUAL_PRODUCTS:
-        NAME(multiply_sums)(job, &sums, plain, scratch, block);
-    }
+    if (job->weights)
+        NAME(multiply)(job, plain, scratch, block, 1);
+    else
+        NAME(multiply)(job, plain, scratch, block, 0);
     return status;
 }
 
 static TARGET Status NAME(run)(const Job *job) {
-    const Py_ssize_t count = job->count, room = count + LARGEST_TILE;
-    char *memory = calloc((room + 2 * LARGEST_TILE) * sizeof(Packed) + CACHE_LINE, 1);
+    const Py_ssize_t count = job->count, room = count + TILE;
+    char *memory = calloc((room + 2 * TILE) * sizeof(Packed) + CACHE_LINE, 1);
     if (!memory) return NO_MEMORY;
     Packed *plain = (Packed *)(memory + (CACHE_LINE - (uintptr_t)memory % CACHE_LINE));
-    const Py_ssize_t tile = job->task == EXACT_PRODUCTS ? TILE : ROUNDED_TILE, tiles = (count + tile - 1) / tile;
-    const Py_ssize_t loops = count - 1 + (job->coefficients ? 0 : tiles * (tiles + 1) / 2);
+    const Py_ssize_t tiles = (count + TILE - 1) / TILE, loops = count - 1 + tiles * (tiles + 1) / 2;
     Py_ssize_t pace = sizeof(Vector);
     while (pace > 1 && pace / 2 * loops >= (count - 1) * (Py_ssize_t)sizeof(Vector)) pace /= 2;
 
@@ -230,22 +155,3 @@ static TARGET Status NAME(run)(const Job *job) {
     free(memory);
     return status;
 }
-
-#undef ROWS
-#undef INLINE
-#undef UNROLLED
-#undef Vector
-#undef Bits
-#undef Packed
-#undef Block
-#undef Sums
-#undef EACH_PAIR
-#undef NAME
-#undef TARGET
-#undef LANES
-#undef TILE
-#undef ROUNDED_TILE
-#undef FMA
-#undef LEAST
-#undef MOST
-#undef SUM

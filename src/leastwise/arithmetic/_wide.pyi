@@ -1,7 +1,7 @@
 from leastwise.support.arrays import Array, Floats
 
-# One pass over the rows from `start` to `stop`, with the instruction set that has so many lanes. `inputs` are the
-# columns, then the weights if `weighted`, and `frame` holds a (shift, scale) for each. A panel is `lanes` columns.
+# One pass over the rows from `start` to `stop`. `inputs` are the columns, then the weights if `weighted`, and
+# `frame` holds a (shift, scale) for each. A panel is as many columns as the instruction set has lanes.
 #
 #   pass     extra                    totals, added to; 2 is for the high and low parts
 #   first    extremes, widened        pairs of panels × lanes × 2 × lanes: the rounded products of the columns
@@ -9,7 +9,7 @@ from leastwise.support.arrays import Array, Floats
 #
 # The first returns False if a value is not finite.
 def run(
-    lanes: int,
+    instruction_set: str,
     is_second: bool,
     inputs: tuple[Array, ...],
     weighted: bool,

@@ -1,16 +1,12 @@
-/* The wide route for one instruction set. _wide.c defines NAME, TARGET, LANES and the vector operations.
+/* The wide route for one instruction set of _sets.h.
  *
  * Each lane holds a column, not a row. So the rows of a NumPy matrix need no transposing, and no lanes are added up
  * in a product (Goto and van de Geijn, 2008). */
 
-#define INLINE static inline __attribute__((always_inline)) TARGET
-#define UNROLLED _Pragma("GCC unroll 8")
-#define Vector NAME(Vector)
 #define Loose NAME(Loose)
 #define Panel NAME(Panel)
 #define SPREAD(value) ((value) - (Vector){0})
 
-typedef double Vector __attribute__((vector_size(8 * LANES), may_alias));
 typedef double Loose __attribute__((vector_size(8 * LANES), may_alias, aligned(1))); /* in the caller's memory */
 
 /* LANES columns of a block. Lanes past the last column are zero. */
@@ -217,17 +213,3 @@ static TARGET Status NAME(run)(const Job *job) {
     free(memory);
     return is_finite ? DONE : NOT_FINITE;
 }
-
-#undef INLINE
-#undef UNROLLED
-#undef Vector
-#undef Loose
-#undef Panel
-#undef SPREAD
-#undef EACH_PAIR
-#undef NAME
-#undef TARGET
-#undef LANES
-#undef FMA
-#undef LEAST
-#undef MOST

@@ -1,10 +1,9 @@
-"""The C kernel from Python: which instruction set is in use, and its tasks, shared out among threads."""
+"""The C kernel from Python: which instruction set is in use, and its work, shared out among threads."""
 
 import os
 import platform
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from enum import IntEnum
 from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,14 +20,6 @@ _PAIRS_A_CALL = 1 << 33  # Ctrl-C is heard between calls
 _READING = 8  # to read a value takes as long as this many products
 _MEMORY_FOR_THREADS = 1 << 30
 _RUN, _RUNS = 48, 10  # as in _wide.c: the rows in a sum, and the sums in a block
-
-
-class Task(IntEnum):
-    """_kernel.pyi describes each."""
-
-    EXACT_PRODUCTS = 0
-    ROUNDED_PRODUCTS = 1
-    RESIDUAL_PRODUCTS = 2
 
 
 class Survey(NamedTuple):
@@ -48,7 +39,7 @@ def instruction_sets() -> dict[str, int]:
         from leastwise.arithmetic import _kernel
     except ImportError:
         return {}
-    return dict(_kernel.instruction_sets())
+    return _kernel.instruction_sets()
 
 
 def kernel_name() -> str:
@@ -105,9 +96,9 @@ def _exact_products(
 
     count = len(columns)
     totals = np.zeros((len(extremes), count, count, 2))
-    if not _run(partial(run, kernel_name(), Task.EXACT_PRODUCTS), count, columns, weights, frame, extremes, totals):
+    if not _run(partial(run, kernel_name()), count, columns, weights, frame, extremes, totals):
         return None
-    merge(totals, count, count)
+    merge(totals, count)
     return totals[0, ..., 0], totals[0, ..., 1]
 
 
@@ -119,7 +110,7 @@ def _rounded_products(
     count, lanes = len(columns), _lanes()
     panels = -(-count // lanes)
     totals, high = np.zeros((len(extremes), panels * (panels + 1) // 2, lanes, 2, lanes)), np.empty((count, count))
-    if not _run(partial(run, lanes, False), count, columns, weights, frame, extremes, totals):
+    if not _run(partial(run, kernel_name(), False), count, columns, weights, frame, extremes, totals):
         return None
     merge(totals, lanes, count, high)
     return high, np.broadcast_to(0.0, high.shape)
@@ -143,7 +134,7 @@ def surveyed_products(
         for first, last in pairwise([start, *edges[bisect_right(edges, start) : bisect_right(edges, stop - 1)], stop]):
             inputs, size = tuple(stretch(first, last)), last - first
             found = surveys[thread], totals[thread], (is_gap := np.zeros(size, bool))
-            if not run(name, Task.EXACT_PRODUCTS, inputs, is_weighted, 0, size, frame, *found):
+            if not run(name, inputs, is_weighted, 0, size, frame, *found):
                 return False
             gaps.append(np.flatnonzero(is_gap) + first)
         return True
@@ -152,7 +143,7 @@ def surveyed_products(
     extremes = np.stack([surveys[..., 0].min(axis=0), surveys[..., 1].max(axis=0)], axis=1)
     high, low, fractions, logs = surveys[..., 2:].sum(axis=0).T
     survey = Survey(extremes, high + low, fractions > 0, float(logs[-1]), np.sort(np.concatenate(gaps)))
-    merge(totals, count, count)
+    merge(totals, count)
     return (totals[0, ..., 0], totals[0, ..., 1]) if finite else None, survey
 
 
@@ -162,7 +153,8 @@ def residual_products(columns: Sequence[Array], weights: Array | None, frame: Fl
 
     threads, lanes = _threads(len(columns[0]), len(columns), _READING), _lanes()
     totals = np.zeros((threads, -(-len(columns) // lanes), 2, lanes))
-    _run(partial(run, lanes, True), _READING, columns, weights, frame, np.tile(combination, (threads, 1)), totals)
+    combinations = np.tile(combination, (threads, 1))
+    _run(partial(run, kernel_name(), True), _READING, columns, weights, frame, combinations, totals)
     return totals.swapaxes(1, 2).reshape(2 * threads, -1)[:, : len(columns)]
 
 
@@ -186,7 +178,7 @@ def _run(
 ) -> bool:
     """On a thread for each output. False if a NaN arose."""
     threads, rows = len(outputs), len(columns[0])
-    arrays = (*columns, *([] if weights is None else [weights]))
+    arrays = tuple(columns) if weights is None else (*columns, weights)
 
     def share(thread: int, start: int, stop: int) -> bool:
         return run(arrays, weights is not None, start, stop, frame, extras[thread], outputs[thread])
