@@ -83,7 +83,7 @@ def clustered(batched: Batched, labels: Labels, rows: Rows, estimates: Estimates
         factors = least / np.maximum(least - 1, 1) * (estimates.n - 1) / np.maximum(estimates.df_resid, 1)
         meat *= factors[:, None, None]
     unrepaired = None
-    if names[1:]:
+    if len(names) > 1:
         meat[~((estimates.sigma > 0) & np.isfinite(meat).all(axis=(1, 2)))] = 0
         unrepaired = meat.copy()
         for each in meat:

@@ -148,7 +148,7 @@ def _joined_blocks(blocks: list[Block], census: Census, roster: GroupRows, sourc
     origins, used = [block.origin for block in blocks], slice(None) if roster.is_used.all() else roster.is_used
     origin = Origin(
         census=census,
-        places=Places("" if sources[1:] else sources[0], origins[0].places.unit, roster.lines[used]),
+        places=Places("" if len(sources) > 1 else sources[0], origins[0].places.unit, roster.lines[used]),
         kept=slice(None),
         inputs={name: np.concatenate([origin.inputs[name] for origin in origins]) for name in origins[0].inputs},
         labels={name: _joined_labels([origin.labels[name] for origin in origins]) for name in origins[0].labels},

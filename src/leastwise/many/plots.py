@@ -121,8 +121,11 @@ def path_plot(ax: Axes, fits: WindowFits, term: int, groups: dict[str, pl.Series
     if "time" in ends and ends["time"].dtype.is_temporal():
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    captions = [f"{percent(design.spec.level)} intervals"] * (not np.isnan(estimates.stderr[term]).all())
-    captions += [f"the first {len(entries)} of {len(series):,} groups"] * (len(series) > len(entries))
+    captions = []
+    if not np.isnan(estimates.stderr[term]).all():
+        captions.append(f"{percent(design.spec.level)} intervals")
+    if len(series) > len(entries):
+        captions.append(f"the first {len(entries)} of {len(series):,} groups")
     axis = f"{design.spec.time} at the window's end" if design.spec.time else "window"
     style.label(ax, design.names[term], axis, f"estimate for {design.response}", "; ".join(captions))
     if groups:

@@ -86,8 +86,10 @@ class Records:
             return self
         array, known = np.zeros(len(self.array), wider.array.dtype), list(wider.columns)
         positions = np.array([known.index(key) for key in self.columns])
-        for name in ("rows", "skipped", "log_weights", "error", *["inputs"] * bool(self.inputs)):
+        for name in ("rows", "skipped", "log_weights", "error"):
             array[name] = self.array[name]
+        if self.inputs:
+            array["inputs"] = self.array["inputs"]
         array["shifts"][:, positions] = self.array["shifts"]
         array["products"][:, _pairs(positions)[np.tril_indices(len(positions))]] = self.array["products"]
         return Records(wider.columns, wider.inputs, array)

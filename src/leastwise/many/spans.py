@@ -48,7 +48,9 @@ class Duration:
 
     def __str__(self) -> str:
         size = f"{self.size:,.15g}"
-        return f"{size} in time" if self.unit == _PLAIN else f"{size} {self.unit}{'s' * (self.size != 1)}"
+        if self.unit == _PLAIN:
+            return f"{size} in time"
+        return f"{size} {self.unit}" if self.size == 1 else f"{size} {self.unit}s"
 
     def bounds(self, held: HeldRows, time: str | None) -> tuple[Integers, Integers]:
         """A window ends at each time, and holds the rows that are later than the span before it."""

@@ -254,8 +254,13 @@ class Windows:
 
     def _digest(self) -> digest.Digest:
         spec, tables = self._responses[0].design.spec, []
-        extent = f"{counted(len(self), 'window')} of {length_of(self.window, spec.time)}{' or more' * self.expanding}"
-        extent += f", by {listed(spec.by)}" * bool(spec.by) + f", in the order of {spec.time}" * bool(spec.time)
+        extent = f"{counted(len(self), 'window')} of {length_of(self.window, spec.time)}"
+        if self.expanding:
+            extent += " or more"
+        if spec.by:
+            extent += f", by {listed(spec.by)}"
+        if spec.time:
+            extent += f", in the order of {spec.time}"
         lines = digest.heading([fits.design for fits in self._responses], extent, self._settings)
         for fits in self._responses[: digest.RESPONSES_SHOWN]:
             last = [(self._title(k), fits.estimates, k) for k in range(max(len(self) - 5, 0), len(self))]

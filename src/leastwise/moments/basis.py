@@ -77,9 +77,10 @@ class AliasRule:
         for position, (base, exponent) in self.powers.items():
             families[base].append((position, exponent))
         shared, separate = 0.0, np.abs(values)
-        for positions, exponents in (
-            map(list, zip(*family, strict=True)) for family in families.values() if family[1:]
-        ):
+        for family in families.values():
+            if len(family) == 1:
+                continue
+            positions, exponents = map(list, zip(*family, strict=True))
             derivative = combination[:, positions] * Fixed.of(np.array([exponents], float), 0)
             square = derivative.inner(self.moments.gram[np.ix_(positions, positions)]).inner(derivative).floats()
             shared += rounding[positions].max() * np.sqrt(abs(square.item()))

@@ -57,7 +57,9 @@ def kernel_moments(
 
     sample = np.array([array[:: max(len(array) // _SAMPLE, 1)] for array in inputs], float)
     rows = len(inputs[0])
-    error = kernel.error_bound(rows, weights is not None, exact) + TAIL_ERROR * bool(tails)
+    error = kernel.error_bound(rows, weights is not None, exact)
+    if tails:
+        error += TAIL_ERROR
     if not (result := _bounded(keys, multiply, sample, wide, weight_power, error, exact)):
         return None
     moments, extremes = result

@@ -156,7 +156,7 @@ class Codebook:
 
     def distinct_runs(self) -> tuple[Grouping, ...]:
         """With each key once."""
-        return self._weeded().runs if self.runs[1:] else self.runs
+        return self._weeded().runs if len(self.runs) > 1 else self.runs
 
     def named(self, declared: Sequence[str] = ()) -> dict[int, str]:
         """Each key's level, in the order of levels: any `declared`, then by value if all are numbers, else by text."""

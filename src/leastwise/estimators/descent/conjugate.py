@@ -99,4 +99,4 @@ class SparseProblem:
 
 def _dot(*vectors: Floats) -> float:
     """Not by BLAS, whose threads would go on spinning while ours work."""
-    return float(np.einsum(",".join("i" * len(vectors)), *vectors))
+    return float(np.einsum(",".join("i" for _ in vectors), *vectors))
