@@ -94,6 +94,64 @@ def test_files_streams_groups_and_saved_models_agree(noise, tmp_path):
     assert_allclose(lw.fit_by("y ~ x", data, by="u", noise=noise, time="t")[2].conf_int(), alone.conf_int(), 1e-6)
 
 
+@KINDS
+def test_a_dask_frame_is_fitted_as_its_rows_are(noise):
+    import dask
+    import dask.dataframe as dd
+
+    data = panel().with_columns(y=pl.when(pl.col("t") % 9 != 4).then("y"))
+    for options in (PANEL | {"folds": "w"}, {"unit": "u", "cluster": "w"}):
+        with dask.config.set(scheduler="synchronous"):
+            fit = lw.fit("y ~ x", dd.from_pandas(data.to_pandas(), npartitions=5), noise=noise, **options)
+        expected = lw.fit("y ~ x", data, noise=noise, **options)
+        assert_allclose(fit.conf_int(), expected.conf_int(), 1e-6)
+        if "folds" in options:
+            assert fit.cv["rmse"] == pytest.approx(expected.cv["rmse"], 1e-6)
+
+
+@KINDS
+@pytest.mark.parametrize("scheme", ["column", "units", "forward"])
+def test_folds_are_those_fitted_by_hand(noise, scheme):
+    data, t = panel(), pl.col("t")
+    if scheme == "column":
+        options, folds, splits = PANEL, "w", [(pl.col("w") != k, pl.col("w") == k) for k in (1, 2, 3)]
+    elif scheme == "units":
+        options, folds, splits = {"unit": "u"}, 2, [(pl.col("u") != k, pl.col("u") == k) for k in (1, 2)]
+    else:  # the later half of the 36 times, in two parts
+        data, options, folds = data.filter(u=1), {"time": "t"}, 2
+        splits = [(t < 22, t.is_between(22, 31)), (t < 32, t >= 32)]
+    errors, weights = [], []
+    for training, held_out in splits:
+        rows = data.filter(held_out)
+        errors += list(rows["y"] - lw.fit("y ~ x", data.filter(training), noise=noise, **options).predict(rows))
+        weights += list(rows["w"]) if "weights" in options else [1] * len(rows)
+    fit = lw.fit("y ~ x", data, noise=noise, folds=folds, **options)
+    assert fit.cv["rmse"] == pytest.approx(np.average(np.square(errors), weights=weights) ** 0.5, 1e-6)
+
+
+@KINDS
+def test_windows_are_those_fitted_by_hand(noise):
+    data = panel().filter(u=1).head(18).with_columns(y=pl.when(pl.col("t") != 3).then("y"))
+    for options in ({"time": "t"}, {}):
+        windows = lw.fit_windows("y ~ x", data, 15, noise=noise, **options)
+        table = windows.table().select("Intercept", "x").to_numpy()
+        assert len(table) == 4
+        for start, found in enumerate(table):
+            if not options and start < 2:  # the skipped row lies inside
+                assert np.isnan(found).all()
+                assert any("refuses the rows" in note for note in windows.notes)
+            else:
+                assert_allclose(found, lw.fit("y ~ x", data.slice(start, 15), noise=noise, **options).coef, 1e-6)
+
+
+def test_a_group_whose_gaps_are_unknown_is_refused():
+    data = panel().with_columns(y=pl.when((pl.col("t") != 3) | (pl.col("u") == 2)).then("y"))
+    fits = lw.fit_by("y ~ x", data, by="u", noise="ar1")
+    assert_allclose(fits[2].coef, lw.fit("y ~ x", data.filter(u=2), noise="ar1").coef, 1e-6)
+    with pytest.raises(lw.LeastwiseError, match="not consecutive"):
+        fits[1]
+
+
 def test_the_time_is_the_one_date_or_else_the_order_of_the_rows():
     months = np.arange("2001-01", "2006-01", dtype="M8[M]").astype("M8[D]")
     data = series(np.random.default_rng(0), 60, 0.7).with_columns(
@@ -135,6 +193,8 @@ def test_intervals_for_a_trend_allow_for_the_doubt_about_the_noise(noise):
         ("y ~ 1 | x ~ t", {}, "instruments"),
         ("y ~ x", {"errors": "hac"}, "Newey"),
         ("y ~ x", {"cluster": "u", "bootstrap": 99}, "bootstrap"),
+        ("y ~ x", {"folds": 3, "time": None, "unit": None}, "pass for neighbours"),
+        ("y ~ x", {"folds": "w", "time": None}, "pass for neighbours"),
         ("y ~ x", {"method": "huber"}, "outlier"),
         ("y ~ x", {"method": "ridge"}, "exact least squares"),
         ("y ~ x", {"unit": None}, "same t"),

@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.time.neighbours import Neighbours
 from leastwise.estimators.estimate import Estimate
+from leastwise.moments.coordinates import Scores
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import Caution, number, printable
 
@@ -22,9 +23,13 @@ def serial_cautions(estimate: Estimate, neighbours: Neighbours | None) -> Iterat
     if not (neighbours and estimate.is_testable) or estimate.df_resid < _FEWEST_PAIRS:
         return
     is_plain = estimate.offers("diagnostics")
-    values = np.hstack([(_scored if is_plain else _residuals)(estimate, block) for block in neighbours.blocks])
+    if is_plain:
+        scores = estimate.scores()
+        values = np.hstack([_scored(scores, block) for block in neighbours.blocks])
+    else:
+        values = np.hstack([_residuals(estimate, block) for block in neighbours.blocks])
     series = replace(neighbours.series, values=values).take(np.flatnonzero(~np.isnan(values[-1])))
-    series = series.take(series.order(by_time=True))
+    series = series.in_order()
     if len(steps := series.steps()) < _FEWEST_PAIRS or not steps.all():  # rows that share a time are no series
         return
     earlier, later = series.values[:, :-1][:, series.continues], series.values[:, 1:][:, series.continues]
@@ -40,9 +45,9 @@ def serial_cautions(estimate: Estimate, neighbours: Neighbours | None) -> Iterat
         yield _caution(estimate, correlation, "too large", "ar1")
 
 
-def _scored(estimate: Estimate, block: Block) -> Floats:
+def _scored(scores: Scores, block: Block) -> Floats:
     """The coordinates, and last the weighted residual."""
-    return np.hstack([np.vstack([chunk.coordinates, chunk.residuals]) for chunk in estimate.scores()(block)])
+    return np.hstack([np.vstack([chunk.coordinates, chunk.residuals]) for chunk in scores(block)])
 
 
 def _residuals(estimate: Estimate, block: Block) -> Floats:

@@ -3,6 +3,8 @@
 import numpy as np
 
 from leastwise.design.design import Design, Variable
+from leastwise.design.formula.expressions import Lag, lags_in
+from leastwise.design.formula.terms import Formula
 from leastwise.design.profile import time_of
 from leastwise.support.arrays import Floats
 
@@ -13,6 +15,11 @@ def time_column(design: Design) -> str | None:
 
 def time_variable(design: Design) -> Variable | None:
     return (design.others | design.variables).get(time_column(design) or "")
+
+
+def predictors_lags(formula: Formula) -> dict[str, Lag]:
+    factors = (*formula.factors, *formula.offsets)
+    return {name: lag for factor in factors for name, lag in lags_in(factor.expression).items()}
 
 
 def next_times(variable: Variable, count: int, last: float | None = None) -> Floats:

@@ -32,8 +32,10 @@ class Step(NamedTuple):
             count = {"working day": 5, "half month": 24}.get(self.unit, 12) / self.size
             return 1 if count % 1 else int(count)
         seconds = self.size * SECONDS.get(kind, 0)
-        cycles = (cycle for cycle in (_DAY, 7 * _DAY, 364 * _DAY) if 0 < seconds < cycle and not cycle % seconds)
-        return int(next(cycles, 0) // (seconds or 1)) or 1
+        for cycle in (_DAY, 7 * _DAY, 364 * _DAY):
+            if 0 < seconds < cycle and not cycle % seconds:
+                return int(cycle // seconds)
+        return 1
 
     def after(self, last: float, kind: str, count: int) -> Floats:
         """The next times, in the column's numbers."""

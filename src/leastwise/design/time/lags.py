@@ -73,13 +73,13 @@ class Lags:
         edges, whole = {}, found[0][1]
         for origin, stretch in found[1:]:
             edges[origin], whole = whole.edges, self._merged(whole, stretch)
-        lags = replace(
-            self, rounding=dict(zip(self.sources, whole.rounding.tolist(), strict=True)), depth=1 + whole.has_tails
-        )
+        rounding = dict(zip(self.sources, whole.rounding.tolist(), strict=True))
+        lags = replace(self, rounding=rounding, depth=2 if whole.has_tails else 1)
         if not whole.rises or any(lag.steps < 0 for lag in self.wanted.values()):
             return lags._sorted(parts, batches, kind)
-        starts = {origin: replace(each, values=each.values[:: 3 - lags.depth]) for origin, each in edges.items()}
-        return replace(lags, starts=starts)._on(whole.timeline, whole.gaps, kind)
+        if not whole.has_tails:  # every second row is one
+            edges = {origin: replace(each, values=each.values[::2]) for origin, each in edges.items()}
+        return replace(lags, starts=edges)._on(whole.timeline, whole.gaps, kind)
 
     def _spanning_or_not(self, parts: Parts[Any], batches: Batches, kind: Kind | None) -> "Lags":
         """A unit is followed from group to group, unless each group seems to have its own units of the same names."""

@@ -74,9 +74,8 @@ class Series:
         if self.units is None:
             return self.take(np.union1d(np.arange(min(len(self), 1)), np.arange(max(len(self) - last, 0), len(self))))
         keep = np.ones(len(self), bool)
-        keep[1:-last] = (self.units[last + 1 :] != self.units[1:-last]) | ~self.continues[
-            : max(len(self) - last - 1, 0)
-        ]
+        is_first = ~self.continues[: max(len(self) - last - 1, 0)]
+        keep[1:-last] = is_first | (self.units[last + 1 :] != self.units[1:-last])
         return self.take(np.flatnonzero(keep))
 
     def positions(self, periods: Floats | None, reach: int) -> Integers | None:
@@ -89,9 +88,8 @@ class Series:
         if periods is not None:
             gaps = breaks[self.continues[breaks]]
             sizes = periods[gaps + 1] - periods[gaps]
-            steps[gaps + 1] = np.where(
-                sizes % 1, reach + 1, np.minimum(sizes, reach + 1)
-            )  # new rows may be off the step
+            is_off_step = sizes % 1 != 0  # as new rows may be
+            steps[gaps + 1] = np.where(is_off_step, reach + 1, np.minimum(sizes, reach + 1))
         return steps.cumsum(out=steps)
 
 

@@ -14,6 +14,7 @@ from leastwise.inference.after.forecast_notes import independence_note, series_n
 from leastwise.inference.after.horizon import Horizon, continued, from_rows, moments
 from leastwise.inference.after.own_lags import has_own_lags, through_own_lags, with_other_lags
 from leastwise.inference.forecasting.state import SeriesState
+from leastwise.prediction.back import BackTransform
 from leastwise.prediction.grid import Settings, grid, weights_at
 from leastwise.prediction.predictor import Interval, Predictor
 from leastwise.prediction.settings import weight_inputs
@@ -32,16 +33,16 @@ def forecast(
         horizon = continued(design, cast(int, future), hold)
     else:
         horizon = from_rows(design, source(future, reread=True, **options or {}), hold)
-    predict = Predictor(estimate, Interval("prediction", level), back=True)
-    values = predict.with_own_units(ahead(estimate, horizon, level))
+    names, values = ["estimate", "low", "high"], ahead(estimate, horizon, level)
+    if BackTransform.of(design.spec):
+        predict = Predictor(estimate, Interval("prediction", level), back=True)
+        names, values = [*names, *predict.column_names[3:]], predict.with_own_units(values)
     if horizon.time and (variable := time_variable(design)):
         times = moments(variable, np.asarray(horizon.settings[horizon.time]))
     else:
         times = list(range(1, values.shape[1] + 1))
     labels = [f"{time:.10g}" if isinstance(time, float) else str(time) for time in times]
-    columns = {"time": times} | dict(
-        zip(("estimate", "low", "high", *predict.column_names[3:]), values.tolist(), strict=True)
-    )
+    columns = {"time": times} | dict(zip(names, values.tolist(), strict=True))
     notes = _notes(estimate, horizon, bool(np.isnan(values[0]).any()))
     return Answer("forecast", f"forecast for {horizon.time or 'step'}", labels, columns, tuple(notes))
 
@@ -60,15 +61,17 @@ def ahead(estimate: Estimate, horizon: Horizon, level: float) -> Floats:
         return through_own_lags(estimate, settings, len(horizon.steps), level)
     cells = grid(estimate, settings)
     block = cells.block(design, weights_at(design, settings))
-    values = Predictor(estimate, Interval("prediction", level))(block)
-    if not estimate.offers("prediction intervals"):  # held-out errors say nothing of a later time
-        values[1:] = np.nan
-    if (state := _state(estimate, horizon)) and horizon.steps is not None and len(block):
-        kept = block.origin.kept
+    if (state := _state(estimate, horizon)) and len(block):
+        assert horizon.steps is not None
+        kept, values = block.origin.kept, np.full((3, len(cells.offset)), np.nan)
         means, deviations, df = state.ahead(estimate, block, horizon.steps[kept])
         means, margins = means + cells.offset[kept], t_critical(level, df) * deviations
-        # What the fit leaves undefined stays so, as in a season that it never saw.
-        values[:, kept] = np.where(np.isnan(values[:, kept]), np.nan, [means, means - margins, means + margins])
+        values[:, kept] = means, means - margins, means + margins
+        values[np.isinf(values)] = np.nan
+    else:
+        values = Predictor(estimate, Interval("prediction", level))(block)
+    if not estimate.offers("prediction intervals"):  # held-out errors say nothing of a later time
+        values[1:] = np.nan
     return values
 
 

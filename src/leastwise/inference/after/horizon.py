@@ -12,7 +12,7 @@ from leastwise.design.block import Block
 from leastwise.design.design import Design, Variable, value_text
 from leastwise.design.formula.expressions import Lag, lags_in, names_in
 from leastwise.design.roles import header_of
-from leastwise.design.time.axis import next_times, time_column, time_variable
+from leastwise.design.time.axis import next_times, predictors_lags, time_column, time_variable
 from leastwise.design.time.cadence import SECONDS
 from leastwise.errors import LeastwiseError
 from leastwise.prediction.grid import Settings, clock_of
@@ -32,9 +32,7 @@ class Horizon(NamedTuple):
 
 
 def lags_of(design: Design) -> dict[str, Lag]:
-    """Those among the predictors."""
-    factors = (*design.formula.factors, *design.formula.offsets)
-    return {name: lag for factor in factors for name, lag in lags_in(factor.expression).items()}
+    return predictors_lags(design.formula)
 
 
 def response_column(design: Design) -> str | None:
@@ -49,7 +47,8 @@ def other_inputs(design: Design, count: int) -> list[str]:
     lags = lags_of(design)
     names = [name for name in design.variables if name not in lags]
     names += [lag.column for lag in lags.values() if lag.steps < count and lag.column != response_column(design)]
-    return [name for name in dict.fromkeys(names) if name != time_column(design)]
+    time = time_column(design)
+    return [name for name in dict.fromkeys(names) if name != time]
 
 
 def steps_to(variable: Variable, times: Floats, last: float | None = None) -> Integers:
@@ -73,11 +72,13 @@ def continued(design: Design, count: int, given: Settings) -> Horizon:
         raise _too_far()
     name, variable, steps = time_column(design), time_variable(design), np.arange(1, count + 1)
     if absent := [each for each in other_inputs(design, count) if each not in given]:
-        raise LeastwiseError(
+        message = (
             f"A forecast needs the future values of {listed(list(map(quoted, absent)))}. Give a file of future rows "
             "with --forecast FILE, or a constant with --hold (a frame or hold= in Python)."
-            + ("" if name else " If one of them is the time, fit with --time.")
         )
+        if not name:
+            message += " If one of them is the time, fit with --time."
+        raise LeastwiseError(message)
     if not name:
         if not (lags_of(design) or any(map(np.ndim, given.values()))):
             raise LeastwiseError("This model has no time to continue. Name its column with --time (time= in Python).")
@@ -110,7 +111,9 @@ def from_rows(design: Design, data: Source, hold: Settings) -> Horizon:
     """Rows with no time are the next steps, in order."""
     time = time_column(design) if time_variable(design) else None
     needed = [name for name in other_inputs(design, 1) if name not in hold]
-    optional = [*filter(None, [time]), *other_inputs(design, limits.FORECAST), *weight_inputs(design)]
+    optional = [*other_inputs(design, limits.FORECAST), *weight_inputs(design)]
+    if time:
+        optional.insert(0, time)
     header = set(map(folded, header_of(data, [*needed, *optional])))
     names = list(dict.fromkeys([*needed, *(name for name in optional if folded(name) in header)]))
     check_free(names, hold)
@@ -122,7 +125,8 @@ def from_rows(design: Design, data: Source, hold: Settings) -> Horizon:
             raise LeastwiseError(f"A future row has no value for {listed(list(map(quoted, gaps)))}. Give it one.")
         if (count := count + len(block)) > limits.FORECAST:
             raise _too_far()
-        pieces += [settings_of(block, names)] if len(block) else []
+        if len(block):
+            pieces.append(settings_of(block, names))
     if not pieces:
         raise LeastwiseError("There are no future rows to forecast. Give one for each time.")
     settings = {**hold, **joined(pieces)}

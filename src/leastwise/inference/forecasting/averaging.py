@@ -38,6 +38,10 @@ def ar1_model(rho: float) -> Floats:
     return np.array([[rho, 0.0, 1.0, 0.0, 0.0]])
 
 
+def rhos_of(models: Floats) -> Floats:
+    return np.array(sorted(set(models[:, 0].tolist())))
+
+
 def averaged(models: Floats, schedule: Schedule, regressors: Floats, responses: Floats) -> Posterior:
     """Both have a row for each time. The regressors are orthonormal."""
     starts = range(0, responses.shape[1], _SERIES_AT_ONCE)
@@ -58,16 +62,25 @@ def _averaged(models: Floats, schedule: Schedule, regressors: Floats, responses:
     weights = np.exp((deviances.min(axis=0) - deviances) / 2)
     weights /= weights.sum(axis=0)
 
-    # A model's states go among the unknowns: the effects after the coefficients, and its noise in the place for its ρ.
-    has_rho = models[:, :1] == np.unique(models[:, 0])
-    placing = np.zeros((len(models), rank + size - 1 + has_rho.shape[1], size))
-    placing[:, rank : rank + size - 1, 1:], placing[:, rank + size - 1 :, 0] = np.eye(size - 1), has_rho
-    loadings = np.eye(placing.shape[1], rank) - placing @ found.states[:, :, size : size + rank]
-    means = loadings @ coefficients + placing @ found.states[:, :, size + rank :]
-    within = loadings @ inverse @ loadings.swapaxes(1, 2) + placing @ found.states[:, :, :size] @ placing.swapaxes(1, 2)
+    # Each model's own unknowns are the coefficients, and then its states.
+    loadings = np.zeros((len(models), rank + size, rank))
+    loadings[:, :rank], loadings[:, rank:] = np.eye(rank), -found.states[:, :, size : size + rank]
+    own_means = loadings @ coefficients
+    own_means[:, rank:] += found.states[:, :, size + rank :]
 
-    mean, scales = np.einsum("ms,mus->su", weights, means), (weights * squares / (times - rank)).T
+    # Among the unknowns of the whole grid, the effects follow the coefficients, and each ρ has a place for its noise.
+    rhos, first_noise = rhos_of(models), rank + size - 1
+    has_rho, scales = models[:, :1] == rhos, (weights * squares / (times - rank)).T
+    means = np.zeros((len(models), first_noise + len(rhos), responses.shape[1]))
+    means[:, :rank], means[:, rank:first_noise] = own_means[:, :rank], own_means[:, rank + 1 :]
+    means[:, first_noise:] = has_rho[:, :, None] * own_means[:, None, rank]
+    mean = np.einsum("ms,mus->su", weights, means)
     apart = np.ascontiguousarray(((means - mean.T) * np.sqrt(weights)[:, None]).transpose(2, 1, 0))
-    covariances = np.tensordot(scales, within, 1) + apart @ apart.swapaxes(1, 2)
+    covariances = apart @ apart.swapaxes(1, 2)
+    for noise, alike in enumerate(has_rho.T, first_noise):
+        within = loadings[alike] @ (inverse[alike] @ loadings[alike].swapaxes(1, 2))
+        within[:, rank:, rank:] += found.states[alike, :, :size]
+        places = np.array([*range(rank), noise, *range(rank, first_noise)])
+        covariances[:, places[:, None], places] += np.tensordot(scales[:, alike], within, 1)
     mean[:, :rank] += ordinary.T
     return Posterior(mean, covariances, scales @ np.column_stack([models[:, [1, 4]], has_rho * models[:, 2:3]]))

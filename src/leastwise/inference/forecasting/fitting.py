@@ -1,6 +1,6 @@
 """From the latest rows of a time series to its state."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from leastwise.design.time.axis import next_times, time_column, time_variable
 from leastwise.design.time.cadence import SECONDS
 from leastwise.design.time.latest import ROWS, TimedRows
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.forecasting.averaging import ar1_model, averaged, serial_models
+from leastwise.inference.forecasting.averaging import ar1_model, averaged, rhos_of, serial_models
 from leastwise.inference.forecasting.kalman import Schedule
 from leastwise.inference.forecasting.state import (
     IRREGULAR,
@@ -46,14 +46,17 @@ class History(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, pieces: Sequence[TimedRows]) -> "History":
-        times = np.concatenate([piece.times for piece in pieces])
-        order = np.argsort(times, kind="stable")[-ROWS:]
+        order = _latest_in_order(pieces)
         return cls(
-            times[order],
+            np.concatenate([piece.times for piece in pieces])[order],
             np.hstack([layout_values(design, piece.block) for piece in pieces])[:, order],
             np.concatenate([piece.weights for piece in pieces])[order],
             np.concatenate([piece.units(design.spec.unit) for piece in pieces])[order],
         )
+
+
+def _latest_in_order(pieces: Sequence[TimedRows]) -> Integers:
+    return np.argsort(np.concatenate([piece.times for piece in pieces]), kind="stable")[-ROWS:]
 
 
 def with_state(estimate: Estimate, pieces: Sequence[TimedRows], is_exact: bool) -> Estimate:
@@ -67,8 +70,7 @@ def with_state(estimate: Estimate, pieces: Sequence[TimedRows], is_exact: bool) 
     corrects_fit = not is_exact or not can_refit(design, estimate.n)
     responses = history.columns[-1]
     if corrects_fit:
-        residuals = np.concatenate([estimate.residuals(piece.block) for piece in pieces])
-        responses = residuals[np.argsort(np.concatenate([piece.times for piece in pieces]), kind="stable")[-ROWS:]]
+        responses = np.concatenate([estimate.residuals(piece.block) for piece in pieces])[_latest_in_order(pieces)]
     rho = estimate.record().get("noise", {}).get("rho")
     state = states_of(design, history, responses[:, None], corrects_fit, rho)
     return attached(estimate, state.of_series(0) if isinstance(state, SeriesState) else state)
@@ -80,15 +82,14 @@ def attached(estimate: Estimate, state: SeriesState | NoSeriesState) -> Estimate
         if estimate.squares.perfect or not estimate.df_resid:
             return estimate.with_section(NoSeriesState("the fit leaves no noise to model"))
         # A group may step and end otherwise than the whole table.
-        variables, others = (
-            {
-                name: v._replace(step=state.step, high=state.last) if name == state.time else v
-                for name, v in role.items()
-            }
-            for role in (design.variables, design.others)
-        )
-        design = replace(design, variables=variables, others=others)
+        design = replace(design, variables=_ending(design.variables, state), others=_ending(design.others, state))
     return estimate.with_section(state, design=design)
+
+
+def _ending(variables: Mapping[str, Variable], state: SeriesState) -> Mapping[str, Variable]:
+    if state.time not in variables:
+        return variables
+    return {**variables, state.time: variables[state.time]._replace(step=state.step, high=state.last)}
 
 
 def can_refit(design: Design, rows: int) -> bool:
@@ -123,10 +124,13 @@ def states_of(
     terms = _seasonal_terms(design) if rho is None else []
     seasons, days = [places for places, _ in terms], np.ptp(times) / gaps.sum() * SECONDS.get(kind, 0) / 86_400
     rates = np.array([days / cycle for places, cycle in terms for _ in range(len(places) + 1)])
-    has_constant = design.intercept or rho is None
     others = [] if corrects_fit else sorted(set(range(1, len(design.layout) - 1)).difference(*seasons))
-    regressors = np.array([0] * has_constant + others, int)
-    centres = columns[regressors].mean(axis=1) * (regressors > 0) * has_constant
+    if design.intercept or rho is None:  # a constant takes up the centres and the origin
+        regressors, origin = np.array([0, *others]), responses[-1]
+        centres = np.append(0.0, columns[others].mean(axis=1))
+    else:
+        regressors, origin = np.array(others, int), np.zeros(responses.shape[1])
+        centres = np.zeros(len(others))
     usual_weight = float(weights.mean())
     noise, root = usual_weight / weights, np.ones((len(times), 1))
     if rho is not None:
@@ -136,7 +140,6 @@ def states_of(
     if (df := len(times) - basis.shape[1]) < _FEWEST_DF:
         return TOO_SHORT
 
-    origin = responses[-1] * has_constant
     unit = np.abs(responses - origin).max(axis=0)
     unit[unit == 0] = 1.0
     models = serial_models(bool(seasons)) if rho is None else ar1_model(rho)
@@ -153,7 +156,7 @@ def states_of(
         basis=basis,
         seasons=seasons,
         rates=rates,
-        rhos=np.unique(models[:, 0]),
+        rhos=rhos_of(models),
         usual_weight=usual_weight,
         origin=origin[:, None],
         unit=unit[:, None],

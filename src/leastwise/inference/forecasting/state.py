@@ -6,9 +6,9 @@ import numpy as np
 
 from leastwise.design.block import Block
 from leastwise.design.design import Design
-from leastwise.design.formula.expressions import lags_in, names_in
+from leastwise.design.formula.expressions import names_in
 from leastwise.design.spec import Spec
-from leastwise.design.time.axis import time_column, time_variable
+from leastwise.design.time.axis import predictors_lags, time_column, time_variable
 from leastwise.design.time.cadence import Step
 from leastwise.estimators.estimate import Estimate, Section
 from leastwise.inference.forecasting.kalman import accumulated
@@ -48,19 +48,24 @@ class SeriesState(Section):
         """
         design, fitted = estimate.design, estimate.predict(future)
         columns, steps = layout_values(design, future), np.asarray(steps)
-        weights = np.ones(len(future)) if future.weights is None else future.weights / self.usual_weight
-        if design.spec.weights and future.weights is None:
-            weights = np.full(len(future), np.nan)
+        if future.weights is None:
+            weights = np.full(len(future), np.nan if design.spec.weights else 1.0)
+        else:
+            is_valid = (future.weights > 0) & (future.weights < np.inf)
+            weights = np.where(is_valid, future.weights / self.usual_weight, np.nan)
         # AR(1) noise is that of the weighted rows, as in the fit. Otherwise a weight is for the white noise alone.
         loading = weights**-0.5 if design.spec.noise == "ar1" else np.ones(len(future))
         effects = np.zeros((len(future), len(self.rates)))
-        np.put_along_axis(effects, seasons_of(columns, self.seasons), 1, axis=1)
-        decays = self.rhos ** steps[:, None] * np.nan_to_num(loading, nan=1.0)[:, None]
+        effects[np.arange(len(future))[:, None], seasons_of(columns, self.seasons)] = 1
+        decays = self.rhos ** steps[:, None] * np.where(np.isnan(loading), 1.0, loading)[:, None]
         rows = np.hstack([(columns[self.regressors].T - self.centres) @ self.basis, effects, decays])
         serial = accumulated(self.rhos, steps[:, None]) * loading[:, None] ** 2
         to_come = np.column_stack([1 / weights, effects @ self.rates * steps, serial])
         variances = ((rows @ self.covariance) * rows).sum(axis=-1) + self.variances @ to_come.T
-        means = self.origin + self.unit * (self.mean @ rows.T) + (fitted if self.corrects_fit else 0 * fitted)
+        means = self.origin + self.unit * (self.mean @ rows.T)
+        if self.corrects_fit:
+            means += fitted
+        means[..., ~np.isfinite(fitted)] = np.nan
         lacks_interval = np.isnan(means) | (self.corrects_fit and not estimate.offers("prediction intervals"))
         return means, np.where(lacks_interval, np.nan, self.unit * np.sqrt(variances)), self.df
 
@@ -104,9 +109,7 @@ def excluded(spec: Spec) -> str | None:
         return "that was asked for"
     if formula.absorbed or formula.instrumented:
         return "the model has absorbed effects or instruments"
-    lagged = {
-        lag.column for factor in (*formula.factors, *formula.offsets) for lag in lags_in(factor.expression).values()
-    }
+    lagged = {lag.column for lag in predictors_lags(formula).values()}
     if any(name in lagged for response in formula.responses for name in names_in(response.expression)):
         return "the response's own lags carry its past"
     return None

@@ -23,7 +23,9 @@ def steps_between(earlier: Floats, later: Floats, kind: str) -> tuple[Floats, st
         if step := _common_step(months):
             gaps, unit = months, "month"
     step = step or _usual(gaps)
-    return _rounded(gaps / step), f"{step:,.6g} {unit}{'s' if unit and step != 1 else ''}".strip()
+    if unit and step != 1:
+        unit += "s"
+    return _rounded(gaps / step), f"{step:,.6g} {unit}".strip()
 
 
 def _usual(gaps: Floats) -> float:

@@ -112,7 +112,13 @@ def _pieces(scores: Scores, time: str | None, block: Block) -> list[_Piece]:
         if not len(block):
             return []
         times = times_of(block, time)
-    elif origin.unused is not None and len(origin.unused):
+    elif origin.unused is None:  # a group or a window, which does not know why a row between two of its own is absent
+        if (np.diff(origin.places.numbers) != 1).any():
+            raise LeastwiseError(
+                "These rows are not consecutive in the data, so the noise cannot tell which are neighbours in time. "
+                "Name the time's column with --time."
+            )
+    elif len(origin.unused):
         rows = np.append(rows, origin.unused)
         values = np.pad(values, [(0, 0), (0, len(origin.unused))], constant_values=np.nan)[:, np.argsort(rows)]
         rows.sort()

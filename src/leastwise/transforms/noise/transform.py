@@ -18,6 +18,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.degrees import EffectiveDegrees, unit_columns
 from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.folds.scheme import scheme_of
 from leastwise.estimators.least_squares import precise_enough, solve
 from leastwise.estimators.problem import Problem, Transform
 from leastwise.moments.coordinates import ScoredRows, Scores
@@ -74,6 +75,11 @@ def _refusal(spec: Spec) -> str | None:
         return f"{name} errors: they allow for the correlation that it takes out. Choose one of the two."
     if spec.bootstrap:
         return "the bootstrap: its draws do not estimate the noise again. Use --errors cr2 in place of --bootstrap."
+    if spec.folds is not None and not spec.time and scheme_of(spec) != "units":
+        return (
+            "folds unless there is a --time: the rows on either side of one that is held out would pass for "
+            "neighbours. Name the time's column with --time."
+        )
     return None
 
 
