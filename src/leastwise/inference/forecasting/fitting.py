@@ -1,6 +1,6 @@
 """From the latest rows of a time series to its state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -86,7 +86,7 @@ def attached(estimate: Estimate, state: SeriesState | NoSeriesState) -> Estimate
     return estimate.with_section(state, design=design)
 
 
-def _ending(variables: Mapping[str, Variable], state: SeriesState) -> Mapping[str, Variable]:
+def _ending(variables: dict[str, Variable], state: SeriesState) -> dict[str, Variable]:
     if state.time not in variables:
         return variables
     return {**variables, state.time: variables[state.time]._replace(step=state.step, high=state.last)}
