@@ -11,13 +11,7 @@ from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.estimator import Estimator
-from leastwise.estimators.folds.assignment import assignment_for
-from leastwise.estimators.folds.from_moments import validate_from_moments
-from leastwise.estimators.folds.gathering import gather as gather_folds
-from leastwise.estimators.folds.refitting import validate_by_refitting
 from leastwise.estimators.folds.scheme import scheme_of
-from leastwise.estimators.folds.section import Validation
-from leastwise.estimators.held_out import HeldOut
 from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.notes import data_notes, inference_notes
 from leastwise.estimators.problem import FirstPass, Problem, Transform
@@ -28,7 +22,6 @@ from leastwise.inference.events.staggered import is_staggered, with_events
 from leastwise.inference.forecasting.fitting import with_state
 from leastwise.inference.forecasting.state import may_have_state
 from leastwise.inference.reliability import error_notes
-from leastwise.inference.sandwich import sandwich
 from leastwise.inference.serial import serial_cautions
 from leastwise.inference.spread import spread_cautions
 from leastwise.moments.tally import Tally, tally
@@ -87,6 +80,9 @@ def _gather(estimator: Estimator, rows: Rows, precise: bool) -> Tally:
     if transforms := transforms_for(spec):
         return tally(rows, precise, [summary for transform in transforms for summary in transform.summaries(spec)])
     if spec.folds is not None and type(estimator) is LeastSquares:
+        from leastwise.estimators.folds.assignment import assignment_for
+        from leastwise.estimators.folds.gathering import gather as gather_folds
+
         return gather_folds(rows, precise, assignment_for(rows), may_hold=False)
     return estimator.gather(rows, precise)
 
@@ -96,6 +92,8 @@ def solve(given: Problem, estimator: Estimator) -> Fit:
     estimate = with_trends_checked(with_events(estimate, given.rows))
     estimate, census = _validated(estimate, given, estimator), given.tally.census
     if estimator.holds_out and not given.design.formula.absorbed and given.sample():
+        from leastwise.estimators.held_out import HeldOut
+
         with np.errstate(all="ignore"):  # an error that is not finite is left out
             estimate = estimate.with_section(HeldOut.of(estimator.left_out_errors(estimate, given)))
     if latest := given.tally.latest:
@@ -111,6 +109,8 @@ def _estimate(given: Problem, estimator: Estimator) -> tuple[Estimate, list[Caut
         problem = transform(problem)
     estimate = problem.finish(estimator.estimate(problem))
     if spec.errors.kind != "classical" and estimate.offers("errors") and estimate.df_resid and estimate.rank:
+        from leastwise.inference.sandwich import sandwich
+
         estimate = replace(estimate, covariance=sandwich(estimate, problem.rows, spec.errors))
         if spec.bootstrap:
             estimate = bootstrapped(estimate, problem)
@@ -126,11 +126,16 @@ def _validated(estimate: Estimate, given: Problem, estimator: Estimator) -> Esti
     """With the held-out error, if folds were asked for."""
     spec = given.design.spec
     if _refits(spec, estimator):
+        from leastwise.estimators.folds.refitting import validate_by_refitting
+        from leastwise.estimators.folds.section import Validation
+
         validation = validate_by_refitting(given.rows, estimate, partial(_refit, estimator.as_chosen(estimate)))
         others = (section for section in estimate.sections if not isinstance(section, Validation))
         return replace(estimate, sections=(*others, validation))
     if spec.folds is None or estimator.validates(spec):
         return estimate
+    from leastwise.estimators.folds.from_moments import validate_from_moments
+
     return estimate.with_section(validate_from_moments(given))
 
 

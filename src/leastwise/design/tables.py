@@ -24,7 +24,6 @@ from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.coding import coded_designs
 from leastwise.design.design import Design, Variable
-from leastwise.design.fill_learning import with_filling
 from leastwise.design.filling import OTHER_LEVEL
 from leastwise.design.formula.expressions import Name, names_in
 from leastwise.design.formula.syntax import MISSING_LEVEL
@@ -74,6 +73,8 @@ class TableReader:
             lags = lags.surveyed(data.parts, reader._batches, reader._kinds.get(self.spec.time or ""))
             reader = replace(reader, lags=lags, spec=lags.spec)
         if learns_filling:
+            from leastwise.design.fill_learning import with_filling
+
             assembler = reader._assembler(FAST_DOUBLES, {}, survey=False)
             reader = replace(reader, spec=with_filling(assembler, data.parts, reader._batches))
         if calls:

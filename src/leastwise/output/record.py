@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from leastwise.errors import LeastwiseError
 from leastwise.inference.bootstrap import coefficient_p_values
-from leastwise.inference.diagnostics import Diagnosis
 from leastwise.inference.result import Result
 from leastwise.prediction.points import Point
 from leastwise.support.wording import quoted, suggestion
+
+if TYPE_CHECKING:
+    from leastwise.inference.diagnostics import Diagnosis
 
 Columns = Mapping[str, Sequence[Any]]
 _SCALARS = (

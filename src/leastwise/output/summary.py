@@ -6,13 +6,12 @@ import html
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
 from leastwise.design.design import TermColumns
 from leastwise.inference.bootstrap import p_text
-from leastwise.inference.diagnostics import Diagnosis
 from leastwise.inference.events.identification import Unidentified
 from leastwise.inference.events.staggered import Events
 from leastwise.inference.result import Result
@@ -20,6 +19,9 @@ from leastwise.output.record import all_notes, term_columns
 from leastwise.prediction.points import Point
 from leastwise.support.tables import NO_MATHS, Table
 from leastwise.support.wording import LINE, bullets, number, p_value, percent, printable
+
+if TYPE_CHECKING:
+    from leastwise.inference.diagnostics import Diagnosis
 
 _EQUATION_TERMS = 12
 _TABLE_ROWS = 1000

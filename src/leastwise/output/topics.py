@@ -1,5 +1,7 @@
 """What one question adds to every output: the summary, the JSON, the page, the workbook and the plot."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -9,20 +11,20 @@ import numpy as np
 
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.bootstrap import p_text
-from leastwise.inference.diagnostics import Diagnosis
-from leastwise.inference.hypothesis import HypothesisTest
 from leastwise.inference.result import Result
 from leastwise.output import record, summary
 from leastwise.output.answers import answer_notes, answer_records, answer_tables, own_unit_keys
-from leastwise.output.plots.sample import Sample
 from leastwise.output.record import Columns, as_columns
-from leastwise.prediction.grid import Settings
 from leastwise.prediction.points import Point
 from leastwise.support.tables import Table
 from leastwise.support.wording import Caution, number, p_value, percent, printable
 
 if TYPE_CHECKING:
+    from leastwise.inference.diagnostics import Diagnosis
+    from leastwise.inference.hypothesis import HypothesisTest
+    from leastwise.output.plots.sample import Sample
     from leastwise.output.plots.style import Panel
+    from leastwise.prediction.grid import Settings
 
 _TITLES = {"inverse": "Unknowns"}
 
@@ -38,7 +40,7 @@ class Topic:
     notes: Sequence[str] = ()  # with the cautions
     sentences: Sequence[str] = ()
     answers: Sequence[Answer] = ()  # which the page words
-    draw: "Callable[[Sample], list[Panel]]" = lambda sample: []
+    draw: Callable[[Sample], list[Panel]] = lambda sample: []
 
 
 def notes_on(topics: Iterable[Topic]) -> list[str]:
@@ -50,7 +52,7 @@ def cautions_on(fit: Result, topics: Iterable[Topic]) -> list[str]:
 
 
 def of_answers(name: str, fit: Result, answers: Sequence[Answer], hold: Settings) -> Topic:
-    def draw(sample: Sample) -> list["Panel"]:
+    def draw(sample: Sample) -> list[Panel]:
         from leastwise.output.plots.answers import answer_panels
 
         return answer_panels(fit, sample, answers, hold)
@@ -125,7 +127,7 @@ def _verdict(fit: Result, test: HypothesisTest) -> str:
 
 
 def of_points(fit: Result, points: Sequence[Point]) -> Topic:
-    def draw(sample: Sample) -> list["Panel"]:
+    def draw(sample: Sample) -> list[Panel]:
         from leastwise.output.plots.figures import fit_panels
 
         return fit_panels(fit, sample, points)
@@ -171,7 +173,7 @@ def of_first_stages(stages: Sequence[Result]) -> Topic:
 
 
 def of_diagnosis(fit: Result, diagnosis: Diagnosis) -> Topic:
-    def draw(sample: Sample) -> list["Panel"]:
+    def draw(sample: Sample) -> list[Panel]:
         from leastwise.output.plots.figures import diagnostic_panels
 
         return diagnostic_panels(fit, sample)

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.inference import diagnostics
 from leastwise.inference.result import Result
 from leastwise.output import record
 from leastwise.output.atomic import PathLike, replacing
-from leastwise.output.plots.sample import draw_sample
 from leastwise.output.topics import Topic, of_diagnosis
 from leastwise.result.request import Request
 
@@ -41,6 +39,7 @@ def write_plot(
 ) -> None:
     """The picture of the fit stands in if the questions have none of their own."""
     from leastwise.output.plots import figures
+    from leastwise.output.plots.sample import draw_sample
 
     image_format = figures.format_of(path)
     with replacing(path, (*inputs, *rows.paths)) as file:
@@ -55,6 +54,8 @@ def write_plot(
 def write_report(
     fit: Result, topics: Sequence[Topic], rows: Rows, path: PathLike, inputs: tuple[str, ...], seed: int, command: str
 ) -> None:
+    from leastwise.inference import diagnostics
+    from leastwise.output.plots.sample import draw_sample
     from leastwise.output.report import report_html
 
     with replacing(path, (*inputs, *rows.paths)) as file:

@@ -1,5 +1,7 @@
 """A fit: an estimate, with everything that a user can ask of it. Heavy libraries load when their method is called."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,12 +10,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 from leastwise.data.options import ReadOptions, check_options
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
-from leastwise.inference import anova, comparison, diagnostics, hypothesis, likelihood
-from leastwise.inference.diagnostics import Diagnosis
+from leastwise.inference import likelihood
 from leastwise.output import record, summary
 from leastwise.output.atomic import PathLike, replacing
-from leastwise.output.latex import latex_table
-from leastwise.output.plots.sample import draw_sample
 from leastwise.output.topics import Topic
 from leastwise.result.documents import check_room, write_plot, write_report, write_table
 from leastwise.result.predictions import At, Predictions
@@ -24,6 +23,9 @@ from leastwise.support.wording import for_terminal
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from leastwise.inference import comparison, hypothesis
+    from leastwise.inference.diagnostics import Diagnosis
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,13 +57,13 @@ class Fit(Predictions, Questions, Reported):
         """What `--json` prints."""
         return record.to_dict(self, self._points(at), diagnosis)
 
-    def table(self, level: float | None = None) -> "pl.DataFrame":
+    def table(self, level: float | None = None) -> pl.DataFrame:
         """The coefficient table, as a polars frame."""
         import polars as pl
 
         return pl.DataFrame(record.term_columns(self, level))
 
-    def effects(self) -> "pl.DataFrame":
+    def effects(self) -> pl.DataFrame:
         """The absorbed effects, a row for each level."""
         import polars as pl
 
@@ -71,7 +73,7 @@ class Fit(Predictions, Questions, Reported):
             raise LeastwiseError("Only a fit with absorbed effects has them. Write y ~ x | firm.")
         return pl.DataFrame(effects.table())
 
-    def path(self) -> "pl.DataFrame":
+    def path(self) -> pl.DataFrame:
         """The estimates at each penalty tried."""
         import polars as pl
 
@@ -79,7 +81,7 @@ class Fit(Predictions, Questions, Reported):
 
         return pl.DataFrame(penalty_of(self.estimate).path_table(self.estimate))
 
-    def cv_curve(self) -> "pl.DataFrame":
+    def cv_curve(self) -> pl.DataFrame:
         """The cross-validated error at each penalty tried."""
         import polars as pl
 
@@ -93,6 +95,8 @@ class Fit(Predictions, Questions, Reported):
 
     def to_latex(self, level: float | None = None) -> str:
         """The coefficient table as a LaTeX tabular."""
+        from leastwise.output.latex import latex_table
+
         return latex_table(summary.coefficient_table(self, level))
 
     def to_html(self, level: float | None = None) -> str:
@@ -131,32 +135,40 @@ class Fit(Predictions, Questions, Reported):
 
     def test(self, statement: str | Sequence[str]) -> hypothesis.HypothesisTest:
         """The F test of linear equations among the coefficients, such as "a = b" or "a = 0, b + c = 1"."""
+        from leastwise.inference import hypothesis
+
         return hypothesis.wald_test(self.estimate, statement)
 
-    def compare(self, other: "Fit", nested: bool | None = None) -> comparison.Comparison:
+    def compare(self, other: Fit, nested: bool | None = None) -> comparison.Comparison:
         """F, likelihood ratio, AIC and BIC. Pass `nested=True` for a nesting that the terms' names do not show."""
         if not isinstance(other, Fit):
             raise LeastwiseError(f"A fit can be compared only with another fit, not with {type(other).__name__}.")
+        from leastwise.inference import comparison
+
         return comparison.compare(self, other, nested)
 
-    def anova(self) -> "pl.DataFrame":
+    def anova(self) -> pl.DataFrame:
         """The type II table, with the residuals last. Its tests use the errors of the fit."""
         import polars as pl
+
+        from leastwise.inference import anova
 
         schema = {"term": str, "df": int, "sum_sq": float, "f": float, "p": float}
         return pl.DataFrame([vars(row) for row in anova.anova(self.estimate)], schema=schema)
 
     def diagnose(self, data: Any, **options: Unpack[ReadOptions]) -> Diagnosis:
         """Test the model's assumptions on the data that it was fitted to."""
+        from leastwise.inference import diagnostics
+
         return diagnostics.diagnose(self.estimate, rows_observed(self.estimate.design, data, options))
 
-    def influence(self, data: Any, **options: Unpack[ReadOptions]) -> "pl.DataFrame":
+    def influence(self, data: Any, **options: Unpack[ReadOptions]) -> pl.DataFrame:
         """Each fitted row's place, fitted value, residual, leverage and Cook's distance."""
         import polars as pl
 
         return pl.concat(self.influence_batches(data, **options))
 
-    def influence_batches(self, data: Any, **options: Unpack[ReadOptions]) -> Iterator["pl.DataFrame"]:
+    def influence_batches(self, data: Any, **options: Unpack[ReadOptions]) -> Iterator[pl.DataFrame]:
         """The same a batch at a time, for more rows than memory holds."""
         from leastwise.output.row_table import row_frames
 
@@ -171,12 +183,13 @@ class Fit(Predictions, Questions, Reported):
         ax: Any = None,
         *,
         at: At = (),
-        forecast: "int | pl.DataFrame" = 0,
+        forecast: int | pl.DataFrame = 0,
         seed: int = 0,
         **options: Unpack[ReadOptions],
     ) -> Any:
         """The line through the points; for several predictors, observed against fitted and the coefficients."""
         from leastwise.output.plots import figures
+        from leastwise.output.plots.sample import draw_sample
 
         sample = draw_sample(self.estimate, rows_observed(self.estimate.design, data, options), seed)
         return figures.on_axes(figures.fit_panels(self, sample, self._points(at), forecast), ax)
@@ -184,6 +197,7 @@ class Fit(Predictions, Questions, Reported):
     def plot_diagnostics(self, data: Any, ax: Any = None, *, seed: int = 0, **options: Unpack[ReadOptions]) -> Any:
         """Residuals against fitted, normal Q–Q, the histogram, scale–location and leverage."""
         from leastwise.output.plots import figures
+        from leastwise.output.plots.sample import draw_sample
 
         sample = draw_sample(self.estimate, rows_observed(self.estimate.design, data, options), seed)
         return figures.on_axes(figures.diagnostic_panels(self, sample), ax)

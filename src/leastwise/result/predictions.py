@@ -1,5 +1,7 @@
 """The methods of a fit that predict."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,8 +13,6 @@ from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.held_out import HeldOut
-from leastwise.inference import score
-from leastwise.inference.residuals import residuals
 from leastwise.inference.result import Result
 from leastwise.output.atomic import PathLike
 from leastwise.prediction.back import in_own_units
@@ -23,6 +23,7 @@ from leastwise.prediction.predictor import Gaps, Interval, Predictor
 from leastwise.support.arrays import Floats
 
 if TYPE_CHECKING:
+    from leastwise.inference import score
     from leastwise.output.scored import Scored
 
 At = Mapping[str, Any] | Point | Sequence[Mapping[str, Any] | Point]
@@ -97,7 +98,7 @@ class Predictions(Result):
         interval: str | None = None,
         level: float | None = None,
         **options: Unpack[ReadOptions],
-    ) -> "Scored":
+    ) -> Scored:
         """Stream every row of `data`, with its prediction, to a CSV, Parquet or xlsx path, or to a binary file."""
         from leastwise.output.scored import write_scored
 
@@ -106,10 +107,14 @@ class Predictions(Result):
 
     def residuals(self, data: Any, **options: Unpack[ReadOptions]) -> Floats:
         """Observed less fitted, for each row of the data that was fitted; NaN for a row that the fit did not use."""
+        from leastwise.inference.residuals import residuals
+
         return residuals(self.estimate, rows_observed(self.estimate.design, data, options))
 
     def score(self, data: Any, **options: Unpack[ReadOptions]) -> score.Score:
         """RMSE, MAE and R² on data that has the response."""
+        from leastwise.inference import score
+
         rows = rows_observed(self.estimate.design, data, options, fitted=False, unused=unused_terms(self.estimate))
         return score.score(self.estimate, rows)
 

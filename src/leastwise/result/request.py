@@ -9,7 +9,6 @@ from typing import Any, TypedDict, cast
 from leastwise.data.options import ReadOptions
 from leastwise.design.new_data import rows_observed
 from leastwise.errors import LeastwiseError
-from leastwise.inference import diagnostics, hypothesis
 from leastwise.inference.after.answer import Answer
 from leastwise.inference.result import Result
 from leastwise.output import topics
@@ -114,6 +113,8 @@ class Request:
             raise LeastwiseError(f"{name}=True needs the rows that were fitted. Give them as data=.")
         match name:
             case "test":
+                from leastwise.inference import hypothesis
+
                 return topics.of_tests(fit, [hypothesis.wald_test(estimate, statement) for statement in value])
             case "at":
                 points = [each if isinstance(each, Point) else predict_at(estimate, each, spelling) for each in value]
@@ -123,6 +124,8 @@ class Request:
                     raise LeastwiseError("first_stages= takes what lw.first_stages(fit, data) returns.")
                 return topics.of_first_stages(value)
             case "diagnose":
+                from leastwise.inference import diagnostics
+
                 rows = rows_observed(estimate.design, data, {})
                 return topics.of_diagnosis(fit, diagnostics.diagnose(estimate, rows))
         from leastwise.prediction.settings import held

@@ -4,18 +4,23 @@ If every unit is treated, the period since the start is the time less a constant
 times then explain it, so any straight line can be added to the periods' estimates with no change in the fit.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.data.levels import value_of
 from leastwise.design.design import Design
 from leastwise.estimators.estimate import Estimate, Section
-from leastwise.inference.after.linear import Combinations
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.wording import Caution, in_formula
+
+if TYPE_CHECKING:
+    from leastwise.inference.after.linear import Combinations
 
 _EXACT = 1e-8
 
@@ -42,6 +47,8 @@ def identified(estimate: Estimate, values: Floats) -> Floats:
 
 
 def each_alone(estimate: Estimate, positions: list[int]) -> Combinations:
+    from leastwise.inference.after.linear import Combinations
+
     parts = np.zeros((1, len(estimate.design.layout), len(positions)))
     parts[0, positions, np.arange(len(positions))] = 1
     return Combinations.of(estimate, parts)
