@@ -34,6 +34,8 @@ Ability = Literal[
 ]
 INFERENCE: tuple[Ability, ...] = ("errors", "confidence intervals", "prediction intervals", "diagnostics")
 
+FULL_LEVERAGE = 1 - 1e-11  # a row above it is fitted exactly, whatever its response
+
 _SINGULAR = 1e-12
 
 

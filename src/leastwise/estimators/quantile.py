@@ -14,7 +14,7 @@ from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimate import FULL_LEVERAGE, Estimate
 from leastwise.estimators.estimator import setting
 from leastwise.estimators.problem import Problem
 from leastwise.estimators.resistant import density, ties
@@ -28,7 +28,6 @@ from leastwise.support.arrays import Floats, Mask
 from leastwise.support.wording import Caution, counted, number, quoted
 
 _MOST_EXTREME = 1e-6
-_FULL_LEVERAGE = 1 - 1e-11
 _FEW_BEYOND = 5  # rows for each coefficient
 
 
@@ -112,7 +111,7 @@ class Quantile(Resistant):
             "Nearby quantiles share fitted values, as they do with many ties or a level of few rows. So the standard "
             "errors come from a kernel, and are rough."
         )
-        alone = sample.coordinates[:, sample.norms > _FULL_LEVERAGE].T
+        alone = sample.coordinates[:, sample.norms > FULL_LEVERAGE].T
         kernel = described(description="sandwich (Powell's kernel)", matrix=found.matrix)
         return replace(kernel, exact_rows=alone, notes=(note,)), found.bread
 

@@ -50,9 +50,9 @@ def clustered(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     assert found
     sums, sample = [each.totals()[1] for each in found[0]], Sample.joined(found[1])
     counts = [each.shape[1] for each in sums[: len(names)]]
-    description, least = _description(names, counts), min(counts)
+    description, least = cluster_description(names, counts), min(counts)
     meat = np.sum([(-1) ** (len(way) + 1) * (each @ each.T) for way, each in zip(ways, sums, strict=True)], axis=0)
-    notes = _repaired(meat[: estimate.rank, : estimate.rank]) if names[1:] else ()
+    notes = repaired_covariance(meat[: estimate.rank, : estimate.rank]) if names[1:] else ()
     factor = least / (least - 1) * (estimate.n - 1) / estimate.df_clustered
     is_effective = estimate.design.spec.df == "effective"
     return Covariance(
@@ -66,7 +66,7 @@ def clustered(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     )
 
 
-def _description(names: Sequence[str], counts: Sequence[int]) -> str:
+def cluster_description(names: Sequence[str], counts: Sequence[int]) -> str:
     if min(counts) < 2:
         raise LeastwiseError(
             f"Every row is in the same cluster of {quoted(names[counts.index(1)])}, and clustered errors need two or "
@@ -112,7 +112,7 @@ def _score_sums(scores: Scores, ways: Sequence[Sequence[str]], sampler: Sampler,
     return [KeyedSums((run,)) for run in zip(keys, sums, strict=True)], samples
 
 
-def _repaired(meat: Floats) -> tuple[str, ...]:
+def repaired_covariance(meat: Floats) -> tuple[str, ...]:
     """Sets negative eigenvalues to zero, in place. Along the orthonormal basis, the columns' units play no part."""
     variances, axes = np.linalg.eigh(meat)
     if variances[0] >= -_ROUNDING * variances[-1]:
@@ -130,13 +130,13 @@ def _corrected(estimate: Estimate, rows: Rows, errors: Errors) -> Covariance:
     if errors.clusters[1:]:
         raise LeastwiseError(f"{kind} is for one way of clustering. Choose one column, or use --errors cluster.")
     keys, totals = _moment_totals(estimate, scores, rows, errors.clusters[0], _UNCORRECTED)
-    description = f"{kind}, {_description(errors.clusters, [len(keys)])}"
+    description = f"{kind}, {cluster_description(errors.clusters, [len(keys)])}"
     is_effective = estimate.design.spec.df == "effective"
     traces = Corrected(estimate, errors.kind, math.isqrt(len(totals))) if is_effective else None
     meat, leverages = np.zeros((rank, rank)), []
     for moments in _in_batches(totals):
-        spectra = _spectra(moments[..., :-1])
-        sums = _corrected_sums(spectra, moments[..., -1], kind)[:, :rank]
+        spectra = leverage_spectra(moments[..., :-1])
+        sums = corrected_sums(spectra, moments[..., -1], kind)[:, :rank]
         meat += sums.T @ sums
         leverages.append(np.einsum("gii->g", moments[:, :rank, :rank]))
         if traces:
@@ -184,13 +184,13 @@ def _in_batches(totals: Floats) -> Iterator[Floats]:
         yield totals[:, first : first + step].T.reshape(-1, width, width + 1)
 
 
-def _spectra(products: Floats) -> Spectra:
+def leverage_spectra(products: Floats) -> Spectra:
     leverages, axes = np.linalg.eigh(products)
     left = np.where(leverages < 1 - _FITTED_EXACTLY, 1 - leverages, np.inf)  # a generalised inverse
     return Spectra(leverages, axes, left)
 
 
-def _corrected_sums(spectra: Spectra, sums: Floats, kind: str) -> Floats:
+def corrected_sums(spectra: Spectra, sums: Floats, kind: str) -> Floats:
     _, axes, left = spectra
     along = np.einsum("gij,gi->gj", axes, sums) / (np.sqrt(left) if kind == "CR2" else left)
     return np.einsum("gij,gj->gi", axes, along)

@@ -28,7 +28,7 @@ from leastwise.moments.coordinates import ScoredRows
 from leastwise.moments.keyed import KeyedSums
 from leastwise.support.arrays import Floats, Integers
 
-_ALL_ROWS, _ALL_CELLS = 1 << 15, 1 << 21  # up to both, every row is kept
+ALL_ROWS, _ALL_CELLS = 1 << 15, 1 << 21  # up to both, every row is kept
 _SAMPLED_ROWS, _SAMPLED_A_COLUMN = 1 << 13, 8
 _EXACT_PRODUCTS = 1 << 31  # that HC2 may spend on a wide fit
 _CROSSED_WIDTH = 1000  # of the products of CR2's coordinates with the estimates'
@@ -53,7 +53,7 @@ class Sampler:
         n, rank, scores = estimate.n, estimate.rank, estimate.scores()
         size = max(_SAMPLED_ROWS, _SAMPLED_A_COLUMN * rank)
         total = float((scores.bread.matrix**2).sum()) if isinstance(scores, ResistantScores) else rank
-        keeps_all = n <= max(size, min(_ALL_ROWS, _ALL_CELLS // rank)) or not total
+        keeps_all = n <= max(size, min(ALL_ROWS, _ALL_CELLS // rank)) or not total
         self.rank, self.clusters, self.rate = rank, clusters, None if keeps_all else size / total
 
     def __call__(self, block: Block, chunk: ScoredRows | CodedRows, norms: Floats | None = None) -> Sample:

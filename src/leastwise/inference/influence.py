@@ -8,8 +8,7 @@ import numpy as np
 
 from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Estimate
-from leastwise.inference.sandwich import FULL_LEVERAGE
+from leastwise.estimators.estimate import FULL_LEVERAGE, Estimate
 from leastwise.moments.coordinates import ScoredRows, Scores
 from leastwise.support.arrays import Floats
 

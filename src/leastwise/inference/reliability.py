@@ -7,7 +7,6 @@ from itertools import compress
 import numpy as np
 
 from leastwise.estimators.estimate import Estimate
-from leastwise.estimators.resistant.estimate import Resistance
 from leastwise.inference.coefficients import degrees_of_freedom, overall_degrees, overall_f, standard_errors
 from leastwise.inference.events.staggered import Events
 from leastwise.support.arrays import Floats
@@ -83,6 +82,8 @@ def _lacking(
 
 
 def _remedy(estimate: Estimate, kinds: str) -> str:
+    from leastwise.estimators.resistant.estimate import Resistance
+
     spec = estimate.design.spec
     if spec.errors.clusters[1:] or spec.formula.instrumented or estimate.section(Resistance):
         return "Treat them as a rough guide"

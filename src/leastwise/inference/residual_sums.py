@@ -9,9 +9,8 @@ import numpy as np
 from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Block
 from leastwise.design.time.series import Series
-from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimate import FULL_LEVERAGE, Estimate
 from leastwise.inference.influence import Measurer, RowMeasures
-from leastwise.inference.sandwich import FULL_LEVERAGE
 from leastwise.support.arrays import Floats
 
 INFLUENTIAL_ROWS = 5

@@ -13,7 +13,7 @@ from leastwise.design.rows import Rows
 from leastwise.design.spec import Errors
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.estimate import FULL_LEVERAGE, Estimate
 from leastwise.inference.clusters import clustered
 from leastwise.inference.coded import coded_rows
 from leastwise.inference.driscoll_kraay import driscoll_kraay
@@ -21,8 +21,6 @@ from leastwise.inference.effective import Sample, Sampler, of_rows
 from leastwise.inference.newey_west import newey_west
 from leastwise.moments.coordinates import Scores
 from leastwise.support.arrays import Floats
-
-FULL_LEVERAGE = 1 - 1e-11
 
 Found = tuple[Floats, Floats, list[Sample]]  # the meat, the coordinates of rows that are fitted exactly, and a sample
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from leastwise.design.block import Block
 from leastwise.design.sample import WIDEST
-from leastwise.estimators.estimate import Estimate
-from leastwise.inference.sandwich import FULL_LEVERAGE
+from leastwise.estimators.estimate import FULL_LEVERAGE, Estimate
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.wording import Caution, listed, number
 

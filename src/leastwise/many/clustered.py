@@ -11,8 +11,8 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.estimators.degrees import packed, pair_indices, pairs
-from leastwise.inference.clusters import _corrected_sums, _repaired, _spectra
-from leastwise.inference.effective import _ALL_ROWS, dominant_share
+from leastwise.inference.clusters import corrected_sums, leverage_spectra, repaired_covariance
+from leastwise.inference.effective import ALL_ROWS, dominant_share
 from leastwise.many import degrees
 from leastwise.many.batched import Batched
 from leastwise.many.estimates import Estimates
@@ -63,7 +63,7 @@ def clustered(batched: Batched, labels: Labels, rows: Rows, estimates: Estimates
     meat, counts, shares = np.zeros((count, terms, terms)), np.zeros((count, len(names)), int), np.full(count, np.nan)
     fourth = np.zeros((count, degrees.moment_count(terms, spec.errors))) if is_effective else None
     # A large fit judges its clusters' leverage by a sample of rows, so such a group is left with no clusters.
-    wanted = np.flatnonzero((estimates.df_resid > 0) & (estimates.n <= _ALL_ROWS))
+    wanted = np.flatnonzero((estimates.df_resid > 0) & (estimates.n <= ALL_ROWS))
     for some, found in _in_passes(batched, labels, rows, ways, wanted, estimates.n):
         quartics = []
         for number, (way, sums) in enumerate(zip(ways, found, strict=True)):
@@ -87,7 +87,7 @@ def clustered(batched: Batched, labels: Labels, rows: Rows, estimates: Estimates
         meat[~((estimates.sigma > 0) & np.isfinite(meat).all(axis=(1, 2)))] = 0
         unrepaired = meat.copy()
         for each in meat:
-            _repaired(each)
+            repaired_covariance(each)
     return Sandwiches(meat, fourth, Clusters(counts, shares, unrepaired))
 
 
@@ -119,9 +119,9 @@ def _corrected(cells: _Cells, kind: str, is_effective: bool) -> tuple[Floats, Fl
 
     def correct(start: int, stop: int) -> None:
         some = slice(start, stop)
-        spectra = _spectra(matrices[some])
+        spectra = leverage_spectra(matrices[some])
         is_sound = spectra.leverages[:, -1:] < _NEARLY_EXACT
-        scores[some] = np.where(is_sound, _corrected_sums(spectra, cells.scores[some], kind.upper()), np.nan)
+        scores[some] = np.where(is_sound, corrected_sums(spectra, cells.scores[some], kind.upper()), np.nan)
         matrices[some] = spectra.matrices(spectra.leverages / np.sqrt(spectra.left), None, terms)
 
     in_shares(correct, range(len(scores)), 10 * terms**3)

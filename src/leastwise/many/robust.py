@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.estimators.degrees import QUARTIC_RANK
-from leastwise.inference.sandwich import FULL_LEVERAGE
+from leastwise.estimators.estimate import FULL_LEVERAGE
 from leastwise.many import degrees
 from leastwise.many.batched import Batched
 from leastwise.many.clustered import clustered

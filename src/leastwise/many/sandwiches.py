@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.design.spec import Errors
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Estimate
-from leastwise.inference.clusters import _description, _repaired
+from leastwise.inference.clusters import cluster_description, repaired_covariance
 from leastwise.many import degrees
 from leastwise.support.arrays import Floats, Integers
 
@@ -49,11 +49,11 @@ class Sandwiches:
         description, df, share, notes = errors.kind.upper(), estimate.df_resid, np.nan, tuple[str, ...]()
         if clusters := self.clusters:
             counts, share = clusters.counts[group].tolist(), clusters.dominant_shares[group]
-            description, df = _description(errors.clusters, counts), min(counts) - 1
+            description, df = cluster_description(errors.clusters, counts), min(counts) - 1
             if errors.kind != "cluster":
                 description = f"{errors.kind.upper()}, {description}"
             if clusters.unrepaired is not None:
-                notes = _repaired(clusters.unrepaired[group][own])
+                notes = repaired_covariance(clusters.unrepaired[group][own])
         fourth, terms = self.fourth_moments, self.meat.shape[1]
         return Covariance(
             kind=errors.kind,

@@ -1,11 +1,13 @@
 """Staggered adoption (Sun and Abraham, 2021): the cells' estimates, averaged by their shares of the weight."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import add
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,12 +19,14 @@ from leastwise.design.functions.cohorts import Cell, Cohorts
 from leastwise.design.rows import Rows
 from leastwise.design.spec import Spec
 from leastwise.estimators.estimate import Estimate, Section
-from leastwise.inference.after.linear import Combinations, as_lists, inferred
 from leastwise.inference.bootstrap import joint_p_value
 from leastwise.inference.events.identification import arbitrary_among, each_alone
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail
 from leastwise.support.wording import Caution, counted, listed, number, p_value
+
+if TYPE_CHECKING:
+    from leastwise.inference.after.linear import Combinations
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Events(Section):
 
     def columns(self, estimate: Estimate, level: float | None = None) -> dict[str, list[Any]]:
         """Those of a coefficient table."""
+        from leastwise.inference.after.linear import as_lists, inferred
+
         level = estimate.design.spec.level if level is None else level
         numbers = inferred(estimate, self.estimates, self.stderr, level, self.df) | {"df": self.df}
         if self.p_bootstrap is not None:
@@ -120,6 +126,8 @@ def with_events(estimate: Estimate, rows: Rows) -> Estimate:
     design = estimate.design
     if (term := _term_of(design.spec)) is None:
         return estimate
+    from leastwise.inference.after.linear import Combinations
+
     positions, (factor,) = design.terms[term].positions, design.formula.terms[term]
     levels = [design.layout[position].levels[0] for position in positions]
     weights = rows.fold(partial(_cell_weights, estimate, factor, levels), add, False)
