@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import leastwise as lw
+from leastwise.data import summaries
 
 
 def towns(count=20, seed=0):
@@ -152,3 +153,11 @@ def test_clean_tables_lose_no_row_and_are_seldom_cautioned():
         assert fit.n == n
         cautioned += "--summary-rows" in " ".join(fit.notes)
     assert cautioned <= 1
+
+
+def test_rows_that_are_like_their_neighbours_are_not_each_tried_as_a_subtotal(monkeypatch):
+    tried, chance = [], summaries.chance
+    monkeypatch.setattr(summaries, "chance", lambda *arguments: tried.append(1) or chance(*arguments))
+    a, b, y = np.random.default_rng(0).normal(size=(3, 4000))
+    assert lw.fit("y ~ a + b", {"a": 1.7e9 + 1000 * a, "b": 1.7e9 + 1000 * b, "y": y}).n == 4000
+    assert len(tried) < 50

@@ -157,12 +157,14 @@ class _Search:
         """Rows that are, in two columns or more, the sum of those since the last such row."""
         start, ledger, sections = 0, self.part.ledger, self.part.sections
         carried = (ledger.sums - sections[-1])[1] if ledger and sections else 0.0
-        while len(values := np.nan_to_num(self._rows(start, start + SAMPLE_ROWS // 4))):
+        repeats = 0  # a row like the one above is its sum, as every other row of two timestamps is
+        while repeats < _FAILURES and len(values := np.nan_to_num(self._rows(start, start + SAMPLE_ROWS // 4))):
             matches = is_close(values, carried + values.cumsum(axis=0) - values).sum(axis=1)
             if not len(found := np.flatnonzero(matches >= min(2, len(self.columns)))):
                 return
             yield start + int(found[0])
             start, carried = start + int(found[0]) + 1, 0.0
+            repeats = repeats + 1 if found[0] < 2 else 0
 
     def _judged(self, rows: Integers, sums: list[int]) -> tuple[dict[int, Verdict], list[Floats]]:
         part, text = self.part, self.part.words.of(self.batch, rows)
