@@ -1,9 +1,13 @@
-"""A formula on a frame of 5M × 10, beside fit_xy and the peers. Arguments choose among the frames by a word."""
+"""A formula on a frame of 5M × 10, and on one of 100 rows, beside the peers.
+
+Arguments choose among the long frames by a word. "small" chooses the frame of 100 rows.
+"""
 
 import sys
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import polars_ds
 import statsmodels.formula.api as smf
@@ -13,6 +17,12 @@ from benchmarks.measuring import best, duration, frame, header, row, times
 
 ROWS, NAMES = 5_000_000, [f"x{k}" for k in range(10)]
 FORMULA = f"y ~ {' + '.join(NAMES)}"
+SMALL_ROWS = 100
+SMALL_FORMULAS = {  # each with statsmodels' way to write it
+    "y ~ a + b + c": "y ~ a + b + c",
+    "y ~ a + b + region": "y ~ a + b + region",
+    "y ~ a + date + month(date)": "y ~ a + I((date - date.min()).dt.days) + C(date.dt.month)",
+}
 
 
 def with_gaps(data):
@@ -30,6 +40,33 @@ def in_chunks(data):
 def polars_ds_fit(data, **options):
     return data.select(polars_ds.lin_reg(*NAMES, target="y", add_bias=True, **options))
 
+
+def small_frames():
+    """With p-values. The contestants take turns, since a machine's speed drifts by more than they differ."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({name: random.standard_normal(SMALL_ROWS) for name in "yabc"})
+    table["region"] = random.choice(["north", "south", "east", "west"], SMALL_ROWS)
+    table["date"] = pd.date_range("2020-01-05", periods=SMALL_ROWS, freq="W")
+    in_polars = pl.from_pandas(table)
+    header(f"{SMALL_ROWS} rows", "statsmodels", "pandas", "Lead", "polars", "Lead")
+    for ours, theirs in SMALL_FORMULAS.items():
+        calls = partial(their_p, theirs, table), partial(our_p, ours, table), partial(our_p, ours, in_polars)
+        other, *own = np.min([[best(call, 0.15)[0] for call in calls] for _ in range(3)], axis=0)
+        row(f"`{ours}`", duration(other), *(cell for each in own for cell in (duration(each), times(other / each))))
+
+
+def our_p(formula, table):
+    return lw.fit(formula, table).p
+
+
+def their_p(formula, table):
+    return smf.ols(formula, table).fit().pvalues
+
+
+if not sys.argv[1:] or "small" in sys.argv[1:]:
+    small_frames()
+if sys.argv[1:] == ["small"]:
+    sys.exit()
 
 plain = frame(ROWS)
 peer = best(partial(polars_ds_fit, plain))[0]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from leastwise.data.cells import factorised, with_nulls_as
 from leastwise.data.columns import Grouping, Labels, Numbers
 from leastwise.data.levels import level_of, literal_level
 from leastwise.data.places import Places
@@ -20,7 +21,7 @@ def as_labels(name: str, cells: pl.Series, missing: Sequence[str], by_value: boo
     dtype, spell = cells.dtype, level_of if by_value else literal_level
     if isinstance(cells.dtype, pl.Enum):
         spelt = list(map(literal_level, cells.dtype.categories))
-        codes = cells.to_physical().cast(pl.Int64)
+        codes = with_nulls_as(cells.to_physical().cast(pl.Int64), -1).to_numpy()
     else:
         if cells.dtype == pl.Categorical:
             cells = cells.cast(pl.String)
@@ -30,9 +31,8 @@ def as_labels(name: str, cells: pl.Series, missing: Sequence[str], by_value: boo
                 cells = cells.cast(pl.String)
         elif cells.dtype not in (pl.String, pl.Null):
             kind_of_type(name, cells)
-        values = cells.drop_nulls().unique()
-        spelt = list(map(str if cells.dtype.is_integer() else spell, values.to_list()))
-        codes = cells.replace_strict(values, np.arange(len(values)), default=None) if spelt else cells.cast(pl.Int64)
+        values, codes = factorised(cells)
+        spelt = list(map(str if cells.dtype.is_integer() else spell, values))
     if known and (unknown := set(spelt).difference(known)):
         by_level = {level_of(level): level for level in known}
         if len(by_level) == len(known):
@@ -40,7 +40,7 @@ def as_labels(name: str, cells: pl.Series, missing: Sequence[str], by_value: boo
     levels = {level: k for k, level in enumerate(dict.fromkeys(level for level in spelt if level not in missing))}
     recode = np.array([*(levels.get(level, -1) for level in spelt), -1])
     declared = tuple(levels) if dtype == pl.Enum else () if dtype == pl.Categorical else None
-    return Labels(recode[codes.fill_null(-1).to_numpy()], tuple(levels), declared)
+    return Labels(recode[codes], tuple(levels), declared)
 
 
 def as_truths(name: str, labels: Labels, places: Places, not_data: Mask) -> Numbers:

@@ -148,7 +148,8 @@ class FilePart(Part):
         return {key: value for key, value in self.keys.items() if folded(key) not in map(folded, own.names)}
 
     def batches(self, selection: Selection) -> Iterator[Batch]:
-        with suppress(*[EmptyPart] * self.is_one_of_many), self._table(selection.names) as (table, file):
+        passed_over = [EmptyPart] if self.is_one_of_many else []
+        with suppress(*passed_over), self._table(selection.names) as (table, file):
             added = self._added(table.header(selection.names))
             asked = {name: key for name in selection.names for key in added if folded(key) == folded(name)}
             batches = table.batches(replace(selection, names=tuple(n for n in selection.names if n not in asked)))

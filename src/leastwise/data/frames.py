@@ -34,7 +34,8 @@ def frame_part(data: Any, origin: str = "") -> "ColumnsPart | LazyPart | None":
     if is_pandas(data, "DataFrame"):
         levels = [k for k, name in enumerate(data.index.names) if name is not None and name not in data.columns]
         index = tuple(str(data.index.names[k]) for k in levels)
-        return ColumnsPart([*index, *data.columns], partial(_pandas_column, data, levels), origin, index, len(data))
+        names = [*index, *data.columns.tolist()]
+        return ColumnsPart(names, partial(_pandas_column, data, levels, names), origin, index, len(data))
     if _is_arrow(data, "Table", "RecordBatch"):
         stored = PandasMetadata((data.schema.metadata or {}).get(b"pandas"))
         ranges = {name: rows for name, rows in stored.ranges.items() if len(rows) == len(data)}
@@ -57,8 +58,12 @@ def _is_record(mapping: Mapping[Any, Any]) -> bool:
     return all(map(is_scalar, mapping.values()))
 
 
-def _pandas_column(frame: Any, levels: list[int], k: int) -> Any:
-    return frame.index.get_level_values(levels[k]) if k < len(levels) else frame.iloc[:, k - len(levels)]
+def _pandas_column(frame: Any, levels: list[int], names: list[Any], k: int) -> Any:
+    if k < len(levels):
+        return frame.index.get_level_values(levels[k])
+    if isinstance(names[k], str) and frame.columns.is_unique:
+        return frame[names[k]]  # in half the time that iloc takes
+    return frame.iloc[:, k - len(levels)]
 
 
 def _arrow_column(table: Any, stored: PandasMetadata, ranges: list[range], k: int) -> Any:
@@ -85,6 +90,7 @@ class ColumnsPart(Part):
     ) -> None:
         self.names, self.column, self.origin, self.index = [str(name) for name in names], column, origin, index
         self.height = height  # if it is known
+        self.surveyed: dict[int, pl.Series] = {}  # a short table's columns, from a survey until the next reading
 
     def is_long(self, width: int) -> bool:
         return self.height * width >= MANY_CELLS
@@ -95,14 +101,18 @@ class ColumnsPart(Part):
     def batches(self, selection: Selection) -> Iterator[Batch]:
         positions = locate(selection.names, self.names, self.origin)
         read = range(len(self.names)) if selection.whole_rows or not positions else positions
-        columns = {k: self.column(k) for k in read}
+        # Only the pass that follows a survey takes its columns, so that later ones see any change to the table.
+        surveyed, self.surveyed = {} if selection.survey else self.surveyed, {}
+        columns = {k: surveyed[k] if k in surveyed else self.column(k) for k in read}
         lengths = {len(column): self.names[k] for k, column in columns.items() if not is_scalar(column)}
         if len(lengths) > 1:
             sizes = ", ".join(f"{quoted(name)} has {length:,}" for length, name in lengths.items())
             raise LeastwiseError(f"The columns differ in length: {sizes}. Give each one value a row.")
         for start, count in selection.ranges(next(iter(lengths), 1), len(columns)):
             cells = {k: slice_of(self.names[k], column, start, count) for k, column in columns.items()}
-            named = zip(unique_names(self.names), cells.values(), strict=True)
+            if selection.survey and count == self.height and not self.is_long(len(self.names)):
+                self.surveyed = cells
+            named = zip(unique_names(self.names), cells.values(), strict=True) if selection.whole_rows else ()
             yield Batch(
                 {name: cells[k] for name, k in zip(selection.names, positions, strict=True)},
                 Places.of_rows(self.origin, start, count),

@@ -26,6 +26,9 @@ class EmptyPart(LeastwiseError):
 
 def locate(names: Sequence[str], header: Sequence[str], origin: str) -> list[int]:
     """Each name's position: by exact match, else trimmed, else case-folded too."""
+    exact = {cell: position for position, cell in enumerate(header)}
+    if len(exact) == len(header) and all(name in exact for name in names):
+        return [exact[name] for name in names]
     spellings: tuple[Callable[[str], str], ...] = (str, str.strip, folded)
     indexes = [defaultdict[str, list[int]](list) for _ in spellings]
     for position, cell in enumerate(header):

@@ -68,7 +68,7 @@ def _calendar_places(levels: Sequence[str]) -> dict[str, int]:
             level: k
             for level, word in words.items()
             for k, name in enumerate(names)
-            if word[2:] and name.startswith(word)
+            if len(word) > 2 and name.startswith(word)
         }
         if len(places) == len(levels):
             return places
@@ -80,4 +80,4 @@ def look_alikes(levels: Iterable[str]) -> list[list[str]]:
     groups = defaultdict(list)
     for level in sorted(levels):
         groups[" ".join(unicodedata.normalize("NFKC", level_of(level)).casefold().split()).rstrip(".。")].append(level)
-    return [group for group in groups.values() if group[1:]]
+    return [group for group in groups.values() if len(group) > 1]

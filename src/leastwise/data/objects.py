@@ -16,6 +16,8 @@ def from_objects(values: Sequence[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types <= {str}:
         return pl.Series(values, dtype=pl.String)
+    if types == {str, float} and all(value != value for value in set(values) if type(value) is float):
+        return pl.Series([value if type(value) is str else None for value in values], dtype=pl.String)  # pandas' gaps
     if types == {float}:
         return pl.Series(values, dtype=pl.Float64)
     values = [_plain(value) for value in values]
@@ -83,5 +85,5 @@ def _unambiguous(value: Any) -> str:
         if value.is_integer() and abs(value) < 2**53:
             return str(int(value))
         sign, digits, exponent = Decimal(repr(value)).as_tuple()
-        return f"{'-' * sign}{''.join(map(str, digits))}e{exponent:+}"
+        return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent:+}"
     return str(value)

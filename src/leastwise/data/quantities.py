@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arithmetic import expansion
+from leastwise.data.cells import with_nulls_as, without_nulls
 from leastwise.data.columns import Kind, Numbers
 from leastwise.data.options import ReadOptions, missing_codes
 from leastwise.data.places import Places
@@ -46,6 +47,14 @@ def compact_dates(numbers: pl.Series) -> pl.Series:
     return whole.set(~is_date, None).cast(pl.String).str.to_date("%Y%m%d", strict=False)
 
 
+def has_times(cells: pl.Series) -> bool:
+    """Whether some instant is no midnight in UTC."""
+    if not isinstance(cells.dtype, pl.Datetime):
+        return False
+    ticks = without_nulls(cells).cast(pl.Int64).to_numpy()
+    return bool((ticks % (_PER_SECOND[cells.dtype.time_unit] * _DAY)).any())
+
+
 def periods_as_dates(cells: pl.Series) -> pl.Series:
     """Arrow and Parquet hold pandas' periods as counts from 1970. Each becomes its first day. Other cells stay."""
     if not isinstance(cells.dtype, pl.Extension) or cells.dtype.ext_name() != "pandas.period":
@@ -62,9 +71,11 @@ def periods_as_dates(cells: pl.Series) -> pl.Series:
 
 def as_kind(name: str, kind: Kind, cells: pl.Series, places: Places) -> pl.Series:
     """Typed cells, once it is sure that they are of this kind."""
+    if kind == "number" and cells.dtype.is_numeric():
+        return cells
     cells = periods_as_dates(cells)
     wrong = cells.clear()
-    if kind != "number" and cells.dtype.is_numeric():
+    if cells.dtype.is_numeric():
         wrong = cells.fill_nan(None) if cells.dtype.is_float() else cells
         cells = compact_dates(wrong)
         wrong = wrong.set(cells.is_not_null(), None)
@@ -84,19 +95,21 @@ def as_numbers(kind: Kind | None, cells: pl.Series) -> Numbers:
         return Numbers((np.full(len(cells), np.nan),), 0.0)
     if cells.dtype.is_float():
         return Numbers.of(cells.to_numpy())
-    if cells.dtype.is_numeric():
-        return _ratio(cells.to_physical(), 10 ** getattr(cells.dtype, "scale", 0))
+    if cells.dtype.is_integer():
+        return _ratio(cells, 1)
+    if isinstance(cells.dtype, pl.Decimal):
+        return _ratio(cells.to_physical(), 10**cells.dtype.scale)
     unit = _DAY if kind == "date" else 1
     if cells.dtype == pl.Date:
-        return _ratio(cells.to_physical().cast(pl.Int64) * (_DAY // unit), 1)
-    return _ratio(cells.to_physical(), _PER_SECOND[getattr(cells.dtype, "time_unit", "ns")] * unit)
+        return _ratio(cells.cast(pl.Int64) * (_DAY // unit), 1)
+    return _ratio(cells.cast(pl.Int64), _PER_SECOND[getattr(cells.dtype, "time_unit", "ns")] * unit)
 
 
 def _ratio(integers: pl.Series, divisor: int) -> Numbers:
-    whole, terms = integers.fill_null(0), expansion.PRECISE_DOUBLES
-    quotient, remainder = _divided(whole, divisor) if divisor > 1 else (whole, whole.clear())
+    whole, terms = with_nulls_as(integers, 0), expansion.PRECISE_DOUBLES
+    quotient, remainder = _divided(whole, divisor) if divisor > 1 else (whole, None)
     parts = _exactly(quotient)
-    if (remainder != 0).any():
+    if remainder is not None and remainder.max():
         exact_divisor = np.array([float(divisor)]), np.array([float(divisor - int(float(divisor)))])
         parts = expansion.add(parts, expansion.divide(_exactly(remainder), exact_divisor, terms), terms)
     if integers.null_count():
@@ -105,6 +118,9 @@ def _ratio(integers: pl.Series, divisor: int) -> Numbers:
 
 
 def _divided(whole: pl.Series, divisor: int) -> tuple[pl.Series, pl.Series]:
+    if whole.dtype == pl.Int64:
+        quotients, remainders = np.divmod(whole.to_numpy(), divisor)
+        return pl.Series(quotients), pl.Series(remainders)
     by = pl.lit(divisor, whole.dtype)  # a Series has no arithmetic in 128 bits, but an expression has
     quotient, remainder = pl.select(quotient=pl.lit(whole) // by, remainder=pl.lit(whole) % by)
     return quotient, remainder

@@ -7,22 +7,31 @@ a survey reads on, in those columns alone, until it is answered. A later cell th
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
 
 from leastwise.data.batch import Batch, Dialect, Part, Selection
+from leastwise.data.cells import distinct, matching, without_nulls
 from leastwise.data.columns import Kind
 from leastwise.data.levels import level_of, literal_level
 from leastwise.data.options import ReadOptions
-from leastwise.data.quantities import COMPACT_MONTHS, compact_dates, kind_of_type, periods_as_dates, without_codes
+from leastwise.data.quantities import (
+    COMPACT_MONTHS,
+    compact_dates,
+    has_times,
+    kind_of_type,
+    periods_as_dates,
+    without_codes,
+)
 from leastwise.data.source import Source
 from leastwise.data.spool import SurveyLimit
 from leastwise.data.text import spelling
 from leastwise.data.text.dates import DateSpelling, evenly_spacing
 from leastwise.data.text.numbers import NumberSpelling
 from leastwise.data.text.spelling import MISSING, Spelling, present
+from leastwise.support.arrays import Array
 from leastwise.support.wording import printable
 
 _SAMPLE = 1000  # values that tell a column's kind
@@ -60,11 +69,16 @@ class Column:
 Schema = Mapping[str, Column]
 
 
+@cache
+def _no_text() -> pl.Series:
+    return pl.Series(dtype=pl.String)
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What some rows show of a column."""
 
-    text: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # the first values, then new ones
+    text: pl.Series = field(default_factory=_no_text)  # the first values, then new ones
     declared: Kind | None = None  # by the first type that had a value
     has_times: bool = False  # a typed time is no midnight
     compact: frozenset[int] | None = frozenset()  # its numbers, while they may all be dates such as 20240131 or 202401
@@ -77,30 +91,29 @@ class Evidence:
         cells = periods_as_dates(without_codes(batch.column(name), options))
         if cells.dtype == pl.String:
             cells = cells.filter(cells.str.contains_any(list(containing))) if containing else cells
-            text = cells.drop_nulls()
+            text = without_nulls(cells)
             numbers = text.cast(pl.Float64, strict=False)
             if not (is_plain := bool(np.isfinite(numbers.to_numpy()).all())):
-                text = present(text, MISSING if batch.page else ("",)).drop_nulls()
-                numbers = text.filter(text.str.contains("^[^A-Za-z]*[0-9]")).cast(pl.Float64, strict=False)
-            dialect = batch.dialect if len(text) else None
-            return cls(text, None, False, _compact(numbers), is_plain, dialect, text.n_unique())
+                text = without_nulls(present(text, MISSING if batch.page else ("",)))
+                numbers = matching(text, "^[^A-Za-z]*[0-9]").cast(pl.Float64, strict=False)
+            compact = None if numbers.null_count() else _compact(numbers.to_numpy())
+            return cls(text, None, False, compact, is_plain, batch.dialect if len(text) else None, text.n_unique())
         if cells.dtype.is_float():  # NumPy starts far sooner than a polars expression does
             values = cells.to_numpy()
             if not len(known := values[values == values]):
                 return cls()
-            return cls(declared="number", compact=_compact(pl.Series(known)), levels=len(np.unique(values[:_COUNTED])))
+            return cls(declared="number", compact=_compact(known), levels=len(np.unique(values[:_COUNTED])))
         if not cells.count():
             return cls()
         kind = kind_of_type(name, cells)
-        is_instant = isinstance(cells.dtype, pl.Datetime)
-        has_times = is_instant and _has_times(cells.dt.convert_time_zone("UTC"))
-        compact = _compact(cells.drop_nulls()) if cells.dtype.is_numeric() else None
-        return cls(declared=kind, has_times=has_times, compact=compact, levels=cells.head(_COUNTED).n_unique())
+        compact = _compact(without_nulls(cells).cast(pl.Float64).to_numpy()) if cells.dtype.is_numeric() else None
+        return cls(declared=kind, has_times=has_times(cells), compact=compact, levels=cells.head(_COUNTED).n_unique())
 
     def __add__(self, later: "Evidence") -> "Evidence":
         text = self.text
         if len(later.text):
-            text = pl.concat([text, later.text])
+            text = pl.concat([text, later.text]) if len(text) else later.text
+        if len(later.text) and len(text) > _SAMPLE:
             text = pl.concat([text[:_SAMPLE], text[_SAMPLE:].unique(maintain_order=True)])
         return Evidence(
             text,
@@ -113,11 +126,13 @@ class Evidence:
         )
 
 
-def _compact(numbers: pl.Series) -> frozenset[int] | None:
+def _compact(numbers: Array) -> frozenset[int] | None:
     first, last = COMPACT_MONTHS
-    if numbers.null_count() or not all(n >= 18e6 or first <= n <= last for n in numbers.head(4).to_list()):
+    if not len(numbers):
+        return frozenset()
+    if not all(n >= 18e6 or first <= n <= last for n in numbers[:4].tolist()):
         return None
-    values = numbers.unique().cast(pl.Float64)
+    values = pl.Series(numbers).unique().cast(pl.Float64)
     if compact_dates(values).count() < 0.9 * len(values):
         return None
     return frozenset(values.cast(pl.Int64, strict=False).drop_nulls())
@@ -137,26 +152,25 @@ def _are_dates(compact: frozenset[int], date_format: str | None) -> bool:
     return len(months) >= _FEWEST_COMPACT and not is_scattered
 
 
-def _has_times(times: pl.Series) -> bool:
-    return bool((times.dt.time().to_physical() != 0).any())
-
-
 def settle(data: Source, wanted: Wanted, settled: Schema | None = None) -> Schema:
     """The schema of the wanted columns. Those already `settled` for the same data are not looked at again."""
     settled = dict(settled or {})
     interpreted = {*wanted.as_labels} | ({*wanted.names} - wanted.uninterpreted)
     if not (names := tuple(name for name in wanted.names if name in interpreted and name not in settled)):
         return settled
-    evidence = data.parts.ask_first(partial(_first_rows, replace(wanted, names=names), data.options))
+    evidence, rows = data.parts.ask_first(partial(_first_rows, replace(wanted, names=names), data.options))
     columns, questions = _judged(evidence, wanted, data.options, settled)
-    if questions:
+    has_seen_all = rows < _SAMPLE and len(data.parts.items) == 1
+    if questions and not has_seen_all:
         survey = partial(_survey, evidence, questions, wanted, data.options, settled)
         evidence = data.parts.fold(survey, _merged) or evidence
         columns, _ = _judged(evidence, wanted, data.options, settled)
     for name, column in columns.items():
-        if column.kind == "number" and column.spellings[1:] and not evidence[name].text.str.contains("[.,]").any():
+        if len(column.spellings) < 2:
+            continue
+        if column.kind == "number" and not evidence[name].text.str.contains("[.,]").any():
             columns[name] = replace(column, spellings=column.spellings[:1])  # whole numbers, read alike by either mark
-        elif column.kind in ("date", "datetime") and column.spellings[1:]:
+        elif column.kind in ("date", "datetime"):
             columns[name] = _in_even_order(name, column, present(evidence[name].text).drop_nulls())
     return settled | columns
 
@@ -182,13 +196,14 @@ def _surveyed(part: Part, names: tuple[str, ...], wanted: Wanted, containing: st
         yield from part.batches(Selection(names, numbers=numbers, survey=True, containing=containing))
 
 
-def _first_rows(wanted: Wanted, options: ReadOptions, part: Part) -> dict[str, Evidence]:
+def _first_rows(wanted: Wanted, options: ReadOptions, part: Part) -> tuple[dict[str, Evidence], int]:
+    """With the number of rows read."""
     evidence, rows = dict.fromkeys(wanted.names, Evidence()), 0
     for batch in _surveyed(part, wanted.names, wanted, _ANY):
         evidence = _merged(evidence, {name: Evidence.of(name, batch, options, _ANY) for name in wanted.names})
         if (rows := rows + len(batch.places)) >= _SAMPLE:
             break
-    return evidence
+    return evidence, rows
 
 
 def _survey(
@@ -221,17 +236,17 @@ def _judged(
     known = (column.spellings for column in (*settled.values(), *columns.values()))
     shown = {first.mark for first, *others in filter(None, known) if isinstance(first, NumberSpelling) and not others}
     for name, column in columns.items():
-        if column.kind == "number" and column.spellings[1:]:
+        if column.kind == "number" and len(column.spellings) > 1:
             seen = evidence[name]
             spellings = spelling.with_mark(column.spellings, seen.text, shown, seen.dialect or Dialect())
             columns[name] = replace(column, spellings=spellings)
-            if spellings[1:]:
+            if len(spellings) > 1:
                 questions.setdefault(name, ".,")
     return columns, questions
 
 
 def _column(name: str, seen: Evidence, wanted: Wanted, options: ReadOptions) -> tuple[Column, str | None]:
-    values = seen.text if seen.is_plain else present(seen.text).drop_nulls()
+    values = seen.text if seen.is_plain else without_nulls(present(seen.text))
     kind = "category" if name in wanted.uninterpreted else wanted.kinds.get(name) or seen.declared
     if kind is None and len(values):
         kind = spelling.kind_of_text(name, values[:_SAMPLE], options)
@@ -239,7 +254,7 @@ def _column(name: str, seen: Evidence, wanted: Wanted, options: ReadOptions) -> 
         return Column("category" if len(seen.text) and name not in wanted.as_numbers else None), _ANY
     column, question = Column(kind, levels_seen=seen.levels), None
     if (kind == "category" or name in wanted.as_labels) and name not in wanted.levels:
-        literal = set(map(literal_level, seen.text.filter(seen.text.str.contains("^[-+0-9.eE]+$")).unique()))
+        literal = set(map(literal_level, distinct(matching(seen.text, "^[-+0-9.eE]+$"))))
         by_value = set(map(level_of, literal))
         if by_value != literal and len(by_value) == len(literal):
             column, question = replace(column, levels_by_value=True), _ANY
@@ -253,8 +268,8 @@ def _column(name: str, seen: Evidence, wanted: Wanted, options: ReadOptions) -> 
     if kind == "number":
         return replace(column, spellings=spellings, is_plain=seen.is_plain), question
     if is_new:
-        has_times = seen.has_times or (bool(spellings) and _has_times(spellings[0].read(values)))
-        kind = "datetime" if has_times else "date"
-        if not has_times and question is None:
-            question = _ANY if values.str.contains("T[0-9]").any() or options.get("date_format") else ":"
-    return replace(column, kind=kind, spellings=spellings), _ANY if spellings[1:] else question
+        is_timed = seen.has_times or (bool(spellings) and has_times(spellings[0].read(values)))
+        kind = "datetime" if is_timed else "date"
+        if not is_timed and question is None:
+            question = _ANY if len(matching(values, "T[0-9]")) or options.get("date_format") else ":"
+    return replace(column, kind=kind, spellings=spellings), _ANY if len(spellings) > 1 else question

@@ -16,17 +16,23 @@ from leastwise.support.wording import printable, quoted
 
 
 def is_scalar(value: object) -> bool:
+    if isinstance(value, pl.Series):  # which is slow to say that it has no `ndim`
+        return False
     return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
 def slice_of(name: str, column: Any, start: int, count: int) -> pl.Series:
     """A single value stands for a whole column of it."""
+    if isinstance(column, pl.Series):
+        return column.slice(start, count)
     try:
         if is_scalar(column):
             return from_objects([column.item() if isinstance(column, np.ndarray) else column] * count)
         if isinstance(column, Mapping | set | frozenset) or getattr(column, "ndim", 1) > 1:
             raise TypeError(f"it is a {type(column).__name__}")
-        return _converted((column.iloc if is_pandas(column, "Series") else column)[start : start + count])
+        if is_pandas(column, "Series"):
+            return _from_pandas(column if count == len(column) else column.iloc[start : start + count])
+        return _converted(column[start : start + count])
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
         raise LeastwiseError(
             f"Column {quoted(name)} is not a list of numbers, dates or text ({printable(error)}). "
@@ -35,8 +41,6 @@ def slice_of(name: str, column: Any, start: int, count: int) -> pl.Series:
 
 
 def _converted(values: Any) -> pl.Series:
-    if isinstance(values, pl.Series):
-        return values
     if isinstance(values, np.ndarray):
         return _from_numpy(values)
     if type(values).__module__.startswith("pandas"):

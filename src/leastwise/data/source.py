@@ -78,10 +78,12 @@ def _parts(data: Any, options: ReadOptions) -> list[Part]:
         return file_parts([os.fspath(data)], options)
     if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
         return file_parts([os.fspath(path) for path in data], options)
-    if callable(getattr(data, "read", None)) and not hasattr(data, "get_chunk"):  # pandas' readers yield frames
+    part: Part | None = frame_part(data)
+    # pandas' readers have `read` too, but yield frames.
+    if not part and callable(getattr(data, "read", None)) and not hasattr(data, "get_chunk"):
         return [TextStream(data, str(getattr(data, "name", "the stream")), options)]
     _refuse_file_options(options)
-    if part := frame_part(data) or stream_part(data):
+    if part := part or stream_part(data):
         return [part]
     raise LeastwiseError(
         f"The data must be a path, a frame, a dict of columns, a cursor or an iterable of tables, not "

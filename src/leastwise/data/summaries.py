@@ -81,7 +81,7 @@ class Summaries:
             elif total.chance < SUSPICION and self.choice != "skip":  # it is too late to leave the row out
                 self._leaves_out("doubtful", total.row.place, 0)
         self.ledger = self.ledger + own if self.ledger else own
-        return np.unique(np.array(rows, int)), own
+        return np.array(sorted(set(rows)), int), own
 
     def _leaves_out(self, verdict: Verdict, places: Places, row: int) -> bool:
         if verdict in ("data", "summary") or self.choice == "skip":
@@ -203,7 +203,7 @@ class _Search:
             if balance[mark] < -_FAILURES and row not in self._tail:
                 continue
             above, added = above + sums_of(self._rows(added, row)), row
-            runs = np.array([above, *(above - section for section in sections), *[rest] * bool(mark)])
+            runs = np.array([above, *(above - section for section in sections), *([rest] if mark else [])])
             follows = closing == row - 1 and row > foot - 4
             verdict = "summary" if mark and together < PROOF else self._verdict(row, mark, runs, sample, foot, follows)
             # What follows a table's one row of averages is more statistics, whatever they are called.
@@ -226,7 +226,7 @@ class _Search:
         """`follows` says that the row is under a summary, near the foot."""
         values, is_stray, at_foot = self._values(row), bool(self.strays[row]), row >= foot
         label, is_exact = (mark.label, mark.is_exact) if mark else ("", False)
-        sorts = (mark and mark.sorts) or [*_SORTS, *["other"] * follows]
+        sorts = (mark and mark.sorts) or ([*_SORTS, "other"] if follows else [*_SORTS])
         is_labelled = bool(label) or is_stray
         if not is_labelled and row < foot - 4:  # of many rows, one is the mean by chance
             sorts = ["sum"]

@@ -57,7 +57,7 @@ class Ledger:
             has_range = k < len(ranges) and not np.isnan(ranges[k][0])
             peak = max(map(abs, ranges[k])) if has_range else np.fmax.reduce(np.abs(column), initial=0)
             # A column that is centred on zero has a small sum, so its first rows show its size better.
-            size = max(abs(total), np.nansum(np.abs(column[:SAMPLE_ROWS])))
+            size = max(abs(total), _count_and_sum(np.abs(column[:SAMPLE_ROWS]))[1])
             if peak * 2 * LAYERS[-1] > size:
                 largest.update(np.argsort(-np.abs(column))[:_LARGEST_ROWS].tolist())
             if peak * count > _OUTSIZED * size and peak > 10 * np.fmax.reduce(np.abs(column[:64]), initial=0):

@@ -269,8 +269,8 @@ def _clock(name: str, quantity: _Quantity) -> Array:
     times = quantity.values
     if isinstance(quantity.spelling, DateSpelling) and quantity.text is not None:
         times = quantity.spelling.read_clock(quantity.text)
-    elif times.dtype == pl.Datetime:
-        times = times.dt.replace_time_zone(None)
+    elif isinstance(times.dtype, pl.Datetime):
+        times = times.dt.replace_time_zone(None) if times.dtype.time_zone else times
     elif times.count() and times.dtype != pl.Date:
         raise LeastwiseError(f"Column {quoted(name)} is used as dates, but it holds numbers. Convert it to dates.")
     return times.cast(pl.Datetime("us")).to_numpy()

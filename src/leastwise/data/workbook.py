@@ -70,7 +70,9 @@ class Workbook:
             with self._explained():
                 sheet = self._sheet(name)
             origin = f"{self.path}, sheet {name}"
-            notes = [f"The rows come from sheet {quoted(name)}; --sheet picks another."] if self.sheets[1:] else []
+            notes = []
+            if len(self.sheets) > 1:
+                notes.append(f"The rows come from sheet {quoted(name)}; --sheet picks another.")
             is_kept = ~self.skipped.holds(np.arange(1, sheet.end[0] + 2 if sheet.end else 0))
             if self.skipped:
                 notes.append(self.skipped.note(len(is_kept), "row", origin))
@@ -90,7 +92,7 @@ class Workbook:
             seen += head
         sheets = listed([*self.sheets, *(f"{name}, which is hidden and needs --sheet" for name in self.hidden)])
         raise missing_header(
-            seen, names, f"{self.path} (sheets {sheets})" if self.sheets[1:] or self.hidden else self.path
+            seen, names, f"{self.path} (sheets {sheets})" if len(self.sheets) > 1 or self.hidden else self.path
         )
 
     @contextmanager

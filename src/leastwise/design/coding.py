@@ -32,7 +32,9 @@ def coded_designs(
         {key: name for key, name in columns.items() if key.term >= len(formula.terms)} if formula.instruments else {}
     )
     count = len(columns) - len(instruments)
-    names, keys = ("Intercept",) * formula.intercept + tuple(columns.values())[:count], tuple(columns)[:count]
+    names, keys = tuple(columns.values())[:count], tuple(columns)[:count]
+    if formula.intercept:
+        names = ("Intercept", *names)
     return [
         Design(
             replace(spec, formula=formula.for_response(response)),
@@ -94,7 +96,7 @@ def _check_nestings(formula: Formula, variables: Mapping[str, Variable]) -> None
 
 def _check_adoption(formula: Formula) -> None:
     uses = [k for k, term in enumerate(formula.terms) if any(adoption_in(factor.expression) for factor in term)]
-    if uses and (uses[1:] or formula.terms[uses[0]][1:]):
+    if uses and (len(uses) > 1 or len(formula.terms[uses[0]]) > 1):
         raise LeastwiseError(
             "sunab() must be a term by itself, and appear once. For its effects in each group, use --by (lw.fit_by)."
         )

@@ -130,8 +130,8 @@ def _without(empty: tuple[str, ...], spec: Spec) -> Formula:
 
 def _rare(name: str, counts: Counter[str], spec: Spec) -> set[str]:
     """A baseline that the formula names is never rare."""
-    factors = (factor for factor in spec.formula.factors if factor.column == name)
-    baselines = {level_of(factor.baseline) for factor in factors if factor.baseline is not None}
+    factors = spec.formula.factors
+    baselines = {level_of(f.baseline) for f in factors if f.baseline is not None and f.column == name}
     return {level for level, rows in counts.items() if rows < (spec.pool or 0)} - baselines - {OTHER_LEVEL}
 
 

@@ -70,7 +70,7 @@ def rows_observed(
         and len(data) in (2, 3)
         and not isinstance(data[1], Mapping)
     ):
-        X, y, weights = data[0], data[1], data[2] if data[2:] else None
+        X, y, weights = data[0], data[1], data[2] if len(data) > 2 else None
         if weighted and weights is None:
             raise LeastwiseError("This fit was weighted. Give its data as (X, y, weights).")
         return _array_rows(design, X, y, weights if weighted else None, unused)

@@ -50,12 +50,15 @@ def time_of(spec: Spec, kinds: Mapping[str, Kind]) -> str | None:
     formula = spec.formula
     if formula.is_positional:
         return formula.predictors[0] if len(formula.terms) == 1 else None
+    names = list(formula.predictors)
+    if len(names) > 1:
+        names = [name for name in names if kinds.get(name) in SECONDS]
+    if not names:
+        return None
     expressions = [factor.expression for factor in (*formula.factors, *formula.offsets)]
     lags = {name for expression in expressions for name in lags_in(expression)}
     unfit = lags | coverable(expressions)  # every row needs a time of its own
-    names = [name for name in formula.predictors if name not in unfit]
-    if len(formula.predictors) > 1:
-        names = [name for name in names if kinds.get(name) in SECONDS]
+    names = [name for name in names if name not in unfit]
     return names[0] if len(names) == 1 else None
 
 
@@ -71,7 +74,7 @@ def profiles(
     for name in numbers.keys() & {*spec.formula.predictors, time}:
         values = numbers[name].parts[0]
         with np.errstate(all="ignore"):
-            found[name] = Profile(len(values), float(values.mean()), zone=zones.get(name, ""))
+            found[name] = Profile(len(values), float(values.sum()) / len(values), zone=zones.get(name, ""))
         if name == time:
             found[name] = found[name].with_latest(values)
         if name in clocks and kinds[name] == "datetime":

@@ -41,10 +41,11 @@ def spec_for(syntax: Syntax, data: Source, **fields: Any) -> Spec:
     dot = data.parts.ask_first(partial(_dot_columns, syntax, reserved)) if syntax.has_dot else ()
     spec = replace(spec, formula=expand(syntax, dot))
     check_exogeneity(spec.formula, syntax.typed, partial(_has_powers, data))
-    if Roles(spec).lags:
+    roles = Roles(spec)
+    if roles.lags:
         _check_order_is_known(spec)
         spec = replace(spec, unit_step=None, unit_spans_groups=None if spec.by and spec.unit else False)
-    if compared := [name for expression in Roles(spec).expressions for name in compared_by_value(expression)]:
+    if compared := [name for expression in roles.expressions for name in compared_by_value(expression)]:
         spec = replace(spec, value_labels=data.parts.ask_first(partial(_value_labels, syntax.names, compared)))
     return spec
 

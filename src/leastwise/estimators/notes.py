@@ -31,7 +31,8 @@ def data_notes(design: Design, census: Census) -> tuple[str, ...]:
     starts = _starts(design.spec)  # in which a code such as 9999 means never treated
     census = replace(census, codes={name: tails for name, tails in census.codes.items() if name not in starts})
     spec = design.spec
-    rows = row_notes(census, design.variables, () if spec.formula.is_positional or spec.by else fillable(spec))
+    may_fill = census.skipped and not (spec.formula.is_positional or spec.by)
+    rows = row_notes(census, design.variables, fillable(spec) if may_fill else ())
     return (*census.notes, *rows, *_filling(spec), *_columns(design), *_terms(spec))
 
 
@@ -53,7 +54,8 @@ def _filling(spec: Spec) -> Iterator[str]:
 
 
 def _total(counts: Mapping[str, int], noun: str) -> str:
-    return counted(sum(counts.values()), noun) + f" in {len(counts):,} columns" * (len(counts) > 1)
+    total = counted(sum(counts.values()), noun)
+    return f"{total} in {len(counts):,} columns" if len(counts) > 1 else total
 
 
 def _largest(counts: Mapping[str, int]) -> str:
@@ -146,7 +148,7 @@ def _columns(design: Design) -> Iterator[str]:
 
 
 def _terms(spec: Spec) -> Iterator[str]:
-    whose = ", from the rows of all groups together" * bool(spec.by)
+    whose = ", from the rows of all groups together" if spec.by else ""
     for term, values in spec.learned.items():
         shown = [number(value) for value in values]
         if term.startswith("scale"):

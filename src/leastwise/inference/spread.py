@@ -20,6 +20,7 @@ _TOO_LARGE = 0.5
 _CHANCE, _MOST_CHANCE = 0.006, 0.025  # of false evidence, over all the coefficients
 _FEWEST_ROWS = 10
 _NAMED = 3
+_LARGEST_CANCELLATION = 2.0**10  # leaves 13 digits in every row
 _FAR = 6  # times Huber's bend: a residual beyond this is no further evidence
 
 
@@ -49,6 +50,8 @@ def spread_cautions(estimate: Estimate, sample: Sequence[Block]) -> Iterator[Cau
             robust = residuals / (1 - leverage) if remedy == "hc3" else residuals
             variance = np.mean(residuals**2) * (estimate.n / estimate.df_resid if remedy == "hc3" else 1)
             ratios = np.sqrt(influence**2 @ robust**2 / (influence**2).sum(axis=1) / variance)
+        if not ((ratios > _TOO_SMALL) | (ratios < _TOO_LARGE)).any():
+            return
         sizes, spare = np.abs(residuals) / np.sqrt(1 - leverage), estimate.df_resid / estimate.n
         for gaps, sign in ((ratios / _TOO_SMALL, 1), (_TOO_LARGE / ratios, -1)):
             far = [k for k in np.argsort(-gaps).tolist() if gaps[k] > 1]
@@ -68,11 +71,28 @@ def _checked(estimate: Estimate) -> Integers:
 
 
 def _scored(estimate: Estimate, sample: Sequence[Block]) -> tuple[Floats, Floats]:
+    if not estimate.own_scores and (found := _scored_in_doubles(estimate, sample)):
+        return found
     scores = estimate.scores()
     chunks = [chunk for block in sample for chunk in scores(block)]
     # With instruments, the residuals are repeated for each coordinate.
     residuals = [np.atleast_2d(chunk.residuals)[0] for chunk in chunks]
     return np.hstack([chunk.coordinates for chunk in chunks]), np.concatenate(residuals)
+
+
+def _scored_in_doubles(estimate: Estimate, sample: Sequence[Block]) -> tuple[Floats, Floats] | None:
+    """None if they would cancel. Exact scores take longer to set up than a small fit takes to solve."""
+    system, moments = estimate.system, estimate.system.moments
+    combinations = np.vstack([system.loadings, system.residual_for(estimate.coefficients).floats()])
+    sizes = np.append(np.ones(len(system.loadings)), math.sqrt(estimate.squares.residual))
+    if not (np.abs(combinations) @ moments.norms < _LARGEST_CANCELLATION * sizes).all():
+        return None
+    combinations, found = np.ldexp(combinations, -np.where(moments.norms > 0, moments.scale, 0)), []
+    for block in sample:
+        values = np.hstack([combinations @ chunk.parts[0] for chunk in system.design.chunks(block)])
+        found.append(values if block.weights is None else values * np.sqrt(block.weights))
+    values = np.hstack(found)
+    return values[:-1], values[-1]
 
 
 def _huber_ratios(

@@ -152,7 +152,9 @@ def tally_in_place(reader: ArrayReader, part: Matrices, exact: bool = True) -> t
 
 
 def block_moments(block: Block, precise: bool) -> Moments:
-    if not precise and block.columns.values.size > _SMALL and kernel_name() != "numpy":
+    if block.columns.values.size <= _SMALL:  # a sparse matrix is slow to set up
+        return precise_moments(replace(block, columns=_with_few_levels_dense(block.columns)))
+    if not precise and kernel_name() != "numpy":
         block = replace(block, columns=(columns := _with_few_levels_dense(block.columns)))
         if not columns.sparse:
             result = kernel_moments(

@@ -89,7 +89,7 @@ def _layouts(
             if separator == BLANKS and not _are_numbered([cells for _, cells in rows[position + 1 : position + 4]]):
                 headers = []
             if first or separator == BLANKS:
-                headers.insert(" " in first, [first] * bool(first) + cells[1:])
+                headers.insert(" " in first, [first, *cells[1:]] if first else cells[1:])
         for header in headers:
             if holds(header, names):
                 seen = True

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from leastwise.data.cells import matching
 from leastwise.data.quantities import COMPACT_MONTHS
 from leastwise.data.storage import CLOCK, COMPACT_DAY, COMPACT_MONTH, DURATION, MONTH, PLAIN
 from leastwise.data.text.dates import DateSpelling
@@ -54,7 +55,7 @@ def _described(spelling: NumberSpelling) -> str:
 
 def stated_offsets(text: pl.Series) -> tuple[int, ...]:
     """From UTC, in seconds."""
-    zoned = text.filter(text.str.contains(f":[0-9.]+ ?(?:{_OFFSET})$"))
+    zoned = matching(text, f":[0-9.]+ ?(?:{_OFFSET})$")
     marks = zoned.str.tail(6).unique().str.extract(f"({_OFFSET})$").unique()
     return tuple(sorted(set(map(_seconds, marks))))
 

@@ -2,12 +2,14 @@
 read only if all that remain agree on it."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 
 import polars as pl
 
 from leastwise.data.batch import Dialect
+from leastwise.data.cells import SHORT, distinct
 from leastwise.data.columns import Kind
 from leastwise.data.options import ReadOptions
 from leastwise.data.places import Places
@@ -31,11 +33,14 @@ MISSING = (
 )
 MISSING_NUMBER = (*MISSING, "na", "Na", "NAN", "-nan", "NaT", "Null", "None", "none", "n.a.", "N.A.", *"-–—.?")
 _MARKS = {"point": ".", "comma": ",", None: ".,"}
+_DIGIT_OR_NOT_FINITE = re.compile(r"\d|(?ai:inf|nan)")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 def present(cells: pl.Series, missing: Sequence[str] = MISSING_NUMBER) -> pl.Series:
     """Trimmed, with null for each missing value."""
+    if len(cells) <= SHORT and not any(text != text.strip() or text in missing for text in distinct(cells)):
+        return cells
     trimmed = cells.str.strip_chars()
     return only(trimmed, ~trimmed.is_in(missing))
 
@@ -44,10 +49,12 @@ def kind_of_text(name: str, values: pl.Series, options: ReadOptions) -> Kind:
     """By what most of the values are. Dates and times are both "datetime" here."""
     if not options.get("date_format") and _are_plain(values):
         return "number"
-    if 2 * values.str.to_lowercase().is_in(("true", "false")).sum() > len(values):
+    counts = Counter(values.to_list()).items()
+    if 2 * sum(count for text, count in counts if text.lower() in ("true", "false")) > len(values):
         is_logical = values.str.contains(r"(?i)^(?:true|false)$|\s").all()  # words with spaces may be notes
         return "boolean" if is_logical else "category"
-    if not options.get("date_format") and 2 * values.str.contains(r"\d|(?i:inf|nan)").sum() < len(values):
+    with_digits = sum(count for text, count in counts if _DIGIT_OR_NOT_FINITE.search(text))
+    if not options.get("date_format") and 2 * with_digits < len(values):
         return "category"  # no spelling of a number or a date need be tried on words
     is_numeric = _reads_most(spellings_of("number", values, {}), values)
     if options.get("date_format") and _reads_most(spellings_of("date", values, options), values):
@@ -90,7 +97,7 @@ def spellings_of(kind: Kind, values: pl.Series, options: ReadOptions) -> tuple[S
         candidates = [ClockSpelling()] if is_clock else number_spellings(values, _MARKS[options.get("decimal")])
     else:
         candidates = date_spellings(values, options.get("date_format"), options.get("first_year"))
-    counts = [spelling.read(values).count() for spelling in candidates] if candidates[1:] else [0]
+    counts = [spelling.read(values).count() for spelling in candidates] if len(candidates) > 1 else [0]
     best: tuple[Spelling, ...] = tuple(compress(candidates, [count == max(counts) for count in counts]))
     if not (dates := [spelling for spelling in best if isinstance(spelling, DateSpelling)]):
         return best

@@ -66,7 +66,8 @@ class ExpressionParser(Cursor):
         is_negated = self.token.is_word("not") and self.ahead.is_word("in") and self.word("not")
         if self.word("in"):
             return self.membership(left, is_negated)
-        while sign := self.take(*tree.COMPARISONS, *["="] * (self.subject == "filter")):
+        signs = (*tree.COMPARISONS, "=") if self.subject == "filter" else tree.COMPARISONS
+        while sign := self.take(*signs):
             right = self.side()
             if isinstance(left, Text) and isinstance(right, Text):
                 raise self.fault("This compares text with text. A column's name has backticks, not quotes.", start)
@@ -86,7 +87,7 @@ class ExpressionParser(Cursor):
         if not isinstance(subject, Name | Call) or len(list(tree.walk(subject))) > 2:
             raise self.fault("'in' follows a column, or one function of it. Write the comparisons out.")
         any_of = _linked("or", [Chain(subject, (("==", option),)) for option in options])
-        text = f"{spelt(subject)} {'not ' * is_negated}in ({', '.join(map(spelt, options))})"
+        text = f"{spelt(subject)} {'not in' if is_negated else 'in'} ({', '.join(map(spelt, options))})"
         return Shorthand(text, Call("not", any_of) if is_negated else any_of)
 
     def side(self) -> Expression:
@@ -236,10 +237,11 @@ def _shifted(function: str, inside: Expression, steps: int) -> Expression:
     steps = -steps if function == "lead" else steps
     earlier = tree.lagged(inside, steps)
     if function == "diff":
-        text = f"diff({spelt(inside)}{f', {steps}' * (steps > 1)})"
+        text = f"diff({spelt(inside)}, {steps})" if steps > 1 else f"diff({spelt(inside)})"
         return Shorthand(text, Chain(Call("", inside), (("-", Call("", earlier)),)))
     return earlier if isinstance(earlier, Name) else Shorthand(tree.lag_text(spelt(inside), steps), earlier)
 
 
 def _linked(operator: str, operands: list[Expression]) -> Expression:
-    return Chain(operands[0], tuple((operator, each) for each in operands[1:])) if operands[1:] else operands[0]
+    first, *others = operands
+    return Chain(first, tuple((operator, each) for each in others)) if others else first

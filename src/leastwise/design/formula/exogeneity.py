@@ -35,7 +35,9 @@ def check_exogeneity(formula: Formula, typed: Typed, has_powers: Callable[[str],
     for effect, slopes in zip(formula.absorbed, formula.slopes, strict=True):
         columns = _columns(derived.get(name) or Factor(name, Name(name)) for name in effect) | set(slopes)
         if used_by(columns):
-            label = "^".join(effect) + f"[{', '.join(slopes)}]" * bool(slopes)
+            label = "^".join(effect)
+            if slopes:
+                label += f"[{', '.join(slopes)}]"
             raise LeastwiseError(f"{uses('absorbed effect', label, columns)} Remove it from the effects.")
     if misplaced := {term: names for term in regressors if (names := used_by(_columns(term)))}:
         first = next(iter(misplaced))

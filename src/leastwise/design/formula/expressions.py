@@ -106,6 +106,8 @@ def spelt(expression: Expression) -> str:
 
 def operands(expression: Expression) -> tuple[Expression, ...]:
     match expression:
+        case Name():
+            return ()
         case Call(_, inside) | Shorthand(_, inside):
             return (inside,)
         case Chain(first, rest):
@@ -157,7 +159,10 @@ def is_condition(expression: Expression) -> bool:
 
 def covers_gaps(expression: Expression) -> bool:
     """Whether it may have a value where one of its columns has none."""
-    return any(isinstance(part, Choice) for part in walk(expression)) or any(calls_in(expression, ("is.na",)))
+    match expression:
+        case Choice() | Call("is.na"):
+            return True
+    return any(map(covers_gaps, operands(expression)))
 
 
 def lag_text(inside: str, steps: int) -> str:

@@ -120,7 +120,9 @@ class FactorParser(ExpressionParser):
             elif not df and (self.keyword("df") or self.token.kind == "number"):
                 df = self.whole_number(limits.KNOTS)
             else:
-                raise self.expected(f"df=, knots={', degree=' * (function == 'bs')} or boundary=")
+                raise self.expected(
+                    "df=, knots=, degree= or boundary=" if function == "bs" else "df=, knots= or boundary="
+                )
         least = 1 if function == "ns" else degree
         count = max(df - least, 0) if given is None else len(given)
         if df not in (0, count + least) or not (df or given or function == "bs"):
