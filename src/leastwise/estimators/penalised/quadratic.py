@@ -91,7 +91,7 @@ class Tall(Quadratic):
     gram: Floats
 
     def block(self, rows: Integers, columns: Integers) -> Floats:
-        return self.gram.take(rows, axis=0).take(columns, axis=1)
+        return self.gram[rows[:, None], columns]
 
     def gradient(self, active: Integers, slopes: Floats) -> Floats:
         if 4 * len(active) < len(self.gram):
