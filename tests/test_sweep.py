@@ -28,13 +28,14 @@ def sweeps(monkeypatch):
     monkeypatch.setattr("leastwise.data.in_place._STRETCH", 1100)
     monkeypatch.setattr("leastwise.data.in_place._SHORTEST_CHUNK", 500)
     monkeypatch.setattr("leastwise.data.batch.BATCH_CELLS", 10_000)
-    served, swept = [], sweep.swept
+    served, sweeps = [], sweep.sweeps
 
     def recording(*arguments):
-        served.append((found := swept(*arguments)) is not None)
-        return found
+        served.append(False)
+        yield from sweeps(*arguments)
+        served[-1] = True  # reached only if no sweep gave up
 
-    monkeypatch.setattr(sweep, "swept", recording)
+    monkeypatch.setattr(sweep, "sweeps", recording)
     return served
 
 

@@ -5,6 +5,7 @@ census comes from a sample of rows, which is read as any batch is. Whatever else
 or a total among the rows, leaves the part to the pass by blocks, which explains it.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,21 +17,30 @@ from leastwise.arithmetic.kernel import Survey
 from leastwise.data.batch import Part, batch_rows
 from leastwise.data.columns import type_rounding
 from leastwise.data.in_place import NumberTable, number_tables, stretch_edges
-from leastwise.data.parts import merged
 from leastwise.data.summaries import Summaries
 from leastwise.data.totals import Ledger, sums_of
 from leastwise.design.block import Block
 from leastwise.design.census import Census
 from leastwise.design.profile import time_of
-from leastwise.design.rows import Folded, Rows, add_folded
+from leastwise.design.rows import Rows
 from leastwise.design.sample import WIDEST, Sample
 from leastwise.design.screening import usable_rows
 from leastwise.design.tables import TableReader
 from leastwise.design.time.latest import Latest, latest_rows
 from leastwise.errors import LeastwiseError
 from leastwise.moments.kernel import surveyed_moments
-from leastwise.moments.tally import Tally, merge_tallies
+from leastwise.moments.moments import Moments
 from leastwise.support.arrays import Floats, Integers
+
+
+class Swept(NamedTuple):
+    """What one sweep finds."""
+
+    census: Census
+    moments: Moments
+    sample: Sample | None
+    latest: Latest | None
+    ledger: Ledger | None
 
 
 class _Gaps(NamedTuple):
@@ -41,20 +51,15 @@ class _Gaps(NamedTuple):
     peaks: Floats  # the greatest size of each
 
 
-def swept(rows: Rows, reader: TableReader, part: Part) -> Folded[Tally] | None:
-    """`rows` says what the pass is to keep."""
-    summaries, total = reader.converter.summaries(part, set()), None
+def sweeps(rows: Rows, reader: TableReader, part: Part) -> Iterator[Swept | None]:
+    """None for rows that need the pass by blocks. `rows` says what the pass is to keep."""
+    summaries = reader.converter.summaries(part, set())
     for table in number_tables(part, reader.wanted.names, reader.options):
-        if table is None or not (found := _swept_table(rows, reader, summaries, table)):
-            return None
-        total = merged([total, found], partial(add_folded, partial(merge_tallies, reader)))
-    return total
+        yield None if table is None else _swept_table(rows, reader, summaries, table)
 
 
 @np.errstate(all="ignore")
-def _swept_table(
-    rows: Rows, reader: TableReader, summaries: Summaries | None, table: NumberTable
-) -> Folded[Tally] | None:
+def _swept_table(rows: Rows, reader: TableReader, summaries: Summaries | None, table: NumberTable) -> Swept | None:
     try:
         drawn, sample = Sample.drawn(len(table), table.origin, table.before + 1, partial(_block, reader, table))
     except LeastwiseError:  # an earlier row than the one drawn may be at fault too
@@ -88,8 +93,7 @@ def _swept_table(
     if not rows.holds_out and drawn.columns.width > WIDEST:
         sample = Sample((), 0, 0.0)
     wants_sample = rows.is_sampled or rows.holds_out
-    tally = Tally(census.merge(gaps.census), moments, sample=sample if wants_sample else None, latest=latest)
-    return moments.rows, tally, ledger
+    return Swept(census.merge(gaps.census), moments, sample if wants_sample else None, latest, ledger)
 
 
 def _block(reader: TableReader, table: NumberTable, rows: Integers) -> Block:

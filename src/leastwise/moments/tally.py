@@ -15,7 +15,7 @@ from leastwise.data.parts import Parts, Summary, merged
 from leastwise.design.arrays import ArrayReader
 from leastwise.design.block import Block, Columns
 from leastwise.design.census import Census
-from leastwise.design.rows import Folded, InPlace, Reader, ReaderWrapper, Rows
+from leastwise.design.rows import Folded, InPlace, Reader, ReaderWrapper, Rows, add_folded
 from leastwise.design.sample import WIDEST, Sample
 from leastwise.design.spec import Spec
 from leastwise.design.time.latest import Latest
@@ -80,9 +80,16 @@ def survey(
 def _swept(rows: Any, part: Any) -> Folded[Tally] | None:
     if not rows.reader.can_sweep(part):
         return None
-    from leastwise.moments.sweep import swept  # which needs polars, as work on arrays does not
+    from leastwise.moments.sweep import sweeps  # which needs polars, as work on arrays does not
 
-    return swept(rows, rows.reader, part)
+    total: Folded[Tally] | None = None
+    for swept in sweeps(rows, rows.reader, part):
+        if swept is None:
+            return None
+        found = Tally(swept.census, swept.moments, sample=swept.sample, latest=swept.latest)
+        folded = swept.moments.rows, found, swept.ledger
+        total = folded if total is None else add_folded(partial(merge_tallies, rows.reader), total, folded)
+    return total
 
 
 def _with_sample(summarise: Callable[[Block], Tally], spec: Spec, any_width: bool, block: Block) -> Tally:
