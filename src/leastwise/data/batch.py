@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import polars as pl
 
 from leastwise.data.places import Places
 from leastwise.support.arrays import Integers, Mask
+from leastwise.support.frozen import frozen
 
 BATCH_CELLS = 1 << 21
 LARGEST_BATCH = 1 << 20
@@ -20,7 +20,7 @@ def batch_rows(width: int) -> int:
     return min(max(BATCH_CELLS // max(width, 1), 256), 1 << 19)
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """The columns to read, and hints that a part is free to ignore."""
 
@@ -50,7 +50,7 @@ class Dialect(NamedTuple):
     has_decimal_comma: bool = False  # some cell near the top, in any column, is like 2,5
 
 
-@dataclass(frozen=True)
+@frozen
 class Page:
     """What surrounds a batch of a text file or a workbook, where a row need not be an observation."""
 
@@ -61,13 +61,13 @@ class Page:
     final: bool  # the part ends here, and its closing rows are all in this batch
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     cells: dict[str, pl.Series]  # by the requested names; text is not yet interpreted
     places: Places
     whole: pl.DataFrame | None = None
     page: Page | None = None
-    dialect: Dialect = Dialect()  # noqa: RUF009
+    dialect: Dialect = Dialect()
     notes: tuple[str, ...] = ()
 
     def column(self, name: str) -> pl.Series:

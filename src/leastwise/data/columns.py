@@ -1,6 +1,6 @@
 """A column once its cells are understood: numbers, or labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ from leastwise.arithmetic import expansion
 from leastwise.arithmetic.expansion import Expansion
 from leastwise.data.levels import literal_level
 from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.frozen import frozen
 
 # "date" counts days and "datetime" seconds since 1970. "boolean" is a category that can also serve as 0 and 1.
 Kind = Literal["number", "date", "datetime", "boolean", "category"]
@@ -16,7 +17,7 @@ Kind = Literal["number", "date", "datetime", "boolean", "category"]
 DOUBLE_ROUNDING = 2.0**-53
 
 
-@dataclass(frozen=True)
+@frozen
 class Numbers:
     parts: Expansion  # NaN where missing
     rounding: float  # how finely the values were stored, relative to their size; 0 for whole numbers
@@ -43,7 +44,7 @@ def stored_rounding(values: Floats, dtype: np.dtype[np.generic]) -> float:
         return rounding if ((np.abs(values - np.rint(values)) > 0) | (np.abs(values) >= 0.5 / rounding)).any() else 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Labels:
     codes: Integers  # −1 where missing
     levels: tuple[str, ...]
@@ -59,7 +60,7 @@ class Labels:
         return Labels((np.cumsum(seen) - 1)[self.codes], levels)
 
 
-@dataclass(frozen=True)
+@frozen
 class Grouping:
     """Which group each row is in. There may be millions, so no list of them is kept: a group has the same key in every
     batch, which is the number itself for a whole number, and a 64-bit hash of anything else."""

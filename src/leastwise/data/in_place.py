@@ -1,7 +1,6 @@
 """Columns of plain numbers where they lie, for work that reads each value once and needs no copy."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
 from typing import Any, cast
 
@@ -15,6 +14,7 @@ from leastwise.data.options import ReadOptions, missing_codes
 from leastwise.data.places import Places
 from leastwise.data.quantities import without_codes
 from leastwise.support.arrays import Array, Floats, Integers, is_pandas
+from leastwise.support.frozen import frozen
 from leastwise.support.threads import in_shares
 
 _PLAIN = (pl.Float64, pl.Float32, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
@@ -106,7 +106,7 @@ def stretch_edges(columns: Iterable[NumberColumn]) -> list[int]:
     return [*(edge for a, b in pairwise(sorted(edges)) for edge in range(a, b, _STRETCH)), max(edges)]
 
 
-@dataclass(frozen=True)
+@frozen
 class NumberTable:
     """Consecutive rows of a part."""
 
@@ -130,7 +130,7 @@ class NumberTable:
         return Batch({}, Places(self.origin, "row", cast(Integers, _Counting(self.before + 1, len(self)))))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Counting:
     """Stands for an array of consecutive numbers, which would take as long to write as a column takes to fit."""
 

@@ -1,7 +1,6 @@
 """Accepts what users pass as X, y, weights and groupings, without copying it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
@@ -15,13 +14,14 @@ from leastwise.data.dask import DaskParts, RowLabels, is_dask
 from leastwise.data.parts import Parts
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Array, is_pandas, is_sparse
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted
 
 # Values that no NumPy type holds, such as decimals or large integers with a gap, as a double and what it leaves over.
 _WIDE = np.dtype([("double", "f8"), ("rest", "f8")])
 
 
-@dataclass(frozen=True)
+@frozen
 class Matrices:
     """One part of the data for `fit_xy`."""
 

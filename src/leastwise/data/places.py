@@ -1,18 +1,19 @@
 """Where rows came from, for messages and for lists of rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from leastwise.data.skipping import SkippedLines
 from leastwise.support.arrays import Array, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable
 
 _PLACES_NAMED = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Places:
     origin: str  # a file or partition; empty for data in memory
     unit: str  # "line" or "row"
@@ -38,7 +39,7 @@ class Places:
         return f"{place} of {printable(self.origin)}" if self.origin else place
 
 
-@dataclass(frozen=True)
+@frozen
 class LeftOut:
     """Rows of one sort that are not data: how many, and where the first few are."""
 

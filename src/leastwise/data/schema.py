@@ -6,7 +6,7 @@ a survey reads on, in those columns alone, until it is answered. A later cell th
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, partial
 
 import numpy as np
@@ -32,6 +32,7 @@ from leastwise.data.text.dates import DateSpelling, evenly_spacing
 from leastwise.data.text.numbers import NumberSpelling
 from leastwise.data.text.spelling import MISSING, Spelling, present
 from leastwise.support.arrays import Array
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable
 
 _SAMPLE = 1000  # values that tell a column's kind
@@ -40,7 +41,7 @@ _FEWEST_COMPACT = 4  # one eight-digit number in 27, near 20,000,000, is a date 
 _ANY = ""  # as a question: any further value may answer it
 
 
-@dataclass(frozen=True)
+@frozen
 class Wanted:
     """The columns to read, and how each is used. One in no set is whatever its kind makes it."""
 
@@ -56,7 +57,7 @@ class Wanted:
     to_predict: bool = False  # the rows will not be fitted
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     kind: Kind | None  # None if the column has no value
     spellings: tuple[Spelling, ...] = ()  # of its text; several if they agree on all of it, or if it is ambiguous
@@ -74,7 +75,7 @@ def _no_text() -> pl.Series:
     return pl.Series(dtype=pl.String)
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     """What some rows show of a column."""
 

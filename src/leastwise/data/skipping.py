@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import counted, printable, quoted
 
 END = 1 << 62  # the last line of a range such as 60-
@@ -18,7 +18,7 @@ _RANGES_ADVISED = 30
 Range = tuple[int, int]  # the first and last line, counted from 1
 
 
-@dataclass(frozen=True)
+@frozen
 class SkippedLines:
     ranges: tuple[Range, ...] = ()  # in order, and apart
     in_each_file: bool = False  # of several that are read as one table

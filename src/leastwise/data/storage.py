@@ -1,6 +1,6 @@
 """How a column's cells were written. A model keeps it, so that an export reads them as the fit did."""
 
-from dataclasses import dataclass
+from leastwise.support.frozen import frozen
 
 # The spellings of a fixed shape. Any other is a description, such as "numbers with a currency sign".
 PLAIN = "plain"  # a typed number or date, text such as -1.5e3 or 2024-01-31T09:30:00Z, or a level
@@ -9,7 +9,7 @@ COMPACT_DAY, COMPACT_MONTH, MONTH = "yyyymmdd", "yyyymm", "yyyy-mm"
 DURATION = "durations"  # typed, or text in any other shape than CLOCK
 
 
-@dataclass(frozen=True)
+@frozen
 class Storage:
     spellings: tuple[str, ...] = ()  # every one that its cells had
     is_text: bool = False  # and not typed; all of a text file or a workbook is

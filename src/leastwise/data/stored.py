@@ -3,11 +3,12 @@
 import os
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import IO
 
 from leastwise.data.schema import Schema, Wanted
 from leastwise.data.typed import TypedBatch
+from leastwise.support.frozen import frozen
 
 
 def union(several: Sequence[Wanted]) -> Wanted:
@@ -22,7 +23,7 @@ def union(several: Sequence[Wanted]) -> Wanted:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredPart:
     file: IO[bytes]  # which has no name, so only this process writes what it unpickles
     starts: tuple[int, ...]

@@ -5,7 +5,6 @@ and largest rows finds both, in any order, and the ledgers of batches and parts 
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 from leastwise.data.places import Places
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Mask
+from leastwise.support.frozen import frozen
 
 SAMPLE_ROWS = 4000
 ROUNDING = 2e-3  # a sum of rounded numbers may differ by this share from the rounded sum
@@ -38,7 +38,7 @@ class Total(NamedTuple):
     layers: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Ledger:
     sums: Floats  # the count and the sum of each column
     sample: Floats  # the first rows

@@ -1,7 +1,7 @@
 """Converts a part's batches by the schema, and accounts for the rows that are not data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from operator import add
 
@@ -29,10 +29,11 @@ from leastwise.data.text.spelling import MISSING, Spelling, present
 from leastwise.data.totals import SUSPICION, Ledger, Range, extremes
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Array, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted
 
 
-@dataclass(frozen=True)
+@frozen
 class TypedBatch:
     numbers: dict[str, Numbers]  # the schema's kind gives a time's unit: "date" counts days, and "datetime" seconds
     labels: dict[str, Labels]
@@ -71,7 +72,7 @@ class TypedBatch:
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Quantity:
     """A column of numbers or dates, whose stray words may yet prove to be on rows that are not data."""
 
@@ -86,7 +87,7 @@ class _Quantity:
         return (self.values.is_null() & self.text.is_not_null()).to_numpy()
 
 
-@dataclass(frozen=True)
+@frozen
 class Converter:
     """Reads the wanted columns of any part of one table."""
 

@@ -7,7 +7,6 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import compress, islice
 from typing import Any
@@ -33,6 +32,7 @@ from leastwise.data.two_levels import with_levels_joined
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.arrays import Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed, printable, quoted, suggestion
 
 _CELL_WITH_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
@@ -106,7 +106,7 @@ class Workbook:
             ) from None
 
 
-@dataclass(frozen=True)
+@frozen
 class Sheet(Part):
     sheet: CalamineSheet
     origin: str

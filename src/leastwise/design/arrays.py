@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
 from itertools import compress
@@ -24,11 +23,12 @@ from leastwise.design.spec import Spec
 from leastwise.design.width import FOR_MOMENTS, Capacity
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 
 _BLOCK_CELLS = 1 << 19
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrayReader:
     spec: Spec
     names: Sequence[str]  # of X's columns

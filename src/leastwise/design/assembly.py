@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -30,12 +30,13 @@ from leastwise.design.suspect_levels import suspect_codes
 from leastwise.design.time.recent import Recent
 from leastwise.design.width import Capacity
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted
 
 Ranges = dict[str, tuple[float, float]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Assembler:
     roles: Roles
     kinds: dict[str, Kind]

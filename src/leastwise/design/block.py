@@ -5,7 +5,7 @@ because the levels are not all known until the last row; coding later selects am
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from leastwise.data.places import Places
 from leastwise.data.totals import Ledger
 from leastwise.design.census import Census
 from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.frozen import frozen
 
 
 class Key(NamedTuple):
@@ -31,7 +32,7 @@ def response_key(label: str) -> Key:
     return Key(-2, 0, (label,))
 
 
-@dataclass(frozen=True)
+@frozen
 class SparseColumns:
     """Columns that are mostly zero, in compressed sparse rows."""
 
@@ -59,7 +60,7 @@ class SparseColumns:
         return replace(self, starts=starts, columns=self.columns[entries], values=values)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Columns:
     keys: tuple[Key, ...]  # of the dense columns: ONE first, responses last
     values: Floats  # a row for each key
@@ -124,7 +125,7 @@ class Columns:
         return replace(self, keys=layout, values=parts[0], rounding=rounding[:-1], tails=tails, sparse=None)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Origin:
     """The batch that a block was made from."""
 
@@ -155,7 +156,7 @@ class Origin:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Block:
     columns: Columns
     origin: Origin

@@ -1,7 +1,7 @@
 """What a pass learns about the rows besides their moments."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeVar
 
 from leastwise.data.columns import Kind
@@ -11,6 +11,7 @@ from leastwise.design.missing_codes import Tails
 from leastwise.design.profile import Profile
 from leastwise.design.time.recent import Recent
 from leastwise.errors import LeastwiseError
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import counted, listed, printable, quoted
 
 _NOTES_KEPT = 12
@@ -18,7 +19,7 @@ _NOTES_KEPT = 12
 Summary = TypeVar("Summary", Profile, Recent, Storage, Tails)
 
 
-@dataclass(frozen=True)
+@frozen
 class Census:
     rows: int = 0
     skipped: int = 0

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from leastwise.design.spec import Spec
 from leastwise.design.time.cadence import Step, zone_offsets
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted, suggestion
 
 _CHUNK_CELLS = 1 << 17
@@ -73,7 +74,7 @@ class Chunk(NamedTuple):
     parts: list[Floats]  # layout × rows; the later ones hold what doubles could not
 
 
-@dataclass(frozen=True)
+@frozen
 class Design:
     spec: Spec  # with one response
     names: tuple[str, ...]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from leastwise.design.width import is_category
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import in_formula, quoted
 
 
@@ -48,7 +49,7 @@ class _Mean(NamedTuple):
         return _Mean(weight, self.value + (other.value - self.value) * (other.weight / (weight or 1)))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Counts:
     census: Census
     gaps: Counter[str]

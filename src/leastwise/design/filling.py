@@ -1,16 +1,17 @@
 """What `fill` and `pool` learned from the training rows. A design has it as `spec.filling`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from leastwise.design.formula.expressions import Call, Name, spelt
 from leastwise.design.formula.syntax import MISSING_LEVEL, Factor
 from leastwise.design.formula.terms import Formula
+from leastwise.support.frozen import frozen
 
 OTHER_LEVEL = "(other)"
 MEAN_LEVEL = "(mean effect)"  # has no column: its rows have each level's share of the training rows instead
 
 
-@dataclass(frozen=True)
+@frozen
 class Filling:
     """All by the name of the input column.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from leastwise.design.functions.conditions import compared_by_value
 from leastwise.design.functions.gaps import coverable
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed, printable
 
 
@@ -104,7 +105,7 @@ def _dot_columns(syntax: Syntax, reserved: list[str], part: Part) -> list[str]:
     return [name for name in dict.fromkeys(columns) if name and name not in taken]
 
 
-@dataclass(frozen=True)
+@frozen
 class Roles:
     spec: Spec
     with_response: bool = True  # and with the instruments; a prediction needs neither

@@ -12,6 +12,7 @@ from leastwise.design.census import Census
 from leastwise.design.design import Design
 from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
+from leastwise.support.frozen import frozen
 
 Counted = tuple[int, Summary]
 Folded = tuple[int, Summary, Ledger | None]
@@ -32,7 +33,7 @@ class Reader(Protocol):
         """One for each response."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     parts: Parts[Any]
     reader: Reader

@@ -3,7 +3,6 @@
 import math
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from leastwise.data.matrices import Matrices
 from leastwise.design.block import Block, Origin
 from leastwise.design.census import Census
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 ROWS = 2048
 WIDEST = 300  # columns; a check costs their square on every row
@@ -28,7 +28,7 @@ class _Piece(NamedTuple):
         return self if len(rows) == len(self.lots) else _Piece(self.block.take(rows), self.lots[rows])
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """Holds the rows whose lots are under the ceiling, so every row has the same chance. A small table is whole."""
 

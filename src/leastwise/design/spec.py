@@ -14,6 +14,7 @@ from leastwise.design.formula.terms import Formula
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.checks import check_level, check_whole
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed, quoted
 
 ERROR_KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2", "cr3", "hac", "driscoll-kraay")
@@ -24,7 +25,7 @@ CLUSTERED = ("cluster", "cr2", "cr3")
 Feature = Literal["robust errors", "absorbed effects", "instruments", "folds", "serial noise"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Errors:
     """The standard errors asked for."""
 

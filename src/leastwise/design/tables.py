@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import IO, Any
 
@@ -35,12 +35,13 @@ from leastwise.design.spec import Spec
 from leastwise.design.suspect_levels import identifiers, misspelt_levels, numbers_among_words
 from leastwise.design.time.lags import Lags
 from leastwise.design.width import FOR_MOMENTS, Capacity
+from leastwise.support.frozen import frozen
 
 _MOST_ENLARGED = 32
 _BLOCK_CELLS = 1 << 23
 
 
-@dataclass(frozen=True)
+@frozen
 class TableReader:
     spec: Spec
     options: ReadOptions

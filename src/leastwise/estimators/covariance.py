@@ -1,16 +1,15 @@
 """The covariance of the estimates, where it is not the classical one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.estimators.degrees import EffectiveDegrees
 from leastwise.support.arrays import Floats, Mask
+from leastwise.support.frozen import frozen
 
 _ROUNDING = 1e-13  # of a sum of many products, as a share of its terms
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Covariance:
     kind: str  # as `fit.errors` gives it
     description: str  # for the summary

@@ -8,11 +8,11 @@ tr Ω² is quartic.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 QUARTIC_RANK = 12  # the quartic's size grows as the rank to the fourth
 UNBIASED = ("hc2", "cr2")
@@ -55,7 +55,7 @@ def degrees_from(kind: str, traces: Floats, squares: Floats, conventional: float
     return np.where((counts < _SINGLE) & (kind in _UNCORRECTED), np.nan, np.clip(counts - 1, 1, conventional))
 
 
-@dataclass(frozen=True)
+@frozen
 class Traces:
     """For one way of clustering."""
 
@@ -63,7 +63,7 @@ class Traces:
     square: Floats  # tr Ω², as a form in their pairs
 
 
-@dataclass(frozen=True)
+@frozen
 class EffectiveDegrees:
     ways: tuple[Traces, ...] = ()  # up to `QUARTIC_RANK`
     of_terms: Floats | None = None  # beyond it, the degrees of freedom of each estimate that is not aliased

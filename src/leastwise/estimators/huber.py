@@ -26,6 +26,7 @@ from leastwise.estimators.resistant.search import draw_sample, minimise
 from leastwise.estimators.resistant.space import ROUNDING, Points, Space
 from leastwise.support.arrays import Floats
 from leastwise.support.checks import check_positive, check_whole
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import counted, listed, number
 
 _LISTED = 10
@@ -83,7 +84,7 @@ class Huber(Resistant):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Downweighted:
     source: str  # a file or partition; empty for data in memory
     unit: str  # "line" or "row"
@@ -132,7 +133,7 @@ def _covariance(space: Space, clipped: _Clipped, bend: float) -> Covariance:
     return Covariance(kind="huber", description="Huber's", df=df, matrix=variance * np.eye(space.rank))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Clipping:
     """ψ is the residual, clipped at the bend. Only the rows within the bend give the loss any curvature."""
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -14,11 +14,12 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.moments.centring import with_centred_powers
 from leastwise.moments.system import System
 from leastwise.moments.tally import Summariser, Tally, tally
+from leastwise.support.frozen import frozen
 
 Solution = TypeVar("Solution")
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     """One response's design, with its moments, and its rows for any further pass."""
 
@@ -70,7 +71,7 @@ def refine(
     return problem, solution
 
 
-@dataclass(frozen=True)
+@frozen
 class FirstPass(Problem):
     """The problem as it was read."""
 
@@ -102,7 +103,7 @@ class FirstPass(Problem):
         return replace(self, tally=gathered, is_precise=True, sibling=sibling)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Centred(Problem):
     """Its polynomials were summed about their centres, which is quicker than the precise route and mostly enough."""
 

@@ -25,6 +25,7 @@ from leastwise.estimators.resistant.simplex import CheckLoss
 from leastwise.estimators.resistant.space import ROUNDING, Points, Space
 from leastwise.estimators.rounding import digits_of
 from leastwise.support.arrays import Floats, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import Caution, counted, number, quoted
 
 _MOST_EXTREME = 1e-6
@@ -116,7 +117,7 @@ class Quantile(Resistant):
         return replace(kernel, exact_rows=alone, notes=(note,)), found.bread
 
 
-@dataclass(frozen=True)
+@frozen
 class _Signs:
     """ψ is τ above the plane and τ − 1 below. The rows on it take what makes the scores add up to zero, which without
     ties is the dual solution. So a cluster with a term of its own is seen to have no variation left."""

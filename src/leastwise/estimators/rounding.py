@@ -1,7 +1,6 @@
 """From an exact solution to what is reported: coefficients in the data's units, their digits, and sums of squares."""
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -12,13 +11,14 @@ from leastwise.errors import LeastwiseError
 from leastwise.moments.dominance import dwarfed
 from leastwise.moments.system import System
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted
 
 MOST_DIGITS = 15
 COEFFICIENT_DOUBLES = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Squares:
     """Sums of squares, in units of 4^power so that none overflows."""
 

@@ -5,7 +5,6 @@ and t is orthogonal to them. So neither a leverage nor a sum of products cancels
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,12 +12,13 @@ from leastwise.design.block import Block
 from leastwise.moments.coordinates import Scores
 from leastwise.moments.keyed import add_by_code, factorised, group_sums
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 _FEW_LEVELS = 16  # whose dummies are as quick
 _CELLS_TOGETHER = 1 << 21
 
 
-@dataclass(frozen=True)
+@frozen
 class CodedRows:
     """Answers as `ScoredRows` does, but holds the coordinates in factors."""
 

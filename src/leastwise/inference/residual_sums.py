@@ -1,6 +1,5 @@
 """The one pass that gathers everything the diagnostics need from the rows."""
 
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,11 +11,12 @@ from leastwise.design.time.series import Series
 from leastwise.estimators.estimate import FULL_LEVERAGE, Estimate
 from leastwise.inference.influence import Measurer, RowMeasures
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 
 INFLUENTIAL_ROWS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class InfluentialRow:
     source: str  # the file, or empty
     unit: str  # "line" in a text file, else "row"

@@ -7,11 +7,11 @@ MacKinnon, Nielsen and Webb, 2019).
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 
 _CELLS_TOGETHER = 1 << 17
 _TIE = 1e-9  # of t, and as a share of it
@@ -19,7 +19,7 @@ _LARGEST_T = 1e5  # beyond it, a draw's t may have more rounding than a tie allo
 _ROUNDING = 1e-30  # of a draw's variance, as a share of the observed one
 
 
-@dataclass(frozen=True)
+@frozen
 class ClusterMoments:
     """Q has the design's coordinates, then any of absorbed effects. The clusters are in the order of their keys."""
 

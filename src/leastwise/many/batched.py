@@ -1,6 +1,5 @@
 """A design on the groups' records, which the kernel solves and predicts from."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,13 +15,14 @@ from leastwise.many.levels import Presence, categories, cells_of, narrowed, stan
 from leastwise.many.records import Records
 from leastwise.moments.keyed import stable_order
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.threads import in_shares
 
 if TYPE_CHECKING:
     from leastwise.many._batched import _Groups
 
 
-@dataclass(frozen=True)
+@frozen
 class Batched:
     design: Design
     records: Records

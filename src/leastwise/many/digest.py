@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from leastwise.output.atomic import PathLike, replacing
 from leastwise.output.summary import shown_coefficients
 from leastwise.prediction.points import Point
 from leastwise.support.arrays import Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.tables import NO_MATHS, Table
 from leastwise.support.wording import Caution, bullets, counted, listed, number, percent, printable
 
@@ -33,7 +34,7 @@ _TERMS_ACROSS = 4
 _TERMS_DOWN = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Digest:
     heading: list[str]
     tables: list[Table]

@@ -1,7 +1,7 @@
 """Many fits' answers in a workbook, a plot and a page. Python's methods and the command both come here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,7 @@ from leastwise.output.sheets import Sheets, note_sheets
 from leastwise.output.topics import Topic
 from leastwise.result import Fit
 from leastwise.result.request import Question, Request
+from leastwise.support.frozen import frozen
 from leastwise.support.tables import Table
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def _shown(replies: Replies[Topic]) -> dict[int, Topic]:
     return dict(islice(replies.answers.items(), FITS_SHOWN))
 
 
-@dataclass(frozen=True)
+@frozen
 class Showing:
     """The answers of the first fits, for a reader."""
 

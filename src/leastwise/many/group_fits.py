@@ -1,7 +1,7 @@
 """The fits of one response, one for each group."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,10 +25,11 @@ from leastwise.prediction.needs import unused_terms
 from leastwise.result import Fit
 from leastwise.support import progress
 from leastwise.support.arrays import Floats, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import Caution, printable
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupFits:
     design: Design  # with every level that any group has
     estimates: Estimates

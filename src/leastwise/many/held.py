@@ -1,7 +1,6 @@
 """Rows held in memory, in the order of their groups and times: for windows, and for fits that are made one by one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -21,6 +20,7 @@ from leastwise.many.separate import standalone
 from leastwise.moments.keyed import factorised, first_rows, joint_keys, stable_order
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.memory import check_budget
 
 Choice = Callable[[Mapping[str, Grouping]], Mask]  # picks some rows by their groupings
@@ -28,7 +28,7 @@ Choice = Callable[[Mapping[str, Grouping]], Mask]  # picks some rows by their gr
 _DOUBLES_A_ROW = 6  # for its line, group, time and place in the order
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupRows:
     """Every row that belongs to a group, whether or not it can be used."""
 
@@ -47,7 +47,7 @@ class GroupRows:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldRows:
     census: Census  # of all the data
     block: Block  # the roster's usable rows
@@ -57,7 +57,7 @@ class HeldRows:
     edges: Integers  # where each group starts in the roster, and where the last ends
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pieces:
     census: Census
     blocks: tuple[Block, ...]

@@ -1,7 +1,6 @@
 """Which group a row is in, and what the groups are called."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +12,7 @@ from leastwise.data.columns import Grouping
 from leastwise.data.levels import literal_level
 from leastwise.moments.keyed import Index, factorised, first_rows, joint_keys
 from leastwise.support.arrays import Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
@@ -51,7 +51,7 @@ def _sort_key(cells: pl.Series) -> pl.Series:
     return text if values.has_nulls() else pl.DataFrame({"value": values, "text": text}).to_struct()
 
 
-@dataclass(frozen=True)
+@frozen
 class Labels:
     """The groups, in the order of their levels."""
 

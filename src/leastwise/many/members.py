@@ -3,7 +3,6 @@
 import numbers
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -19,6 +18,7 @@ from leastwise.many.group_fits import GroupFits
 from leastwise.result import Fit
 from leastwise.support import progress
 from leastwise.support.arrays import Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import Caution, listed, printable, printable_note, quoted, suggestion
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class NoSuchFit(LeastwiseError, KeyError):
     __str__ = LeastwiseError.__str__  # KeyError's would quote the message
 
 
-@dataclass(frozen=True)
+@frozen
 class Members:
     """They are numbered by group, and then by response."""
 
@@ -145,7 +145,7 @@ class Members:
         return Replies(self, answers, list(notes.sentences(asked, "fit", self.title)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Replies(Generic[Reply]):
     members: Members
     answers: dict[int, Reply]  # by member

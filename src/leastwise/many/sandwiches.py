@@ -1,7 +1,5 @@
 """What is kept of every batched group's robust errors."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.design.spec import Errors
@@ -10,12 +8,13 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.inference.clusters import cluster_description, repaired_covariance
 from leastwise.many import degrees
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 CANCELLED = 1e-6  # a variance this far below its terms has lost too many digits
 COPIES = 4  # of what is summed, at the peak
 
 
-@dataclass(frozen=True)
+@frozen
 class Clusters:
     """A row for each group."""
 
@@ -24,7 +23,7 @@ class Clusters:
     unrepaired: Floats | None  # with several ways, the meat before any negative variance was raised to zero
 
 
-@dataclass(frozen=True)
+@frozen
 class Sandwiches:
     meat: Floats  # groups × terms × terms, in the response's units
     fourth_moments: Floats | None  # a row for each group, if the degrees of freedom are effective

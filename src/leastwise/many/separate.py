@@ -1,7 +1,7 @@
 """One group or window on the ordinary pipeline: the route for every estimator, and for what the kernel finds hard."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,13 @@ from leastwise.many.levels import narrowed
 from leastwise.pipeline import holding_out, pose, solve
 from leastwise.result import Fit
 from leastwise.support.arrays import Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import Caution, counted
 
 NO_ROWS = "It has no usable rows."
 
 
-@dataclass(frozen=True)
+@frozen
 class _BlockReader:
     """Its parts are blocks already."""
 

@@ -29,6 +29,7 @@ from leastwise.inference.forecasting.state import (
 from leastwise.many.separate import runs_of
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 State = SeriesState | NoSeriesState
 
@@ -76,7 +77,7 @@ def _is_continuous(census: Census, name: str, values: Floats) -> bool:
     return not census.profiles[name].settled("number")["step"] and bool((values[:64] % 1).any())
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupStates:
     """Groups with the same times, predictors and weights form a cohort, which goes through one filter."""
 
@@ -121,7 +122,7 @@ class GroupSeries:
         return source
 
 
-@dataclass(frozen=True)
+@frozen
 class PendingStates:
     design: Design
     rows: SeriesRows

@@ -1,7 +1,5 @@
 """A fit for each window of held rows: by the kernel where it can vouch for them, and otherwise one by one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.design.design import Design
@@ -19,6 +17,7 @@ from leastwise.many.spans import Spans
 from leastwise.prediction.predictor import Predictor
 from leastwise.support import limits, progress
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.threads import in_shares
 from leastwise.support.wording import Caution, counted
 
@@ -26,7 +25,7 @@ _BYTES_OF_SUMS = 1 << 27  # for each thread; a longer window is then summed a fe
 _WORK_A_CALL = 1 << 28  # products
 
 
-@dataclass(frozen=True)
+@frozen
 class WindowFits:
     """The windows of one response."""
 

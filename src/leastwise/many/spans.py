@@ -1,7 +1,6 @@
 """Where each window lies: over so many rows, or over a span of time."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.many.held import HeldRows
 from leastwise.support.arrays import Floats, Integers, Mask
 from leastwise.support.checks import check_whole
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import counted, quoted
 
 _DAY = 86_400
@@ -21,7 +21,7 @@ _SPAN = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]+)\s*")
 _UNEVEN = 1.15  # the longest month over the shortest, with a margin
 
 
-@dataclass(frozen=True)
+@frozen
 class RowCount:
     size: int
 
@@ -41,7 +41,7 @@ class RowCount:
         return ends - (self.size - 1), ends
 
 
-@dataclass(frozen=True)
+@frozen
 class Duration:
     size: float
     unit: str
@@ -127,7 +127,7 @@ def _usual_step(gaps: Floats) -> float:
     return float(gaps[gaps <= _UNEVEN * np.median(gaps)].max()) if len(gaps) else 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Spans:
     """Where each full window lies."""
 

@@ -10,7 +10,7 @@ Invariant: direction k combines only the first k + 1 kept columns, so a column i
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ from leastwise.moments.cholesky import inverse_cholesky
 from leastwise.moments.dominance import dwarfed
 from leastwise.moments.moments import Moments
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 
 Powers = Mapping[int, tuple[object, int]]
 
@@ -32,7 +33,7 @@ _ROUNDS = 100
 _BAND = 256
 
 
-@dataclass(frozen=True)
+@frozen
 class Basis:
     kept: Integers  # positions of the columns that are not aliased
     directions: Floats  # one a row
@@ -52,7 +53,7 @@ class Basis:
         return Fixed.near(coordinates) @ self.exact if self.exact else Fixed.near(coordinates @ self.directions)
 
 
-@dataclass(frozen=True)
+@frozen
 class AliasRule:
     """A combination of columns counts as zero if the rounding of their inputs could account for all of it."""
 

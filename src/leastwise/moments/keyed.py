@@ -1,7 +1,6 @@
 """Sums and names by group, for any number of groups, in time that grows with the rows alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Self, TypeVar
 
@@ -11,6 +10,7 @@ from leastwise.arithmetic.kernel import kernel_name
 from leastwise.data.columns import Grouping
 from leastwise.data.levels import in_order
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.hashing import combined
 
 Run = TypeVar("Run", bound=tuple[Any, ...])
@@ -128,7 +128,7 @@ class Index:
         return table
 
 
-@dataclass(frozen=True)
+@frozen
 class Codebook:
     """The levels of a grouping, by key. Those of several blocks add. Nothing is spelt out until `named` is called."""
 
@@ -167,7 +167,7 @@ class Codebook:
         return dict(sorted(zip(keys, levels, strict=True), key=lambda entry: rank[entry[1]]))
 
 
-@dataclass(frozen=True)
+@frozen
 class Keyed(Generic[Run]):
     """A summary for each key. Adding only lists the runs of both, until it is time to merge them."""
 

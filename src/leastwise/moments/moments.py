@@ -6,7 +6,7 @@ entry (i, j) is off by at most radiusᵢ · radiusⱼ. Merging is exact, so the 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from leastwise.arithmetic.fixed import Fixed
 from leastwise.design.block import Key
 from leastwise.moments.dominance import DOMINANT_BITS
 from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.frozen import frozen
 
 GRAM_BITS = 240
 PRECISE_RADIUS = 2.0**-100  # of a column's norm: what is left when products are exact
@@ -24,7 +25,7 @@ EMPTY_SCALE = -5000  # of a column of zeros: below any other, so that any other 
 _MOST_BITS = 840
 
 
-@dataclass(frozen=True)
+@frozen
 class Mixing:
     """Some columns were not summed as they are: y as the residual of a first fit, or the powers of x as those of x − c.
 
@@ -36,7 +37,7 @@ class Mixing:
     own_radius: float = 0.0  # the product of the last one summed with itself may be off by the square of this as well
 
 
-@dataclass(frozen=True)
+@frozen
 class Moments:
     keys: tuple[Key, ...]  # the column of ones first
     gram: Fixed

@@ -4,7 +4,6 @@ Iterative refinement with exact residuals. Each step shrinks the error by the ba
 is bounded along with the error of the moments.
 """
 
-from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
 
@@ -14,12 +13,13 @@ from leastwise.arithmetic.fixed import Fixed, span
 from leastwise.moments.basis import Basis
 from leastwise.moments.moments import Moments
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 
 _ENOUGH = 2.0**-64
 _STEPS = 30
 
 
-@dataclass(frozen=True)
+@frozen
 class Projection:
     """A row for each target."""
 

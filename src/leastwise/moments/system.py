@@ -1,6 +1,6 @@
 """A design's moments, with what is worked out from them at most once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -14,9 +14,10 @@ from leastwise.moments.basis import AliasRule, Basis, find_basis, polished, poli
 from leastwise.moments.moments import Moments
 from leastwise.moments.projection import Projection, project, project_many
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class System:
     design: Design
     moments: Moments  # in the design's layout

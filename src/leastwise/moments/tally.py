@@ -1,7 +1,7 @@
 """The first pass: moments and census, by whichever route suits each block."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from operator import add
 from typing import Any
@@ -24,6 +24,7 @@ from leastwise.design.width import FOR_MOMENTS
 from leastwise.moments.kernel import kernel_moments
 from leastwise.moments.moments import Moments
 from leastwise.moments.precise import precise_moments
+from leastwise.support.frozen import frozen
 
 _SMALL = 1 << 13  # cells; the precise route is as quick
 _FEW_LEVELS = 16  # indicator columns this few go through the kernel with the rest
@@ -32,7 +33,7 @@ _FEW_LEVELS = 16  # indicator columns this few go through the kernel with the re
 Summariser = Callable[[Block], Any]  # the summaries of two blocks add with +
 
 
-@dataclass(frozen=True)
+@frozen
 class Tally:
     """What the first pass gathers."""
 

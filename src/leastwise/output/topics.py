@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from leastwise.output import record, summary
 from leastwise.output.answers import answer_notes, answer_records, answer_tables, own_unit_keys
 from leastwise.output.record import Columns, as_columns
 from leastwise.prediction.points import Point
+from leastwise.support.frozen import frozen
 from leastwise.support.tables import Table
 from leastwise.support.wording import Caution, number, p_value, percent, printable
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _TITLES = {"inverse": "Unknowns"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Topic:
     name: str  # the keyword that asks for it
     title: str

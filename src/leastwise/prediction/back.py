@@ -6,7 +6,6 @@ needs the residuals as well (Duan, 1983, "Smearing estimate").
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from operator import add
 from typing import Any, NamedTuple
@@ -23,6 +22,7 @@ from leastwise.design.spec import Spec
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable, quoted
 
 _RATES = {"log": 1.0, "log1p": 1.0, "asinh": 1.0, "log10": math.log(10), "log2": math.log(2)}
@@ -54,7 +54,7 @@ class Step(NamedTuple):
         return signs * np.abs(values) ** (1 / self.constant)
 
 
-@dataclass(frozen=True)
+@frozen
 class BackTransform:
     column: str
     steps: tuple[Step, ...]  # the outermost first
@@ -113,7 +113,7 @@ class BackTransform:
         return math.nan if len(self.curve) > 1 else _RATES.get(self.curve[0].operation, math.nan) / scale
 
 
-@dataclass(frozen=True)
+@frozen
 class OwnUnits:
     """The response as it was measured. With no way `back`, as the model has it."""
 

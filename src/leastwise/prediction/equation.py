@@ -5,7 +5,6 @@ Whatever it does not take is left to `Predictor`, which also words every refusal
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -23,6 +22,7 @@ from leastwise.estimators.estimate import Estimate, Section
 from leastwise.prediction.columns import Cells, dict_columns, frame_columns, is_frame
 from leastwise.prediction.needs import unused_terms
 from leastwise.support.arrays import Array, Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.threads import on_threads
 
 _FUNCTIONS = ("log", "log2", "log10", "log1p", "sqrt")
@@ -40,7 +40,7 @@ class Category(NamedTuple):
     effects: Floats  # rows that add up, with a column for each code
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Equation:
     names: list[str]  # the column of each term that is used
     steps: dict[int, str | Category]  # for those that are not taken as they are: a NumPy function, or the levels

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict, cast
 
@@ -16,6 +15,7 @@ from leastwise.output.answers import answer_of
 from leastwise.output.topics import Topic
 from leastwise.prediction.points import Point, predict_at
 from leastwise.result.predictions import At
+from leastwise.support.frozen import frozen
 
 SPELLING = ("date_format", "decimal", "first_year")
 FOR_OTHER_FILES = (*SPELLING, "encoding", "missing")  # the rest, such as the sheet, say where the fit's table lies
@@ -64,7 +64,7 @@ def _is_given(value: Any) -> bool:
     return bool(value) if isinstance(value, bool | list | tuple | dict) else value is not None
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     asked: Mapping[str, Any]  # only what was given
     options: ReadOptions  # for values, and for files of readings or future rows

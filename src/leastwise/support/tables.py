@@ -2,12 +2,12 @@
 
 import html
 import re
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"  # classes that keep a notebook from typesetting a name such as $x$
@@ -26,7 +26,7 @@ class Span(NamedTuple):
         return self.stop - self.start
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     """The first column holds names; the others hold numbers that we formatted."""
 

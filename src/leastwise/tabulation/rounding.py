@@ -1,14 +1,14 @@
 """How a table rounds its figures."""
 
 import math
-from dataclasses import dataclass
 
 from leastwise.errors import LeastwiseError
 from leastwise.output.side_by_side import Figure
 from leastwise.support.checks import check_whole
+from leastwise.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Rounding:
     digits: int | None
     decimals: int | None

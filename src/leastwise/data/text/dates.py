@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 
 from leastwise.data.text.numbers import only
 from leastwise.errors import LeastwiseError
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable, quoted
 
 _COMPACT = "%Y%m%d"
@@ -48,7 +48,7 @@ _DATE_SHAPES = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class DateSpelling:
     format: str
     is_given: bool = False  # by --date-format

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import mode
 
 from leastwise.data.batch import Dialect
@@ -13,6 +13,7 @@ from leastwise.data.text.splitter import BLANKS, split
 from leastwise.data.two_levels import Row, with_levels_joined
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import counted, printable
 
 _SEPARATORS = ",;\t|" + BLANKS
@@ -20,7 +21,7 @@ _COMMENT = r"#(?!N/A|(?:DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC|ERROR)!|NAME\?)"  # 
 _DECIMAL_COMMA = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]{3})*,(?:[0-9]{1,2}|[0-9]{4,})|0,[0-9]{3})")
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     dialect: Dialect
     header: list[str]

@@ -1,11 +1,10 @@
 """Numbers as people write them: either decimal mark, thousands groups, a currency, per cent, K and M, or a clock."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
 from leastwise.arithmetic.expansion import LARGEST_WHOLE
+from leastwise.support.frozen import frozen
 
 _CODES = "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|SGD|HKD|RUB"
 _CURRENCY = rf"([A-Z]{{1,2}}\$|\p{{Sc}}|\b(?:{_CODES}|kr|Rs)\b\.?|zł|Kč|[元円])"
@@ -27,7 +26,7 @@ _DURATIONS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class NumberSpelling:
     mark: str = "."
     currency: str = ""
@@ -56,7 +55,7 @@ class NumberSpelling:
         return as_plain(text.str.replace_many({group: "", " ": "", "'": "", self.mark: "."}))
 
 
-@dataclass(frozen=True)
+@frozen
 class ClockSpelling:
     """Durations and times of day: 1:30 is an hour and a half, as in a spreadsheet."""
 

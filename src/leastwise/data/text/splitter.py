@@ -1,20 +1,21 @@
 """The one splitter of delimited text. Lines are first made regular, so that polars gets only what it cannot misread."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from leastwise.support.arrays import Array, Integers, Mask
+from leastwise.support.frozen import frozen
 
 BLANKS = " "  # as a separator: any run of spaces and tabs
 _QUOTE, _NEWLINE, _RETURN, _SPACE, _TAB = b'"\n\r \t'
 _NEVER = "(?!)"
 
 
-@dataclass(frozen=True)
+@frozen
 class Records:
     """Regular text: quotes stand only around fields, and each record ends in a line feed."""
 

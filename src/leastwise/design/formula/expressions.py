@@ -1,8 +1,9 @@
 """The trees of the arithmetic and the conditions inside a factor."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from leastwise.support.frozen import frozen
 
 FUNCTIONS = ("log", "log10", "log2", "log1p", "exp", "sqrt", "abs", "sin", "cos", "asinh", "scale")
 SEASONS = ("month", "quarter", "weekday", "hour")
@@ -19,7 +20,7 @@ class Lag(NamedTuple):
     steps: int  # negative for a lead
 
 
-@dataclass(frozen=True)
+@frozen
 class Name:
     """A column. An earlier value of one is a column too, named as in lag(x, 2), which the reader adds."""
 
@@ -27,19 +28,19 @@ class Name:
     lag: Lag | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Number:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Text:
     """A level or a date, in a comparison."""
 
     value: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Knots:
     """Where a spline bends, or where `cut` divides."""
 
@@ -52,14 +53,14 @@ class Knots:
     text: str = ""  # the arguments that said all this
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     function: str  # a name above, "is.na", "not", "-" for negation or "" for brackets
     argument: "Expression"
     knots: Knots | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Chain:
     """Operations of one precedence, left to right. Flat, so that a long sum is not deep."""
 
@@ -67,7 +68,7 @@ class Chain:
     rest: tuple[tuple[str, "Expression"], ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Shorthand:
     """What is written one way and worked out another, as diff(x) is x - lag(x)."""
 
@@ -75,7 +76,7 @@ class Shorthand:
     meaning: "Expression"
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     """Each row takes one of the options, and what the others hold there does not matter."""
 

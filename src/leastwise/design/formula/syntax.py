@@ -1,13 +1,12 @@
 """The tree that the parser builds: factors, and the algebra of terms around them."""
 
-from dataclasses import dataclass
-
 from leastwise.design.formula.expressions import SPLINES, Call, Expression, Name, spelt
+from leastwise.support.frozen import frozen
 
 MISSING_LEVEL = "(missing)"
 
 
-@dataclass(frozen=True)
+@frozen
 class Factor:
     """What a term multiplies: a column, a transform, a polynomial, a spline or a category."""
 
@@ -39,25 +38,25 @@ class Factor:
         return self.degree or 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Constant:
     present: bool
     place: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Dot:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Combination:
     """Operands joined by `+` and `-`, by `*` and `/`, by `%in%` or by `:`. Each has its operator and its place."""
 
     operands: tuple[tuple[str, int, "Terms"], ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Crossing:
     base: "Terms"
     order: int
@@ -67,7 +66,7 @@ class Crossing:
 Terms = Factor | Constant | Dot | Combination | Crossing
 
 
-@dataclass(frozen=True)
+@frozen
 class Typed:
     """Pieces of a formula's text, from which to write another."""
 
@@ -76,7 +75,7 @@ class Typed:
     factors: dict[Factor, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Syntax:
     """response ~ terms | absorbed | instrumented ~ instruments"""
 

@@ -1,7 +1,7 @@
 """Multiplies a formula out into its terms, in R's order. A term is the set of its factors' numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from leastwise.design.formula.syntax import Combination, Constant, Crossing, Dot
 from leastwise.design.formula.tokens import fault
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted
 
 TermSet = dict[frozenset[int], None]
@@ -20,7 +21,7 @@ _WORK = 400_000  # pairs of terms: a fraction of a second
 Term = tuple[Factor, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Formula:
     """The columns of a model, by role."""
 
@@ -79,7 +80,7 @@ class Formula:
         return replace(self, text=text, responses={response: text}) if len(self.responses) > 1 else self
 
 
-@dataclass(frozen=True)
+@frozen
 class _PlainTerms(Sequence[Term]):
     """A term for each column, made on request: a sparse matrix may have millions."""
 

@@ -1,13 +1,13 @@
 """Cuts a formula into tokens, and points at a place in it."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal
 
 from rich.cells import cell_len
 
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable, quoted
 
 # Only operators are folded: names stay as typed, so two columns never become one.
@@ -26,7 +26,7 @@ _TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Token:
     kind: Literal["number", "name", "backticks", "text", "symbol", "end"]
     text: str

@@ -4,7 +4,7 @@ import datetime as dt
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from leastwise.design.formula.expressions import Call, Chain, Expression, Name, 
 from leastwise.design.functions import seasons
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import in_formula, printable, quoted
 
 _TESTS = {
@@ -28,7 +29,7 @@ _TESTS = {
 _SECONDS = {"date": 86_400, "datetime": 1}
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Values(ABC):
     """Some rows' columns, with the arithmetic that a comparison needs."""
 

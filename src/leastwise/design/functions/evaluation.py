@@ -1,7 +1,7 @@
 """Works out a factor's arithmetic on a batch. Sums, products, quotients and whole powers are not rounded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -28,12 +28,13 @@ from leastwise.design.functions import conditions, seasons, splines
 from leastwise.errors import LeastwiseError
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable, quoted
 
 _SMALLEST_EXACT = 2.0**-1022
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Evaluator(conditions.Values):
     doubles: int
     clocks: Mapping[str, Array] = field(default_factory=dict)

@@ -1,15 +1,16 @@
 """Lets is.na() see the gaps after they are filled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
 from leastwise.data.columns import Numbers
 from leastwise.design.formula.expressions import Call, Expression
 from leastwise.design.functions.evaluation import Evaluator
 from leastwise.support.arrays import Integers
+from leastwise.support.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FilledEvaluator(Evaluator):
     unfilled: Evaluator | None = None  # the same rows, as they were read
 

@@ -6,7 +6,7 @@ from batch to batch. If not, or for a lead, the lagged columns alone are held in
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from leastwise.design.time.timeline import RepeatedTimeError, Timeline, repeated
 from leastwise.design.time.unit_calendars import Gaps
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.hashing import combined
 from leastwise.support.wording import printable
 
@@ -41,7 +42,7 @@ class _Stretch(NamedTuple):
     has_tails: bool  # some value needs a second double
 
 
-@dataclass(frozen=True)
+@frozen
 class Lags:
     spec: Spec  # after a survey, with what that settled
     wanted: Mapping[str, Lag]  # by the name of the column to add

@@ -1,6 +1,5 @@
 """The rows with the latest times, from which a fit learns where its series stands without another pass."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from leastwise.design.profile import time_of
 from leastwise.design.sample import bare
 from leastwise.design.spec import Spec
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 ROWS = 2048
 
@@ -35,7 +35,7 @@ def times_of(block: Block, time: str | None) -> Floats | None:
     return origin.times.parts[0][origin.kept] if origin.times else origin.inputs.get(time or "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Latest:
     """Holds at least the last `ROWS` rows in time, in whatever order they came, and at most four times as many."""
 

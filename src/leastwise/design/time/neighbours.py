@@ -1,7 +1,5 @@
 """A bounded run of rows that are neighbours in time, with which a fit checks its noise without another pass."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.design.block import Block
@@ -11,12 +9,13 @@ from leastwise.design.time.cadence import SECONDS
 from leastwise.design.time.latest import times_of
 from leastwise.design.time.series import Series
 from leastwise.support.arrays import Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.hashing import scrambled
 
 ROWS = 2048
 
 
-@dataclass(frozen=True)
+@frozen
 class Neighbours:
     """The first rows by unit and time, with the units in a scrambled order. The data's order makes no difference."""
 

@@ -1,6 +1,5 @@
 """Rows as time series, one for each unit: their order, and each row's earlier values."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +7,10 @@ import numpy as np
 from leastwise.design.block import Block
 from leastwise.design.spec import Spec
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Series:
     units: Integers | None  # None for a single series
     times: Floats | None  # None if the rows are in order

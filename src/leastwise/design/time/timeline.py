@@ -5,7 +5,7 @@ In a panel that keeps to a step, dates count by each unit's own calendar.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from leastwise.design.time.series import Series
 from leastwise.design.time.unit_calendars import steps_apart
 from leastwise.errors import LeastwiseError
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable
 
 _LONG_WEEKEND = 4
 _DAY = 86_400
 
 
-@dataclass(frozen=True)
+@frozen
 class Timeline:
     """Of rising times, unless it keeps them all."""
 

@@ -1,15 +1,16 @@
 """The step of a panel whose units need not share their dates, as when one firm's quarters end a month later."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 
 _LEEWAY = 0.2  # of a step: months differ in length, and fiscal quarters have 12 to 14 weeks
 
 
-@dataclass(frozen=True)
+@frozen
 class Gaps:
     """How often each length of time lies between a unit's row and its next."""
 

@@ -5,7 +5,6 @@ There a whole pass costs less than the steps on a sample would, so stochastic de
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from leastwise.data.matrices import Matrices
 from leastwise.design.rows import Rows
 from leastwise.estimators.descent.standardised import Frame
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.threads import in_parallel, thread_count
 
 try:
@@ -33,7 +33,7 @@ class Step(NamedTuple):
     flattest: float  # the least curvature met; scaled columns have one of 1 or less
 
 
-@dataclass(frozen=True)
+@frozen
 class SparseProblem:
     X: Any
     y: Floats

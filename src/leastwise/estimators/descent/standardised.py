@@ -1,7 +1,7 @@
 """The design as an operator on centred and scaled columns, for a solver that never forms their cross-products."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from leastwise.arithmetic.fixed import span
 from leastwise.design.block import Block
 from leastwise.design.design import Design
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 _CONSTANT = 1e-14  # a spread this small beside the mean is rounding
 
@@ -67,7 +68,7 @@ class Spread(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     """Column j is used as (x − centreⱼ) · stretchⱼ. A column with nothing in it has no stretch."""
 
@@ -83,7 +84,7 @@ class Frame:
         return cls(centre, np.divide(1, size, out=np.zeros_like(size), where=size > 0))
 
 
-@dataclass(frozen=True)
+@frozen
 class Operator:
     """Some rows. Dense columns are centred as stored; sparse ones only in effect, so that they stay sparse."""
 

@@ -1,7 +1,7 @@
 """The first pass: each fold's moments or, where those would outweigh them, the rows themselves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial, reduce
 from operator import add, or_
 from typing import Any
@@ -25,6 +25,7 @@ from leastwise.moments.moments import GRAM_BITS, Moments
 from leastwise.moments.tally import Tally, block_moments, merge_tallies, survey
 from leastwise.support import limits
 from leastwise.support.arrays import Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.memory import budget, check_budget
 from leastwise.support.threads import in_parallel, thread_allowance, thread_count
 from leastwise.support.wording import counted
@@ -37,7 +38,7 @@ _MOMENT_BYTES = 8 * GRAM_BITS // 20  # a double for each 20-bit slice
 _HELD_BYTES = 32  # a cell as read, in the layout, in a training set, and centred
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     folds: int
     precise: bool
@@ -48,7 +49,7 @@ class Plan:
         return self.may_hold and (rows <= width or (width > _NARROW and is_lighter))
 
 
-@dataclass(frozen=True)
+@frozen
 class Gathered:
     """Has moments or holds blocks, never both."""
 

@@ -21,6 +21,7 @@ from leastwise.estimators.folds.relearning import FoldCounts, Relearning
 from leastwise.estimators.folds.scheme import scheme_of
 from leastwise.estimators.folds.section import Validation
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 
 
 def validate_by_refitting(rows: Rows, whole: Estimate, fit: Callable[[Rows], Estimate]) -> Validation:
@@ -50,7 +51,7 @@ def validate_by_refitting(rows: Rows, whole: Estimate, fit: Callable[[Rows], Est
     return Validation(errors.rmse, len(folds), names, errors.unpredicted, scheme=scheme)
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldOutErrors:
     """Norms rather than sums of squares, which could overflow."""
 

@@ -6,7 +6,7 @@ value in the gaps, and the columns of levels add up. Its held-out fold gets the 
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from leastwise.estimators.folds.scheme import scheme_of
 from leastwise.moments.keyed import factorised
 from leastwise.moments.moments import EMPTY_SCALE, Moments
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 _PIECE_CELLS = 1 << 22  # of a block, made dense at a time
 
@@ -34,7 +35,7 @@ _PIECE_CELLS = 1 << 22  # of a block, made dense at a time
 Combination = list[tuple[int, float]]
 
 
-@dataclass(frozen=True)
+@frozen
 class FoldCounts:
     """What filling is learned from, for each fold."""
 
@@ -88,7 +89,7 @@ class FoldCounts:
         return Relearning.of(changes | {place: [] for place in unmarked})
 
 
-@dataclass(frozen=True)
+@frozen
 class Relearning:
     changed: Integers  # positions in the layout
     used: Integers

@@ -12,13 +12,14 @@ from leastwise.estimators.penalised.finish import UNCONFIRMED
 from leastwise.estimators.penalised.selection import Curve
 from leastwise.estimators.rounding import MOST_DIGITS
 from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import Caution, counted, number, printable
 
 _ENDS = {0.0: "ridge", 1.0: "lasso"}
 _RULES = {"min": "by the least held-out error", "1se": "by the one-standard-error rule"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Path:
     alphas: Floats  # falling
     columns: Integers  # of the coefficients, those that are not zero throughout

@@ -5,7 +5,6 @@ the same gradients then show whether the signs were right: the conditions of Kar
 """
 
 import math
-from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
 
 import numpy as np
@@ -17,6 +16,7 @@ from leastwise.estimators.penalised.samples import Sample
 from leastwise.estimators.rounding import COEFFICIENT_DOUBLES, MOST_DIGITS, Squares
 from leastwise.moments.moments import GRAM_BITS
 from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.frozen import frozen
 
 UNCONFIRMED = "The columns are so nearly dependent that the minimum could not be confirmed. Use a larger alpha."
 
@@ -29,7 +29,7 @@ _MOST_IN_DECIMALS = 150  # columns; their inverse takes a second
 _ROUNDS = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Solution:
     coefficients: Floats  # in the data's units, as rows that add up: the intercept, then every column's
     digits: int  # 0 if the conditions for a minimum could not be confirmed

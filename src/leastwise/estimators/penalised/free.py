@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.penalised.quadratic import ROUNDING, Curvature, Quadratic, Tall, Wide
 from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted, suggestion
 
 
@@ -89,7 +89,7 @@ def curvature_of(quadratic: Quadratic, active: Integers, ridge: float) -> Curvat
     return _Eliminated(Partialled(quadratic), active, ridge)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Left(Tall):
     def curvature(self, active: Integers, ridge: float) -> Curvature:
         """The subtraction can leave G short of positive by the rounding of the whole columns."""

@@ -1,13 +1,14 @@
 """The loss in doubles, on centred and scaled columns: ½βᵀGβ − cᵀβ, where G and c are means of products."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.support.arrays import Array, Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 
 ROUNDING = 2.0**-53
 
@@ -19,7 +20,7 @@ class Convention(NamedTuple):
     free: tuple[int, ...] = ()  # the positions in the layout that have no penalty
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     """How the columns were standardised, in a sample's units."""
 
@@ -56,7 +57,7 @@ class Frame:
             return min(float(np.ldexp(alpha * l1_ratio, -self.powers[-1])), 1e300), alpha * (1 - l1_ratio)
 
 
-@dataclass(frozen=True)
+@frozen
 class Quadratic(ABC):
     frame: Frame
     rank: int  # the most that G can have
@@ -86,7 +87,7 @@ class Quadratic(ABC):
         return Spectrum(axes.T @ whiten, np.ones(len(sizes)), np.maximum(sizes, 0), least)
 
 
-@dataclass(frozen=True)
+@frozen
 class Tall(Quadratic):
     gram: Floats
 
@@ -101,7 +102,7 @@ class Tall(Quadratic):
         return self.products - self.gram @ every
 
 
-@dataclass(frozen=True)
+@frozen
 class Wide(Quadratic):
     """With more columns than rows G is never formed: it is ZZᵀ."""
 

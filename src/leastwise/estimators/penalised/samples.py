@@ -5,7 +5,7 @@ The samples of one fit share their units: column j is counted in 2^powersⱼ, so
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 from operator import add
 
@@ -20,6 +20,7 @@ from leastwise.estimators.penalised.quadratic import ROUNDING, Convention, Frame
 from leastwise.moments.basis import alias_tolerance
 from leastwise.moments.moments import GRAM_BITS, PRECISE_RADIUS, Moments, shifted
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 
 _CHUNK_CELLS = 1 << 18
 _SQUARED_CELLS = 1 << 14
@@ -96,7 +97,7 @@ class Sample(ABC):
         return Tall(frame, rank, products[-1, :-1], norms[:-1], norms[-1], products[:-1, :-1].copy())
 
 
-@dataclass(frozen=True)
+@frozen
 class Summed(Sample):
     moments: Moments  # in the layout
     powers: Integers
@@ -175,7 +176,7 @@ class Summed(Sample):
         return Fixed(spread, combinations.top).inner(self.moments.gram)[:, columns]
 
 
-@dataclass(frozen=True)
+@frozen
 class InMemory(Sample):
     parts: Floats  # arrays of layout × rows that add up
     weights: Floats

@@ -1,7 +1,6 @@
 """The penalties to try, and the choice among them."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from leastwise.estimators.penalised.paths import largest_pull
 from leastwise.estimators.penalised.quadratic import Quadratic
 from leastwise.estimators.penalised.validation import Folds, error_curve
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 
 PENALTIES = 100
 DEPTHS = (1e-4, 1e-8, 1e-12)  # how far the path falls; each is tried in turn while the error still falls
@@ -19,7 +19,7 @@ HEAVIEST_RIDGE = 100  # for each column
 _LEAST_RATIO = 1e-3  # a net with less of the lasso has a ridge's path
 
 
-@dataclass(frozen=True)
+@frozen
 class Curve:
     """At each penalty, the held-out root mean squared error, and that with one standard error off and on its square."""
 

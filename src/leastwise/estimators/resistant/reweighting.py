@@ -4,7 +4,6 @@ As `rlm` does in Venables and Ripley (2002), section 6.5, and from the same star
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.resistant.search import Loss
 from leastwise.estimators.resistant.space import Points, Space
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import counted
 
 NORMAL_MEDIAN = 0.6745  # of |residual| / σ, to the digits that `rlm` uses
@@ -24,13 +24,13 @@ _PATIENCE = 100  # plain steps, which are nearly always enough
 _LONGEST_STEP = 16  # for the residuals' size, before they are worked out afresh
 
 
-@dataclass(frozen=True)
+@frozen
 class Scaled:
     plane: Floats
     median: float  # of the residuals' sizes
 
 
-@dataclass(frozen=True)
+@frozen
 class HuberLoss(Loss[Scaled]):
     space: Space
     least_squares: Floats  # the plane

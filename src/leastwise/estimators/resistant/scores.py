@@ -4,7 +4,6 @@ To first order its error is bread·Σ coordinates·ψ, and the bread is the inve
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from leastwise.design.block import Block
 from leastwise.estimators.resistant.space import Points, Space
 from leastwise.moments.coordinates import ScoredRows, Scores
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 
 _SINGULAR = 1e-10
 
@@ -28,7 +28,7 @@ class Inverse(NamedTuple):
         return cls((axes[:, kept] / sizes[kept]) @ axes[:, kept].T, axes[:, ~kept].T)
 
 
-@dataclass(frozen=True)
+@frozen
 class ResistantScores(Scores):
     space: Space
     bread: Inverse

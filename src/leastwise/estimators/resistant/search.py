@@ -10,7 +10,7 @@ Invariant: until a row that was summed reaches a kink, the reduced problem has t
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 from typing import Generic, NamedTuple, TypeVar
@@ -21,6 +21,7 @@ from leastwise.design.block import Block
 from leastwise.design.rows import Rows
 from leastwise.estimators.resistant.space import Points, Space
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 
 FEWEST_SAMPLED = 20_000
 _SAMPLED_PER_COLUMN = 50
@@ -50,7 +51,7 @@ class _Screened(NamedTuple):
         return _Screened(self.near + other.near, self.sums + other.sums, min(self.clearance, other.clearance))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Trial(Generic[Solution]):
     loss: Loss[Solution]
     at: Solution

@@ -9,7 +9,6 @@ the plane reported goes through them as they are.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.resistant.search import Loss
 from leastwise.estimators.resistant.space import Points, Space
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 _JITTER = 2.0**-62  # of the response's spread
 _ROUNDING = 2.0**-46  # of a slope, for the terms that add up to it
@@ -26,14 +26,14 @@ _STRIDE = 32
 _PIVOTS_PER_COLUMN = 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class Vertex:
     plane: Floats  # through the jittered rows
     basis: Points | None = None  # those rows; None if no vertex was reached
     is_unique: bool = True
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckLoss(Loss[Vertex]):
     space: Space
     quantile: float

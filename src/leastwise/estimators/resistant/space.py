@@ -8,7 +8,7 @@ gross outlier costs any digits.
 import math
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.moments.coordinates import Combinations
 from leastwise.moments.system import System
 from leastwise.support.arrays import Array, Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted
 
 ROUNDING = 2.0**-48  # a residual below this share of the response's spread is no evidence of noise
@@ -28,7 +29,7 @@ ROUNDING = 2.0**-48  # a residual below this share of the response's spread is n
 _LEAST_SPREAD = 1e-130
 
 
-@dataclass(frozen=True)
+@frozen
 class Points:
     """Some rows in memory. Every field has them along its last axis."""
 

@@ -1,12 +1,13 @@
 """The table that answers a question, with its notes."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from leastwise.design.design import Variable
+from leastwise.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     key: str  # in the JSON
     heading: str  # over the labels

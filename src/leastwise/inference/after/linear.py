@@ -1,7 +1,6 @@
 """Linear combinations of the coefficients: their values, their errors, and whether the data determines them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,13 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.moments.projection import involved_columns
 from leastwise.support.arrays import Array, Floats
 from leastwise.support.distributions import t_criticals, t_tails
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import Caution
 
 _ESTIMABLE = 1e-10  # of the terms of a dependency among the columns
 
 
-@dataclass(frozen=True)
+@frozen
 class Combinations:
     """Every array has them along its last axis."""
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,11 @@ from leastwise.prediction.grid import Settings, numeric_inputs
 from leastwise.prediction.settings import input_blocks, weight_inputs
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import quoted
 
 
-@dataclass(frozen=True)
+@frozen
 class Readings:
     values: Floats  # as measured; NaN if missing
     inputs: dict[str, Any]  # other predictors and weights, where they came with the readings

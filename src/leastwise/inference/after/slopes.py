@@ -1,7 +1,7 @@
 """Average slopes: the derivative of the fitted value in each numeric column, averaged over the rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import add
 
@@ -24,12 +24,13 @@ from leastwise.inference.after.linear import Combinations, as_lists, inferred, u
 from leastwise.prediction.grid import check_width, numeric_inputs
 from leastwise.prediction.weighted import check_weighted
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed
 
 _UNITS = {"date": "day", "datetime": "second"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Differentiating(FilledEvaluator):
     """Gives one factor's derivatives for its values, so that a term's columns are one step of the product rule."""
 

@@ -23,13 +23,14 @@ from leastwise.inference.bootstrap import joint_p_value
 from leastwise.inference.events.identification import arbitrary_among, each_alone
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import Caution, counted, listed, number, p_value
 
 if TYPE_CHECKING:
     from leastwise.inference.after.linear import Combinations
 
 
-@dataclass(frozen=True)
+@frozen
 class JointTest:
     f: float
     df: int

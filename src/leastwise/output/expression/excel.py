@@ -5,7 +5,7 @@ A sheet converts the text that it opens, so a cell may hold a number, a count of
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 
 import numpy as np
@@ -21,6 +21,7 @@ from leastwise.design.functions.gaps import coverable
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression.languages import Language, gap_words, in_quotes, storage_of
 from leastwise.support import limits
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable, quoted
 
 _EPOCH = 25_569  # 1970-01-01, in a sheet's days
@@ -29,7 +30,7 @@ _DIGITS = 15  # that a sheet keeps
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-][0-9]+)?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Excel(Language):
     title = "an Excel formula"
     longest = limits.SHEET_FORMULA_LENGTH - 1

@@ -1,6 +1,5 @@
 """A row's columns in another language, with their gaps filled."""
 
-from dataclasses import dataclass
 from fractions import Fraction
 
 from leastwise.data.levels import level_of
@@ -14,11 +13,12 @@ from leastwise.design.time.cadence import SECONDS
 from leastwise.output.expression.languages import Language
 from leastwise.output.expression.operations import Bounded, Operations, Ordinary
 from leastwise.output.expression.polynomials import Polynomial, alone, constant
+from leastwise.support.frozen import frozen
 
 ALWAYS = "1 = 1"
 
 
-@dataclass(frozen=True)
+@frozen
 class Inputs:
     design: Design
     operations: Operations

@@ -3,10 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression.languages import Language
+from leastwise.support.frozen import frozen
 
 INFINITY = 9e307  # stands for it, since neither SQLite nor a sheet has one to write
 
@@ -26,7 +26,7 @@ class Whole(Bounded):
     """A truth, or a part of a date."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Operations:
     """As a database needs them."""
 
@@ -128,7 +128,7 @@ class Operations:
         return self.checked(self.language.cases([(fits, value), (is_small, "0")]))
 
 
-@dataclass(frozen=True)
+@frozen
 class SheetOperations(Operations):
     """A sheet has only doubles, and an overflow spoils one cell. But it reads and compares just 15 digits."""
 

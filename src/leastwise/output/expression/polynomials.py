@@ -1,12 +1,12 @@
 """Arithmetic multiplied out in exact fractions. What would cancel in doubles cancels here instead."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
 
 from leastwise.output.expression.operations import Operations, Ordinary, Whole
+from leastwise.support.frozen import frozen
 
 Monomial = tuple[str, ...]  # its factors, as written in the language, in order and repeated for a power
 Polynomial = dict[Monomial, Fraction]
@@ -50,7 +50,7 @@ class Ratio(NamedTuple):
         return above / below if above is not None and below else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Algebra:
     operations: Operations
 

@@ -1,7 +1,6 @@
 """How SQL spells what a prediction needs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from leastwise.data.levels import value_of
@@ -14,12 +13,13 @@ from leastwise.output.expression.languages import Language, storage_of
 from leastwise.output.expression.sql_cells import Cell, literal
 from leastwise.output.expression.sql_dates import Moment
 from leastwise.support import limits
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed, quoted
 
 DIALECTS = ("duckdb", "postgresql", "sqlite")
 
 
-@dataclass(frozen=True)
+@frozen
 class Sql(Language):
     """With no dialect, what SQLite, DuckDB and PostgreSQL all understand."""
 

@@ -7,7 +7,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
 
@@ -19,6 +18,7 @@ from leastwise.design.design import Variable
 from leastwise.design.formula.syntax import MISSING_LEVEL
 from leastwise.errors import LeastwiseError
 from leastwise.output.expression.languages import gap_words, in_quotes
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable, quoted
 
 DIGITS = "0123456789"
@@ -51,7 +51,7 @@ def among(text: str, choices: Iterable[str]) -> str:
     return f"{text} IN ({', '.join(map(literal, dict.fromkeys(choices)))})"
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     name: str
     variable: Variable

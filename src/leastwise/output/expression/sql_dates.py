@@ -1,10 +1,10 @@
 """Reads a date or a time in SQL from the cell's text, which states any offset: no connection's zone comes into it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from leastwise.data.storage import COMPACT_DAY, COMPACT_MONTH, MONTH, PLAIN
 from leastwise.output.expression.sql_cells import DIGITS, Cell, among, double, literal, when
+from leastwise.support.frozen import frozen
 
 
 class _Layout(NamedTuple):
@@ -24,7 +24,7 @@ _NO_SUCH_DAYS = ("0230", "0231", "0431", "0631", "0931", "1131")
 _UTC = ("UTC", "Etc/UTC")
 
 
-@dataclass(frozen=True)
+@frozen
 class Moment:
     cell: Cell
 

@@ -1,7 +1,7 @@
 """An expression's value in another language, as predict() works it out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 
@@ -21,6 +21,7 @@ from leastwise.output.expression.languages import Language, storage_of
 from leastwise.output.expression.operations import INFINITY, Bounded, Operations, Ordinary, Whole
 from leastwise.output.expression.polynomials import Algebra, Polynomial, Ratio, added, alone, constant, scaled
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import printable
 
 DOUBT = 4e-15  # how far several roundings may move a value, relative to its size
@@ -29,7 +30,7 @@ _SIGNS = {"==": "=", "!=": "<>"}
 _MIRRORED = str.maketrans("<>", "><")
 
 
-@dataclass(frozen=True)
+@frozen
 class Translator:
     inputs: Inputs
     coverable: frozenset[str]  # the columns in which a row may have a gap and still be predicted

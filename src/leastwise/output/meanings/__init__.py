@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from leastwise.design.design import Design
@@ -18,6 +17,7 @@ from leastwise.output.meanings.findings import Findings
 from leastwise.output.meanings.relations import Relation
 from leastwise.output.meanings.units import Contrast, Units
 from leastwise.output.meanings.verdicts import Verdicts
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import counted, listed, number, printable
 
 _MOST_SENTENCES = 6
@@ -25,7 +25,7 @@ _MOST_NAMES = 5
 _TITLE = 70  # characters
 
 
-@dataclass(frozen=True)
+@frozen
 class Meanings:
     fit: Result
     rows: Rows  # the fitted ones

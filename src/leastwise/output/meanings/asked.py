@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,12 +12,13 @@ from leastwise.inference.after.answer import Answer
 from leastwise.output.meanings.relations import seen_step
 from leastwise.output.meanings.units import Contrast, Units, figure
 from leastwise.prediction.back import OwnUnits
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import counted, listed, percent
 
 _MOST = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class AnswerSentences:
     units: Units
 

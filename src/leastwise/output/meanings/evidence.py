@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,9 +22,10 @@ from leastwise.prediction.grid import Settings, check_width, grid
 from leastwise.support import limits, studentized_range
 from leastwise.support.arrays import Floats, Integers
 from leastwise.support.distributions import t_criticals
+from leastwise.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     """What it returns for a predictor holds every term without that predictor equal, offsets too."""
 

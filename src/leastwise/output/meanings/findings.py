@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from leastwise.output.meanings.units import Contrast, Units
 from leastwise.output.meanings.verdicts import Verdicts
 from leastwise.support import limits
 from leastwise.support.arrays import Array, Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed, p_value
 
 _LEVELS_NAMED = 4
@@ -29,7 +29,7 @@ class Comparison(NamedTuple):
     is_plain: bool = True  # whether it shows by itself that there is a difference
 
 
-@dataclass(frozen=True)
+@frozen
 class Findings:
     evidence: Evidence
     verdicts: Verdicts

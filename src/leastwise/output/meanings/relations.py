@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -19,6 +19,7 @@ from leastwise.design.time.cadence import SECONDS
 from leastwise.output.meanings.units import figure, logarithm_in
 from leastwise.prediction.grid import evaluator
 from leastwise.support.arrays import Array, Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed
 
 _PERIODS = {"a year": 365.25 * 86_400, "a day": 86_400, "an hour": 3600, "a minute": 60, "a second": 1}
@@ -33,7 +34,7 @@ class Step(NamedTuple):
     ends: Floats | None = None  # two values of the input that are so far apart
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Predictor:
     design: Design
     name: str
@@ -79,7 +80,7 @@ class Predictor:
         return self.points[[holds.argmin(), holds.argmax()]] if holds.any() and not holds.all() else None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Relation:
     """One predictor with all the terms of its curve, or the interaction of several."""
 

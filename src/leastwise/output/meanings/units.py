@@ -1,12 +1,12 @@
 """Values and differences in the response's units, in words. A difference in a logarithm is a percentage."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from leastwise.design.formula.expressions import Call, Expression, Name
 from leastwise.estimators.estimate import Estimate
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import number, percent
 
 _LOGARITHMS = {"log": 1.0, "log10": math.log(10), "log2": math.log(2)}
@@ -44,7 +44,7 @@ def figure(value: float, digits: int = 3) -> str:
     return number(rounded, max(digits, 3))
 
 
-@dataclass(frozen=True)
+@frozen
 class Units:
     estimate: Estimate
 

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from leastwise.output.meanings.evidence import Evidence
 from leastwise.output.meanings.relations import Relation
 from leastwise.support.arrays import Floats
 from leastwise.support.distributions import f_tail
+from leastwise.support.frozen import frozen
 
 _NEGLIGIBLE = 1e-9  # of the largest singular value
 
@@ -26,7 +27,7 @@ class Test(NamedTuple):
     p: float = math.nan
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdicts:
     evidence: Evidence
     _tests: dict[Relation, Test] = field(default_factory=dict)

@@ -1,7 +1,6 @@
 """The rows to draw: all of a small table, or a seeded sample of a large one together with its extreme rows."""
 
 import zlib
-from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
@@ -16,6 +15,7 @@ from leastwise.estimators.estimate import Estimate
 from leastwise.inference.influence import Measurer
 from leastwise.prediction.predictor import Predictor
 from leastwise.support.arrays import Array, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.hashing import scrambled
 
 SIZE = 2000
@@ -23,7 +23,7 @@ EXTREMES = 10  # at each end of each measure
 _MEASURES = ("x", "time", "observed", "fitted", "residual", "standardised", "leverage", "cooks")
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """A row's random `priority` comes from its place alone, so the sample does not depend on the batches."""
 

@@ -17,13 +17,14 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Ability, Estimate, Section
 from leastwise.moments.keyed import Codebook, Index, factorised, first_rows
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.hashing import combined
 from leastwise.support.wording import counted, listed, number, quoted
 from leastwise.transforms.effects.dynamics import lag_cautions
 from leastwise.transforms.effects.trends import Trends
 
 
-@dataclass(frozen=True)
+@frozen
 class Names:
     """A column's levels that are not whole numbers. Their keys are hashes, which another version may make otherwise."""
 
@@ -63,7 +64,7 @@ class Names:
         return np.array(list(map(self._keys.get, levels, keys.tolist())), np.int64)[codes]
 
 
-@dataclass(frozen=True)
+@frozen
 class Effect:
     """Each array has an entry for each level, in the order of their combined keys."""
 
@@ -85,7 +86,7 @@ class Effect:
         return Index(combined(list(self.keys.values())))
 
 
-@dataclass(frozen=True)
+@frozen
 class Slopes:
     """The lists have an entry for each column. The effect's own values are those at the trends' origins."""
 
@@ -94,7 +95,7 @@ class Slopes:
     lacking: list[Integers]  # the levels whose rows do not determine it, and whose value is 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Dependency:
     """A sum over the columns and the levels that was zero in every row fitted. A row that breaks it is undetermined."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, product
 from operator import add
@@ -15,6 +14,7 @@ from leastwise.design.block import Block, Key
 from leastwise.design.spec import Spec
 from leastwise.moments.keyed import Codebook, Keyed, factorised, first_rows, group_sums, joint_keys
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.hashing import combined
 from leastwise.support.memory import budget, check_budget
 from leastwise.support.threads import on_threads
@@ -93,7 +93,7 @@ class CellRun(NamedTuple):
         return self.keys[_bits_of(slope)].view(np.float64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cells:
     """A cell may be listed more than once. That does no harm, so repeats are merged only where they are common."""
 
@@ -156,7 +156,7 @@ class Cells:
         return bool(np.count_nonzero(keys[1:] == keys[:-1]) >= 32)
 
 
-@dataclass(frozen=True)
+@frozen
 class PanelSums:
     sums: tuple[LevelSums, ...]  # for each effect
     cells: Cells

@@ -1,7 +1,6 @@
 """How the cells join the levels of the effects: singletons, rank and nesting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from leastwise.arithmetic.expansion import Expansion
 from leastwise.moments.keyed import group_sums
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.transforms.effects.loops import components
 
 
-@dataclass(frozen=True)
+@frozen
 class Graph:
     codes: Sequence[Integers]  # for each effect, each cell's level
     sizes: Sequence[int]  # and its number of levels

@@ -6,7 +6,6 @@ w/Σw. For clusters it is the nested effects, whose projection is orthogonal to 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from leastwise.moments.coordinates import ScoredRows, Scores
 from leastwise.moments.keyed import Index, factorised, group_sums, joint_keys
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.support.memory import check_budget
 from leastwise.support.wording import quoted
 from leastwise.transforms.effects.graph import Graph
@@ -30,7 +30,7 @@ _LEAST_RELIABLE = 1e-8
 _CELLS_TOGETHER = 1 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class EffectBasis:
     effects: Sequence[Sequence[str]]
     levels: Sequence[Index]

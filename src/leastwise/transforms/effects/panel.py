@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property, partial
 from operator import add
@@ -21,6 +21,7 @@ from leastwise.moments.moments import Moments
 from leastwise.moments.system import System
 from leastwise.moments.tally import block_moments
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.hashing import combined
 from leastwise.support.wording import listed, quoted
 from leastwise.transforms.effects.absorption import absorbed, settled
@@ -219,7 +220,7 @@ class Panel:
         return Dependency(factors[:-1], values, 4 * np.sqrt(moments.rows) * float(np.abs(mix) @ slack))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Residuals:
     moments: Moments
     sums: tuple[LevelSums, ...]

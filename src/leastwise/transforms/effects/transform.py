@@ -1,7 +1,7 @@
 """Absorbing effects: the slopes of a fit with a dummy for every level, without those columns (Frisch and Waugh)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 from leastwise.design.block import Block
@@ -15,6 +15,7 @@ from leastwise.estimators.problem import Problem, Transform
 from leastwise.moments.coordinates import Scores
 from leastwise.moments.tally import Summariser, Tally, tally
 from leastwise.support import limits
+from leastwise.support.frozen import frozen
 from leastwise.transforms.effects.gathering import PanelSums
 from leastwise.transforms.effects.leverage import ClusterScores, EffectBasis, RowScores
 from leastwise.transforms.effects.panel import Panel
@@ -39,7 +40,7 @@ class Absorbing(Transform):
         return precise_enough(first)
 
 
-@dataclass(frozen=True)
+@frozen
 class Absorbed(Problem):
     """Its moments and rows are what the effects leave of the columns."""
 

@@ -6,7 +6,6 @@ have one for each slope after those.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +17,7 @@ from leastwise.design.block import Block
 from leastwise.errors import LeastwiseError
 from leastwise.moments.keyed import group_sums
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed, quoted
 from leastwise.transforms.effects.graph import Graph
 from leastwise.transforms.effects.loops import are_ones, subtract
@@ -31,7 +31,7 @@ _FIRST_PROBES = 2
 _MOST_PROBED = 1 << 25  # levels × probes
 
 
-@dataclass(frozen=True)
+@frozen
 class Trends:
     """The effect that has slopes."""
 

@@ -1,7 +1,7 @@
 """Rows less their effects: the within transformation, for passes after the first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.moments.keyed import Index, joint_keys
 from leastwise.support.arrays import Floats, Integers, Mask
+from leastwise.support.frozen import frozen
 from leastwise.transforms.effects.gathering import LevelSums
 from leastwise.transforms.effects.loops import subtract
 from leastwise.transforms.effects.trends import Trends, weighted
@@ -27,7 +28,7 @@ class Stage(NamedTuple):
     slopes: list[Floats]  # likewise levels × columns
 
 
-@dataclass(frozen=True)
+@frozen
 class Within:
     layout: tuple[Key, ...]
     effects: Sequence[Sequence[str]]

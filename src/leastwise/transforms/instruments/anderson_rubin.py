@@ -4,19 +4,19 @@ That test keeps its size however weak the instruments are.
 """
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.support.wording import listed, number
 
 Piece = tuple[float, float]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReducedForm:
     """The structural residual e, and then d, regressed on the instruments. y − βd is e − (β − estimate)·d."""
 

@@ -1,7 +1,7 @@
 """Whether instruments are strong, needed and consistent with each other."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from leastwise.arithmetic.fixed import Fixed
 from leastwise.moments.basis import AliasRule, find_basis, polished
 from leastwise.moments.projection import project
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.transforms.instruments.anderson_rubin import ReducedForm
 from leastwise.transforms.instruments.stages import Auxiliary, Stages
 
@@ -16,7 +17,7 @@ _SINGULAR = 1e-12
 _UNSOLVED = 2.0**-60  # of a first-stage residual: what its solve may leave
 
 
-@dataclass(frozen=True)
+@frozen
 class Regression:
     """One whose F tests that some columns, such as the instruments, have no effect."""
 

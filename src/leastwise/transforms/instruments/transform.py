@@ -1,6 +1,6 @@
 """Two-stage least squares: the instrumented columns give way to their first-stage fits."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from leastwise.estimators.least_squares import could_improve, solve
 from leastwise.estimators.problem import Problem, Transform, refine
 from leastwise.estimators.rounding import squares_at
 from leastwise.moments.tally import Tally
+from leastwise.support.frozen import frozen
 from leastwise.transforms.instruments.section import Instruments
 from leastwise.transforms.instruments.stages import Stages, StageScores
 from leastwise.transforms.instruments.tests import control_function, overidentification, reduced_form, relevance
@@ -47,7 +48,7 @@ def _falls_short(stages: Stages) -> bool:
     return bool(has_doubts or could_improve(solve(stages.second)) or could_improve(solve(stages.structural)))
 
 
-@dataclass(frozen=True)
+@frozen
 class SecondStage(Problem):
     """Its rows are those of the problem that it was made from, since the scores need the instruments too."""
 

@@ -1,7 +1,7 @@
 """The rows in memory and in order of time, as their coordinates and residuals by least squares."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import add
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from leastwise.estimators.problem import Problem
 from leastwise.moments.coordinates import Scores
 from leastwise.support import limits
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 from leastwise.transforms.noise.gaps import steps_between
 from leastwise.transforms.noise.process import Ordered
 
@@ -33,7 +34,7 @@ class _Piece(NamedTuple):
     bare: Block | None  # its places and clusters, for robust errors
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldSeries:
     series: Ordered  # the coordinates, then the residual
     ones: Floats  # the scaled and weighted column of ones, in the same order

@@ -4,17 +4,17 @@ Invariant: each row less ρ^gap times the one before has a tridiagonal covarianc
 A gap is infinite at the first row of a series.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from leastwise.support.arrays import Floats, Integers
+from leastwise.support.frozen import frozen
 
 _FEW_GAPS = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class Process:
     """Its variance is 1, on average over the rows."""
 
@@ -22,7 +22,7 @@ class Process:
     share: float = 1.0  # of the variance, that is not white
 
 
-@dataclass(frozen=True)
+@frozen
 class Ordered:
     """Columns whose rows are in order of time, one series after another."""
 

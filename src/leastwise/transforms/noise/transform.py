@@ -6,7 +6,7 @@ those, so columns that are nearly dependent, such as timestamps and the intercep
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ from leastwise.moments.moments import PRECISE_RADIUS, Moments
 from leastwise.moments.system import System
 from leastwise.moments.tally import Tally
 from leastwise.support.arrays import Floats
+from leastwise.support.frozen import frozen
 from leastwise.transforms.noise.held import HeldSeries
 from leastwise.transforms.noise.likelihood import Choice, first_order, serial
 from leastwise.transforms.noise.process import Ordered
@@ -111,7 +112,7 @@ def _moments(given: Moments, shares: Fixed, values: Floats) -> Moments:
     return given.derived(gram=gram, shift=np.zeros(len(radius)), radius=radius)
 
 
-@dataclass(frozen=True)
+@frozen
 class Whitened(Problem):
     """Its rows hold the whitened basis, residual and column of ones, and are there only for robust errors."""
 
