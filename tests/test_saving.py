@@ -23,6 +23,9 @@ def table(rows):
         "g": np.array(["a", "海", "c"])[k % 3],
         "w": 1 + k % 4,
         "firm": k % 7,
+        "t": k,
+        "start": np.where(k % 7 < 3, 3, 9),
+        "gappy": np.where(k % 6, np.cos(k), np.nan),
         "day": np.datetime64("2024-01-01") + (k * k % 53).astype("m8[D]"),
     }
 
@@ -32,7 +35,7 @@ FITS = {
     "formula": lambda: lw.fit(
         "y ~ poly(x, 2) + twin + C(g, ref='c') * day", DATA, weights="w", cluster="firm", level=0.9
     ),
-    "dot": lambda: lw.fit("y ~ . - 1 - day", DATA, errors="hac"),
+    "dot": lambda: lw.fit("y ~ . - 1 - day - t - start - gappy", DATA, errors="hac"),
     "arrays": lambda: lw.fit_xy(DATA["x"], DATA["y"]),
     "descent": lambda: lw.fit("y ~ w", DATA, method=lw.GradientDescent(0.01, max_steps=5)),
     "stochastic": lambda: lw.fit("y ~ x + g", DATA, method="sgd"),
@@ -46,6 +49,13 @@ FITS = {
     "quantile": lambda: lw.fit("y ~ x + g", DATA, method=lw.Quantile(0.3)),
     "huber": lambda: lw.fit("y ~ x + g", DATA, method="huber"),
     "minimum-norm": lambda: lw.fit("y ~ x + twin", DATA, method="minimum-norm"),
+    "bootstrap": lambda: lw.fit("y ~ w + g", DATA, cluster="firm", bootstrap=99),
+    "cr2": lambda: lw.fit("y ~ w | g", DATA, cluster="firm", errors="cr2"),
+    "trends": lambda: lw.fit("y ~ w | firm[t]", DATA, errors="driscoll-kraay", time="t"),
+    "staggered": lambda: lw.fit("y ~ sunab(start, w) | firm + w", DATA, cluster="firm"),
+    "series": lambda: lw.fit("y ~ t", DATA, time="t"),
+    "noise": lambda: lw.fit("y ~ t + g", DATA, time="t", noise="ar1"),
+    "filled": lambda: lw.fit("y ~ gappy + C(firm)", DATA, method="ridge", fill=True, pool=8, free="gappy"),
 }
 
 
@@ -79,6 +89,12 @@ def answers_of(fit):
     ]
 
 
+def later_answers_of(fit):
+    """What format 3 added."""
+    series = fit.forecast(2).drop("time").to_numpy().ravel() if fit.formula == "y ~ t" else []
+    return [*fit.p, *(fit.p_bootstrap if fit.estimate.design.spec.bootstrap else []), *series]
+
+
 @pytest.mark.filterwarnings("ignore:The intervals are undefined")
 @pytest.mark.parametrize("sample", EXPECTED)
 def test_the_released_samples_open_whole(sample, tmp_path):
@@ -86,12 +102,29 @@ def test_the_released_samples_open_whole(sample, tmp_path):
     for fit in map(lw.load, [SAMPLES / f"{sample}.json", tmp_path / "again.json"]):
         assert (fit.names, fit.notes) == (EXPECTED[sample]["names"], EXPECTED[sample]["notes"])
         np.testing.assert_allclose(answers_of(fit), np.array(EXPECTED[sample]["numbers"], float), rtol=1e-11)
+        if "later" in EXPECTED[sample]:
+            np.testing.assert_allclose(later_answers_of(fit), np.array(EXPECTED[sample]["later"], float), rtol=1e-9)
 
 
-def test_the_released_sample_of_many_fits_opens_whole():
-    loaded, fits = lw.load(SAMPLES / "version-2-groups.json"), lw.fit_by("y ~ x", DATA, by="g", errors="hc1")
+GROUPS = {
+    "version-2-groups": {"errors": "hc1"},
+    "version-3-groups": {"errors": "hc1"},
+    "version-3-clustered-groups": {"cluster": "firm"},
+    "version-3-ridge-groups": {"method": "ridge", "alpha": 0.1},
+}
+
+
+@pytest.mark.parametrize("sample", GROUPS)
+def test_the_released_samples_of_many_fits_open_whole(sample):
+    loaded, fits = lw.load(SAMPLES / f"{sample}.json"), lw.fit_by("y ~ x", DATA, by="g", **GROUPS[sample])
     np.testing.assert_allclose([loaded.coef, loaded.stderr], [fits.coef, fits.stderr], rtol=1e-12)
     np.testing.assert_allclose(loaded.predict(DATA), fits.predict(DATA), rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["bootstrap", "validated", "filled", "noise", "staggered"])
+def test_a_process_that_has_made_no_fit_finds_every_section(kind, command):
+    shown = command("show", SAMPLES / f"version-3-{kind}.json")
+    assert shown.stdout.strip() == str(lw.load(SAMPLES / f"version-3-{kind}.json")), shown.stderr
 
 
 def test_a_saved_model_holds_no_rows():

@@ -1,11 +1,8 @@
 """The wild cluster bootstrap as a stage of a fit: what it takes, what it keeps and what it says."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,13 +13,11 @@ from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.problem import Problem
 from leastwise.inference.coefficients import standard_errors
+from leastwise.inference.wild import ClusterMoments, is_enumerated
 from leastwise.moments.coordinates import Scores
 from leastwise.support import limits
 from leastwise.support.arrays import Floats
 from leastwise.support.wording import Caution, listed, number
-
-if TYPE_CHECKING:
-    from leastwise.inference.wild import ClusterMoments
 
 _TWO_CLUSTERS_SHARE = 0.7  # of the information; two of three equal treated clusters hold less than 2/3
 _FEWEST_CLUSTERS = 6  # with which p can be below 0.05
@@ -40,8 +35,6 @@ class Bootstrap(Section):
     large_moments: ClusterMoments | None = field(default=None, metadata={"saved": False})
 
     def statistics(self, estimate: Estimate) -> list[tuple[str, str]]:
-        from leastwise.inference.wild import is_enumerated
-
         draws, seed = _settings(estimate)
         if is_enumerated(self.clusters, draws):
             return [("Bootstrap", f"wild cluster, all {2**self.clusters:,} patterns of signs")]
@@ -113,7 +106,6 @@ def bootstrapped(estimate: Estimate, problem: Problem) -> Estimate:
 
 def _gathered(estimate: Estimate, problem: Problem) -> ClusterMoments:
     from leastwise.inference.clusters import cluster_moments
-    from leastwise.inference.wild import ClusterMoments
 
     (name,) = estimate.design.spec.errors.clusters
     scores = Scores(estimate.system, estimate.coefficients, estimate.squares.residual)

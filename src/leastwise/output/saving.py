@@ -106,6 +106,7 @@ def _hangs_together(estimate: Estimate) -> bool:
         and max(estimate.n, estimate.df_resid) < 2**63
         and (estimate.solved is not None or not any(map(estimate.offers, ("moments", *INFERENCE))))
         and not (min(estimate.n - 1, estimate.df_resid, squares.residual, squares.total) < 0)
+        and (bool(estimate.design.formula.absorbed) or not estimate.df_absorbed)
         and (squares.residual != 0 or not estimate.is_testable)
         and all(len(values) >= 2 for values in estimate.design.spec.learned.values())
         and (not covariance or covariance.matrix.shape == (rank, rank) == (len(estimate.system.basis.kept),) * 2)
