@@ -5,6 +5,9 @@ import subprocess
 import sys
 
 SECTIONS = (
+    "formulas",
+    "predicting",
+    "starting",
     "arrays",
     "avx2",
     "variants",
