@@ -12,6 +12,7 @@ range   = ("lag" | "lead" | "diff") "(" condition "," number ":" number ")"
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from leastwise.design.formula import syntax as tree
 from leastwise.design.formula.arithmetic import LAG_FUNCTIONS
@@ -28,6 +29,11 @@ def parse(formula: str, knows_pi: bool = True) -> tree.Syntax:
         raise LeastwiseError(
             f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. For arrays, use fit_xy(X, y)."
         )
+    return _parsed(formula, knows_pi)
+
+
+@lru_cache(maxsize=16)  # a simulation or a loop over tables fits one formula many times
+def _parsed(formula: str, knows_pi: bool) -> tree.Syntax:
     return _Parser(formula, "formula", knows_pi).formula()
 
 
