@@ -289,7 +289,7 @@ class Assembler:
         if self.known_levels is None:
             return found, reasons
         others, formula = reduce(np.logical_or, left_out), self.roles.formula
-        for factor in (*formula.factors, *formula.offsets, *self.roles.responses):
+        for factor in (*formula.factors_and_offsets, *self.roles.responses):
             if (name := factor.column or "") in labels:
                 known, column = self.roles.spec.levels_taken(self.known_levels.get(name, ())), labels[name]
                 is_new = np.array([*(level not in known for level in column.levels), False])

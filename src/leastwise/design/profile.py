@@ -55,7 +55,7 @@ def time_of(spec: Spec, kinds: Mapping[str, Kind]) -> str | None:
         names = [name for name in names if kinds.get(name) in SECONDS]
     if not names:
         return None
-    expressions = [factor.expression for factor in (*formula.factors, *formula.offsets)]
+    expressions = [factor.expression for factor in formula.factors_and_offsets]
     lags = {name for expression in expressions for name in lags_in(expression)}
     unfit = lags | coverable(expressions)  # every row needs a time of its own
     names = [name for name in names if name not in unfit]

@@ -126,7 +126,7 @@ class Roles:
 
     @cached_property
     def expressions(self) -> list[Expression]:
-        factors = (*self.responses, *self.formula.factors, *self.formula.offsets)
+        factors = (*self.responses, *self.formula.factors_and_offsets)
         others = (*self.spec.grouping_expressions, self.spec.weighting, self.spec.condition)
         return [*(factor.expression for factor in factors), *filter(None, others)]
 
@@ -145,7 +145,7 @@ class Roles:
     @cached_property
     def needed_values(self) -> list[Expression]:
         """What a row must have a value for. The filter has its own rule for gaps."""
-        factors = (*self.responses, *self.formula.factors, *self.formula.offsets)
+        factors = (*self.responses, *self.formula.factors_and_offsets)
         weights = [self.spec.weighting] if self.spec.weighting and self.with_response else []
         plain = map(Name, filter(None, [*self.formula.slope_columns, self.spec.time]))
         return [*(factor.expression for factor in factors), *self.spec.grouping_expressions, *weights, *plain]

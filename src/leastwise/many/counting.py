@@ -1,6 +1,7 @@
 """Notes on many fits: each is given once, with how many fits it concerns and which come first."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -54,3 +55,21 @@ def prefixed(prefix: str, note: str) -> str:
 
 def cautions_among(notes: Iterable[str]) -> list[str]:
     return [note for note in notes if isinstance(note, Caution)]
+
+
+class Noted(ABC):
+    """The notes and cautions of groups or windows."""
+
+    @property
+    @abstractmethod
+    def _all_notes(self) -> list[str]: ...
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was done with the data, and on the fits where something is undefined."""
+        return list(map(str, self._all_notes))
+
+    @property
+    def cautions(self) -> list[str]:
+        """Those of the notes that undermine some fits, each with how many and the first of them."""
+        return list(map(str, cautions_among(self._all_notes)))

@@ -62,7 +62,7 @@ def is_available() -> bool:
 
 def can_take(spec: Spec) -> bool:
     """Whether the groups' moments hold the whole problem."""
-    if coverable([factor.expression for factor in (*spec.formula.factors, *spec.formula.offsets)]):
+    if coverable([factor.expression for factor in spec.formula.factors_and_offsets]):
         return False  # the kernel's ranges and means of the inputs allow no gaps
     return is_available() and not (spec.smearing or spec.bootstrap or transforms_for(spec) or is_staggered(spec))
 

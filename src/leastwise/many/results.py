@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from leastwise.data.options import ReadOptions
-from leastwise.many.counting import cautions_among
+from leastwise.many.counting import Noted
 from leastwise.many.group_fits import GroupFits
 from leastwise.many.members import Members, NoSuchFit, Replies
 from leastwise.prediction.points import Point
@@ -27,7 +27,7 @@ At = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupResults(Mapping[Any, Fit]):
+class GroupResults(Noted, Mapping[Any, Fit]):
     _labels: "Labels | None"
     _responses: tuple[GroupFits, ...]
     _notes: tuple[str, ...]
@@ -91,16 +91,6 @@ class GroupResults(Mapping[Any, Fit]):
         """The keys that have no fit at all, each with the reason."""
         failed = ((int(group), grouped) for grouped in self._responses for group in np.flatnonzero(~grouped.has_fit))
         return {self._members.key(group, grouped): str(grouped.member(group)) for group, grouped in failed}
-
-    @property
-    def notes(self) -> list[str]:
-        """Sentences on what was done with the data, and on the groups where something is undefined."""
-        return list(map(str, self._all_notes))
-
-    @property
-    def cautions(self) -> list[str]:
-        """Those of the notes that undermine some fits, each with how many and the first of them."""
-        return list(map(str, cautions_among(self._all_notes)))
 
     @cached_property
     def _all_notes(self) -> list[str]:

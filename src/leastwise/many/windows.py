@@ -13,7 +13,7 @@ from leastwise.design.spec import column_name, column_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.notes import data_notes
 from leastwise.many import digest
-from leastwise.many.counting import cautions_among
+from leastwise.many.counting import Noted
 from leastwise.many.frames import free_name
 from leastwise.many.held import HeldRows, hold
 from leastwise.many.opening import open_rereadable
@@ -129,7 +129,7 @@ def _times(held: HeldRows, name: str) -> pl.Series:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Windows:
+class Windows(Noted):
     """The fit of each full window, by group and then in order. What is undefined is NaN, and `notes` counts it."""
 
     window: int | str
@@ -154,16 +154,6 @@ class Windows:
     def n_undefined(self) -> int:
         """The number of fits that lack some estimate or all: their rows are too few, or their columns dependent."""
         return sum(int(fits.estimates.is_incomplete.sum()) for fits in self._responses)
-
-    @property
-    def notes(self) -> list[str]:
-        """Sentences on what was done with the data, and on the windows where something is undefined."""
-        return list(map(str, self._all_notes))
-
-    @property
-    def cautions(self) -> list[str]:
-        """Those of the notes that undermine some fits, each with how many and the first of them."""
-        return list(map(str, cautions_among(self._all_notes)))
 
     @property
     def _all_notes(self) -> list[str]:

@@ -90,7 +90,7 @@ def check_width(design: Design) -> None:
 def grid(estimate: Estimate, settings: Settings) -> Grid:
     design = estimate.design
     check_width(design)
-    factors = (factor for factor in (*design.formula.factors, *design.formula.offsets) if not factor.is_stored)
+    factors = (factor for factor in design.formula.factors_and_offsets if not factor.is_stored)
     in_arithmetic = {name for factor in factors for name in names_in(factor.expression)}
     in_arithmetic |= {f.label for f in design.formula.factors if f.is_stored and not design.levels_of(f)}
     tangled = {name: levels for name, levels in categories(design).items() if name in in_arithmetic - settings.keys()}

@@ -62,7 +62,7 @@ def held(design: Design, hold: Mapping[str, Any] | None, options: ReadOptions, w
         raise LeastwiseError(f"hold is a dict of values by column, not {type(hold).__name__}.")
     if not hold:
         return {}
-    factors = (*design.formula.factors, *design.formula.offsets)
+    factors = design.formula.factors_and_offsets
     lagged = {lag.column for factor in factors for lag in lags_in(factor.expression).values()}
     lagged -= set(names_in(design.formula.response.expression))
     more = [*weight_inputs(design), *sorted(lagged)] if weighted else ()
@@ -97,7 +97,7 @@ def held_notes(estimate: Estimate, varying: Iterable[str], hold: Settings) -> It
     """What was done with the inputs that do not vary."""
     design, fixed = estimate.design, {*varying, *hold}
     derived = {f.column: set(names_in(f.expression)) for f in design.formula.factors if f.categorical}
-    in_numbers = (f for f in (*design.formula.factors, *design.formula.offsets) if not f.categorical)
+    in_numbers = (f for f in design.formula.factors_and_offsets if not f.categorical)
     used = {name for factor in in_numbers for name in names_in(factor.expression)}
     means = [
         setting_text(design, name, mean_of(estimate, name)) + " (its mean)"

@@ -33,7 +33,7 @@ def weighted_grid(estimate: Estimate, settings: Settings) -> Grid:
     check_width(design)
     rows = evaluator(design, settings)
     labels, _, is_defined = labels_at(design, rows, settings)
-    fixed = {factor for factor in (*design.formula.factors, *design.formula.offsets) if _is_set(factor, settings)}
+    fixed = {factor for factor in design.formula.factors_and_offsets if _is_set(factor, settings)}
     if free := [offset for offset in design.formula.offsets if offset not in fixed]:
         raise _unknown(free[0].label)
 

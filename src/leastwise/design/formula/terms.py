@@ -52,6 +52,10 @@ class Formula:
     def factors(self) -> tuple[Factor, ...]:
         return tuple(dict.fromkeys(factor for term in self.terms for factor in term))
 
+    @property
+    def factors_and_offsets(self) -> tuple[Factor, ...]:
+        return (*self.factors, *self.offsets)
+
     @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The columns that the regressors and offsets are made from."""

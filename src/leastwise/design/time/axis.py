@@ -18,7 +18,7 @@ def time_variable(design: Design) -> Variable | None:
 
 
 def predictors_lags(formula: Formula) -> dict[str, Lag]:
-    factors = (*formula.factors, *formula.offsets)
+    factors = formula.factors_and_offsets
     return {name: lag for factor in factors for name, lag in lags_in(factor.expression).items()}
 
 

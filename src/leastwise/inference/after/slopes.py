@@ -48,7 +48,7 @@ def slopes(estimate: Estimate, rows: Rows, level: float, weighted: bool = False)
     if weighted:
         check_weighted(design)
     check_width(design)
-    numeric = (f for f in (*design.formula.factors, *design.formula.offsets) if not design.levels_of(f))
+    numeric = (f for f in design.formula.factors_and_offsets if not design.levels_of(f))
     inputs = {factor: smooth_inputs(factor.expression) for factor in numeric}
     sloping = set().union(*inputs.values())
     if not (names := [name for name in design.variables if name in sloping]):

@@ -67,7 +67,7 @@ class Excel(Language):
         if storage_of(self.design, name).codes:
             value = self.either(self._is_gap(name), "NA()", value)
         formula = self.design.formula
-        if any(name in coverable([factor.expression]) for factor in (*formula.factors, *formula.offsets)):
+        if any(name in coverable([factor.expression]) for factor in formula.factors_and_offsets):
             self._checks[name] = f"OR(ISNUMBER({value}),{self._is_gap(name)})"
         return value
 

@@ -32,7 +32,7 @@ Table = dict[tuple[str, ...], Fraction]  # by the levels of some categories
 def expression_for(estimate: Estimate, language: Language) -> str:
     design, unused = estimate.design, unused_terms(estimate)
     formula = without_terms(design.formula, unused)
-    covered = coverable([factor.expression for factor in (*formula.factors, *formula.offsets)])
+    covered = coverable([factor.expression for factor in formula.factors_and_offsets])
     operations = SheetOperations(language) if isinstance(language, Excel) else Operations(language)
     translate = Translator(Inputs(design, operations, design.spec.filling or Filling()), covered)
     if design.formula.absorbed:

@@ -34,7 +34,7 @@ class Sql(Language):
 
     @cached_property
     def _expressions(self) -> list[Expression]:
-        return [factor.expression for factor in (*self.design.formula.factors, *self.design.formula.offsets)]
+        return [factor.expression for factor in self.design.formula.factors_and_offsets]
 
     @cached_property
     def _with_gaps(self) -> frozenset[str]:

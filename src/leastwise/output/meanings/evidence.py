@@ -135,7 +135,7 @@ class Evidence:
         """Whether its column's average slope comes from its terms alone, and not from an offset or a diff() too."""
         formula = self.design.formula
         own = {f for each in self._relations_with[predictor] for term in each.terms for f in formula.terms[term]}
-        others = (f for f in (*formula.factors, *formula.offsets) if f not in own and not f.categorical)
+        others = (f for f in formula.factors_and_offsets if f not in own and not f.categorical)
         is_shared = any(predictor.name in smooth_inputs(factor.expression) for factor in others)
         return predictor.kind == "line" and isinstance(predictor.factor.expression, Name) and not is_shared
 
